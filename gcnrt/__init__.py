@@ -1,0 +1,1 @@
+"""Fast graph neural network layers for PyTorch."""

@@ -1,0 +1,38 @@
+"""Fixtures that every test shares."""
+
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick", max_examples=20, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("long", settings.get_profile("quick"), max_examples=300)
+settings.load_profile(os.environ.get("GCNRT_TEST_PROFILE", "quick"))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder of real graphs and files, which is not part of the repository."""
+    folder = os.environ.get("GCNRT_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set GCNRT_TEST_DATA to the folder of real graphs and files")
+    return Path(folder).resolve()
