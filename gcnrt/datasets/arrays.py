@@ -1,0 +1,72 @@
+"""Checked conversions from the NumPy and SciPy arrays of a file to a data set's tensors."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .errors import DatasetError
+from .limits import check_memory
+
+
+def tensor(array: Any, dtype: Any) -> Tensor:
+    """A contiguous, writable tensor of a NumPy `dtype`, copied only if it must be."""
+    return torch.from_numpy(np.require(array, dtype, ["C", "W", "E"]))
+
+
+def integers(array: Any, what: str, where: object) -> np.ndarray:
+    """`array` as int64. Floats pass if they are whole."""
+    array = np.asarray(array)
+    if array.dtype.kind not in "biuf":
+        raise DatasetError(f"{where}: {what} must be whole numbers, not {array.dtype}.")
+    with np.errstate(invalid="ignore"):
+        whole = array.astype(np.int64, copy=False)
+    if array.dtype.kind == "f" and (wrong := np.flatnonzero(whole != array)).size:
+        raise DatasetError(f"{where}: {what} must be whole numbers, but entry {wrong[0]} is {array.flat[wrong[0]]}.")
+    return whole
+
+
+def indices(array: Any, count: int, what: str, where: object) -> np.ndarray:
+    """`array` as int64, each entry from 0 to `count` - 1."""
+    array = integers(array, what, where)
+    if array.size and (array.min() < 0 or array.max() >= count):
+        at = np.flatnonzero((array < 0) | (array >= count))[0]
+        hint = " Are they counted from 1?" if array.max() == count and array.min() > 0 else ""
+        raise DatasetError(f"{where}: entry {at} of {what} is {array.flat[at]}, outside 0 to {count - 1}.{hint}")
+    return array
+
+
+def with_rows(array: Any, count: int, what: str, where: object) -> Any:
+    """`array`, if it has `count` rows."""
+    if not array.shape or array.shape[0] != count:
+        raise DatasetError(f"{where}: {what} must have {count:,} rows, but the shape is {list(array.shape)}.")
+    return array
+
+
+def mask(chosen: Any, count: int, what: str, where: object) -> Tensor:
+    """bool ``[count]``, true at the indices `chosen`."""
+    result = np.zeros(count, bool)
+    result[indices(chosen, count, what, where)] = True
+    return torch.from_numpy(result)
+
+
+def pointers(sizes: np.ndarray, total: int, what: str, where: object) -> np.ndarray:
+    """``[len(sizes) + 1]`` offsets of consecutive runs that together must be `total` long."""
+    sizes = indices(sizes, total + 1, what, where).ravel()
+    if sizes.sum() != total:
+        raise DatasetError(f"{where}: {what} must add up to {total:,}, not {sizes.sum():,}.")
+    return np.concatenate([[0], np.cumsum(sizes)])
+
+
+def dense(matrix: Any, where: object) -> np.ndarray:
+    """A sparse or dense matrix as dense float32."""
+    if matrix.dtype.kind not in "biuf":
+        raise DatasetError(f"{where}: features must be real numbers, not {matrix.dtype}.")
+    if isinstance(matrix, np.ndarray):
+        return np.asarray(matrix, np.float32)
+    rows, columns = matrix.shape
+    check_memory(4 * rows * columns, f"{rows:,} x {columns:,} features", where)
+    if hasattr(matrix, "check_format"):
+        matrix.check_format(full_check=True)  # SciPy follows a bad index unless asked to look
+    return matrix.astype(np.float32).toarray()

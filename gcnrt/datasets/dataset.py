@@ -1,0 +1,107 @@
+"""What every reader returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(eq=False, repr=False)
+class Dataset:
+    """A graph of N nodes and E edges, or a collection of G graphs stored as one, with whatever came with it.
+
+    Attributes:
+        name: What to call it. A stand-in's ends in ``~``.
+        edge_index: int64 ``[2, E]``, sources in row 0. An undirected edge is there in both directions.
+        num_nodes: N.
+        edge_weight: float32 ``[E]``.
+        x: float32 ``[N, F]``.
+        y: int64 ``[N]`` classes from 0, with -1 for "no label"; or float32 targets ``[N]`` or ``[N, tasks]``.
+            In a collection it has G rows instead.
+        train_mask: bool, as long as ``y``; likewise ``val_mask`` and ``test_mask``. Any of them may be missing.
+        edge_type: int64 ``[E]``, from 0.
+        node_type: int64 ``[N]``, from 0.
+        graph_ptr: int64 ``[G + 1]``; graph g of a collection owns nodes ``graph_ptr[g]`` up to ``graph_ptr[g + 1]``.
+        node_ids: ``[N]`` numbers or strings, the id that each node has in the file. None if none was changed.
+        notes: What the reader inferred, skipped or changed, one sentence each. They may quote the file.
+        stand_in: Whether the graph is generated in place of a published one.
+        edge_attr: float32 ``[E, D]`` edge features.
+        edge_split: int8 ``[E]``, for triples that came in three files: 0 train, 1 validation, 2 test.
+        edge_type_names: What each edge type is called in the file.
+        class_names: What each class is called in the file, if the classes were renumbered.
+        published_widths: (features, classes) of a named graph, for timing it when it comes without them.
+    """
+
+    name: str
+    edge_index: Tensor
+    num_nodes: int
+    edge_weight: Tensor | None = None
+    x: Tensor | None = None
+    y: Tensor | None = None
+    train_mask: Tensor | None = None
+    val_mask: Tensor | None = None
+    test_mask: Tensor | None = None
+    edge_type: Tensor | None = None
+    node_type: Tensor | None = None
+    graph_ptr: Tensor | None = None
+    node_ids: np.ndarray | None = None
+    notes: list[str] = field(default_factory=list)
+    stand_in: bool = False
+    edge_attr: Tensor | None = None
+    edge_split: Tensor | None = None
+    edge_type_names: list[str] | None = None
+    class_names: list[str] | None = None
+    published_widths: tuple[int, int] | None = None
+
+    @property
+    def num_edges(self) -> int:
+        return self.edge_index.shape[1]
+
+    @property
+    def num_graphs(self) -> int:
+        return 1 if self.graph_ptr is None else len(self.graph_ptr) - 1
+
+    @property
+    def num_classes(self) -> int | None:
+        """None unless ``y`` holds classes."""
+        if self.y is None or self.y.is_floating_point() or self.y.numel() == 0:
+            return None
+        return int(self.y.max()) + 1
+
+    @property
+    def labels_graphs(self) -> bool:
+        """Whether ``y`` and the masks have a row per graph of a collection, not per node."""
+        return self.y is not None and self.graph_ptr is not None and len(self.y) == self.num_graphs
+
+    @property
+    def batch(self) -> Tensor | None:
+        """int64 ``[N]``, the graph that each node of a collection belongs to."""
+        return None if self.graph_ptr is None else torch.repeat_interleave(self.graph_ptr.diff())
+
+    def to(self, device: torch.device | str) -> Dataset:
+        """The same data set with its tensors on `device`."""
+        moved: dict[str, Any] = {name: tensor.to(device) for name, tensor in self._tensors().items()}
+        return replace(self, notes=list(self.notes), **moved)
+
+    def to_pyg(self) -> Any:
+        """A ``torch_geometric.data.Data`` that shares these tensors. A collection's has ``batch`` and ``ptr``."""
+        try:
+            from torch_geometric.data import Data
+        except ImportError as error:
+            raise ImportError("to_pyg() needs PyG: pip install torch_geometric") from error
+        tensors = self._tensors()
+        if (batch := self.batch) is not None:
+            tensors.update(ptr=tensors.pop("graph_ptr"), batch=batch)
+        return Data(num_nodes=self.num_nodes, **tensors)
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {f.name: value for f in fields(self) if isinstance(value := getattr(self, f.name), Tensor)}
+
+    def __repr__(self) -> str:
+        shapes = "".join(f", {name}={list(t.shape)}" for name, t in self._tensors().items() if name != "edge_index")
+        label = ", stand-in" if self.stand_in else ""
+        return f"Dataset({self.name!r}{label}, {self.num_nodes:,} nodes, {self.num_edges:,} edges{shapes})"
