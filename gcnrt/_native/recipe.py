@@ -1,0 +1,146 @@
+"""Writes the ninja file: a source's folder and name decide how it is compiled.
+
+torch/*.cpp   the only files that see torch, pybind11 and Python
+*.cu          nvcc; left out when there is none
+*_hd.cpp      host and device: nvcc when there is one, else the C++ compiler
+*_simd.cpp    once for each instruction set, named by GCNRT_ISA
+other *.cpp   the C++ compiler
+"""
+
+import platform
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from .cuda import Toolkit
+from .settings import Settings
+from .toolchain import Torch
+
+LIBRARY_NAME = "_C.so"
+
+_HOST_FLAGS = ["-fPIC", "-fopenmp", "-fvisibility=hidden", "-fvisibility-inlines-hidden"]
+_WARNINGS = ["-Wall", "-Wextra", "-Werror"]
+_AVX2 = ["-mavx2", "-mfma", "-mf16c", "-ffp-contract=fast"]
+_X86_ISAS = {"avx2": _AVX2, "avx512": [*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]}
+
+# The library appears by a rename, so a process that has the old one loaded, or is about to load it, is safe.
+_RULES = """\
+rule compile
+  command = $compiler -MMD -MF $out.d -c $in -o $out
+  depfile = $out.d
+  deps = gcc
+  description = $label
+
+rule link
+  command = $linker $in $libraries -o $out.partial && mv -f $out.partial $out
+  description = linking
+"""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides the commands of a build."""
+
+    sources: Path
+    settings: Settings
+    torch: Torch
+    python_headers: Path
+    cxx: list[str]
+    toolkit: Toolkit | None
+
+    def ninja_file(self) -> str:
+        lines = [_RULES]
+        objects = []
+        for source, variant, command in self._compilations():
+            name = source.relative_to(self.sources).as_posix()
+            objects.append(_path(f"objects/{name}.{variant}.o" if variant else f"objects/{name}.o"))
+            lines += [
+                f"build {objects[-1]}: compile {_path(source)}",
+                f"  compiler = {_words(command)}",
+                f"  label = {_path(name)} {variant}".rstrip(),
+            ]
+        lines += [
+            f"build {LIBRARY_NAME}: link {' '.join(objects)}",
+            f"  linker = {_words([*self.cxx, '-shared', '-fopenmp'])}",
+            f"  libraries = {_words(self._libraries())}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _compilations(self) -> list[tuple[Path, str, list[str]]]:
+        """(source, variant, command) for each object, in link order.
+
+        The linker keeps the first copy of an inline function, and that copy must run on every CPU: so the objects
+        for wider instruction sets come last, the widest at the end. The slow bindings come first, to start early.
+        """
+        files = [file for file in source_files(self.sources) if file.suffix in (".cpp", ".cu")]
+        bindings = [file for file in files if file.suffix == ".cpp" and file.is_relative_to(self.sources / "torch")]
+        compilations = [(file, "", self._binding_command()) for file in bindings]
+        simd = []
+        for file in files:
+            if file in bindings:
+                continue
+            if self.toolkit and file.name.endswith((".cu", "_hd.cpp")):
+                compilations.append((file, "", self._cuda_command(self.toolkit)))
+            elif file.name.endswith("_simd.cpp"):
+                simd.append(file)
+            elif file.suffix == ".cpp":
+                compilations.append((file, "", self._host_command()))
+        isas = {"baseline": [], **(_X86_ISAS if platform.machine() == "x86_64" else {})}
+        for isa, flags in isas.items():
+            compilations += [(file, isa, [*self._host_command(), f"-DGCNRT_ISA={isa}", *flags]) for file in simd]
+        return compilations
+
+    def _common_flags(self) -> list[str]:
+        return ["-std=c++20", f"-I{self.sources}", f"-DGCNRT_WITH_CUDA={int(self.toolkit is not None)}"]
+
+    def _host_flags(self) -> list[str]:
+        return _HOST_FLAGS + (_WARNINGS if self.settings.werror else [])
+
+    def _host_command(self) -> list[str]:
+        cuda_headers = _system_includes(*self.toolkit.includes) if self.toolkit else []
+        return [*self.cxx, "-O3", *self._common_flags(), *self._host_flags(), *cuda_headers]
+
+    def _binding_command(self) -> list[str]:
+        include = self.torch.root / "include"
+        headers = _system_includes(include, include / "torch/csrc/api/include", self.python_headers)
+        # System headers are not tracked. The version in the command is what recompiles after an upgrade in place.
+        defines = ["-DNDEBUG", f'-DGCNRT_TORCH_VERSION="{self.torch.version}"']
+        return [*self.cxx, "-O1", *self._common_flags(), *self._host_flags(), *headers, *defines]
+
+    def _cuda_command(self, toolkit: Toolkit) -> list[str]:
+        *older, newest = self.settings.archs
+        host_compiler = [word for word in self.cxx if not word.startswith("-")][-1]
+        return [
+            *(str(toolkit.nvcc), "-x", "cu", "-O3", "-ccbin", host_compiler, *self._common_flags()),
+            *("--extended-lambda", "--expt-relaxed-constexpr", "-Xfatbin=-compress-all"),
+            *(f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in older),
+            f"-gencode=arch=compute_{newest},code=[sm_{newest},compute_{newest}]",
+            f"-Xcompiler={','.join(self._host_flags())}",
+            *(["-Werror=all-warnings"] if self.settings.werror else []),
+            *_system_includes(*toolkit.includes),
+            f"-DGCNRT_NVCC_VERSION={toolkit.version}",
+        ]
+
+    def _libraries(self) -> list[str]:
+        """No run path: torch is imported first, so its libraries and its OpenMP runtime are already loaded."""
+        torch = [f"-L{self.torch.root / 'lib'}", "-lc10", "-ltorch", "-ltorch_cpu", "-ltorch_python"]
+        cudart = [str(self.toolkit.cudart), "-lrt"] if self.toolkit else []
+        return ["-Wl,--as-needed", "-Wl,--exclude-libs,ALL", *torch, *cudart, "-ldl"]
+
+
+def source_files(sources: Path) -> list[Path]:
+    """Every source and header under a folder, without editors' hidden files."""
+    suffixes = (".cpp", ".cu", ".h", ".hpp", ".cuh", ".inc")
+    return sorted(file for file in sources.rglob("[!.]*") if file.suffix in suffixes)
+
+
+def _system_includes(*folders: Path) -> list[str]:
+    return [word for folder in folders for word in ("-isystem", str(folder))]
+
+
+def _path(path: str | Path) -> str:
+    return str(path).replace("$", "$$").replace(" ", "$ ").replace(":", "$:")
+
+
+def _words(words: list[str]) -> str:
+    return shlex.join(words).replace("$", "$$")
