@@ -1,0 +1,36 @@
+// A kernel and all that can be set about it: what the analyzer proposes and a launcher obeys.
+#pragma once
+
+namespace gcnrt {
+
+enum class Kernel { kAuto, kSag, kSagPush, kSpmm, kSpmmTc, kCusparse };
+
+// How GPU threads share a row. `lanes` threads span a tile of columns, and form a team. `teams` teams take the
+// row's edges in turn, and form a crew, which is at most a warp. Both counts are powers of two.
+struct CrewShape {
+  int lanes = 1;
+  int teams = 1;
+  int vectors = 1;     // Loads that a lane makes from one neighbour: of 16 bytes each if packed, else of one element.
+  int in_flight = 4;   // Neighbours that a team asks for before it waits.
+  bool packed = true;
+
+  bool operator==(const CrewShape&) const = default;
+};
+
+struct Settings {
+  Kernel kernel = Kernel::kAuto;
+  int group_size = 0;         // The most edges that one crew, or one CPU task, sums for a row.
+  int threads_per_block = 0;  // Means nothing on the CPU, nor does what follows up to `by_community`.
+  CrewShape crew;
+  int rounds = 1;             // Rows or groups that a crew takes in turn, which lets a block reuse more of its L1.
+  bool prefetch = false;      // spmm: ask for a row's own features early, since nearby rows will want them.
+  bool bulk_copy = false;     // spmm_tc: Hopper's bulk copies in place of cp.async.
+  int algorithm = 0;          // cusparse: 2 or 3, as in CUSPARSE_SPMM_CSR_ALG2.
+  bool by_community = false;  // sag, spmm_tc: visit rows community by community.
+  bool by_length = false;     // sag: neighbouring crews get groups of like length.
+  int min_column_edges = 0;   // spmm_tc: a window's sparser columns go to the remainder.
+
+  bool operator==(const Settings&) const = default;
+};
+
+}  // namespace gcnrt
