@@ -1,0 +1,57 @@
+# make run     create .venv, install, build, and train a GCN   (ARGS="path/to/cora --epochs 50" goes to gcnrt train)
+# make test    the same set-up, then the tests                 (ARGS="-k cache" goes to pytest)
+# make lint    ruff, clang-format and mypy
+# make format  rewrite the sources as lint wants them
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt 'setuptools>=77' --editable
+CXX_FILES = $(shell find $(wildcard csrc tests benchmarks examples) -type f \
+	\( -name '*.cpp' -o -name '*.h' -o -name '*.hpp' -o -name '*.cu' -o -name '*.cuh' \))
+
+# A machine with NVIDIA's driver and no CUDA compiler gets one from PyPI.
+COMMA := ,
+HAS_DRIVER := $(shell command -v nvidia-smi)
+HAS_NVCC := $(shell command -v nvcc)$(wildcard $(CUDA_HOME)/bin/nvcc /usr/local/cuda/bin/nvcc)
+EXTRAS := pyg$(if $(HAS_DRIVER),$(if $(HAS_NVCC),,$(COMMA)nvcc))
+
+.PHONY: run test build lint format clean
+.NOTPARALLEL:
+
+run: build
+	$(BIN)/gcnrt train $(ARGS)
+
+test: $(VENV)/installed-dev build
+	$(BIN)/python -m pytest $(ARGS)
+
+build: $(VENV)/installed
+	$(BIN)/python setup.py --quiet build_native
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@echo clang-format --dry-run --Werror, on $(words $(CXX_FILES)) files
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/mypy
+
+format: $(VENV)/installed-dev
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+	@$(BIN)/clang-format -i $(CXX_FILES)
+
+clean:
+	rm -rf build dist gcnrt.egg-info
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gcnrt needs Python 3.11 or later, and this \
+	is %d.%d. Name another: make PYTHON=python3.12" % sys.version_info[:2])'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[$(EXTRAS)]'
+	@touch $@
+
+$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[$(EXTRAS),dev]'
+	@touch $(VENV)/installed $@
