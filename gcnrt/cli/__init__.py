@@ -1,0 +1,36 @@
+"""The `gcnrt` command. Each subcommand is one module and one entry in COMMANDS."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from gcnrt._native import BuildError
+from gcnrt.cli.doctor import doctor
+from gcnrt.cli.output import Mistake, print_error
+from gcnrt.cli.train import train
+from gcnrt.datasets import DatasetError
+
+COMMANDS = (train, doctor)
+
+app = typer.Typer(help="Fast graph neural network layers for PyTorch.", add_completion=False)
+for command in COMMANDS:
+    app.command()(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line. The exit status is 0, or 2 for a user's mistake, or 1 for a broken installation."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        return typer.main.get_command(app).main(arguments, prog_name="gcnrt", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        command_path = context.command_path if context else "gcnrt"
+        print_error(f"{error.format_message()} (See: {command_path} --help)")
+        return 2
+    except (Mistake, DatasetError) as error:
+        print_error(str(error))
+        return 2
+    except BuildError as error:
+        print(f"gcnrt: {error}", file=sys.stderr)
+        return 1

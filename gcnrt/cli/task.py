@@ -1,0 +1,109 @@
+"""Turns a data set into a node classification task, filling in what it lacks and saying so."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gcnrt.cli.output import Mistake
+from gcnrt.datasets import Dataset
+
+GENERATED_WIDTHS = (64, 8)  # Features and classes, for a graph that comes with neither.
+HELD_OUT_SHARE = 0.2  # Of the labelled nodes, for validation and again for testing, when there is no split.
+SPARSE_DENSITY = 0.25  # Bags of words are far below it: Cora has 1.3% of its features non-zero, PubMed 10%.
+
+
+@dataclass(frozen=True)
+class Task:
+    """Features ``[N, F]``, classes ``[N]`` and three sets of node ids, on one device."""
+
+    x: Tensor
+    y: Tensor
+    edge_index: Tensor
+    edge_weight: Tensor | None
+    num_classes: int
+    train_nodes: Tensor
+    val_nodes: Tensor
+    test_nodes: Tensor
+    is_scored: bool  # False when features or labels were made up, so that only the timing means anything.
+    notes: list[str]
+
+
+def make_task(data: Dataset, seed: int, device: torch.device) -> Task:
+    if data.num_nodes == 0:
+        raise Mistake(f"{data.name} has no nodes, so there is nothing to train on.")
+    generator = torch.Generator().manual_seed(seed)
+    width, num_classes = data.published_widths or GENERATED_WIDTHS
+    notes = []
+
+    if data.x is not None and data.x.numel():
+        x, missing = _checked_features(data.name, data.x), []
+        if is_sparse(x) and x.min() >= 0:
+            x = torch.nn.functional.normalize(x, p=1, dim=1)
+            notes.append("The features look like a bag of words, so each row is scaled to sum to 1.")
+    else:
+        x, missing = torch.randn(data.num_nodes, width, generator=generator), ["features"]
+
+    if data.y is not None and data.num_classes and data.y.shape == (data.num_nodes,) and not data.labels_graphs:
+        y, num_classes = data.y, data.num_classes
+    else:
+        y = torch.randint(num_classes, (data.num_nodes,), generator=generator)
+        missing.append("node classes")
+
+    labelled = y >= 0
+    if missing:
+        notes.append(f"It has no {' or '.join(missing)}, so it is timed with generated ones and has no accuracy.")
+        train, val, test = _nodes(labelled), y.new_empty(0), y.new_empty(0)
+    else:
+        train, val, test = _split(data, labelled, generator, notes)
+    if not len(train):
+        raise Mistake(f"{data.name} has no labelled node to train on. Check its labels and its training split.")
+
+    weight = None if data.edge_weight is None else data.edge_weight.to(device)
+    x, y, edge_index, train, val, test = (tensor.to(device) for tensor in (x, y, data.edge_index, train, val, test))
+    return Task(x, y, edge_index, weight, num_classes, train, val, test, not missing, notes)
+
+
+def is_sparse(x: Tensor) -> bool:
+    return int(x.count_nonzero()) < SPARSE_DENSITY * x.numel()
+
+
+def _checked_features(name: str, x: Tensor) -> Tensor:
+    if not x.isfinite().all():
+        node, column = (~x.isfinite()).nonzero()[0].tolist()
+        raise Mistake(
+            f"Feature {column} of node {node} in {name} is {float(x[node, column])}, but features must be finite. "
+            "Fill in the missing values."
+        )
+    return x
+
+
+def _nodes(mask: Tensor) -> Tensor:
+    return mask.nonzero().flatten()
+
+
+def _split(
+    data: Dataset, labelled: Tensor, generator: torch.Generator, notes: list[str]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The data set's own training, validation and test nodes, or else a seeded choice."""
+    masks = (data.train_mask, data.val_mask, data.test_mask)
+    if all(mask is None for mask in masks):
+        nodes = _nodes(labelled)
+        held_out = int(HELD_OUT_SHARE * len(nodes))
+        shuffled = nodes[torch.randperm(len(nodes), generator=generator)]
+        val, test, train = shuffled.split([held_out, held_out, len(nodes) - 2 * held_out])
+        notes.append(
+            f"It has no split, so --seed chose one: {len(train):,} nodes to train, "
+            f"{len(val):,} to validate and {len(test):,} to test."
+        )
+    else:
+        given = [torch.zeros_like(labelled) if mask is None else mask & labelled for mask in masks]
+        if data.train_mask is None:
+            given[0] = labelled & ~given[1] & ~given[2]
+            notes.append("It names no training nodes, so all labelled nodes that it does not hold out are used.")
+        train, val, test = map(_nodes, given)
+    if not len(test):
+        notes.append("It has no test nodes, so there is no test accuracy.")
+    elif not len(val):
+        notes.append("It has no validation nodes, so the accuracy is that of the last epoch.")
+    return train, val, test
