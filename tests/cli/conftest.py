@@ -1,0 +1,38 @@
+"""Runs the command in this process, which spares each test the import of torch."""
+
+import json
+from dataclasses import dataclass
+
+import pytest
+
+from gcnrt.cli import main
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.stderr
+        return json.loads(self.stdout)
+
+    @property
+    def mistake(self):
+        """The one line that a user's mistake earns."""
+        assert (self.status, self.stdout) == (2, "")
+        (line,) = self.stderr.splitlines()
+        return line
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,47 @@
+"""gcnrt doctor."""
+
+import json
+
+import pytest
+import torch
+
+from gcnrt import _native
+
+
+@pytest.fixture
+def broken_build(monkeypatch):
+    def refuse(name):
+        raise _native.BuildError("There is no C++ compiler. Install g++.")
+
+    monkeypatch.delitem(vars(_native), "C", raising=False)
+    monkeypatch.setattr(_native, "__getattr__", refuse)
+
+
+def test_it_reports_versions_the_build_and_the_devices(cli):
+    findings = cli("doctor", "--json").json
+    assert findings["ok"]
+    assert findings["versions"]["torch"] == torch.__version__
+    assert findings["build"]["library"] == _native.C.__file__
+    assert findings["build"]["cpu_isa"] in ("baseline", "avx2", "avx512")
+    assert len(findings["gpus"]) == torch.cuda.device_count()
+
+
+def test_the_text_names_the_cpu_kernels(cli):
+    assert _native.C.cpu_isa() in cli("doctor").stdout
+
+
+@pytest.mark.gpu
+def test_it_names_the_gpu(cli):
+    assert torch.cuda.get_device_name(0) in cli("doctor").stdout
+
+
+def test_a_broken_build_is_reported_with_status_1(cli, broken_build):
+    text, as_json = cli("doctor"), cli("doctor", "--json")
+    assert text.status == as_json.status == 1
+    assert "Install g++." in text.stdout
+    assert json.loads(as_json.stdout)["build"]["error"] == "There is no C++ compiler. Install g++."
+
+
+def test_other_commands_give_a_broken_builds_remedy_without_a_traceback(cli, broken_build):
+    outcome = cli("train")
+    assert (outcome.status, outcome.stderr) == (1, "gcnrt: There is no C++ compiler. Install g++.\n")
