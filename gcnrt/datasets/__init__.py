@@ -1,8 +1,20 @@
-"""Graphs from users' files, from public sources, and generated."""
+"""Graphs from users' files, from public sources, and generated. See ``docs/datasets.md``."""
 
+from .catalog import NAMED_GRAPHS, PAPER_GRAPHS, NamedGraph
 from .dataset import Dataset
 from .errors import DatasetError
-from .loading import load
+from .loading import is_local, load
+from .options import Options
 from .synthetic import generated
 
-__all__ = ["Dataset", "DatasetError", "generated", "load"]
+__all__ = [
+    "NAMED_GRAPHS",
+    "PAPER_GRAPHS",
+    "Dataset",
+    "DatasetError",
+    "NamedGraph",
+    "Options",
+    "generated",
+    "is_local",
+    "load",
+]

@@ -70,3 +70,28 @@ def dense(matrix: Any, where: object) -> np.ndarray:
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)  # SciPy follows a bad index unless asked to look
     return matrix.astype(np.float32).toarray()
+
+
+def finite(array: np.ndarray, what: str, where: object) -> Tensor:
+    """`array` as float32, with no NaN or infinity."""
+    if array.dtype.kind not in "biuf":
+        raise DatasetError(f"{where}: {what} must be real numbers, not {array.dtype}.")
+    with np.errstate(over="ignore"):
+        values = tensor(array, np.float32)
+    if not (good := np.isfinite(values.numpy())).all():
+        at = [int(index) for index in np.argwhere(~good)[0]]
+        raise DatasetError(f"{where}: {what} must be finite (up to 3e38), but entry {at} is {array[tuple(at)]}.")
+    return values
+
+
+def labels(array: np.ndarray, where: object) -> Tensor:
+    """One whole number per row as int64 classes, with -1 for NaN; anything else as float32 targets."""
+    if array.dtype.kind not in "biuf":
+        raise DatasetError(f"{where}: labels in an array must be numbers, not {array.dtype}.")
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim == 1:
+        classes = np.nan_to_num(array, nan=-1, posinf=0.5, neginf=0.5) if array.dtype.kind == "f" else array
+        if classes.dtype.kind != "f" or (classes == np.floor(classes)).all():
+            return tensor(classes, np.int64)
+    return tensor(array, np.float32)

@@ -1,0 +1,106 @@
+"""Which column of an edge list holds what."""
+
+from itertools import combinations
+
+from ..errors import DatasetError, show
+from ..options import Options
+from ..tables.table import Table
+from ..tables.vocabulary import numbered_pair, plain, role
+
+ROLES = ("source", "target", "weight", "relation")
+MAX_UNNAMED_COLUMNS = 4  # source, target, weight, time; more is likely a matrix or an adjacency list
+UNIX_TIMES = range(10**8, 10**19)  # in seconds since 1973, or finer
+
+
+def choose_columns(table: Table, options: Options, triples: bool) -> dict[str, int]:
+    """The column of each of `ROLES` that the table has: from the options, else by name, else by what it holds."""
+    asked = {what: getattr(options, what) for what in ROLES if getattr(options, what) is not None}
+    declined = {what for what in ROLES[2:] if str(asked.get(what, "")).lower() == "none"}
+    chosen = {what: _find(table, what, name) for what, name in asked.items() if what not in declined}
+    if len(set(chosen.values())) < len(chosen):
+        raise DatasetError(f"{table.path}: {' and '.join(chosen)} must be different columns.")
+    for what, column in _by_name(table).items():
+        if what not in chosen and column not in chosen.values():
+            chosen[what] = column
+    if not {"source", "target"} <= chosen.keys():
+        chosen = _by_content(table, chosen, triples) | chosen
+    elif triples and "relation" not in chosen and len(free := _free(table, chosen)) == 1:
+        chosen["relation"] = free[0]
+    return {what: chosen[what] for what in ROLES if what in chosen and what not in declined}
+
+
+def _find(table: Table, what: str, name: str | int) -> int:
+    names = [plain(known) for known in table.names or []]
+    if isinstance(name, str) and plain(name) in names:
+        return names.index(plain(name))
+    if str(name).isdecimal() and 1 <= int(name) <= table.width:
+        return int(name) - 1
+    known = f", or one of {show(', '.join(table.names), 200)}" if table.names else ""
+    raise DatasetError(
+        f"{table.path} has no column {name!r} for {what}=. Give a number from 1 to {table.width}{known}."
+    )
+
+
+def _by_name(table: Table) -> dict[str, int]:
+    names = table.names or []
+    found: dict[str, int] = {}
+    if pair := numbered_pair(names):
+        found = {"source": pair[0], "target": pair[1]}
+    for what in ROLES:
+        columns = [column for column, name in enumerate(names) if role(name) == what]
+        # "source" beats "start", and any word beats a single letter such as the "t" of "u,v,t".
+        columns.sort(key=lambda c: (what not in plain(names[c]), plain(names[c]) == "t", len(plain(names[c])) == 1))
+        if columns and (what not in found or what in plain(names[columns[0]])):
+            found[what] = columns[0]
+    if "weight" in found and "weight" not in plain(names[found["weight"]]) and not table.is_numeric(found["weight"]):
+        del found["weight"]
+    if "relation" in found and not table.sampled(found["relation"]):
+        del found["relation"]
+    return found
+
+
+def _free(table: Table, chosen: dict[str, int]) -> list[int]:
+    free = [column for column in range(table.width) if column not in chosen.values() and table.sampled(column)]
+    if names := table.names:
+        for unlikely in "time", "id":  # an "id" beside two other columns numbers the edges
+            others = [column for column in free if role(names[column]) != unlikely]
+            free = others if len(others) >= 2 - len({"source", "target"} & chosen.keys()) else free
+    return free
+
+
+def _by_content(table: Table, chosen: dict[str, int], triples: bool) -> dict[str, int]:
+    free = _free(table, chosen)
+    ends = [what for what in ROLES[:2] if what not in chosen]
+    if len(free) < len(ends):
+        row = show(" ".join(table.sample[0]).strip())
+        raise DatasetError(
+            f"{table.path} has no column for the {ends[-1]} of an edge: its first row is {row}. "
+            "An edge list has two ids in a row; pass separator= if they were not told apart."
+        )
+    if len(free) > (3 if table.names else MAX_UNNAMED_COLUMNS):
+        raise DatasetError(
+            f"{table.path} has {table.width} columns, and nothing says which are the ends of an edge. "
+            "Name them 'source' and 'target' in a header, or pass source= and target= (names, or numbers from 1)."
+        )
+    if len(ends) == 2 and len(free) == 3 and (relation := _relation(table, free, triples)) is not None:
+        return dict(zip(ends, [column for column in free if column != relation], strict=True), relation=relation)
+    found = dict(zip(ends, free, strict=False))
+    if len(ends) == 2 and len(free) > 2 and table.is_numeric(free[2]):
+        if not all(cell.isdecimal() and int(cell[:20]) in UNIX_TIMES for cell in table.sampled(free[2])):
+            found["weight"] = free[2]
+    return found
+
+
+def _relation(table: Table, columns: list[int], triples: bool) -> int | None:
+    """Of three columns, the one that holds relations, if they are a knowledge graph's."""
+    values = {column: set(table.sampled(column)) for column in columns}
+    _, middle, last = columns
+    if all(map(table.is_numeric, columns)):
+        return min((middle, last), key=lambda column: len(values[column])) if triples else None
+    if table.is_numeric(last):
+        return middle if table.is_numeric(columns[0]) else None
+    if table.is_numeric(middle):
+        return last
+    # Heads and tails share names; relations have their own.
+    shared = {(set(columns) - {a, b}).pop(): len(values[a] & values[b]) for a, b in combinations(columns, 2)}
+    return max((middle, last, columns[0]), key=shared.__getitem__)

@@ -1,0 +1,123 @@
+"""Graphs in NumPy files: GNNAdvisor's, SciPy's, packed CSR, and plain ``edge_index`` arrays."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import arrays
+from ..dataset import Dataset
+from ..errors import DatasetError, blaming, show
+from ..limits import check_count
+from .adjacency import from_entries
+from .numpy_files import read_npy, read_npz, sparse_matrix
+
+Stored = dict[str, np.ndarray]  # each reader takes out what it uses
+
+
+def read(path: Path) -> Dataset:
+    notes: list[str] = []
+    stored = read_npz(path, notes)
+    kinds = (
+        ("packed CSR", {"degree", "index_step"}, _packed),
+        ("GNNAdvisor's .npz", {"src_li", "dst_li"}, _listed),
+        ("an .npz with edge_index", {"edge_index"}, _listed),
+        ("a SciPy sparse matrix", {"format", "shape", "data"}, _sparse),
+        ("a CSR matrix with attributes", {"adj_indptr", "adj_indices", "adj_data", "adj_shape"}, _sparse),
+    )
+    for kind, names, reader in kinds:
+        if names <= stored.keys():
+            with blaming(path, kind):
+                data = reader(stored, path)
+                _add_extras(data, stored, path)
+            unused = [f"Not used: the arrays {show(', '.join(stored), 200)}."] if stored else []
+            data.notes = [f"Read as {kind}.", *data.notes, *notes, *unused]
+            return data
+    raise DatasetError(
+        f"{path} has the arrays {show(', '.join(stored), 200)}, which are not a graph. {' '.join(notes)}".rstrip()
+        + " Save 'edge_index', or 'src_li' and 'dst_li', or use scipy.sparse.save_npz."
+    )
+
+
+def read_edge_array(path: Path) -> Dataset:
+    """An ``.npy`` file of shape ``[2, E]`` or ``[E, 2]``."""
+    data = _listed({"edge_index": read_npy(path)}, path)
+    data.notes.insert(0, "Read as an array of edges.")
+    return data
+
+
+def _packed(stored: Stored, path: Path) -> Dataset:
+    """CSR by target: `degree` counts each node's sources, which are the running sum of `index_step`."""
+    degree, steps = stored.pop("degree"), arrays.integers(stored.pop("index_step"), "index_step", path)
+    arrays.pointers(degree, len(steps), "degree", path)
+    edges = np.empty((2, len(steps)), np.int64)
+    arrays.indices(np.cumsum(steps, out=edges[0]), len(degree), "the running sum of index_step", path)
+    edges[1] = np.repeat(np.arange(len(degree), dtype=np.int32), degree)
+    return Dataset(path.name, torch.from_numpy(edges), len(degree))
+
+
+def _listed(stored: Stored, path: Path) -> Dataset:
+    if "edge_index" in stored:
+        edges = stored.pop("edge_index")
+    else:
+        sources = stored.pop("src_li")
+        edges = np.stack([sources, arrays.with_rows(stored.pop("dst_li"), len(sources), "dst_li", path)])
+    if edges.ndim != 2 or 2 not in edges.shape:
+        raise DatasetError(f"{path}: edges must have the shape [2, E] or [E, 2], not {list(edges.shape)}.")
+    edges = arrays.integers(edges if len(edges) == 2 else edges.T, "the edges", path)
+    if "num_nodes" in stored:
+        num_nodes = int(arrays.integers(stored.pop("num_nodes"), "num_nodes", path).item())
+    else:
+        num_nodes = len(stored["x"]) if "x" in stored else int(edges.max(initial=-1)) + 1
+    arrays.indices(edges, check_count(num_nodes, "nodes", path), "the edges", path)
+    return Dataset(path.name, arrays.tensor(edges, np.int64), num_nodes)
+
+
+def _sparse(stored: Stored, path: Path) -> Dataset:
+    prefix = "" if "format" in stored else "adj_"
+    matrix = _take_matrix(stored, path, prefix).tocoo()
+    return from_entries(path, matrix.row, matrix.col, matrix.data, matrix.shape)
+
+
+def _take_matrix(stored: Stored, path: Path, prefix: str) -> Any:
+    matrix = sparse_matrix(stored, path, prefix)
+    for part in "format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets", "_is_array":
+        stored.pop(prefix + part, None)
+    return matrix
+
+
+def _add_extras(data: Dataset, stored: Stored, path: Path) -> None:
+    def take(name: str, rows: int) -> np.ndarray:
+        return arrays.with_rows(stored.pop(name), rows, name, path)
+
+    for prefix in "x_", "attr_":
+        if prefix + "indptr" in stored:
+            matrix = arrays.with_rows(_take_matrix(stored, path, prefix), data.num_nodes, "the features", path)
+            stored["x"] = arrays.dense(matrix, path)
+    if "x" in stored:
+        data.x = arrays.finite(take("x", data.num_nodes).reshape(data.num_nodes, -1), "x", path)
+    if "edge_weight" in stored:
+        data.edge_weight = arrays.finite(
+            take("edge_weight", data.num_edges).reshape(data.num_edges), "edge_weight", path
+        )
+    for name, rows in ("edge_type", data.num_edges), ("node_type", data.num_nodes):
+        if name in stored:
+            setattr(data, name, arrays.tensor(arrays.indices(take(name, rows), 2**31, name, path), np.int64))
+    if "graph_ptr" in stored:
+        sizes = np.diff(stored.pop("graph_ptr").astype(np.int64))
+        data.graph_ptr = torch.from_numpy(arrays.pointers(sizes, data.num_nodes, "the steps of graph_ptr", path))
+
+    labelled = data.num_nodes
+    for name in stored.keys() & {"y", "labels"}:
+        if data.graph_ptr is not None and stored[name].shape[:1] == (data.num_graphs,):
+            labelled = data.num_graphs
+        data.y = arrays.labels(take(name, labelled), path)
+        if data.labels_graphs and not data.y.is_floating_point():  # TUDataset's classes may be -1 and 1, or 1 and 2
+            classes, data.y = data.y.unique(return_inverse=True)
+            data.class_names = [str(known) for known in classes.tolist()]
+    for part in "train", "val", "test":
+        if f"{part}_idx" in stored:
+            setattr(data, f"{part}_mask", arrays.mask(stored.pop(f"{part}_idx"), labelled, f"{part}_idx", path))
+        elif f"{part}_mask" in stored:
+            setattr(data, f"{part}_mask", arrays.tensor(take(f"{part}_mask", labelled), bool))

@@ -1,0 +1,71 @@
+"""TUDataset folders: a collection of graphs in ``NAME_A.txt`` and the files beside it, with ids from 1."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from .. import arrays
+from ..dataset import Dataset
+from ..errors import DatasetError
+from ..limits import MAX_COUNT, check_memory
+from ..options import Options
+from ..tables.matrix import read_integers, read_reals
+
+
+def read(edge_file: Path, options: Options) -> Dataset:
+    """Features are the node attributes followed by the one-hot node labels. Edge labels become edge types."""
+    name, _, suffix = edge_file.name.rpartition("_A")
+    notes = ["Read as a TUDataset folder."]
+
+    def file(part: str) -> Path:
+        return edge_file.with_name(f"{name}_{part}{suffix}")
+
+    def optional(part: str, rows: int) -> np.ndarray | None:
+        if not file(part).is_file():
+            return None
+        values = (read_integers if part.endswith("labels") else read_reals)(file(part), options, notes)
+        return arrays.with_rows(values, rows, "the file", file(part))
+
+    graph_of = read_integers(file("graph_indicator"), options, notes, width=1, within=range(1, MAX_COUNT))[:, 0] - 1
+    num_nodes = len(graph_of)
+    if (jumps := np.flatnonzero(~np.isin(np.diff(graph_of, prepend=-1), (0, 1)))).size:
+        raise DatasetError(
+            f"{file('graph_indicator')}, row {jumps[0] + 1}: graph {graph_of[jumps[0]] + 1} is out of order. "
+            "Nodes must be listed graph by graph, from graph 1."
+        )
+    edges = read_integers(edge_file, options, notes, width=2, within=range(1, num_nodes + 1)).T - 1
+    if (across := np.flatnonzero(graph_of[edges[0]] != graph_of[edges[1]])).size:
+        raise DatasetError(
+            f"{edge_file}, row {across[0] + 1}: the edge joins two graphs. Do the files belong together?"
+        )
+
+    data = Dataset(name, arrays.tensor(edges, np.int64), num_nodes, node_ids=np.arange(1, num_nodes + 1), notes=notes)
+    data.graph_ptr = torch.from_numpy(arrays.pointers(np.bincount(graph_of), num_nodes, "the graphs", edge_file))
+    data.x = _features(optional("node_attributes", num_nodes), optional("node_labels", num_nodes), file("node_labels"))
+    if (attributes := optional("edge_attributes", data.num_edges)) is not None:
+        data.edge_attr = arrays.tensor(attributes, np.float32)
+    if (labels := optional("edge_labels", data.num_edges)) is not None:
+        kinds, types = np.unique(labels, axis=0, return_inverse=True)
+        data.edge_type = torch.from_numpy(types.ravel())
+        data.edge_type_names = [",".join(map(str, kind)) for kind in kinds]
+    if (labels := optional("graph_labels", data.num_graphs)) is not None and labels.shape[1] == 1:
+        classes, y = np.unique(labels[:, 0], return_inverse=True)
+        data.y, data.class_names = torch.from_numpy(y), [str(known) for known in classes]
+    elif (targets := optional("graph_attributes", data.num_graphs) if labels is None else labels) is not None:
+        data.y = arrays.tensor(targets, np.float32).squeeze(1)
+    return data
+
+
+def _features(attributes: np.ndarray | None, labels: np.ndarray | None, where: Path) -> torch.Tensor | None:
+    if labels is None:
+        return None if attributes is None else arrays.tensor(attributes, np.float32)
+    labels = labels - labels.min(0)
+    first = 0 if attributes is None else attributes.shape[1]
+    widths = [int(largest) + 1 for largest in labels.max(0)]
+    check_memory(4 * len(labels) * (first + sum(widths)), f"{sum(widths):,} one-hot columns", where)
+    x = np.zeros((len(labels), first + sum(widths)), np.float32)
+    if attributes is not None:
+        x[:, :first] = attributes
+    np.put_along_axis(x, labels + np.cumsum([first, *widths[:-1]]), 1, axis=1)
+    return torch.from_numpy(x)

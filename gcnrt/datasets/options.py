@@ -1,0 +1,86 @@
+"""The keyword arguments of `load`."""
+
+import codecs
+import os
+from dataclasses import dataclass
+
+import torch
+
+from .errors import DatasetError, show
+from .limits import check_count
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to read a data set. None means "work it out from the file".
+
+    Attributes:
+        features: A file of node features: a table, ``.npy``, or a SciPy ``.npz``.
+        labels: A file of node labels.
+        split: A file that says "train", "val" or "test" for each node.
+        undirected: Whether to add the missing reverse of each edge. By default only where the format says so.
+        reverse: Swap sources and targets.
+        num_nodes: Keep an edge list's ids as they are, in a graph of this many nodes.
+        first_id: 0 or 1, where an edge list's ids start. Given this, gaps are kept as isolated nodes.
+        ids: "numbers" or "words". As words, ``7``, ``07`` and ``7.0`` are three nodes.
+        source: The column of sources, by name or by number from 1; likewise ``target``.
+        weight: The column of edge weights, or "none"; likewise ``relation``, the column of edge types.
+        separator: What stands between values. "space" is any run of blanks, and "tab" a tab.
+        header: Whether the first row holds column names.
+        skip_rows: How many lines at the top of the file to pass over.
+        comments: The characters that start a comment line; "" for none.
+        decimal: "." or ",".
+        encoding: A Python codec name, such as "shift_jis".
+        download: Allow a named graph to be fetched.
+        data_dir: Where named graphs are kept. By default ``$GCNRT_DATA_DIR``, else ``~/.cache/gcnrt/datasets``.
+        seed: Of a stand-in, or of the graph "generated".
+        device: Where the tensors go. A stand-in is made there.
+        progress: Whether long reads show a bar on standard error. By default they do on a terminal.
+    """
+
+    features: PathLike | None = None
+    labels: PathLike | None = None
+    split: PathLike | None = None
+    undirected: bool | None = None
+    reverse: bool = False
+    num_nodes: int | None = None
+    first_id: int | None = None
+    ids: str | None = None
+    source: str | int | None = None
+    target: str | int | None = None
+    weight: str | int | None = None
+    relation: str | int | None = None
+    separator: str | None = None
+    header: bool | None = None
+    skip_rows: int = 0
+    comments: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    download: bool = False
+    data_dir: PathLike | None = None
+    seed: int = 0
+    device: torch.device | str = "cpu"
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        choices = {"ids": ("numbers", "words"), "decimal": (".", ","), "first_id": (0, 1), "header": (True, False)}
+        for name, (one, other) in choices.items():
+            if (value := getattr(self, name)) not in (None, one, other):
+                raise DatasetError(f"{name}={value!r} is not known. Use {one!r} or {other!r}.")
+        if self.num_nodes is not None:
+            check_count(self.num_nodes, "nodes", "num_nodes")
+        if self.skip_rows < 0:
+            raise DatasetError(f"skip_rows is {self.skip_rows}, but must be 0 or more.")
+        if self.separator is not None and (not self.separator or set(self.separator) & set('"\r\n')):
+            raise DatasetError(f"separator={self.separator!r} cannot stand between values. Try ',', 'tab' or 'space'.")
+        if self.encoding is not None:
+            try:
+                "a".encode(codecs.lookup(self.encoding).name)  # also refuses codecs that are not for text
+            except LookupError:
+                raise DatasetError(f"encoding={show(self.encoding)} is not known. Try 'utf-8' or 'cp1252'.") from None
+
+    def for_further_files(self) -> "Options":
+        """What carries over from the edge list to other files: how text is spelled, but not how it is laid out."""
+        return Options(decimal=self.decimal, encoding=self.encoding, comments=self.comments, progress=self.progress)
