@@ -38,8 +38,7 @@ def load(name_or_path: PathLike, **options: Any) -> Dataset:
     chosen = Options(**{name: value for name, value in options.items() if value is not None or name not in known})
     try:
         with torch.device("cpu"):  # whatever the default device is, readers share memory with NumPy
-            data = _obtain(os.fspath(name_or_path), chosen)
-            _adjust(data, chosen)
+            data = _adjusted(_obtain(os.fspath(name_or_path), chosen), chosen)
     except OSError as error:
         raise DatasetError(f"{error.filename or name_or_path}: {error.strerror or error}.") from error
     return data.to(chosen.device)
@@ -90,20 +89,21 @@ def _read_named(graph: catalog.NamedGraph, options: Options) -> Dataset:
     return data
 
 
-def _adjust(data: Dataset, options: Options) -> None:
-    """Apply the options that mean the same for every format."""
-    files = {
-        what: Path(path).expanduser() for what in ("features", "labels", "split") if (path := getattr(options, what))
-    }
-    if files or options.undirected:
-        vars(data).update(vars(data.to("cpu")))
-    if files:
+def _adjusted(data: Dataset, options: Options) -> Dataset:
+    """With the options applied that mean the same for every format."""
+    paths = {"features": options.features, "labels": options.labels, "split": options.split}
+    if files := {what: Path(path).expanduser() for what, path in paths.items() if path}:
         from .node_files import attach
 
-        attach(data, files, options)
+        attach(data := data.to("cpu"), files, options)
     if options.num_nodes not in (None, data.num_nodes):
         raise DatasetError(f"num_nodes is {options.num_nodes:,}, but {data.name} has {data.num_nodes:,}. Leave it out.")
+    if options.declines("weight"):
+        data.edge_weight = None
+    if options.declines("relation"):
+        data.edge_type = data.edge_type_names = None
     if options.reverse:
         data.edge_index = data.edge_index.flip(0)
     if options.undirected:
-        add_reverses(data)
+        add_reverses(data := data.to("cpu"))
+    return data

@@ -10,6 +10,7 @@ from .dataset import Dataset
 from .errors import DatasetError, show
 from .formats.numpy_files import NPY_MAGIC, ZIP_MAGIC, read_npy, read_npz, sparse_matrix
 from .options import Options
+from .tables.ids import note_lookalikes
 from .tables.node_table import NodeRows, read_node_table
 
 MASKS = ("train_mask", "val_mask", "test_mask")
@@ -74,6 +75,7 @@ def _rows_ids(data: Dataset, rows: NodeRows, path: Path, options: Options) -> np
         raise DatasetError(f"{path} has no column of ids, but the nodes are words, which have no order. Add one.")
     if count == len(ids):
         data.notes.append(f"Rows of {path.name} were matched to nodes by position, in the order of their ids.")
+        rows.ids = ids if data.node_type is None else None  # nodes of two types may share an id
         return ids
     starts = [first for first in (0, 1) if ids.min() >= first and ids.max() < first + count]
     starts = [first for first in starts if options.first_id in (None, first)]
@@ -147,5 +149,6 @@ def _set_labels(data: Dataset, labels: np.ndarray, path: Path) -> None:
     if not np.array_equal(classes, np.arange(len(classes))):
         data.class_names = [str(name) for name in classes]
         data.notes.append(f"The {len(classes):,} classes of {path.name} were numbered from 0; class_names has them.")
+        data.notes += note_lookalikes(np.array(data.class_names, object), "classes")
     if unlabelled := int((~known).sum()):
         data.notes.append(f"{unlabelled:,} nodes have no label, and are -1 in y.")

@@ -81,6 +81,10 @@ class Options:
             except LookupError:
                 raise DatasetError(f"encoding={show(self.encoding)} is not known. Try 'utf-8' or 'cp1252'.") from None
 
+    def declines(self, column: str) -> bool:
+        """Whether "weight" or "relation" was set to "none"."""
+        return isinstance(value := getattr(self, column), str) and value.lower() == "none"
+
     def for_further_files(self) -> "Options":
         """What carries over from the edge list to other files: how text is spelled, but not how it is laid out."""
         return Options(decimal=self.decimal, encoding=self.encoding, comments=self.comments, progress=self.progress)

@@ -31,6 +31,8 @@ _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an Excel workbook",
     rb"(\xef\xbb\xbf)?\s*<(\?xml|!(?i:doctype)|html|graphml|gexf)": "XML or a web page",
     rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[\[{])': "JSON",
+    rb"\s*(graph\s*\[|Creator \"|(?i:\*vertices) |(strict )?(di)?graph[^\n]*\{)": "GML, Pajek or DOT",
+    rb"(c( [^\n]*)?\r?\n)*p (sp|edge|col) \d+ \d+": "DIMACS",
     rb"version https://git-lfs": "a Git LFS pointer, not the data (git lfs pull fetches that)",
 }
 

@@ -33,30 +33,31 @@ def stand_in(graph: NamedGraph, seed: int, device: torch.device | str) -> Datase
 
 
 class _Dice:
-    """Random integers, as a hash of a running count."""
+    """Random integers, as a hash of a draw's number. How draws are batched therefore changes nothing."""
 
-    def __init__(self, start: int, device: torch.device) -> None:
-        self.position, self.device = start, device
+    def __init__(self, salt: int, device: torch.device) -> None:
+        self.salt, self.device = salt, device
 
-    def below(self, limit: Tensor | int, count: int) -> Tensor:
-        bits = torch.arange(count, device=self.device).add_(self.position)
-        self.position += count
-        for _ in range(3):  # the product wraps around
-            bits.mul_(0x2545F4914F6CDD1D)
-            bits ^= (bits >> 32) & 0xFFFFFFFF
+    def below(self, limit: Tensor | int, draws: Tensor, throw: int) -> Tensor:
+        """For each of the numbered `draws`, its throw number `throw`: from 0 up to `limit`, which is under 2^31."""
+        bits = draws + (self.salt + (throw << 40))
+        for _ in range(3):
+            bits.mul_(0x2545F4914F6CDD1D)  # wraps around
+            bits ^= (bits >> 32).bitwise_and_(0xFFFFFFFF)
         return bits.bitwise_and_(2**31 - 1).mul_(limit).bitwise_right_shift_(31)
 
     def put(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device, torch.int64)
 
 
-def _distinct(draw: Callable[[int], Tensor], count: int, device: torch.device) -> Tensor:
-    """Exactly `count` different keys, from a function that draws up to a given number of them."""
-    keys, success = torch.empty(0, dtype=torch.int64, device=device), 1.0
+def _distinct(draw: Callable[[Tensor], Tensor], count: int, device: torch.device) -> Tensor:
+    """Exactly `count` different keys, in order, from a function that turns numbered draws into at most one each."""
+    keys, success, done = torch.empty(0, dtype=torch.int64, device=device), 1.0, 0
     step = DRAWS_AT_ONCE.get(device.type, DRAWS_AT_ONCE["cuda"])
     while (missing := count - len(keys)) > 0:
         draws, before = int(1.25 * missing / success) + 16, len(keys)
-        keys = torch.cat([keys, *(draw(min(step, draws - done)) for done in range(0, draws, step))])
+        starts, done = range(done, done + draws, step), done + draws
+        keys = torch.cat([keys, *(draw(torch.arange(at, min(at + step, done), device=device)) for at in starts)])
         if device.type == "cpu":
             keys.numpy().sort()  # several times faster than torch's
         keys = keys.unique_consecutive() if device.type == "cpu" else keys.unique()
@@ -83,10 +84,10 @@ def _communities(graph: NamedGraph, model: Communities, rng: np.random.RandomSta
     holder = dice.put(rng.permutation(nodes)).int().repeat_interleave(dice.put(tickets))
     group_of = torch.repeat_interleave(group_size).int()
 
-    def draw(count: int) -> Tensor:
-        first = dice.below(len(holder), count)
-        group, inside = group_of[first], dice.below(1000, count) < round(1000 * model.inside)
-        second = dice.below(torch.where(inside, group_size[group], len(holder)), count) + inside * group_start[group]
+    def draw(draws: Tensor) -> Tensor:
+        first = dice.below(len(holder), draws, 0)
+        group, inside = group_of[first], dice.below(1000, draws, 1) < round(1000 * model.inside)
+        second = dice.below(torch.where(inside, group_size[group], len(holder)), draws, 2) + inside * group_start[group]
         u, v = holder[first].long(), holder[second].long()
         return (u * nodes + v if model.directed else torch.minimum(u, v) * nodes + torch.maximum(u, v))[u != v]
 
@@ -106,12 +107,12 @@ def _small_graphs(
     graph_ptr = dice.put(np.concatenate([[0], ends]).astype(np.int64))
     node = torch.arange(nodes, device=dice.device)
     reach = (node - graph_ptr[:-1].repeat_interleave(graph_ptr.diff())).clamp_(max=model.reach)
-    parent = node - 1 - dice.below(reach, nodes)
+    parent = node - 1 - dice.below(reach, node, 0)
     tree = (parent * nodes + node)[reach > 0]
 
-    def draw(count: int) -> Tensor:
-        v = dice.below(nodes, count)
-        u = v - 1 - dice.below(reach[v], count)
+    def draw(draws: Tensor) -> Tensor:
+        v = dice.below(nodes, draws, 1)
+        u = v - 1 - dice.below(reach[v], draws, 2)
         return (u * nodes + v)[(reach[v] > 0) & (u != parent[v])]
 
     keys = torch.cat([tree, _distinct(draw, graph.edges // 2 - len(tree), dice.device)]).sort().values

@@ -15,7 +15,7 @@ UNIX_TIMES = range(10**8, 10**19)  # in seconds since 1973, or finer
 def choose_columns(table: Table, options: Options, triples: bool) -> dict[str, int]:
     """The column of each of `ROLES` that the table has: from the options, else by name, else by what it holds."""
     asked = {what: getattr(options, what) for what in ROLES if getattr(options, what) is not None}
-    declined = {what for what in ROLES[2:] if str(asked.get(what, "")).lower() == "none"}
+    declined = {what for what in ROLES[2:] if options.declines(what)}
     chosen = {what: _find(table, what, name) for what, name in asked.items() if what not in declined}
     if len(set(chosen.values())) < len(chosen):
         raise DatasetError(f"{table.path}: {' and '.join(chosen)} must be different columns.")
@@ -54,17 +54,18 @@ def _by_name(table: Table) -> dict[str, int]:
             found[what] = columns[0]
     if "weight" in found and "weight" not in plain(names[found["weight"]]) and not table.is_numeric(found["weight"]):
         del found["weight"]
-    if "relation" in found and not table.sampled(found["relation"]):
-        del found["relation"]
+    if "relation" in found and set(map(str.lower, table.sampled(found["relation"]))) <= {"directed", "undirected"}:
+        del found["relation"]  # Gephi's column "Type"
     return found
 
 
 def _free(table: Table, chosen: dict[str, int]) -> list[int]:
     free = [column for column in range(table.width) if column not in chosen.values() and table.sampled(column)]
     if names := table.names:
-        for unlikely in "time", "id":  # an "id" beside two other columns numbers the edges
-            others = [column for column in free if role(names[column]) != unlikely]
-            free = others if len(others) >= 2 - len({"source", "target"} & chosen.keys()) else free
+        free = [column for column in free if role(names[column]) != "time"]
+        others = [column for column in free if role(names[column]) != "id"]
+        if len(others) >= len({"source", "target"} - chosen.keys()):  # then an "id" numbers the edges
+            return others
     return free
 
 
@@ -77,18 +78,29 @@ def _by_content(table: Table, chosen: dict[str, int], triples: bool) -> dict[str
             f"{table.path} has no column for the {ends[-1]} of an edge: its first row is {row}. "
             "An edge list has two ids in a row; pass separator= if they were not told apart."
         )
-    if len(free) > (3 if table.names else MAX_UNNAMED_COLUMNS):
+    if len(free) > (3 if table.names else MAX_UNNAMED_COLUMNS) or _is_grid_of_integers(table, free):
         raise DatasetError(
             f"{table.path} has {table.width} columns, and nothing says which are the ends of an edge. "
             "Name them 'source' and 'target' in a header, or pass source= and target= (names, or numbers from 1)."
         )
-    if len(ends) == 2 and len(free) == 3 and (relation := _relation(table, free, triples)) is not None:
-        return dict(zip(ends, [column for column in free if column != relation], strict=True), relation=relation)
+    if len(ends) == 2 and len(free) >= 3 and (relation := _relation(table, free[:3], triples)) is not None:
+        return dict(zip(ends, [column for column in free if column != relation], strict=False), relation=relation)
     found = dict(zip(ends, free, strict=False))
-    if len(ends) == 2 and len(free) > 2 and table.is_numeric(free[2]):
-        if not all(cell.isdecimal() and int(cell[:20]) in UNIX_TIMES for cell in table.sampled(free[2])):
-            found["weight"] = free[2]
+    if len(ends) == 2 and len(free) > 2 and table.is_numeric(free[2]) and not _holds_times(table, free[2]):
+        found["weight"] = free[2]
     return found
+
+
+def _holds_times(table: Table, column: int) -> bool:
+    return all(cell.isdecimal() and int(cell[:20]) in UNIX_TIMES for cell in table.sampled(column))
+
+
+def _is_grid_of_integers(table: Table, columns: list[int]) -> bool:
+    """A small adjacency matrix; or four columns, which is what decimal commas make of a comma-separated weight."""
+    values = {cell for column in columns for cell in table.sampled(column)}
+    if len(columns) == 3:
+        return len(table.sample) == 3 and values <= {"0", "1"}
+    return len(columns) == 4 and all(map(str.isdecimal, values)) and not _holds_times(table, columns[3])
 
 
 def _relation(table: Table, columns: list[int], triples: bool) -> int | None:

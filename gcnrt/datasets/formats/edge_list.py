@@ -13,13 +13,13 @@ from ..errors import DatasetError, show
 from ..limits import check_count
 from ..options import Options
 from ..tables import open_table
-from ..tables.ids import holds_number_ids, number_integers, number_words, words
+from ..tables.ids import holds_number_ids, note_lookalikes, number_integers, number_words, words
 from ..tables.numbers import RealNumbers, whole_numbers
 from ..tables.table import Batch, Table
 from .edge_columns import choose_columns
 
 ENDS = ("source", "target")
-MIN_EDGES_TO_DOUBT = 8  # in a smaller graph, an odd first row is more likely chance than a header
+MIN_EDGES_TO_DOUBT = 6  # in a smaller graph, an odd first row is more likely chance than a header
 
 
 def read(path: Path, options: Options) -> Dataset:
@@ -113,6 +113,7 @@ class _Edges:
             ends, node_ids = number_words(chunks)
             num_nodes = len(node_ids)
             self.notes.append("Ids are words. Nodes are numbered in their sorted order; node_ids has the words.")
+            self.notes += note_lookalikes(node_ids, "ids")
         else:
             ends = np.concatenate(chunks)
             chunks.clear()
@@ -126,6 +127,7 @@ class _Edges:
                 order = np.array(sorted(range(len(names)), key=lambda at: (len(names[at]), names[at])))
                 types, names = np.argsort(order)[types], names[order]
             data.edge_type, data.edge_type_names = torch.from_numpy(types), names.tolist()
+            self.notes += note_lookalikes(names, "relations")
         return data
 
     def _number(self, ends: np.ndarray) -> tuple[int, np.ndarray | None]:
@@ -148,6 +150,8 @@ def _doubt_first_row(data: Dataset, table: Table, line: int) -> None:
     if isinstance(first[0], str):
         alone = (np.bincount(edges.ravel())[edges] == 1).all(0)
         doubt = "names that no other edge has" if alone[0] and alone.sum() == 1 else None
+        if alone[0] and not doubt:
+            data.notes.append(f"Line {line}, {show(first)}, was read as an edge. If it is a header, pass header=True.")
     else:
         counts = first[1] == data.num_edges - 1 and 0 <= first[0] - (last := _largest_id(data, edges[:, 1:])) <= 1
         doubt = "the numbers of nodes and edges" if counts and last != first[1] else None
@@ -163,10 +167,10 @@ def _largest_id(data: Dataset, edges: np.ndarray) -> int:
 
 
 def _compare_with_comments(data: Dataset, table: Table, options: Options) -> list[str]:
-    """Comments never change the graph, but what SNAP and KONECT write there is worth passing on."""
-    text, notes = "\n".join(table.comments), []
+    """Comments never change the graph, but what SNAP, KONECT and Gephi say about it is worth passing on."""
+    text, notes = "\n".join([*table.comments, *table.sample[0]]), []
     if (stated := re.search(r"\bEdges: (\d{1,18})\b", text)) and int(stated[1]) != data.num_edges:
         notes.append(f"A comment states {int(stated[1]):,} edges, but there are {data.num_edges:,}. Is the file whole?")
     if options.undirected is None and re.search(r"^\W*(undirected|sym)\b", text, re.IGNORECASE | re.MULTILINE):
-        notes.append("A comment calls the graph undirected. Edges are as listed; undirected=True adds their reverses.")
+        notes.append("The file calls the graph undirected. Edges are as listed; undirected=True adds their reverses.")
     return notes

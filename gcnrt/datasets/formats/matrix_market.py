@@ -22,7 +22,9 @@ from .adjacency import from_entries
 
 _BANNER = re.compile(r"^\W*matrix ?market\W+(?:matrix|vector)\b.*", re.IGNORECASE | re.MULTILINE)
 _BANNER_WITHIN_LINES = 30
-_WORDS = "coordinate array real double integer pattern general symmetric hermitian skew-symmetric unsymmetric"
+_KINDS = ("coordinate", "array", "real", "double", "integer", "pattern")
+_MIRRORED = ("symmetric", "hermitian", "skew-symmetric")
+_SYMMETRIES = ("general", "unsymmetric", *_MIRRORED)
 
 
 @dataclass
@@ -33,7 +35,7 @@ class _Header:
 
     @property
     def mirrored(self) -> bool:
-        return any(word in self.words for word in ("symmetric", "hermitian", "skew-symmetric"))
+        return any(word in self.words for word in _MIRRORED)
 
 
 def has_banner(path: Path, options: Options) -> bool:
@@ -60,7 +62,9 @@ def _read_header(path: Path, options: Options) -> _Header:
     lines = _top(path, options)
     start = next(at for at, line in enumerate(lines) if _BANNER.match(line))
     words = re.findall(r"[a-z][a-z-]*", lines[start].lower().rpartition("matrix")[2])
-    if unknown := [word for word in words if word not in _WORDS.split()]:
+    if end := next((at + 1 for at, word in enumerate(words) if word in _SYMMETRIES), None):
+        words = words[:end]  # anything further is a remark
+    if unknown := [word for word in words if word not in _KINDS + _SYMMETRIES]:
         raise DatasetError(
             f"{path}, line {start + 1}: a matrix that is {show(unknown[0])} cannot be read as a graph. "
             "It must be real, integer or pattern, and general, symmetric or skew-symmetric."
@@ -74,10 +78,11 @@ def _read_header(path: Path, options: Options) -> _Header:
             candidates.append(_Header(words, [int(cell.partition(".")[0]) for cell in cells], line))
         if cells and not text.lstrip(' \t"').startswith(("%", "#")):
             break
-    # Network Repository writes the sizes in a comment. The first plain line is then an entry, which may well have
-    # three whole numbers; it is the size line only if it is square, like the comment, or the comment is not.
-    if len(candidates) > 1 and candidates[-2].sizes[0] == candidates[-2].sizes[1] > max(candidates[-1].sizes[:2]) - 1:
-        if candidates[-1].sizes[:2] != candidates[-2].sizes[:2]:
+    # Network Repository writes the sizes in a comment. The first plain line is then an entry, which may have three
+    # whole numbers too. A wrong choice here cannot pass unnoticed, as the entries are counted afterwards.
+    if len(candidates) > 1:
+        (height, width), (row, column) = (candidate.sizes[:2] for candidate in candidates[-2:])
+        if row <= height and column <= width and (row, column) != (height, width):
             candidates.pop()
     if not candidates:
         sizes = "rows and columns" if count == 2 else "rows, columns and entries"

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from statistics import mode
 
@@ -73,12 +75,20 @@ class _Text:
 
     def batches(self) -> Iterator[Batch]:
         self.skipped.clear()
-        for block in read_blocks(self.path, self.options, self.table.notes):
-            batch = self._tidy_rows(self._parse_regular(block) or self._parse_irregular(block))
-            if len(batch.lines):
-                yield batch
+        blocks = read_blocks(self.path, self.options, self.table.notes)
+        # The next block is parsed while the caller converts this one; Arrow does both without Python's lock.
+        with closing(blocks), ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(self._parse_next, blocks)
+            while batch := coming.result():
+                coming = pool.submit(self._parse_next, blocks)
+                if len(batch.lines):
+                    yield batch
         if skipped := ", ".join(f"{what}: {count:,}" for what, count in self.skipped.items() if count):
             self.table.notes.append(f"Also skipped in {self.path.name}: {skipped}.")
+
+    def _parse_next(self, blocks: Iterator[Block]) -> Batch | None:
+        block = next(blocks, None)
+        return self._tidy_rows(self._parse_regular(block) or self._parse_irregular(block)) if block else None
 
     def _parse_regular(self, block: Block) -> Batch | None:
         """The fast way, for a block in which every line is a full row. None for any other."""

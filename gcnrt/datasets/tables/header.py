@@ -1,7 +1,7 @@
 """Where a text table's data begin, and what its columns are called."""
 
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from statistics import mode
 
 from .vocabulary import MISSING, is_number, names_both_ends, plain, role
@@ -28,15 +28,18 @@ def find_top(rows: list[Row], comments: list[Row], spaced: bool, has_header: boo
         at = next(at for at, (_, cells) in enumerate(rows) if len(cells) >= body.width)
         return Top(rows[:at], rows[at], rows[at + 1 :])
 
-    for at, (_, cells) in enumerate(rows[:MAX_TITLE_ROWS]):
+    for at, (line, cells) in enumerate(rows[:MAX_TITLE_ROWS]):
         if body.is_known_header(at):
-            return Top(rows[:at], rows[at], rows[at + 1 :])
+            has_row_names = len(cells) == body.width - 1 and _counts_rows(rows[at + 1 :])  # as R writes tables
+            return Top(rows[:at], (line, [""] * has_row_names + cells), rows[at + 1 :])
         if body.has_its_numbers(cells):
             break
 
     titles = list(takewhile(lambda row: body.is_title(row[1]), rows[:-1]))
     if len(titles) > MAX_TITLE_ROWS or sum(len(cells) == body.width for _, cells in titles) > MAX_FULL_TITLE_ROWS:
         titles = []
+    elif not titles and _is_set_apart(rows) and not body.shares_a_word(rows[0][1]):
+        return Top(rows[:1], None, rows[1:])
     data = rows[len(titles) :]
     for line, cells in reversed(comments):  # SNAP and NumPy put the header in a comment
         if line < data[0][0] and len(cells) == body.width and _names_columns(cells):
@@ -44,6 +47,16 @@ def find_top(rows: list[Row], comments: list[Row], spaced: bool, has_header: boo
     if titles and body.numeric and body.could_be_header(titles[-1][1]):
         return Top(titles[:-1], titles[-1], data)
     return Top(titles, None, data)
+
+
+def _counts_rows(rows: list[Row]) -> bool:
+    return all(cells[0] == str(number) for number, (_, cells) in enumerate(rows, 1))
+
+
+def _is_set_apart(rows: list[Row]) -> bool:
+    """Whether the first row has a word in it, and the only gap between rows comes after it."""
+    gaps = [after[0] - before[0] > 1 for before, after in pairwise(rows)]
+    return len(gaps) > 1 and gaps[0] and not any(gaps[1:]) and not all(map(is_number, rows[0][1]))
 
 
 def _names_columns(cells: list[str]) -> bool:
@@ -72,8 +85,10 @@ class _Body:
 
     def is_known_header(self, at: int) -> bool:
         cells = self.rows[at]
-        if len(cells) < min(2, self.width) or (self.spaced and len(cells) != self.width) or not _names_columns(cells):
+        if len(cells) < min(2, self.width) or not _names_columns(cells):
             return False
+        if self.spaced and len(cells) != self.width:
+            return len(cells) == self.width - 1 and bool(self.numeric) and all(map(role, cells))
         if self.numeric:
             return names_both_ends(cells) or len(cells) >= self.width and self._is_last_title(at)
         # Among words, "u,v" or "node1,node2" may just as well be an edge.
@@ -90,15 +105,16 @@ class _Body:
             return False
         if 0 in self.numeric:
             return True
-        if self._shares_a_value(cells):
+        if self.shares_a_word(cells):
             return False
         return len(cells) < min(2, self.width) or (self.spaced and len(cells) != self.width) or bool(values)
 
     def _is_last_title(self, at: int) -> bool:
         return not any(self.is_title(row) and self.could_be_header(row) for row in self.rows[at + 1 : at + 2])
 
-    def _shares_a_value(self, cells: list[str]) -> bool:
-        return any(row != cells and set(row) & set(filter(None, cells)) for row in self.rows)
+    def shares_a_word(self, cells: list[str]) -> bool:
+        words = {cell for cell in cells if cell and not is_number(cell)}
+        return any(row != cells and words.intersection(row) for row in self.rows)
 
     def _resembles_others(self, cells: list[str]) -> bool:
         stems = {cell.rstrip("0123456789") for cell in cells if cell}

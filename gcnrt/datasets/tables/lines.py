@@ -15,12 +15,14 @@ from .blocks import Block
 SPACE = " "  # as a separator: any run of blanks
 NO_SEPARATOR = "\x1f"  # for a single column
 _MARKERS = ("#", "%", "//", "```")
+_SPREADSHEET_ERROR = r"^#(N/A|NV|[A-Z/0]{3,}[!?])($|[\s,;|])"  # a spoiled value, not a comment
 
 # (a byte that must be in the block, pattern, replacement)
 _REWRITES = (
     (b"#", r"^([-+0-9.,;eE \t]*[0-9])[ \t]+#( .*)?$", r"\1"),  # a comment after numbers
     (b"{", r"([ \t,;])\{.*'weight': (?:np\.\w+\()?([^,)}]+).*\}$", r"\1\2"),  # NetworkX writes a dict of attributes
     (b"{", r"[ \t,;]\{('.*)?\}$", ""),
+    (b"(", r"^\(((?:-?\d+|'[^']*'), ?(?:-?\d+|'[^']*')(?:, ?[-+.\de]+)?)\),?$", r"\1"),  # printed tuples
 )
 
 
@@ -48,7 +50,7 @@ def comment_markers(options: Options) -> tuple[str, ...]:
 
 def needs_cleaning(block: Block, options: Options) -> bool:
     """False if the block surely has nothing for `content_and_comments` to take out but blank lines."""
-    starts = [marker[0].encode() for marker in comment_markers(options)] + [byte for byte, _, _ in _REWRITES]
+    starts = {marker[0].encode() for marker in comment_markers(options)} | {byte for byte, _, _ in _REWRITES}
     return block.first_line <= options.skip_rows or any(start in block.data for start in starts)
 
 
@@ -66,11 +68,13 @@ def content_and_comments(block: Block, options: Options) -> tuple[Lines, Lines]:
         if marker.encode() in block.data:
             is_comment |= np.asarray(pc.starts_with(trimmed, marker))
             is_comment |= np.asarray(pc.starts_with(trimmed, f'"{marker} '))  # a comment saved by a spreadsheet
+    if is_comment.any():
+        is_comment &= ~np.asarray(pc.match_substring_regex(trimmed, _SPREADSHEET_ERROR))
     return lines.where(wanted & ~is_comment), lines.where(wanted & is_comment)
 
 
 def split(lines: Lines, separator: str, path: Path | None = None) -> Lines:
-    """Each line's trimmed values. Given the file's `path`, a quote that is never closed is an error."""
+    """Each line's trimmed values. Given the file's `path`, a quote that is never closed is an error, else text."""
     text = lines.text
     if separator == SPACE:
         text = pc.ascii_trim_whitespace(text)
@@ -107,4 +111,6 @@ def _split_quoted(lines: Lines, separator: str, path: Path | None) -> Lines:
         pass
     if path and starts[-1] < len(text):
         raise DatasetError(f"{path}, line {lines.numbers[starts[-1]]}: a quote is never closed. Close or remove it.")
-    return Lines(pa.array(rows, pa.list_(pa.string())), lines.numbers[starts[:-1]])
+    rest = range(starts.pop(), len(text))
+    rows += [text[at].as_py().split(separator) for at in rest]
+    return Lines(pa.array(rows, pa.list_(pa.string())), lines.numbers[[*starts, *rest]])

@@ -16,7 +16,7 @@ def read_integers(
     path: Path, options: Options, notes: list[str], *, width: int | None = None, within: range | None = None
 ) -> np.ndarray:
     """int64 ``[rows, columns]``."""
-    table = _open(path, options, width)
+    table = _open(path, options, width, header=None)
     parts = [np.empty((0, table.width), np.int64)]
     for batch in table.batches():
         cells = batch.cells(*range(table.width))
@@ -31,7 +31,7 @@ def read_integers(
 
 def read_reals(path: Path, options: Options, notes: list[str], *, allow_missing: bool = False) -> np.ndarray:
     """float32 ``[rows, columns]``."""
-    table = _open(path, options, None)
+    table = _open(path, options, None, header=False if allow_missing else None)  # a row with gaps looks like a title
     numbers = RealNumbers(options.decimal, notes)
     parts = [np.empty((0, table.width), np.float32)]
     for batch in table.batches():
@@ -41,10 +41,10 @@ def read_reals(path: Path, options: Options, notes: list[str], *, allow_missing:
     return np.concatenate(parts)
 
 
-def _open(path: Path, options: Options, width: int | None) -> Table:
+def _open(path: Path, options: Options, width: int | None, header: bool | None) -> Table:
     if not path.is_file():
         raise DatasetError(f"{path} is missing, and the folder cannot be read without it.")
-    table = open_table(path, replace(options.for_further_files(), header=False))
+    table = open_table(path, replace(options.for_further_files(), header=header))
     if not table.sample:
         raise DatasetError(f"{path} has no rows of data. Did the export finish?")
     if width not in (None, table.width):
@@ -53,4 +53,4 @@ def _open(path: Path, options: Options, width: int | None) -> Table:
 
 
 def _skips(table: Table) -> list[str]:
-    return [note for note in table.notes if "skipped" in note]
+    return [note for note in table.notes if "skipped" in note or "header on line" in note]

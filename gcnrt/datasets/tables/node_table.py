@@ -95,6 +95,8 @@ def _read_ids(cells: Cells, node_ids: np.ndarray) -> np.ndarray:
     repeated = np.ones(len(ids), bool)
     repeated[np.unique(ids, return_index=True)[1]] = False
     cells.refuse(repeated, "the node {} has a row already. Keep one row for each node.")
+    if str(ids[-1]).lower() in ("total", "sum", "mean", "average") and ids[-1] not in node_ids:
+        cells.refuse(ids == ids[-1], "{} is no node of the graph, and looks like a summary of the others. Remove it.")
     return ids
 
 
@@ -113,6 +115,7 @@ def _assign(table: Table, free: list[int], purpose: str) -> dict[str, list[int]]
     labels = [c for c in labels if plain(names[c]) != "y" or "x" not in map(plain, names)][:1]
     text = [column for column in free if table.sampled(column) and not table.is_numeric(column)]
     if purpose == "labels":
+        free = [column for column in free if not names[column] or role(names[column]) != "id"]
         return {"features": [], "labels": labels or text[-1:] or free, "split": split}
     if purpose == "split":
         return {"features": [], "labels": [], "split": split}

@@ -9,6 +9,7 @@ from .vocabulary import MISSING
 
 _EXPONENT = r"([eE][-+]?\d+)?"
 _GROUPED = r"[1-9]\d{0,2}(%s\d{3})+"
+_GAPS = "[ '\u2019]"  # also written between thousands
 # For each decimal mark: a number written with it, the other mark perhaps between its thousands.
 _SPELLING = {
     ".": rf"[-+]?((\d+|{_GROUPED % ','})(\.\d*)?|\.\d+){_EXPONENT}",
@@ -35,8 +36,8 @@ def _plain_digits(values: pa.Array) -> pa.Array:
     text = values.cast(pa.string()).fill_null("")
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-")
-    if (grouped := _matches(text, rf"[-+]?{_GROUPED % '[ ’]'}([.,]\d*)?".replace("’", "’'"))).any():
-        text = pc.if_else(grouped, pc.replace_substring_regex(text, "[ ’']", ""), text)
+    if (grouped := _matches(text, rf"[-+]?{_GROUPED % _GAPS}([.,]\d*)?")).any():
+        text = pc.if_else(grouped, _without(text, _GAPS), text)
     return text
 
 
@@ -89,6 +90,7 @@ def whole_numbers(cells: Cells, what: str, way_out: str = "Correct it.", mark: s
     if (values := _cast(cells.values, pa.int64())) is not None:
         return values
     text = _plain_digits(cells.values)
+    cells.refuse(pc.equal(text, ""), f"{what} is missing. Fill it in or remove the row.")
     grouped = _matches(text, rf"[-+]?({_GROUPED % ','}|{_GROUPED % '[.]'})")
     if grouped.any():
         text = pc.if_else(_thousands(cells, text, grouped, what, mark), _without(text, "[.,]"), text)

@@ -49,12 +49,13 @@ def _commas_are_in_numbers(rows: list[list[str]]) -> bool:
     return all(len(row) > 1 and all(is_number(cell) for cell in row if "," in cell) for row in body)
 
 
-def _merit(separator: str, rows: list[list[str]]) -> tuple[bool, bool, bool, int, int]:
+def _merit(separator: str, rows: list[list[str]]) -> tuple[bool, int, bool, int, int]:
     body = rows[len(rows) // 2 :]
     width = mode(map(len, body))
+    numeric = [len(row) == width and all(map(is_number, row)) for row in body]
     return (
         width > 1,
-        _majority(all(map(is_number, row)) for row in body),
+        sum(numeric) if _majority(numeric) else 0,
         separator != SPACE,  # blanks are also found inside names
         sum(len(row) == width for row in rows),
         sum(map(is_number, body[-1])),

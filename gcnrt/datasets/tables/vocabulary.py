@@ -18,7 +18,7 @@ _ROLES = {name: role for role, names in _NAMES.items() for name in names.split()
 _FILLER = "(?:node|vertex|entity|edge|index|idx|name|id)*"
 _CORE = re.compile(f"{_FILLER}(.*?){_FILLER}")
 
-_NUMBER = re.compile(r"[-+\u2212]?(\d{1,3}([.,'\u00a0\u202f]\d{3})+|\d+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+\u2212]?(\d{1,3}([.,'\u00a0\u202f]\d{3})+|\d+|(?=[.,]\d))(\.\d*|,\d+)?([eE][-+]?\d+)?")
 MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "?")
 
 
