@@ -40,7 +40,7 @@ def train(
     if not 0 <= dropout < 1:
         raise Mistake(f"--dropout is {dropout}, but it must be at least 0 and below 1, such as 0.5.")
     target, device_notes = choose_device(device)
-    dataset = datasets.generated(seed) if data is None else datasets.load(data)
+    dataset = datasets.generated(seed) if data is None else datasets.load(data, seed=seed)
     _ = _native.C  # A first use compiles, which must not happen under the progress bar or the clock.
 
     with _refusals_as_mistakes(target):
