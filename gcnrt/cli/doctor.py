@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import typer
 
+import gcnrt
 from gcnrt import _native
 from gcnrt._native.cuda import choose_cuda, driver_version
 from gcnrt._native.settings import Settings
@@ -52,7 +53,7 @@ def _installed(package: str) -> str | None:
 
 def _versions() -> dict[str, str | None]:
     return {
-        "gcnrt": _installed("gcnrt"),
+        "gcnrt": gcnrt.__version__,
         "python": platform.python_version(),
         "torch": str(torch.__version__),
         **{package: _installed(package) for package in _PACKAGES},
