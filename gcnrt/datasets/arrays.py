@@ -92,6 +92,6 @@ def labels(array: np.ndarray, where: object) -> Tensor:
         array = array[:, 0]
     if array.ndim == 1:
         classes = np.nan_to_num(array, nan=-1, posinf=0.5, neginf=0.5) if array.dtype.kind == "f" else array
-        if classes.dtype.kind != "f" or (classes == np.floor(classes)).all():
+        if classes.dtype.kind != "f" or ((classes == np.floor(classes)) & (np.abs(classes) < 2**53)).all():
             return tensor(classes, np.int64)
     return tensor(array, np.float32)

@@ -52,8 +52,8 @@ def read_path(path: Path, options: Options) -> Dataset:
 def _read_part_of_folder(path: Path, options: Options) -> Dataset | None:
     """The data set whose main file `path` is, if it is that of a format with several files."""
     name = path.name
-    if re.fullmatch(r"ind\..+\.graph", name):
-        return planetoid.read(path)
+    if found := re.fullmatch(r"(ind\..+)\.(graph|(all|t)?[xy]|test\.index)", name):
+        return planetoid.read(path.with_name(f"{found[1]}.graph"))
     if name == "reddit_graph.npz" and path.with_name("reddit_data.npz").is_file():
         return dgl.read_reddit(path)
     if name == "train_graph.json" and path.with_name("train_feats.npy").is_file():

@@ -1,19 +1,16 @@
 """Planetoid folders (Cora, Citeseer, Pubmed): seven Python 2 pickles and a list of test nodes."""
 
-import codecs
-import pickle
-from collections import defaultdict
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from .. import arrays
 from ..dataset import Dataset
-from ..errors import DatasetError, blaming, show
+from ..errors import DatasetError, blaming
 from ..limits import check_count, check_memory
+from .pickles import read_pickle
 
 PARTS = ("allx", "ally", "tx", "ty", "y", "graph", "test.index")
 VALIDATION_NODES = 500  # by convention, those that follow the training nodes
@@ -58,7 +55,7 @@ def read(graph_file: Path) -> Dataset:
 def _edges(path: Path, num_nodes: int, notes: list[str]) -> torch.Tensor:
     """The neighbour lists as PyG gives them: sorted by target, without repeats or self-loops."""
     with blaming(path, "neighbour lists"):
-        neighbours = _unpickle(path)
+        neighbours = read_pickle(path)
         sources = np.repeat(list(neighbours), [len(row) for row in neighbours.values()])
         listed = np.stack([sources, np.array(list(chain.from_iterable(neighbours.values())))])
     sources, targets = arrays.indices(listed, num_nodes, "the neighbour lists", path)
@@ -69,54 +66,8 @@ def _edges(path: Path, num_nodes: int, notes: list[str]) -> torch.Tensor:
 
 
 def _matrix(path: Path) -> np.ndarray:
-    from scipy.sparse import csr_array
-
     with blaming(path, "a pickled matrix"):
-        stored = _unpickle(path)
-        if isinstance(stored, _Inert):
-            parts = vars(stored)
-            stored = csr_array((parts["data"], parts["indices"], parts["indptr"]), shape=parts["_shape"])
+        stored = read_pickle(path).build()
         if stored.ndim != 2:
             raise DatasetError(f"{path} must hold a matrix, but the shape is {list(stored.shape)}.")
         return arrays.dense(stored, path)
-
-
-class _Inert:
-    """Takes the attributes of a pickled CSR matrix, so that no SciPy code meets them before they are checked."""
-
-
-def _rebuilder(protocol: int) -> Any:
-    """NumPy's function for unpickling an array, whose module differs between versions."""
-    return np.empty(1).__reduce_ex__(protocol)[0]
-
-
-class _DataOnly(pickle.Unpickler):
-    """A pickle can run only what it can name, and this one can name only containers."""
-
-    ALLOWED: dict[str, Any] = {  # noqa: RUF012
-        "numpy.ndarray": np.ndarray,
-        "numpy.dtype": np.dtype,
-        "numpy._reconstruct": _rebuilder(2),
-        "numpy._frombuffer": _rebuilder(5),
-        "scipy.csr_matrix": _Inert,
-        "scipy.csr_array": _Inert,
-        "collections.defaultdict": defaultdict,
-        "__builtin__.list": list,
-        "builtins.list": list,
-        "_codecs.encode": lambda text, _: codecs.encode(text, "latin1"),  # how Python 3 writes bytes for Python 2
-    }
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (found := self.ALLOWED.get(f"{module.partition('.')[0]}.{name}")) is None:
-            raise PermissionError(f"{module}.{name}")
-        return found
-
-
-def _unpickle(path: Path) -> Any:
-    with path.open("rb") as file:
-        try:
-            return _DataOnly(file, encoding="latin1").load()
-        except PermissionError as asked:
-            raise DatasetError(
-                f"{path} asks to run {show(asked)}, which was refused: Planetoid files hold only arrays and lists."
-            ) from None

@@ -1,6 +1,6 @@
 """A table with a row per node: its id, features, label and split, or some of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +11,12 @@ from ..errors import DatasetError
 from ..options import Options
 from . import open_table
 from .ids import holds_number_ids, number_words, words
+from .lines import NO_SEPARATOR
 from .numbers import RealNumbers, whole_numbers
 from .table import Batch, Cells, Table
 from .vocabulary import MISSING, is_number, plain, role
 
+_DISTINCT_SHARE = 0.7  # under 1, so that a repeated id is reported and not taken for a feature
 _SPLIT_CODES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
 
 
@@ -33,10 +35,14 @@ def read_node_table(path: Path, purpose: str, node_ids: np.ndarray, options: Opt
     table = open_table(path, options.for_further_files())
     if not table.sample:
         raise DatasetError(f"{path} has no rows of data. Did the export finish?")
+    if purpose == "labels" and node_ids.dtype != object and not any(map(table.is_numeric, range(table.width))):
+        # With no column of ids, a blank or a comma is part of a label such as "Neural Networks".
+        if not any(role(name) == "split" for name in table.names or ()):
+            table = open_table(path, replace(options.for_further_files(), separator=NO_SEPARATOR))
     batch, rows = table.whole(), NodeRows()
     free = [column for column in range(table.width) if table.names or table.sampled(column)]
     if (key := _id_column(table, batch, purpose, node_ids)) is not None:
-        free.remove(key)
+        free = [column for column in free if column != key]
         rows.ids = _read_ids(batch.cells(key), node_ids)
         table.notes.append(f"Rows of {path.name} were matched to nodes by {table.describe(key)}.")
 
@@ -80,7 +86,8 @@ def _id_column(table: Table, batch: Batch, purpose: str, node_ids: np.ndarray) -
         return None
     distinct = set(ids.tolist())
     shared = len(distinct.intersection(node_ids.tolist()))
-    return 0 if len(distinct) > 0.7 * len(ids) and 2 * shared >= min(len(ids), len(node_ids)) else None
+    is_distinct = len(distinct) >= (1 if table.names else _DISTINCT_SHARE) * len(ids)
+    return 0 if is_distinct and 2 * shared >= min(len(ids), len(node_ids)) else None
 
 
 def _id_values(cells: Cells, node_ids: np.ndarray) -> np.ndarray:
@@ -94,7 +101,7 @@ def _read_ids(cells: Cells, node_ids: np.ndarray) -> np.ndarray:
     ids = _id_values(cells, node_ids)
     repeated = np.ones(len(ids), bool)
     repeated[np.unique(ids, return_index=True)[1]] = False
-    cells.refuse(repeated, "the node {} has a row already. Keep one row for each node.")
+    cells.refuse(repeated, "the node {} has a row already. Keep one, or add a header if these are not ids.")
     if str(ids[-1]).lower() in ("total", "sum", "mean", "average") and ids[-1] not in node_ids:
         cells.refuse(ids == ids[-1], "{} is no node of the graph, and looks like a summary of the others. Remove it.")
     return ids
@@ -109,13 +116,12 @@ def _assign(table: Table, free: list[int], purpose: str) -> dict[str, list[int]]
         return 2 * sum(value in _SPLIT_CODES for value in values) > len(values) or plain(names[column]) == "split"
 
     split = [column for column in free if is_split(column)][:1] or (free[-1:] if purpose == "split" else [])
-    free = [column for column in free if column not in split]
+    free = [c for c in free if c not in split and not (names[c] and role(names[c]) == "id")]
     labels = [c for c in free if role(names[c]) == "label" or plain(names[c]) == "target"]
     # Beside "x", a column "y" is a coordinate.
     labels = [c for c in labels if plain(names[c]) != "y" or "x" not in map(plain, names)][:1]
     text = [column for column in free if table.sampled(column) and not table.is_numeric(column)]
     if purpose == "labels":
-        free = [column for column in free if not names[column] or role(names[column]) != "id"]
         return {"features": [], "labels": labels or text[-1:] or free, "split": split}
     if purpose == "split":
         return {"features": [], "labels": [], "split": split}
@@ -128,7 +134,7 @@ def _read_labels(table: Table, batch: Batch, columns: list[int], numbers: RealNu
     cells = batch.cells(*columns)
     present = [value for value in table.sampled(columns[0]) if value.lower() not in MISSING]
     if len(columns) > 1 or 2 * sum(map(is_number, present)) > len(present):
-        return numbers.read(cells, "the label", allow_missing=True).reshape(len(columns), -1).T
+        return numbers.read_wide(cells, "the label", allow_missing=True).reshape(len(columns), -1).T
     codes, distinct = number_words([cells.values.cast(pa.string()).fill_null("")])
     # "none" is a likely name for a class.
     return np.array(["" if w.lower() in MISSING and w.lower() != "none" else w for w in distinct], object)[codes]

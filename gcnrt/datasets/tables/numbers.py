@@ -15,7 +15,9 @@ _SPELLING = {
     ".": rf"[-+]?((\d+|{_GROUPED % ','})(\.\d*)?|\.\d+){_EXPONENT}",
     ",": rf"[-+]?((\d+|{_GROUPED % '[.]'})(,\d*)?|,\d+){_EXPONENT}",
 }
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 _EXACT_BELOW = 2**53  # the whole numbers that a float64 tells apart
+_ROUNDED_FROM = 1e10  # from about here, spreadsheets export 1.23457E+11
 
 
 def _matches(text: pa.Array, pattern: str) -> np.ndarray:
@@ -49,15 +51,22 @@ class RealNumbers:
 
     def read(self, cells: Cells, what: str, allow_missing: bool = False) -> np.ndarray:
         """float32, with NaN where a value is missing and may be."""
+        return self.read_wide(cells, what, allow_missing).astype(np.float32)
+
+    def read_wide(self, cells: Cells, what: str, allow_missing: bool) -> np.ndarray:
+        """The same as float64, which keeps long class numbers apart."""
         is_text = pa.types.is_string(cells.values.type)
-        values = None if is_text and self.mark == "," else _cast(cells.values, pa.float64(), safe=False)
+        if not is_text or self.mark != ",":
+            values = _cast(cells.values, pa.float64(), safe=False)
+        elif pc.any(pc.match_substring(cells.values, ".")).as_py():
+            values = None
+        else:
+            values = _cast(pc.replace_substring(cells.values, ",", "."), pa.float64())
         if values is None:
             values = self._respelled(cells, what) if is_text else np.asarray(cells.values.cast(pa.float64(), False))
         elif is_text and self.mark is None and (np.isfinite(values) & (values != np.floor(values))).any():
             self.mark = "."
-        with np.errstate(over="ignore"):
-            values = values.astype(np.float32)
-        wrong = np.isinf(values) if allow_missing else ~np.isfinite(values)
+        wrong = (np.abs(values) > _FLOAT32_MAX) | (np.isnan(values) & (not allow_missing))
         cells.refuse(wrong, f"{what} is {{}}, but must be a finite number (up to 3e38). Fill it in or remove the row.")
         return values
 
@@ -89,6 +98,10 @@ def whole_numbers(cells: Cells, what: str, way_out: str = "Correct it.", mark: s
     """int64, exactly. 3, 3.0, 3e0 and 3,0 are the same, and so are 1200, 1,200 and 1.200."""
     if (values := _cast(cells.values, pa.int64())) is not None:
         return values
+    if mark != "," and (real := _cast(cells.values, pa.float64(), safe=False)) is not None:
+        is_plain = (real == np.floor(real)) & (np.abs(real) < _ROUNDED_FROM)
+        if is_plain.all() and not pc.any(pc.ends_with(cells.values.cast(pa.string()), ".000")).as_py():
+            return real.astype(np.int64)
     text = _plain_digits(cells.values)
     cells.refuse(pc.equal(text, ""), f"{what} is missing. Fill it in or remove the row.")
     grouped = _matches(text, rf"[-+]?({_GROUPED % ','}|{_GROUPED % '[.]'})")

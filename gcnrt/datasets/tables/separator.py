@@ -25,6 +25,8 @@ def find_separator(sample: Lines, options: Options) -> str:
     text = sample.text.to_pylist()
     if text and (declared := re.fullmatch(r'"?sep=(.)"?\W*', text[0], re.IGNORECASE)):  # a line for Excel
         return declared[1]
+    if options.decimal == "," and all(is_number(line.strip()) for line in text[1:] or text):
+        return NO_SEPARATOR
     unusual = Counter(found[1] or found[2] for line in text if (found := _UNUSUAL.match(line)))
     candidates = [separator for separator, count in unusual.most_common(1) if 2 * count >= len(text)] + list(_USUAL)
 

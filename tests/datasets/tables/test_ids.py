@@ -1,0 +1,42 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gcnrt.datasets.tables import hashing
+from gcnrt.datasets.tables.ids import number_integers, number_words
+
+
+def assert_numbered_in_sorted_order(values, numbers, distinct):
+    assert distinct.tolist() == sorted(set(values))
+    assert distinct[numbers].tolist() == values
+
+
+@given(st.lists(st.text("ab", max_size=20), min_size=1))
+def test_words_are_numbered_in_sorted_order(words):
+    assert_numbered_in_sorted_order(words, *number_words([pa.array(words)[:1], pa.array(words)[1:]]))
+
+
+@given(st.lists(st.integers(-3, 9), min_size=1) | st.lists(st.integers(-(2**63), 2**63 - 1), min_size=1))
+def test_integers_are_numbered_in_order(ids):
+    numbers = np.array(ids)
+    assert_numbered_in_sorted_order(ids, numbers, number_integers(numbers))
+
+
+@pytest.mark.parametrize("as_words", [False, True])
+def test_many_ids_outgrow_the_table_and_use_both_threads(as_words):
+    ids = np.random.default_rng(0).integers(150_000, size=300_000) << 30
+    values = [str(value) for value in ids] if as_words else ids.tolist()
+    numbers, distinct = number_words([pa.array(values)]) if as_words else (ids, number_integers(ids))
+    assert_numbered_in_sorted_order(values, numbers, distinct)
+
+
+def test_words_with_the_same_fingerprint_stay_apart(monkeypatch):
+    monkeypatch.setattr(hashing, "fingerprints", lambda words: np.zeros(len(words), np.uint64))
+    words = ["b", "a", "c", "a"]
+    assert_numbered_in_sorted_order(words, *number_words([pa.array(words)]))
+
+
+def test_an_accent_is_the_same_stored_apart_or_joined():
+    assert number_words([pa.array(["e\u0301", "\u00e9"])])[0].tolist() == [0, 0]
