@@ -1,1 +1,62 @@
-"""Fast graph neural network layers for PyTorch."""
+"""Fast graph neural network layers for PyTorch: change one import, and keep PyG's numbers."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gcnrt._native import BuildError
+
+__version__ = "0.1.0"
+
+# These import PyG or the tools' dependencies, so they load when first used.
+_MODULES = ("datasets", "nn")
+_NAMES = {
+    "GCNConv": "gcnrt.nn",
+    "accelerate": "gcnrt.nn",
+    "report": "gcnrt.nn",
+    "capture": "gcnrt.recording",
+    "profile": "gcnrt.profiling",
+}
+
+# A build that fails is raised at first use, so that `gcnrt doctor` and the data set readers still work.
+_build_error: BuildError | None = None
+try:
+    from gcnrt.choice import options
+    from gcnrt.graph import Candidate, Decision, Graph, Statistics, analyze, explain_kernel
+    from gcnrt.ops import aggregate
+except BuildError as error:
+    _build_error = error
+
+if TYPE_CHECKING:
+    from gcnrt import datasets, nn
+    from gcnrt.nn import GCNConv, accelerate, report
+    from gcnrt.profiling import profile
+    from gcnrt.recording import capture
+
+__all__ = [
+    "Candidate",
+    "Decision",
+    "GCNConv",
+    "Graph",
+    "Statistics",
+    "accelerate",
+    "aggregate",
+    "analyze",
+    "capture",
+    "datasets",
+    "explain_kernel",
+    "nn",
+    "options",
+    "profile",
+    "report",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"gcnrt.{name}")
+    if name in __all__ and _build_error is not None:
+        raise _build_error
+    if name not in _NAMES:
+        raise AttributeError(f"module 'gcnrt' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(_NAMES[name]), name)
+    return globals()[name]

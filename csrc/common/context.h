@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 
 #include "common/portable.h"
 
@@ -16,9 +17,14 @@ struct Context {
   uint64_t recording = 0;  // Nonzero while the stream records a CUDA graph: that recording's id.
   int threads = 1;         // The CPU threads that a kernel may use.
   bool trial = false;      // What is prepared for a timed trial is dropped unless the winner uses it.
+  bool tune_now = false;   // The call is about to be recorded and replayed many times, which earns trials at once.
   std::shared_ptr<void> (*allocate)(int device, size_t bytes) = nullptr;
+  std::shared_ptr<void> (*begin_span)(std::string name) = nullptr;  // Null unless a profiler is listening.
 
   bool on_gpu() const { return kWithCuda && device != kCpu; }
+
+  // Names the time until the result is destroyed, for a profiler.
+  [[nodiscard]] std::shared_ptr<void> span(const char* name) const { return begin_span ? begin_span(name) : nullptr; }
 };
 
 // A shared, uninitialised array on one device. Like a tensor, it is freed in its stream's order.

@@ -1,0 +1,30 @@
+#include "analyzer/analyzer.h"
+
+#include <algorithm>
+
+#include "analyzer/cost.h"
+#include "analyzer/families.h"
+#include "common/errors.h"
+
+namespace gcnrt {
+
+std::vector<Candidate> rank(const Problem& problem, Search search) {
+  const Kernel forced = problem.request.choice.kernel;
+  std::vector<Candidate> candidates;
+  for (const Family& family : families()) {
+    if (forced != Kernel::kAuto && forced != family.kernel) continue;
+    if (const char* const obstacle = family.obstacle(problem)) {
+      require(forced == Kernel::kAuto, "kernel '", kernel_name(forced), "' ", obstacle, "; use 'auto' or 'sag'");
+      continue;
+    }
+    for (Settings settings : family.propose(problem, search)) {
+      settings.kernel = family.kernel;
+      candidates.push_back({settings, estimate_us(problem, settings), preparation_us(problem, settings), std::nullopt,
+                            is_repeatable(settings, problem.device)});
+    }
+  }
+  std::ranges::stable_sort(candidates, {}, &Candidate::estimated_us);
+  return candidates;
+}
+
+}  // namespace gcnrt

@@ -1,0 +1,145 @@
+#include "analyzer/families.h"
+
+#include <algorithm>
+
+#include "analyzer/shapes.h"
+#include "analyzer/workload.h"
+
+namespace gcnrt {
+namespace {
+
+constexpr int kCpuGroupSize = 2048;
+constexpr int kRemainderGroupSize = 256;
+constexpr int kPushRun = 8;
+
+// A user who sets a group size has asked for a kernel that has groups.
+bool wants_groups(const Problem& problem) {
+  return problem.request.choice.kernel == Kernel::kAuto && problem.request.choice.group_size != 0;
+}
+
+int group_size_or(const Problem& problem, int otherwise) {
+  return problem.request.choice.group_size != 0 ? problem.request.choice.group_size : otherwise;
+}
+
+bool is_forced(const Problem& problem) { return problem.request.choice.kernel != Kernel::kAuto; }
+
+const char* no_obstacle(const Problem&) { return nullptr; }
+
+const char* unless_sum(const Problem& problem) {
+  return problem.request.reducer == Reducer::kSum ? nullptr : "computes only sums and means";
+}
+
+// Each of `settings` with each value of one field.
+template <class Field>
+void vary(std::vector<Settings>& all, Field Settings::*field, const std::vector<Field>& values) {
+  std::vector<Settings> varied;
+  for (Settings settings : all) {
+    for (const Field value : values) {
+      settings.*field = value;
+      varied.push_back(settings);
+    }
+  }
+  all = std::move(varied);
+}
+
+std::vector<Settings> row_settings(const Problem& problem, Search search) {
+  std::vector<Settings> all(1);
+  if (!problem.device.is_gpu) return all;
+  vary(all, &Settings::crew, crew_shapes(problem, search));
+  vary(all, &Settings::threads_per_block, block_sizes(problem, search));
+  return all;
+}
+
+std::vector<bool> orders(const Problem& problem) {
+  return problem.graph.by_community.known ? std::vector{false, true} : std::vector{false};
+}
+
+std::vector<Settings> propose_spmm(const Problem& problem, Search search) {
+  if (wants_groups(problem)) return {};
+  std::vector<Settings> all = row_settings(problem, search);
+  vary(all, &Settings::prefetch, {problem.device.is_gpu && is_local(problem.graph)});
+  return all;
+}
+
+std::vector<Settings> propose_sag(const Problem& problem, Search search) {
+  std::vector<Settings> all = row_settings(problem, search);
+  vary(all, &Settings::by_community, orders(problem));
+  if (!problem.device.is_gpu) {
+    vary(all, &Settings::group_size, {affordable_group_size(problem, group_size_or(problem, kCpuGroupSize))});
+    return all;
+  }
+  vary(all, &Settings::group_size, group_sizes(problem, search));
+  for (Settings& settings : all) settings.by_length = settings.crew.lanes * settings.crew.teams < kWarpLanes;
+  return all;
+}
+
+const char* push_obstacle(const Problem& problem) {
+  if (problem.device.is_gpu && problem.request.deterministic) return "adds with atomics, which deterministic mode forbids";
+  return unless_sum(problem);
+}
+
+std::vector<Settings> propose_push(const Problem& problem, Search) {
+  if (wants_groups(problem)) return {};
+  Settings settings;
+  settings.group_size = group_size_or(problem, kPushRun);
+  settings.threads_per_block = block_sizes(problem, Search::kQuick).front();
+  settings.crew = plain_shape(problem.request, problem.request.packed);
+  return {settings};
+}
+
+const char* tiles_obstacle(const Problem& problem) {
+  if (problem.request.dtype == DType::kFloat64) return "has no float64 form";
+  if (!problem.graph.measured) return "needs a Graph that was built before the CUDA graph's recording began";
+  return unless_sum(problem);
+}
+
+std::vector<Settings> propose_tiles(const Problem& problem, Search search) {
+  constexpr double kLeastTileShare = 1.0 / 3;  // Of the edges. With fewer, the plan is sag in all but name.
+  if (wants_groups(problem) || (!problem.device.is_gpu && !is_forced(problem))) return {};
+  std::vector<Settings> all(1);
+  vary(all, &Settings::by_community, orders(problem));
+  vary(all, &Settings::min_column_edges, {1, 2, 3});
+  std::erase_if(all, [&](const Settings& settings) {
+    const Locality& locality = problem.graph.locality(settings.by_community);
+    return !locality.has_census || (settings.min_column_edges > 1 && tile_counts(locality.census, settings).edges <
+                                                                         kLeastTileShare * problem.graph.edges);
+  });
+  const bool has_bulk_copy = problem.device.capability >= 90 && !problem.request.choice.portable;
+  vary(all, &Settings::bulk_copy, has_bulk_copy ? std::vector{false, true} : std::vector{false});
+  vary(all, &Settings::threads_per_block, block_sizes(problem, Search::kQuick));
+  vary(all, &Settings::group_size, {affordable_group_size(problem, group_size_or(problem, kRemainderGroupSize))});
+  vary(all, &Settings::crew, remainder_shapes(problem, search));
+  for (Settings& settings : all) settings.by_length = settings.crew.lanes * settings.crew.teams < kWarpLanes;
+  return all;
+}
+
+const char* cusparse_obstacle(const Problem& problem) {
+  if (!problem.device.is_gpu) return "runs only on a GPU, and this graph is on the CPU";
+  if (!problem.graph.measured) return "needs a Graph that was built before the CUDA graph's recording began";
+  return unless_sum(problem);
+}
+
+std::vector<Settings> propose_cusparse(const Problem& problem, Search) {
+  if (wants_groups(problem)) return {};
+  std::vector<Settings> all(1);
+  vary(all, &Settings::algorithm, problem.request.deterministic ? std::vector{3} : std::vector{2, 3});
+  return all;
+}
+
+constexpr Family kFamilies[] = {
+    {Kernel::kSpmm, no_obstacle, propose_spmm},
+    {Kernel::kSag, no_obstacle, propose_sag},
+    {Kernel::kSpmmTc, tiles_obstacle, propose_tiles},
+    {Kernel::kSagPush, push_obstacle, propose_push},
+    {Kernel::kCusparse, cusparse_obstacle, propose_cusparse},
+};
+
+}  // namespace
+
+std::span<const Family> families() { return kFamilies; }
+
+bool is_repeatable(const Settings& settings, const Device& device) {
+  return !(device.is_gpu && settings.kernel == Kernel::kSagPush) && settings.algorithm != 2;
+}
+
+}  // namespace gcnrt

@@ -1,0 +1,91 @@
+// A Decision in words.
+#include <algorithm>
+#include <cmath>
+#include <iomanip>
+
+#include "analyzer/analyzer.h"
+#include "analyzer/workload.h"
+#include "common/errors.h"
+
+namespace gcnrt {
+namespace {
+
+std::string rounded(double value) { return text(std::fixed, std::setprecision(value < 100 ? 1 : 0), value); }
+
+std::string percent(double share) { return text(std::lround(100 * share), "%"); }
+
+std::string row_lengths(const GraphStats& graph) {
+  if (!graph.measured) return "degrees that could not be measured while a CUDA graph was recorded";
+  return text("a mean degree of ", rounded(double(graph.edges) / std::max<int64_t>(graph.rows, 1)), " and a largest of ",
+              graph.degrees.largest);
+}
+
+std::string what_it_does(const Decision& decision) {
+  const GraphStats& graph = decision.problem.graph;
+  const Settings& settings = decision.chosen().settings;
+  const char* const order = settings.by_community ? ", community by community" : "";
+  switch (settings.kernel) {
+    case Kernel::kSpmm:
+      return text("sums each row whole, given ", row_lengths(graph), is_local(graph) ? ", with neighbours close by" : "");
+    case Kernel::kSag:
+      return text("sums rows in groups of at most ", settings.group_size, " neighbours", order, ", given ", row_lengths(graph));
+    case Kernel::kSpmmTc: {
+      const TileCounts counts = tile_counts(graph.locality(settings.by_community).census, settings);
+      return text("takes about ", percent(counts.edges / std::max<int64_t>(graph.edges, 1)), " of the edges as tiles", order,
+                  ", where a loaded row serves ", rounded(counts.edges / std::max(counts.columns, 1.0)), " of them");
+    }
+    case Kernel::kSagPush:
+      return "scatters edge by edge and needs no CSR";
+    default:
+      return text("calls the library's CSR algorithm ", settings.algorithm);
+  }
+}
+
+std::string time_of(const Candidate& candidate) {
+  return text(candidate.measured_us ? "measured " : "estimated ", rounded(candidate.measured_us.value_or(candidate.estimated_us)), " us");
+}
+
+std::string why(const Decision& decision) {
+  const Candidate& chosen = decision.chosen();
+  if (decision.problem.request.choice.kernel != Kernel::kAuto) return text("it was asked for (", time_of(chosen), ")");
+  const auto rival = std::ranges::find_if(
+      decision.candidates, [&](const Candidate& other) { return other.settings.kernel != chosen.settings.kernel; });
+  if (rival == decision.candidates.end()) return text("only it has a group size (", time_of(chosen), ")");
+  const char* const name = kernel_name(rival->settings.kernel);
+  if (decision.basis == Basis::kSeenOnce) {
+    return text("this graph has not been used enough to repay the ", rounded(rival->preparation_us), " us of preparing ",
+                name, ", which takes over when it has");
+  }
+  return text("it is the fastest (", time_of(chosen), ", against ", time_of(*rival), " for ", name, ")");
+}
+
+}  // namespace
+
+std::string reason(const Decision& decision) {
+  const int asked = decision.problem.request.choice.group_size;
+  const Candidate& chosen = decision.chosen();
+  const bool raised = asked != 0 && chosen.settings.group_size > asked;
+  return text(kernel_name(chosen.settings.kernel), " ", what_it_does(decision), "; ", why(decision),
+              raised ? text("; groups of ", asked, " would need too much memory for partial sums") : "",
+              chosen.repeatable ? "." : "; it adds with atomics, so the last bits may vary between runs.");
+}
+
+std::string describe(const Settings& settings, const Device& device) {
+  std::string words;
+  const auto add = [&](bool applies, const auto&... parts) {
+    if (applies) words += text(words.empty() ? "" : ", ", parts...);
+  };
+  const CrewShape& crew = settings.crew;
+  const bool has_crew = device.is_gpu && settings.kernel != Kernel::kCusparse;
+  add(settings.kernel == Kernel::kCusparse, "algorithm ", settings.algorithm);
+  add(settings.kernel == Kernel::kSpmmTc, "columns of ", settings.min_column_edges, "+ edges");
+  add(settings.kernel == Kernel::kSpmmTc && device.is_gpu, settings.bulk_copy ? "bulk copies" : "cp.async");
+  add(settings.by_community, "by community");
+  add(settings.group_size != 0, "groups of ", settings.group_size);
+  add(has_crew, settings.threads_per_block, " threads");
+  add(has_crew, crew.teams, " x ", crew.lanes, " lanes");
+  add(has_crew, crew.in_flight, " x ", crew.vectors, crew.packed ? " vector loads" : " scalar loads");
+  return words;
+}
+
+}  // namespace gcnrt

@@ -1,0 +1,94 @@
+#include "analyzer/shapes.h"
+
+#include <algorithm>
+#include <span>
+
+#include "analyzer/workload.h"
+
+namespace gcnrt {
+namespace {
+
+struct Compiled {
+  int vectors, in_flight;
+};
+
+// As `with_tile` in common/crew.cuh has them.
+constexpr Compiled kPackedSums[] = {{1, 4}, {1, 2}, {2, 2}, {1, 8}, {2, 4}};
+constexpr Compiled kUnpackedSums[] = {{4, 2}, {1, 4}};
+
+int lanes_to_span(const Request& request, const CrewShape& shape) {
+  return 1 << ceil_log2(std::min(ceil_div(request.width, columns_per_lane(shape, request.dtype)), kWarpLanes));
+}
+
+// `shape` with column tiles from a whole row down to one cache line, and with as many teams as a row might feed.
+void add_layouts(const Problem& problem, CrewShape shape, std::vector<CrewShape>& shapes) {
+  constexpr int kLineBytes = 128;
+  const int lane_bytes = columns_per_lane(shape, problem.request.dtype) * element_bytes(problem.request.dtype);
+  const int widest = lanes_to_span(problem.request, shape);
+  for (shape.lanes = widest; shape.lanes == widest || shape.lanes * lane_bytes >= kLineBytes; shape.lanes /= 2) {
+    for (shape.teams = 1; shape.lanes * shape.teams <= kWarpLanes; shape.teams *= 2) {
+      if (shape.teams == 1 || shape.teams <= problem.graph.degrees.largest) shapes.push_back(shape);
+    }
+  }
+}
+
+}  // namespace
+
+int columns_per_lane(const CrewShape& shape, DType dtype) {
+  return shape.vectors * (shape.packed ? kPackBytes / element_bytes(dtype) : 1);
+}
+
+CrewShape plain_shape(const Request& request, bool packed) {
+  const Compiled compiled = packed ? kPackedSums[0] : kUnpackedSums[0];
+  CrewShape shape{1, 1, compiled.vectors, compiled.in_flight, packed};
+  shape.lanes = lanes_to_span(request, shape);
+  return shape;
+}
+
+std::vector<CrewShape> crew_shapes(const Problem& problem, Search search) {
+  const Request& request = problem.request;
+  std::vector<CrewShape> shapes;
+  const auto add = [&](std::span<const Compiled> all, bool packed) {
+    const size_t count = request.reducer != Reducer::kSum ? 1 : search == Search::kQuick ? 3 : all.size();
+    for (const Compiled& compiled : all.first(std::min(count, all.size()))) {
+      add_layouts(problem, {1, 1, compiled.vectors, compiled.in_flight, packed}, shapes);
+    }
+  };
+  // Features that are not packed can be copied into rows that are. The tied sum's further inputs cannot.
+  if (request.packed || request.reducer != Reducer::kTied) add(kPackedSums, true);
+  if (!request.packed) add(kUnpackedSums, false);
+  return shapes;
+}
+
+std::vector<CrewShape> remainder_shapes(const Problem& problem, Search) {
+  std::vector<CrewShape> shapes;
+  add_layouts(problem, plain_shape(problem.request, true), shapes);
+  if (!problem.device.is_gpu) shapes.resize(1);
+  return shapes;
+}
+
+std::vector<int> block_sizes(const Problem& problem, Search search) {
+  if (const int fixed = problem.request.choice.threads_per_block) return {fixed};
+  return search == Search::kQuick ? std::vector{128} : std::vector{128, 256};
+}
+
+std::vector<int> group_sizes(const Problem& problem, Search) {
+  if (const int fixed = problem.request.choice.group_size) return {affordable_group_size(problem, fixed)};
+  std::vector<int> sizes;
+  for (const int wanted : {16, 64, 256, 1024}) {
+    const int size = affordable_group_size(problem, wanted);
+    if (sizes.empty() || size > sizes.back()) sizes.push_back(size);
+    if (size >= problem.graph.degrees.largest) break;
+  }
+  return sizes;
+}
+
+int affordable_group_size(const Problem& problem, int wanted) {
+  constexpr int64_t kSmallBytes = 256 << 20;
+  const int64_t row_bytes = int64_t{problem.request.width} * element_bytes(wide_type(problem.request.dtype));
+  const int64_t most_slots = std::max(kSmallBytes / row_bytes, problem.graph.rows);
+  while (group_bounds(problem.graph, wanted).slots > most_slots && wanted < 1 << 30) wanted *= 2;
+  return wanted;
+}
+
+}  // namespace gcnrt

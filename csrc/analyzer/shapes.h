@@ -1,0 +1,22 @@
+// The launch shapes worth costing for a problem.
+#pragma once
+
+#include "analyzer/analyzer.h"
+
+namespace gcnrt {
+
+// The columns that one lane holds.
+int columns_per_lane(const CrewShape& shape, DType dtype);
+
+// The shape that every reducer is compiled for, with one team as wide as the row.
+CrewShape plain_shape(const Request& request, bool packed);
+
+std::vector<CrewShape> crew_shapes(const Problem& problem, Search search);
+std::vector<CrewShape> remainder_shapes(const Problem& problem, Search search);
+std::vector<int> block_sizes(const Problem& problem, Search search);
+std::vector<int> group_sizes(const Problem& problem, Search search);
+
+// `wanted`, doubled until the partial sums of split rows fit in 256 MiB or in the size of the result.
+int affordable_group_size(const Problem& problem, int wanted);
+
+}  // namespace gcnrt

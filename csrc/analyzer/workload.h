@@ -1,0 +1,35 @@
+// What a graph's histograms imply for a kernel.
+#pragma once
+
+#include "common/settings.h"
+#include "graph/stats.h"
+#include "sag/groups.h"
+
+namespace gcnrt {
+
+// No fewer than build_groups makes.
+GroupCounts group_bounds(const GraphStats& graph, int group_size);
+
+// The share of edges whose ends are visited more than about `rows` apart.
+double share_beyond(const Locality& locality, double rows);
+
+// Whether nearly every edge stays within a few hundred rows, as in a batch of small graphs.
+bool is_local(const GraphStats& graph);
+
+struct GroupWork {
+  double groups = 0, split_groups = 0;
+  double passes = 0;          // Of the inner loop, summed over the groups.
+  double slowest_passes = 0;  // The same, if each group waits for the slowest of those that share its warp.
+  double longest = 0;         // The passes of the longest group.
+};
+
+// For crews that take `batch` edges a pass, `per_warp` of them side by side.
+GroupWork group_work(const Degrees& degrees, int64_t group_size, int batch, int per_warp);
+
+struct TileCounts {
+  double columns = 0, edges = 0;
+};
+
+TileCounts tile_counts(const Census& census, const Settings& settings);
+
+}  // namespace gcnrt

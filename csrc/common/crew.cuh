@@ -1,0 +1,152 @@
+// How threads divide a row: lanes across its columns, teams across its edges. See CrewShape.
+#pragma once
+
+#include "common/launch.cuh"
+#include "common/operands.h"
+#include "common/pack.cuh"
+#include "common/settings.h"
+
+namespace gcnrt {
+
+// The value, hidden from the optimiser, which would otherwise work it out afresh under each load's predicate.
+__device__ inline int settled(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+template <class T>
+__device__ const T* settled(const T* address) {
+  asm volatile("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
+// The part of a CrewShape that is known only at run time.
+struct Crew {
+  int lanes, teams, threads, per_block;
+  int lane_bits, crew_bits;
+
+  explicit Crew(const Settings& settings)
+      : lanes(settings.crew.lanes),
+        teams(settings.crew.teams),
+        threads(lanes * teams),
+        per_block(settings.threads_per_block / threads),
+        lane_bits(ceil_log2(lanes)),
+        crew_bits(ceil_log2(threads)) {}
+
+  __device__ int lane() const { return threadIdx.x & (lanes - 1); }
+  __device__ int member() const { return threadIdx.x & (threads - 1); }
+  __device__ int team() const { return member() >> lane_bits; }
+  __device__ unsigned mask() const {
+    return kWholeWarp >> (kWarpLanes - threads) << (threadIdx.x % kWarpLanes - member());
+  }
+
+  // The row or group that this crew takes.
+  __device__ unsigned item() const { return blockIdx.x * per_block + (threadIdx.x >> crew_bits); }
+
+  // Column tiles are the slowest dimension, so that one slice of x at a time competes for L2.
+  template <class Tile>
+  Grid grid(int64_t items, int width) const {
+    return {ceil_div(items, per_block), per_block * threads, ceil_div(width, Tile::kPerLane * lanes)};
+  }
+};
+
+// The part of a CrewShape that is compiled in, and one lane's columns of the block's tile.
+template <class T, int kPackSize, int kVectorCount, int kInFlightCount>
+struct Tile {
+  using Scalar = T;
+  static constexpr int kPack = kPackSize, kVectors = kVectorCount, kInFlight = kInFlightCount;
+  static constexpr int kPerLane = kPack * kVectors;
+  // What a sum needs: bookkeeping, a batch, the sums and an address for each vector. Left to itself, the compiler
+  // takes 32 and serialises the loads.
+  static constexpr int kRegisters = lesser<int>(
+      64, round_up(12 + kInFlight + (kInFlight * sizeof(T) + sizeof(Wide<T>)) * kPerLane / 4 + 4 * kVectors, 8));
+  using Sums = Wide<T>[kVectors][kPack];
+
+  struct Slice {
+    Pack<T, kPack> packs[kVectors];
+  };
+
+  // One lane's view of a matrix. A lane past the width reads the last columns again, which spares a test per load.
+  struct Reader {
+    const char* starts[kVectors];
+    int row_bytes;
+
+    __device__ Reader(const Crew& crew, const void* matrix, int64_t stride, int width) : row_bytes(settled(stride * sizeof(T))) {
+#pragma unroll
+      for (int v = 0; v < kVectors; ++v) {
+        const int first = min(column(crew, v), (width - 1) & -kPack);
+        starts[v] = settled(static_cast<const char*>(matrix) + first * sizeof(T));
+      }
+    }
+
+    // One instruction, where the compiler would spend four.
+    __device__ const char* address(int row, int vector) const {
+      const char* result;
+      asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(result) : "r"(row), "r"(row_bytes), "l"(starts[vector]));
+      return result;
+    }
+
+    // Zeros if not wanted.
+    __device__ Slice read_if(bool wanted, int row) const {
+      Slice slice{};
+#pragma unroll
+      for (int v = 0; v < kVectors; ++v) {
+        const char* const from = settled(address(row, v));
+        if (wanted) slice.packs[v] = Pack<T, kPack>::load(from);
+      }
+      return slice;
+    }
+
+    __device__ Slice operator[](int row) const { return read_if(true, row); }
+  };
+
+  __device__ static int column(const Crew& crew, int vector) {
+    return (((blockIdx.y * kVectors + vector) << crew.lane_bits) + crew.lane()) * kPack;
+  }
+
+  // Calls body(vector, element) for each of a lane's columns.
+  template <class Body>
+  __device__ static void each(const Body& body) {
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) {
+#pragma unroll
+      for (int i = 0; i < kPack; ++i) body(v, i);
+    }
+  }
+};
+
+template <Reducer kReducer>
+using ReducerTag = std::integral_constant<Reducer, kReducer>;
+
+// Calls `function(Tile{}, ReducerTag{})` with what was compiled for these: analyzer/shapes.cpp lists the same shapes.
+// kMin runs as kMax on negated values.
+template <class Function>
+void with_tile(const Operands& operands, const CrewShape& shape, const Function& function) {
+  with_scalar(operands.dtype, [&]<class T>(T) {
+    constexpr int kPack = kPackBytes / sizeof(T);
+    const auto attempt = [&]<class Candidate>(Candidate tile, auto reducer) {
+      const bool matches = shape.packed == (Candidate::kPack > 1) && shape.vectors == Candidate::kVectors &&
+                           shape.in_flight == Candidate::kInFlight;
+      if (matches) function(tile, reducer);
+      return matches;
+    };
+    const auto general = [&](auto reducer) {
+      return attempt(Tile<T, kPack, 1, 4>{}, reducer) || attempt(Tile<T, 1, 4, 2>{}, reducer);
+    };
+    const ReducerTag<Reducer::kSum> sum;
+    bool compiled = false;
+    if (operands.reducer == Reducer::kSum) {
+      compiled = general(sum) || attempt(Tile<T, kPack, 1, 2>{}, sum) || attempt(Tile<T, kPack, 1, 8>{}, sum) ||
+                 attempt(Tile<T, kPack, 2, 2>{}, sum) || attempt(Tile<T, kPack, 2, 4>{}, sum) ||
+                 attempt(Tile<T, 1, 1, 4>{}, sum);
+    } else if (operands.reducer == Reducer::kTied) {
+      compiled = general(ReducerTag<Reducer::kTied>{});
+    } else {
+      compiled = general(ReducerTag<Reducer::kMax>{});
+    }
+    require(compiled, "no kernel is compiled for ", shape.vectors, " vectors with ", shape.in_flight, " in flight");
+  });
+}
+
+}  // namespace gcnrt

@@ -1,0 +1,80 @@
+// Several elements moved by one instruction.
+#pragma once
+
+#include "common/scalar.h"
+
+namespace gcnrt {
+
+template <int kBytes>
+using Word = std::conditional_t<
+    kBytes >= 16, uint4, std::conditional_t<kBytes == 8, uint2, std::conditional_t<kBytes == 4, uint32_t, uint16_t>>>;
+
+// Its address must be a multiple of its size, or of 16 if it is larger.
+template <class T, int kSize>
+struct Pack {
+  using Unit = Word<sizeof(T) * kSize>;
+  static constexpr int kUnits = sizeof(T) * kSize / sizeof(Unit);
+
+  Unit units[kUnits];
+
+  __device__ T operator[](int index) const {
+    T elements[kSize];
+    memcpy(elements, units, sizeof(units));
+    return elements[index];
+  }
+
+  __device__ static Pack of(const Wide<T> (&values)[kSize]) {
+    T elements[kSize];
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) elements[i] = narrow<T>(values[i]);
+    Pack pack;
+    memcpy(pack.units, elements, sizeof(elements));
+    return pack;
+  }
+
+  __device__ static Pack load(const void* address) {
+    Pack pack;
+#pragma unroll
+    for (int i = 0; i < kUnits; ++i) pack.units[i] = static_cast<const Unit*>(address)[i];
+    return pack;
+  }
+
+  // Past L1, which may hold a stale copy of what another block wrote.
+  __device__ static Pack load_shared_by_blocks(const void* address) {
+    Pack pack;
+#pragma unroll
+    for (int i = 0; i < kUnits; ++i) pack.units[i] = __ldcg(static_cast<const Unit*>(address) + i);
+    return pack;
+  }
+
+  __device__ void store(void* address) const {
+#pragma unroll
+    for (int i = 0; i < kUnits; ++i) static_cast<Unit*>(address)[i] = units[i];
+  }
+
+  // Marked as the first to leave the cache, so that results do not push out the features still to be read.
+  __device__ void stream(void* address) const {
+#pragma unroll
+    for (int i = 0; i < kUnits; ++i) __stcs(static_cast<Unit*>(address) + i, units[i]);
+  }
+};
+
+// Scales `values`, adds the bias and writes them as y[row, column...], as far as the row reaches.
+template <class T, int kSize>
+__device__ void write_result(T* y, int width, int row, int column, Wide<T> scale, const Wide<T>* bias,
+                             Wide<T> (&values)[kSize]) {
+  if (column >= width) return;
+  T* const to = y + int64_t{row} * width + column;
+  if (width % kSize == 0) {
+    const auto offsets = bias ? Pack<Wide<T>, kSize>::load(bias + column) : Pack<Wide<T>, kSize>{};
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) values[i] = values[i] * scale + offsets[i];
+    return Pack<T, kSize>::of(values).stream(to);
+  }
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) {
+    if (column + i < width) to[i] = narrow<T>(values[i] * scale + (bias ? bias[column + i] : 0));
+  }
+}
+
+}  // namespace gcnrt

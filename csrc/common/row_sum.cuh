@@ -1,0 +1,172 @@
+// One crew's running reduction of one row over one tile of columns: the inner loop of spmm and sag.
+#pragma once
+
+#include <cmath>
+
+#include "common/crew.cuh"
+
+namespace gcnrt {
+
+template <class Tile, Reducer kReducer>
+class RowSum {
+  using T = typename Tile::Scalar;
+  using W = Wide<T>;
+  using Slice = typename Tile::Slice;
+  using Reader = typename Tile::Reader;
+  using WidePack = Pack<W, Tile::kPack>;
+  static constexpr bool kIsMax = kReducer == Reducer::kMax;
+
+ public:
+  static constexpr int kRegisters = kReducer == Reducer::kSum ? Tile::kRegisters : 64;
+
+  __device__ RowSum(const Crew& crew, const Operands& operands, const Reader& x, int row)
+      : crew_(crew), operands_(operands), x_(x), row_(row), scale_(factor(operands.epilogue.row_scale, row)) {
+    clear();
+  }
+
+  __device__ void clear() {
+    Tile::each([&](int v, int i) { sums_[v][i] = kIsMax ? -INFINITY : 0; });
+  }
+
+  // The teams take batches in turn, so that their loads of indices and values fall in the same cache lines.
+  // The loop ends on a load: were a batch added in the pass that loads it, the compiler would interleave the two and
+  // leave fewer loads in flight.
+  __device__ void add_edges(const SparseRows& matrix, int begin, int end) {
+    const int first = begin + crew_.team() * Tile::kInFlight, step = crew_.teams * Tile::kInFlight;
+    if (first >= end) return;
+    Batch batch = load(matrix, first, end);
+#pragma unroll 1
+    while (batch.first + step < end) {
+      add(batch, end);
+      batch = load(matrix, batch.first + step, end);
+    }
+    add(batch, end);
+  }
+
+  // The self-loop. Only the first team adds it.
+  __device__ void add_self() {
+    if (kIsMax || !operands_.epilogue.self_weight || crew_.team() != 0) return;
+    const W weight = factor(operands_.epilogue.self_weight, row_);
+    const Slice own = x_[row_];
+    Tile::each([&](int v, int i) { sums_[v][i] += weight == 0 ? 0 : weight * widen(own.packs[v][i]); });
+  }
+
+  __device__ void add_carry() {
+    const Carry& carry = operands_.carry;
+    if (kReducer != Reducer::kSum || !carry.spans) return;
+    const Carry::Span span = carry.spans[row_];
+#pragma unroll 1
+    for (int piece = crew_.team(); piece < span.count; piece += crew_.teams) {
+      const W* const sums = static_cast<const W*>(carry.sums) + (span.first + piece * Carry::kStep) * carry.stride;
+#pragma unroll
+      for (int v = 0; v < Tile::kVectors; ++v) {
+        if (Tile::column(crew_, v) < operands_.width) merge(v, WidePack::load(sums + Tile::column(crew_, v)));
+      }
+    }
+  }
+
+  // Afterwards every team holds the crew's total. `mask` names the lanes that get here, or have left the kernel.
+  __device__ void join_teams(unsigned mask = kWholeWarp) {
+#pragma unroll 1
+    for (int distance = crew_.lanes; distance < crew_.threads; distance *= 2) {
+      Tile::each([&](int v, int i) { merge(sums_[v][i], __shfl_xor_sync(mask, sums_[v][i], distance)); });
+    }
+  }
+
+  // Partial sums travel between crews through `tile`, which holds lanes x kPerLane values.
+  __device__ void save(W* tile) const {
+    if (crew_.team() != 0) return;
+#pragma unroll
+    for (int v = 0; v < Tile::kVectors; ++v) WidePack::of(sums_[v]).store(tile + place_in_tile(v));
+  }
+
+  __device__ void add_saved(const W* tile) {
+#pragma unroll
+    for (int v = 0; v < Tile::kVectors; ++v) merge(v, WidePack::load_shared_by_blocks(tile + place_in_tile(v)));
+  }
+
+  __device__ void write(bool row_is_empty) {
+    if (crew_.team() != 0) return;
+    if (kIsMax) Tile::each([&](int v, int i) { sums_[v][i] = row_is_empty ? 0 : sign() * sums_[v][i]; });
+#pragma unroll
+    for (int v = 0; v < Tile::kVectors; ++v) {
+      write_result(static_cast<T*>(operands_.y), operands_.width, row_, Tile::column(crew_, v), scale_,
+                   static_cast<const W*>(operands_.epilogue.bias), sums_[v]);
+    }
+  }
+
+ private:
+  // Edges from `first` on. Those past the end have features of zero.
+  struct Batch {
+    int first;
+    int neighbours[Tile::kInFlight];
+    W weights[Tile::kInFlight];
+    Slice slices[Tile::kInFlight];
+  };
+
+  __device__ Batch load(const SparseRows& matrix, int first, int end) const {
+    const int* const indices = settled(matrix.indices + first);
+    const W* const values = settled(static_cast<const W*>(matrix.values) + first);
+    const int left = settled(end - first), weighted_left = settled(matrix.values ? left : 0);
+    Batch batch;
+    batch.first = first;
+#pragma unroll
+    for (int u = 0; u < Tile::kInFlight; ++u) batch.neighbours[u] = u == 0 || u < left ? indices[u] : 0;
+#pragma unroll
+    for (int u = 0; u < Tile::kInFlight; ++u) batch.weights[u] = u < weighted_left ? values[u] : 1;
+#pragma unroll
+    for (int u = 0; u < Tile::kInFlight; ++u) batch.slices[u] = x_.read_if(u == 0 || u < left, batch.neighbours[u]);
+    return batch;
+  }
+
+  __device__ void add(const Batch& batch, int end) {
+#pragma unroll
+    for (int u = 0; u < Tile::kInFlight; ++u) {
+      if (kReducer != Reducer::kSum && batch.first + u >= end) return;
+      add_edge(batch.first + u, batch.neighbours[u], batch.weights[u], batch.slices[u]);
+    }
+  }
+
+  __device__ static W factor(const void* factors, int index) {
+    return factors ? static_cast<const W*>(factors)[index] : 1;
+  }
+
+  __device__ static void merge(W& total, W value) {
+    total = !kIsMax ? total + value : value > total || value != value ? value : total;
+  }
+
+  __device__ void merge(int vector, const WidePack& values) {
+#pragma unroll
+    for (int i = 0; i < Tile::kPack; ++i) merge(sums_[vector][i], values[i]);
+  }
+
+  __device__ W sign() const { return operands_.reducer == Reducer::kMin ? -1 : 1; }
+
+  __device__ int place_in_tile(int vector) const { return (vector * crew_.lanes + crew_.lane()) * Tile::kPack; }
+
+  __device__ void add_edge(int edge, int neighbour, W weight, const Slice& slice) {
+    if constexpr (kReducer == Reducer::kTied) {
+      const Ties& ties = operands_.ties;
+      const int width = operands_.width;
+      const Slice inputs = Reader(crew_, ties.inputs, width, width)[ties.rows_are_sources ? row_ : neighbour];
+      const Slice extremes = Reader(crew_, ties.extremes, width, width)[ties.rows_are_sources ? neighbour : row_];
+      const W tie_weight = factor(ties.weights, edge);
+      Tile::each([&](int v, int i) {
+        if (!attains(tie_weight, inputs.packs[v][i], extremes.packs[v][i])) return;
+        sums_[v][i] += weight * widen(slice.packs[v][i]);
+      });
+    } else {
+      if (kIsMax) weight *= sign();
+      Tile::each([&](int v, int i) { merge(sums_[v][i], weight * widen(slice.packs[v][i])); });
+    }
+  }
+
+  const Crew& crew_;
+  const Operands& operands_;
+  const Reader& x_;
+  const int row_;
+  const W scale_;  // Loaded first, so that its latency passes while the edges are summed.
+  typename Tile::Sums sums_;
+};
+
+}  // namespace gcnrt

@@ -1,0 +1,18 @@
+// When to take the analyzer's word, when to make do, and when to buy trials. Preparation is earned: it is bought once
+// the time that it would have saved so far covers its cost.
+#pragma once
+
+#include "runtime/run.h"
+
+namespace gcnrt {
+
+// For a call that is about to run, which this counts.
+std::shared_ptr<const Decision> decide(const Context& context, const Call& call, const Request& request);
+
+// What a graph that is reused settles on, as far as is known now. Counts nothing.
+std::shared_ptr<const Decision> explain(const Context& context, const Matrix& matrix, const Request& request);
+
+// Buys now what reuse would earn.
+void optimize(const Context& context, const Matrix& matrix, const Request& request);
+
+}  // namespace gcnrt

@@ -1,0 +1,37 @@
+// Each kernel's plan, built when first needed and kept by the graph.
+#pragma once
+
+#include "cusparse/product.h"
+#include "graph/communities.h"
+#include "runtime/structure.h"
+#include "sag/groups.h"
+#include "tiles/spmm_tc.h"
+
+namespace gcnrt {
+
+// Empty unless `by_community`.
+Buffer<int> visiting_order(const Context& context, Topology& topology, Direction side, bool by_community);
+
+// What to measure beyond the statistics that every graph has.
+struct Extras {
+  bool communities = false;
+  bool tiles = false;
+};
+
+bool has_communities(const Context& context, Topology& topology, Direction side);
+GraphStats measure(const Context& context, Topology& topology, Direction side, Extras extras);
+
+std::shared_ptr<const Groups> groups_for(const Context& context, const Matrix& matrix, const Settings& settings);
+
+struct HybridPlan {
+  std::shared_ptr<const Tiles> tiles;
+  std::shared_ptr<const TilePlan> schedule;
+  std::shared_ptr<const Groups> remainder;  // Of the rows that the tiles do not finish.
+};
+
+HybridPlan hybrid_for(const Context& context, const Matrix& matrix, const Settings& settings, int width);
+
+std::shared_ptr<const CusparseProduct> cusparse_for(const Context& context, const Matrix& matrix,
+                                                    const Settings& settings, int width);
+
+}  // namespace gcnrt

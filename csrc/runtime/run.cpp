@@ -1,0 +1,118 @@
+#include "runtime/run.h"
+
+#include "common/rows.h"
+#include "runtime/plans.h"
+#include "sag/sag.h"
+#include "spmm/spmm.h"
+
+namespace gcnrt {
+namespace {
+
+constexpr int kSectorBytes = 32;
+
+// Points the operands at a copy of x, which the result keeps alive.
+Bytes replace_x(const Context& context, Operands& operands, DType dtype, int64_t stride) {
+  Bytes copy = copy_rows(context, operands, dtype, stride);
+  operands.x = copy.data();
+  operands.x_stride = stride;
+  operands.x_packed = true;
+  return copy;
+}
+
+void pull(const Context& context, const SparseRows& rows, const Groups& groups, const Operands& operands,
+          const Settings& settings) {
+  if (!context.on_gpu()) return sag_cpu(context, rows, groups, operands);
+  if constexpr (kWithCuda) sag_cuda(context, rows, groups, operands, settings);
+}
+
+void run_on_csr(const Context& context, const Call& call, Operands operands, const Settings& settings) {
+  const Matrix& matrix = call.matrix;
+  const Bytes values = matrix.weighting.values(context, matrix.topology(), matrix.direction);
+  const Bytes tie_weights = call.tie_weights ? call.tie_weights->values(context, matrix.topology(), matrix.direction) : Bytes{};
+  operands.ties.weights = tie_weights.data();
+  const auto csr = matrix.topology().csr(context, matrix.side());
+  const SparseRows rows{csr->indptr.data(), csr->indices.data(), values.data()};
+  if (settings.kernel == Kernel::kSag) return pull(context, rows, *groups_for(context, matrix, settings), operands, settings);
+  if (!context.on_gpu()) return spmm_cpu(context, rows, operands);
+  if constexpr (kWithCuda) spmm_cuda(context, rows, operands, settings);
+}
+
+void run_hybrid(const Context& context, const Call& call, Operands operands, const Settings& settings) {
+  const Matrix& matrix = call.matrix;
+  const Weighting& weighting = matrix.weighting;
+  const HybridPlan plan = hybrid_for(context, matrix, settings, operands.width);
+  const Tiles& tiles = *plan.tiles;
+  const int64_t stride = round_up(operands.width, kSectorBytes / int(sizeof(float)));
+  const Buffer<float> carry(context, plan.schedule->slot_count * stride * kWindowRows);
+  operands.carry = {plan.schedule->spans.data(), carry.data(), stride};
+
+  const bool weighted = weighting.has_edge_weights();
+  const Bytes values = weighted ? weighting.values(context, matrix.topology(), matrix.direction, tiles.in_tiles()) : Bytes{};
+  const void* const scale = weighted ? nullptr : weighting.factors().column_scale(matrix.direction);
+  const TileView view{tiles.order.data(), tiles.columns.data(), tiles.bits.data(), tiles.value_offsets.data(),
+                      reinterpret_cast<const float*>(values.data()), static_cast<const float*>(scale), carry.data()};
+  if (!context.on_gpu()) {
+    spmm_tc_cpu(context, view, *plan.schedule, operands);
+  } else if constexpr (kWithCuda) {
+    spmm_tc_cuda(context, view, *plan.schedule, operands, settings, call.allow_tf32);
+  }
+  if (plan.remainder->list.size() == 0) return;
+  const Bytes rest = weighting.values(context, matrix.topology(), matrix.direction, tiles.in_remainder());
+  pull(context, {tiles.remainder.indptr.data(), tiles.remainder.indices.data(), rest.data()}, *plan.remainder, operands, settings);
+}
+
+// For the kernels that add to memory: y itself if it is Wide, and otherwise a buffer that is rounded into it.
+template <class Accumulate>
+void with_wide_sums(const Context& context, const Operands& operands, const Accumulate& accumulate) {
+  if (operands.dtype == wide_type(operands.dtype)) return accumulate(operands.y);
+  const Buffer<float> sums(context, int64_t{operands.rows} * operands.width);
+  accumulate(sums.data());
+  round_sums(context, operands, sums.data());
+}
+
+void run_push(const Context& context, const Matrix& matrix, const Operands& operands, const Settings& settings) {
+  const Factors& factors = matrix.weighting.factors();
+  with_wide_sums(context, operands, [&](void* sums) {
+    seed_sums(context, operands, sums);
+    const Push push{matrix.topology().edges(context, matrix.direction), factors.weights.data(),
+                    factors.column_scale(matrix.direction), factors.row_scale(matrix.direction), sums};
+    if (!context.on_gpu()) return sag_push_cpu(context, push, operands);
+    if constexpr (kWithCuda) sag_push_cuda(context, push, operands, settings);
+  });
+}
+
+// cuSPARSE takes no float32 values with 16-bit features, so those are widened first.
+void run_cusparse(const Context& context, const Matrix& matrix, const Operands& operands, const Settings& settings) {
+  with_wide_sums(context, operands, [&](void* sums) {
+    const bool has_edges = matrix.topology().edge_count() > 0;
+    const bool seeded = operands.epilogue.self_weight || operands.epilogue.bias || !has_edges;
+    if (seeded) seed_sums(context, operands, sums);
+    if (!has_edges) return;
+    const bool usable = operands.dtype == wide_type(operands.dtype) && operands.x_stride == operands.width &&
+                        reinterpret_cast<uintptr_t>(operands.x) % kPackBytes == 0;
+    const Bytes copy = usable ? Bytes{} : copy_rows(context, operands, wide_type(operands.dtype), operands.width);
+    if constexpr (kWithCuda) {
+      cusparse_for(context, matrix, settings, operands.width)->run(context, usable ? operands.x : copy.data(), sums, seeded);
+    }
+  });
+}
+
+}  // namespace
+
+void run(const Context& context, const Call& call, const Settings& settings) {
+  Operands operands = call.operands;
+  operands.epilogue.row_scale = call.matrix.weighting.factors().row_scale(call.matrix.direction);
+  operands.epilogue.self_weight = call.matrix.weighting.factors().self_weight.data();
+  if (settings.kernel == Kernel::kCusparse) return run_cusparse(context, call.matrix, operands, settings);
+
+  Bytes padded;
+  if (context.on_gpu() && settings.crew.packed && !operands.x_packed) {
+    const int sector = kSectorBytes / element_bytes(operands.dtype), pack = sector / 2;
+    padded = replace_x(context, operands, operands.dtype, operands.width <= pack ? pack : round_up(operands.width, sector));
+  }
+  if (settings.kernel == Kernel::kSagPush) return run_push(context, call.matrix, operands, settings);
+  if (settings.kernel == Kernel::kSpmmTc) return run_hybrid(context, call, operands, settings);
+  run_on_csr(context, call, operands, settings);
+}
+
+}  // namespace gcnrt

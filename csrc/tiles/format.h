@@ -1,0 +1,95 @@
+// The tile format of spmm_tc, after Voltrix.
+//
+// Rows are taken in windows of 64. A window's non-empty columns are condensed into stages of 32, and a stage is a
+// 64 x 32 bitmap: eight of the tensor core's 16 x 16 operands, which share the 32 rows of x that it loads. The bitmap
+// is stored as one 64-bit word for each lane of a warp, holding just the bits of that lane's fragments.
+#pragma once
+
+#include "common/operands.h"
+
+namespace gcnrt {
+
+inline constexpr int kWindowRows = 64, kStageColumns = 32;
+static_assert(kWindowRows == Carry::kStep && kStageColumns == kWarpLanes);
+
+struct BitPlace {
+  int lane, bit;
+};
+
+// A register of an mma.m16n8k16 fragment holds two columns. Their bits lie 16 apart, so that a shift and a mask make
+// the register. Which columns a lane holds is chosen so that its loads from shared memory meet no bank conflict.
+GCNRT_HD constexpr BitPlace bit_place(int row, int column) {
+  const int operand = row / 16, step = column / 16, quarter = column % 16 / 4;
+  const int fragment_register = row % 16 / 8 + quarter / 2 * 2;
+  return {row % 8 * 4 + column % 4, operand / 2 * 32 + quarter % 2 * 16 + operand % 2 * 8 + step * 4 + fragment_register};
+}
+
+GCNRT_HD inline int bits_below(uint64_t word, int bit) { return count_bits(word & ((uint64_t{1} << bit) - 1)); }
+
+// Consecutive stages of one window, which one thread block sums.
+struct alignas(16) Piece {
+  static constexpr int kFinal = -1;
+
+  int window, first_stage, stages;
+  int slot;  // kFinal if this is all of the window's edges. Otherwise its sums go to the Carry, at row 64 * slot.
+};
+
+// What the kernel reads. The arrays of stages have 32 entries for each.
+struct TileView {
+  const int* order;    // The row at each place of each window, or null for 0, 1, 2, ...
+  const int* columns;  // A stage that is not full repeats columns, with no bits.
+  const uint64_t* bits;
+  const int* value_offsets;   // Where each word's values start, in the order of its bits. Null with `values`.
+  const float* values;        // Null for ones.
+  const float* column_scale;  // Null for ones, and always with `values`.
+  float* carry;
+
+  // -1 past the last row.
+  GCNRT_HD int row_at(int window, int place, int rows) const {
+    const int visit = window * kWindowRows + place;
+    return visit >= rows ? -1 : order ? order[visit] : visit;
+  }
+};
+
+inline constexpr int kQuad = 4;
+
+// Sums four columns of one row of a piece edge by edge, and writes them. This defines what the kernel computes. It is
+// also the way back from a result that is not finite: a tile multiplies an infinity or a NaN by its zeros too.
+template <class T>
+GCNRT_HD void sum_quad_by_edges(const TileView& tiles, const Operands& operands, const Piece& piece, int place,
+                                int first_column) {
+  const int row = tiles.row_at(piece.window, place, operands.rows);
+  const int count = lesser(kQuad, operands.width - first_column);
+  if (row < 0 || count <= 0) return;
+  double sums[kQuad] = {};
+  const auto add = [&](int64_t source, double weight) {
+    const T* const x = static_cast<const T*>(operands.x) + source * operands.x_stride + first_column;
+    for (int i = 0; i < kQuad; ++i) sums[i] += i < count ? weight * widen(x[i]) : 0;
+  };
+  for (int64_t stage = piece.first_stage; stage < piece.first_stage + piece.stages; ++stage) {
+    for (int column = 0; column < kStageColumns; ++column) {
+      const BitPlace at = bit_place(place, column);
+      const int64_t word = stage * kWarpLanes + at.lane;
+      if ((tiles.bits[word] >> at.bit & 1) == 0) continue;
+      const int source = tiles.columns[stage * kStageColumns + column];
+      add(source, tiles.values         ? tiles.values[tiles.value_offsets[word] + bits_below(tiles.bits[word], at.bit)]
+                  : tiles.column_scale ? tiles.column_scale[source]
+                                       : 1);
+    }
+  }
+  const auto* const row_scale = static_cast<const float*>(operands.epilogue.row_scale);
+  const auto* const self_weight = static_cast<const float*>(operands.epilogue.self_weight);
+  const auto* const bias = static_cast<const float*>(operands.epilogue.bias);
+  if (piece.slot == Piece::kFinal && self_weight && self_weight[row] != 0) add(row, self_weight[row]);
+  for (int i = 0; i < kQuad && i < count; ++i) {
+    const int column = first_column + i;
+    if (piece.slot == Piece::kFinal) {
+      const float result = sums[i] * (row_scale ? row_scale[row] : 1) + (bias ? bias[column] : 0);
+      static_cast<T*>(operands.y)[int64_t{row} * operands.width + column] = narrow<T>(result);
+    } else {
+      tiles.carry[(piece.slot * kWindowRows + place) * operands.carry.stride + column] = sums[i];
+    }
+  }
+}
+
+}  // namespace gcnrt

@@ -1,0 +1,35 @@
+#include "torch/layer.h"
+
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/addmm.h>
+#include <ATen/ops/mm.h>
+
+namespace gcnrt {
+
+std::pair<at::Tensor, OptionalTensor> project_and_aggregate(const Graph& graph, const at::Tensor& x, const at::Tensor& weight,
+                                                            const OptionalTensor& bias, bool aggregate_first, const Choice& choice) {
+  const at::AutoDispatchBelowADInplaceOrView no_autograd;
+  check_device("x", x, graph.device());
+  if (!aggregate_first) return {aggregate(graph, at::mm(x, weight.t()), bias, Reducer::kSum, kForward, choice), std::nullopt};
+  const at::Tensor sums = aggregate(graph, x, std::nullopt, Reducer::kSum, kForward, choice);
+  return {bias ? at::addmm(*bias, sums, weight.t()) : at::mm(sums, weight.t()), sums};
+}
+
+std::array<OptionalTensor, 3> project_and_aggregate_backward(const Graph& graph, const at::Tensor& gradient,
+                                                             const at::Tensor& product_input, const at::Tensor& weight,
+                                                             bool aggregate_first, std::array<bool, 3> wanted, const Choice& choice) {
+  const at::AutoDispatchBelowADInplaceOrView no_autograd;
+  const auto [wants_x, wants_weight, wants_bias] = wanted;
+  const auto gather_back = [&](const at::Tensor& rows) {
+    return aggregate(graph, rows, std::nullopt, Reducer::kSum, kBackward, choice);
+  };
+  std::array<OptionalTensor, 3> gradients;
+  if (wants_bias) gradients[2] = gradient.sum(0);
+  if (!wants_x && !wants_weight) return gradients;
+  const at::Tensor of_product = aggregate_first ? gradient : gather_back(gradient);
+  if (wants_weight) gradients[1] = at::mm(of_product.t(), product_input);
+  if (wants_x) gradients[0] = aggregate_first ? gather_back(at::mm(of_product, weight)) : at::mm(of_product, weight);
+  return gradients;
+}
+
+}  // namespace gcnrt

@@ -1,0 +1,196 @@
+#include "torch/primitives.h"
+
+#include <ATen/Context.h>
+#include <ATen/ops/ones.h>
+
+#include "common/errors.h"
+#include "edge/edge_dot.h"
+#include "edge/first_winner.h"
+#include "runtime/decide.h"
+
+namespace gcnrt {
+namespace {
+
+thread_local std::shared_ptr<const Decision> latest;
+
+const char* nodes_named(const Topology& topology, Direction rows) {
+  return topology.rows(kForward) == topology.rows(kBackward) ? " nodes" : rows == kForward ? " target nodes" : " source nodes";
+}
+
+// `rows` is the direction whose rows the features belong to.
+void check_features(const char* name, const at::Tensor& features, const Graph& graph, Direction rows) {
+  const Topology& topology = graph.structure()->topology;
+  check_device(name, features, graph.device());
+  dtype_of(features.scalar_type());
+  require(features.dim() == 2, name, " must have shape [nodes, width], but its shape is ", features.sizes());
+  require(features.size(1) <= kMostColumns, name, " has ", features.size(1), " columns, but the limit is ", kMostColumns);
+  if (features.size(0) == topology.rows(rows)) return;
+  const std::string message = text(name, " has ", features.size(0), " rows, but the graph has ", topology.rows(rows),
+                                   nodes_named(topology, rows), ". Do they belong together? A Graph made without "
+                                   "num_nodes ends at its largest id");
+  if (features.size(0) < topology.rows(rows)) throw IndexError(message);
+  throw ValueError(message);
+}
+
+at::Tensor checked_like(const char* name, const at::Tensor& features, const at::Tensor& model, const Graph& graph, Direction rows) {
+  check_features(name, features, graph, rows);
+  require(features.size(1) == model.size(1) && features.scalar_type() == model.scalar_type(), name, " has ", features.size(1),
+          " columns of ", features.scalar_type(), ", but needs ", model.size(1), " of ", model.scalar_type());
+  return dense_as(features, features.scalar_type());
+}
+
+// The kernels take any distance between rows, but none between columns.
+at::Tensor with_adjacent_columns(const at::Tensor& x) {
+  const bool usable = (x.size(1) == 1 || x.stride(1) == 1) && x.stride(0) <= 16 * kMostColumns && !x.is_neg() && !x._is_zerotensor();
+  return usable ? x : dense_as(x, x.scalar_type());
+}
+
+// Checked Extremes, with the memory that `ties` points to.
+struct DenseExtremes {
+  at::Tensor inputs, results;
+  Graph weighted;
+  std::shared_ptr<const Weighting> weighting;
+
+  DenseExtremes(const Context& context, const Graph& graph, const Extremes& extremes, const at::Tensor& model)
+      : inputs(checked_like("inputs", extremes.inputs, model, graph, kBackward)),
+        results(checked_like("extremes", extremes.results, model, graph, kForward)),
+        weighted(graph.structure(), Norm::kNone, extremes.edge_weight, std::nullopt),
+        weighting(weighted.weighting(context, model.scalar_type())) {}
+
+  Ties ties(Direction direction) const {
+    return {inputs.const_data_ptr(), results.const_data_ptr(), weighting->factors().weights.data(), direction == kBackward};
+  }
+};
+
+// All that a profiler needs to know of the call, as words that gcnrt/profiling parses.
+std::string span_name(const Decision& decision, Direction direction) {
+  const auto& [graph, request, device] = decision.problem;
+  return text("gcnrt::aggregate kernel=", kernel_name(decision.chosen().settings.kernel), " transposed=", int(direction),
+              " rows=", graph.rows, " columns=", graph.columns, " edges=", graph.edges, " width=", request.width,
+              " element_bytes=", element_bytes(request.dtype));
+}
+
+at::Tensor reduce_rows(const Context& context, const Graph& graph, const at::Tensor& features, const OptionalTensor& bias,
+                       Reducer reducer, Direction direction, const Choice& choice, const DenseExtremes* extremes) {
+  const at::Tensor x = with_adjacent_columns(features);
+  const at::Tensor y = empty_tensor({graph.structure()->topology.rows(direction), x.size(1)}, x.scalar_type(), x.device());
+  if (y.numel() == 0) return y;
+  const Bytes offsets = share_memory(bias, wide_scalar_type(x.scalar_type()));
+  const auto weighting = graph.weighting(context, x.scalar_type());
+  Request request = request_for(context, *weighting, x.size(1), x.scalar_type(), choice);
+  Call call{{*graph.structure(), *weighting, direction}, operands_for(x, y), nullptr, request.allow_tf32};
+  request.reducer = call.operands.reducer = reducer;
+  request.packed = call.operands.x_packed;
+  call.operands.epilogue.bias = offsets.data();
+  if (extremes) {
+    call.operands.ties = extremes->ties(direction);
+    call.tie_weights = extremes->weighting.get();
+  }
+  latest = decide(context, call, request);
+  const auto span = context.begin_span ? context.begin_span(span_name(*latest, direction)) : nullptr;
+  run(context, call, latest->chosen().settings);
+  return y;
+}
+
+}  // namespace
+
+Reducer parse_reducer(std::string_view name) {
+  if (name == "sum") return Reducer::kSum;
+  if (name == "max") return Reducer::kMax;
+  require(name == "min", "reducer is '", name, "', but must be sum, max or min");
+  return Reducer::kMin;
+}
+
+std::shared_ptr<const Decision> last_decision() { return latest; }
+
+Request request_for(const Context& context, const Weighting& weighting, int64_t width, at::ScalarType type, const Choice& choice) {
+  require(width >= 1 && width <= kMostColumns, "width is ", width, ", but must be from 1 to ", kMostColumns);
+  const at::Context& flags = at::globalContext();
+  Request request;
+  request.width = width;
+  request.dtype = dtype_of(type);
+  request.packed = width * element_bytes(request.dtype) % kPackBytes == 0;
+  request.weighted = weighting.has_edge_weights();
+  request.deterministic = flags.deterministicAlgorithms();
+  request.allow_tf32 = context.on_gpu() && !choice.exact && type == at::kFloat &&
+                       flags.float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) == at::Float32Precision::TF32;
+  request.choice = choice;
+  return request;
+}
+
+Operands operands_for(const at::Tensor& x, const at::Tensor& y) {
+  Operands operands;
+  operands.dtype = dtype_of(x.scalar_type());
+  operands.rows = y.size(0);
+  operands.x_rows = x.size(0);
+  operands.width = x.size(1);
+  operands.x = x.const_data_ptr();
+  operands.x_stride = x.stride(0);
+  const uintptr_t offsets = reinterpret_cast<uintptr_t>(operands.x) | (x.size(1) | x.stride(0)) * x.element_size();
+  operands.x_packed = offsets % kPackBytes == 0;
+  operands.y = y.mutable_data_ptr();
+  return operands;
+}
+
+at::Tensor aggregate(const Graph& graph, const at::Tensor& x, const OptionalTensor& bias, Reducer reducer,
+                     Direction direction, const Choice& choice) {
+  check_features("x", x, graph, direction == kForward ? kBackward : kForward);
+  require(reducer == Reducer::kSum || (graph.is_plain() && !bias && direction == kForward),
+          "max and min take no norm, loop_weight or bias, and cannot be transposed");
+  if (bias) {
+    check_device("bias", *bias, graph.device());
+    require(bias->dim() == 1 && bias->size(0) == x.size(1), "bias has shape ", bias->sizes(), ", but x has ", x.size(1), " columns");
+  }
+  const Scope scope(graph.device());
+  return reduce_rows(scope.context(), graph, x, bias, reducer, direction, choice, nullptr);
+}
+
+at::Tensor aggregate_tied(const Graph& graph, const at::Tensor& x, const Extremes& extremes, Direction direction,
+                          const Choice& choice) {
+  check_features("x", x, graph, direction == kForward ? kBackward : kForward);
+  const Scope scope(graph.device());
+  const DenseExtremes dense(scope.context(), graph, extremes, x);
+  if (!extremes.edge_weight || graph.has_edge_weight()) {
+    return reduce_rows(scope.context(), graph, x, std::nullopt, Reducer::kTied, direction, choice, &dense);
+  }
+  // Both sets of weights must follow the same CSR, which an unweighted symmetric graph would not.
+  const Graph with_ones(graph.structure(), Norm::kNone, at::ones(extremes.edge_weight->sizes(), x.options()), std::nullopt);
+  return reduce_rows(scope.context(), with_ones, x, std::nullopt, Reducer::kTied, direction, choice, &dense);
+}
+
+at::Tensor edge_dot(const Graph& graph, const at::Tensor& at_sources, const at::Tensor& at_targets,
+                    const std::optional<Extremes>& extremes) {
+  const Scope scope(graph.device());
+  const Context& context = scope.context();
+  Topology& topology = graph.structure()->topology;
+  const at::Tensor left = checked_like("at_sources", at_sources, at_sources, graph, kBackward);
+  const at::Tensor right = checked_like("at_targets", at_targets, left, graph, kForward);
+  std::optional<DenseExtremes> dense;
+  if (extremes) dense.emplace(context, graph, *extremes, left);
+  const at::Tensor result = empty_tensor({topology.edge_count()}, wide_scalar_type(left.scalar_type()), graph.device());
+  if (left.size(1) == 0 || result.numel() == 0) return result.zero_();
+  const auto weighting = graph.weighting(context, left.scalar_type());
+  // A graph that has earned no CSR has earned no sort for this either.
+  const Buffer<int> visits = topology.has_csr(context, kForward) ? topology.edge_order(context, kForward) : Buffer<int>{};
+  const auto span = context.span("gcnrt::edge_dots");
+  const EdgeDot dot{dtype_of(left.scalar_type()), int(left.size(1)), topology.edges(context, kForward), visits.data(),
+                    left.const_data_ptr(), right.const_data_ptr(), weighting->factors().row_scale(kForward),
+                    dense ? dense->ties(kForward) : Ties{}, result.mutable_data_ptr()};
+  if (!context.on_gpu()) {
+    edge_dot_cpu(context, dot);
+  } else if constexpr (kWithCuda) {
+    edge_dot_cuda(context, dot);
+  }
+  return result;
+}
+
+at::Tensor first_winner(const Graph& graph, const Extremes& extremes) {
+  const Scope scope(graph.device());
+  const DenseExtremes dense(scope.context(), graph, extremes, extremes.inputs);
+  const at::Tensor winners = empty_tensor(dense.results.sizes(), at::kInt, graph.device());
+  first_winner(scope.context(), dtype_of(dense.inputs.scalar_type()), graph.structure()->topology.edges(scope.context(), kForward),
+               dense.ties(kForward), winners.size(0), winners.size(1), winners.mutable_data_ptr<int>());
+  return winners;
+}
+
+}  // namespace gcnrt

@@ -1,0 +1,157 @@
+# The extension module, which csrc/torch/module.cpp and bind_analyzer.cpp define. The C++ headers document it.
+
+import enum
+
+import torch
+from torch import Tensor
+
+with_cuda: bool
+
+def cpu_isa() -> str: ...
+
+class Kernel(enum.Enum):
+    auto = 0
+    sag = 1
+    sag_push = 2
+    spmm = 3
+    spmm_tc = 4
+    cusparse = 5
+
+class DType(enum.Enum):
+    float32 = 0
+    float64 = 1
+    float16 = 2
+    bfloat16 = 3
+
+class Reducer(enum.Enum):
+    sum = 0
+    max = 1
+    min = 2
+    tied = 3
+
+class Degrees:
+    rows: list[int]
+    edges: list[int]
+    largest: int
+    sum_of_squares: int
+
+class Census:
+    columns: list[float]
+
+class Locality:
+    known: bool
+    distances: list[int]
+    has_census: bool
+    census: Census
+    def share_beyond(self, rows: float, /) -> float: ...
+
+class GraphStats:
+    rows: int
+    columns: int
+    edges: int
+    loops: int
+    measured: bool
+    symmetric: bool
+    sorted: bool
+    degrees: Degrees
+    natural: Locality
+    by_community: Locality
+
+class Device:
+    is_gpu: bool
+    capability: int
+    processors: int
+    threads_per_processor: int
+    cycles_per_us: float
+    memory_bytes_per_us: float
+    l2_bytes: int
+
+class Choice:
+    kernel: Kernel
+    group_size: int
+    threads_per_block: int
+    portable: bool
+    def __init__(self, kernel: str, group_size: int, threads_per_block: int, portable: bool, exact: bool, /) -> None: ...
+
+class Request:
+    width: int
+    dtype: DType
+    reducer: Reducer
+    packed: bool
+    weighted: bool
+    deterministic: bool
+    allow_tf32: bool
+    choice: Choice
+
+class Problem:
+    graph: GraphStats
+    request: Request
+    device: Device
+
+class CrewShape:
+    lanes: int
+    teams: int
+    vectors: int
+    in_flight: int
+    packed: bool
+
+class Settings:
+    kernel: Kernel
+    group_size: int
+    threads_per_block: int
+    crew: CrewShape
+    prefetch: bool
+    bulk_copy: bool
+    algorithm: int
+    by_community: bool
+    by_length: bool
+    min_column_edges: int
+    def describe(self, device: Device, /) -> str: ...
+
+class Candidate:
+    settings: Settings
+    estimated_us: float
+    preparation_us: float
+    measured_us: float | None
+    repeatable: bool
+
+class Decision:
+    problem: Problem
+    candidates: list[Candidate]
+    reason: str
+
+def rank(problem: Problem, thorough: bool, /) -> list[Candidate]: ...
+def estimate_us(problem: Problem, settings: Settings, /) -> float: ...
+
+class Structure:
+    def edge_index(self) -> Tensor: ...
+
+class Graph:
+    def __init__(self, structure: Structure, norm: str, edge_weight: Tensor | None, loop_weight: Tensor | None, /) -> None: ...
+    def explain(self, width: int, dtype: torch.dtype, transposed: bool, choice: Choice, /) -> Decision: ...
+    def optimize(self, width: int, dtype: torch.dtype, transposed: bool, choice: Choice, /) -> None: ...
+    def problem(self, width: int, dtype: torch.dtype, thorough: bool, /) -> Problem: ...
+    def time_us(self, x: Tensor, y: Tensor, settings: Settings, budget_us: float, /) -> float: ...
+
+class Keeper:
+    def close(self) -> None: ...
+
+def build_structure(edge_index: Tensor, sources: int, targets: int, /) -> Structure: ...
+def checksum(edge_index: Tensor, /) -> int: ...
+def raise_if_recording_met_bad_index() -> None: ...
+def set_rehearsing(on: bool, /) -> None: ...
+def last_decision() -> Decision | None: ...
+def aggregate(graph: Graph, x: Tensor, bias: Tensor | None, transposed: bool, choice: Choice, /) -> Tensor: ...
+def project_and_aggregate(
+    graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None, aggregate_first: bool, choice: Choice, /
+) -> tuple[Tensor, Tensor | None]: ...
+def project_and_aggregate_backward(
+    graph: Graph,
+    gradient: Tensor,
+    product_input: Tensor,
+    weight: Tensor,
+    aggregate_first: bool,
+    wanted: tuple[bool, ...],
+    choice: Choice,
+    /,
+) -> list[Tensor | None]: ...

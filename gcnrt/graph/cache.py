@@ -1,0 +1,57 @@
+"""Finds the Graph of a raw `edge_index`, so that layers given the same tensor build it once."""
+
+from collections.abc import Hashable
+
+import torch
+from torch import Tensor
+
+from gcnrt._native import C
+from gcnrt.choice import current
+from gcnrt.graph import inputs
+from gcnrt.graph.graph import Graph, is_recording
+from gcnrt.graph.identity import IdentityCache, stamp_of
+from gcnrt.modes import is_eager
+
+_graphs: IdentityCache[Graph] = IdentityCache()
+
+
+def may_cache(tensor: Tensor) -> bool:
+    """Whether a tensor's identity says anything about what it will hold when the kernels run."""
+    return is_eager() and current.cache and not is_recording(tensor)
+
+
+def edges_stamp(edge_index: Tensor) -> Hashable:
+    """A checksum is cheap on the CPU, and the only witness for an inference tensor, which has no version counter."""
+    if edge_index.is_inference():
+        return C.checksum(edge_index), edge_index.shape
+    return stamp_of(edge_index) if edge_index.is_cuda else (C.checksum(edge_index), edge_index.shape)
+
+
+def _weights_stamp(weight: Tensor) -> Hashable:
+    if weight.is_cuda:
+        return stamp_of(weight)
+    return C.checksum(weight.double().view(torch.int64).expand(2, -1)), weight.dtype
+
+
+def graph_of(edge_index: Tensor, num_nodes: tuple[int, int], edge_weight: Tensor | None = None, flip: bool = False) -> Graph:
+    """The Graph of these edges on (sources, targets) nodes. With `flip`, row 1 holds the sources."""
+    plain = inputs.as_edge_index(edge_index)
+
+    def build() -> Graph:
+        return Graph(plain.flip(0) if flip else plain, num_nodes)
+
+    graph = _graphs.get(edge_index, edges_stamp(plain), (num_nodes, flip), build) if may_cache(plain) else build()
+    return graph if edge_weight is None else with_weights(graph, edge_weight)
+
+
+def with_weights(graph: Graph, edge_weight: Tensor) -> Graph:
+    """The graph's edges with these weights. New weights on the same edges rebuild nothing."""
+    weight = inputs.one_for_each("edge_weight", edge_weight, graph.num_edges, "edges", graph.device)
+
+    def build() -> Graph:
+        return graph._with_weights(graph._keep("edge_weight", weight, graph.num_edges, "edges"))
+
+    if weight.requires_grad or not may_cache(weight) or (weight.is_cuda and weight.is_inference()):
+        return build()
+    cache: IdentityCache[Graph] = graph._derived.get(IdentityCache) or graph._derived.setdefault(IdentityCache, IdentityCache())
+    return cache.get(edge_weight, _weights_stamp(weight), None, build)

@@ -1,0 +1,87 @@
+"""Why a kernel was chosen."""
+
+from dataclasses import dataclass
+
+import torch
+
+from gcnrt._native import C
+from gcnrt.choice import choose, native_choice
+from gcnrt.graph.graph import Graph
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A kernel at its best settings. Times are microseconds; `measured_us` is None unless it had a timed trial."""
+
+    kernel: str
+    settings: str
+    group_size: int | None
+    threads_per_block: int | None
+    estimated_us: float
+    measured_us: float | None
+    preparation_us: float
+    repeatable: bool
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The chosen kernel, the reason in a sentence, and every kernel that could serve, the chosen one first."""
+
+    kernel: str
+    reason: str
+    candidates: tuple[Candidate, ...]
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether the chosen kernel gives the same bits on every run."""
+        return self.candidates[0].repeatable
+
+    def __str__(self) -> str:
+        lines = [self.reason, f"{'kernel':10}{'estimated':>12}{'measured':>12}{'to prepare':>12}  settings (times in us)"]
+        for each in self.candidates:
+            measured = "" if each.measured_us is None else f"{each.measured_us:.1f}"
+            lines.append(f"{each.kernel:10}{each.estimated_us:12.1f}{measured:>12}{each.preparation_us:12.0f}  {each.settings}".rstrip())
+        return "\n".join(lines)
+
+
+def from_native(decision: C.Decision) -> Decision:
+    device = decision.problem.device
+    best: dict[str, Candidate] = {}
+    for candidate in decision.candidates:
+        settings = candidate.settings
+        if (kernel := settings.kernel.name) not in best:
+            best[kernel] = Candidate(
+                kernel,
+                settings.describe(device),
+                settings.group_size or None,
+                settings.threads_per_block or None if device.is_gpu else None,
+                candidate.estimated_us,
+                candidate.measured_us,
+                candidate.preparation_us,
+                candidate.repeatable,
+            )
+    return Decision(next(iter(best)), decision.reason, tuple(best.values()))
+
+
+def explain_kernel(
+    graph: Graph,
+    width: int,
+    dtype: torch.dtype = torch.float32,
+    *,
+    backward: bool = False,
+    kernel: str = "auto",
+    group_size: int | None = None,
+    threads_per_block: int | None = None,
+) -> Decision:
+    """The kernel that sums [N, width] features on this graph once it is in use, and why.
+
+    The first few calls on a new graph may run `sag_push` instead, until building its CSR has been earned. After
+    `Graph.optimize`, or after many calls, the Decision rests on timed trials.
+
+    Example:
+        >>> print(gcnrt.explain_kernel(graph, 64))
+    """
+    if not isinstance(graph, Graph):
+        raise TypeError(f"graph is a {type(graph).__name__}, but must be a gcnrt.Graph")
+    choice = native_choice(choose(kernel, group_size, threads_per_block))
+    return from_native(graph._native().explain(width, dtype, backward, choice))

@@ -1,0 +1,61 @@
+"""A cache keyed by a tensor's identity, which never keeps the tensor alive and notices when it changes."""
+
+import weakref
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from torch import Tensor
+
+T = TypeVar("T")
+
+
+@dataclass
+class Tally:
+    """Look-ups in all caches so far, for the profiler."""
+
+    hits: int = 0
+    misses: int = 0
+
+
+tally = Tally()
+
+
+@dataclass
+class _Entry(Generic[T]):
+    owner: "weakref.ref[Any]"
+    stamp: Hashable
+    values: dict[Hashable, T] = field(default_factory=dict)
+
+
+def stamp_of(tensor: Tensor) -> Hashable:
+    """Changes whenever torch writes to the tensor. It misses writes through `.data` or NumPy."""
+    return tensor._version, tensor.data_ptr(), tensor.shape, tensor.stride()
+
+
+class IdentityCache(Generic[T]):
+    """Values made from an object. They go when the object dies or its stamp changes, and must not refer to it."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, _Entry[T]] = {}
+
+    def get(self, owner: Any, stamp: Hashable, key: Hashable, build: Callable[[], T]) -> T:
+        entry = self._entries.get(id(owner))
+        if entry is None or entry.owner() is not owner or entry.stamp != stamp:
+            entry = self._entries[id(owner)] = _Entry(weakref.ref(owner, self._forgetter(id(owner))), stamp)
+        value = entry.values.get(key)
+        if value is None:
+            tally.misses += 1
+            value = entry.values[key] = build()
+        else:
+            tally.hits += 1
+        return value
+
+    def _forgetter(self, identity: int) -> Callable[[Any], None]:
+        cache = weakref.ref(self)  # No cycle, so that what a dead cache held is freed at once.
+
+        def forget(_: Any) -> None:
+            if (alive := cache()) is not None:
+                alive._entries.pop(identity, None)
+
+        return forget

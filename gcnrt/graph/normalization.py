@@ -1,0 +1,60 @@
+"""GCN's normalisation of a graph that has weights, in differentiable torch operations.
+
+A graph without weights needs none of this: its normalisation is two scales a node, which the extension makes.
+"""
+
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+# How self-loops come about. "remaining" adds one where there is none, and of several keeps the last. "extra" adds one
+# to every node, and "replace" does so after dropping those that were there.
+Loops = Literal["none", "remaining", "extra", "replace"]
+
+
+class Recipe(NamedTuple):
+    loops: Loops
+    loop_weight: float
+
+
+class Normalized(NamedTuple):
+    edge_weight: Tensor  # [E]; zero for a dropped loop
+    loop_weight: Tensor | None  # [N]; zero where none is added
+    kept_edges: Tensor | None  # [E] bool, or None for all
+    added_loops: Tensor | None  # [N] bool, or None for all
+
+
+def _keep_last_loops(sources: Tensor, is_loop: Tensor, weight: Tensor, nodes: int) -> tuple[Tensor, Tensor, Tensor]:
+    """(weights, the edges kept, the nodes that have no loop)."""
+    edges = torch.arange(weight.shape[0], dtype=torch.int32, device=weight.device)
+    last = edges.new_full((nodes,), -1).scatter_reduce(0, sources, torch.where(is_loop, edges, -1), "amax")
+    is_last = last[sources] == edges
+    kept = ~is_loop | is_last
+    result = torch.where(kept, weight, 0)
+    if weight.requires_grad:
+        # In PyG a dropped loop gets the kept one's gradient. This adds zero, with that gradient.
+        dropped = torch.where(kept, 0, weight - weight.detach())
+        result = result + torch.where(is_last, weight.new_zeros(nodes).index_add(0, sources, dropped)[sources], 0)
+    return result, kept, last < 0
+
+
+def normalize(edge_index: Tensor, nodes: int, weight: Tensor, recipe: Recipe) -> Normalized:
+    """Divides each weight by the square roots of the weighted in-degrees at its two ends."""
+    weight = weight.to(torch.promote_types(weight.dtype, torch.float32))
+    # A traced or recorded graph is checked when it is aggregated, so a bad index must not be followed here.
+    sources, targets = edge_index.long().clamp(0, max(nodes - 1, 0))
+    loop_weight = None if recipe.loops == "none" else weight.new_full((nodes,), recipe.loop_weight)
+    kept = added = None
+    if recipe.loops == "replace":
+        kept = sources != targets
+        weight = torch.where(kept, weight, 0)
+    elif recipe.loops == "remaining":
+        weight, kept, added = _keep_last_loops(sources, sources == targets, weight, nodes)
+        loop_weight = added.to(weight.dtype) * recipe.loop_weight
+    # Float64, because a hub's degree is a long sum of like terms, whose rounding errors do not cancel.
+    degree = weight.new_zeros(nodes, dtype=torch.float64).index_add(0, targets, weight.double()).to(weight.dtype)
+    scale = (degree if loop_weight is None else degree + loop_weight).pow(-0.5)
+    scale = scale.masked_fill(scale == float("inf"), 0)
+    weight = scale.index_select(0, sources) * weight * scale.index_select(0, targets)
+    return Normalized(weight, None if loop_weight is None else scale * loop_weight * scale, kept, added)

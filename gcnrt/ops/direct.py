@@ -1,0 +1,76 @@
+"""The eager path for sums with constant weights: one autograd node, and one call into C++ each way."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gcnrt._native import C
+from gcnrt.choice import Choice, native_choice
+from gcnrt.graph.graph import Graph
+from gcnrt.modes import is_eager
+from gcnrt.ops import sparse_product
+
+_is_batched = torch._C._functorch.is_legacy_batchedtensor
+
+
+class Sum(NamedTuple):
+    """A linear map from sources to targets, and how to run it."""
+
+    graph: Graph
+    norm: str
+    choice: Choice
+
+    def differentiably(self, x: Tensor, bias: Tensor | None = None, transposed: bool = False) -> Tensor:
+        graph = self.graph
+        edges = graph._edge_index, graph.num_sources, graph.num_targets
+        weights = graph._weight, graph._loop_weight
+        return sparse_product.aggregate(*edges, x, *weights, bias, self.norm, "sum", transposed, *self.choice)
+
+
+def _is_last_derivative(gradient: Tensor) -> bool:
+    return is_eager() and not torch.is_grad_enabled() and not _is_batched(gradient)
+
+
+class Aggregate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, bias: Tensor | None, product: Sum) -> Tensor:
+        ctx.product = product
+        return C.aggregate(product.graph._native(product.norm), x, bias, False, native_choice(product.choice))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        graph, norm, choice = ctx.product
+        of_x = None
+        if ctx.needs_input_grad[0] and _is_last_derivative(gradient):
+            of_x = C.aggregate(graph._native(norm), gradient, None, True, native_choice(choice))
+        elif ctx.needs_input_grad[0]:
+            of_x = ctx.product.differentiably(gradient, transposed=True)
+        return of_x, gradient.sum(0) if ctx.needs_input_grad[1] else None, None
+
+
+class AggregateLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, product: Sum, aggregate_first: bool) -> Tensor:
+        ctx.product, ctx.aggregate_first = product, aggregate_first
+        native, choice = product.graph._native(product.norm), native_choice(product.choice)
+        result, sums = C.project_and_aggregate(native, x, weight, bias, aggregate_first, choice)
+        # Once it is aggregated, x is needed only for a second derivative.
+        ctx.save_for_backward(x if sums is None or x.requires_grad else None, weight, sums)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        x, weight, sums = ctx.saved_tensors
+        product, first, wanted = ctx.product, ctx.aggregate_first, ctx.needs_input_grad[:3]
+        if _is_last_derivative(gradient):
+            native, choice = product.graph._native(product.norm), native_choice(product.choice)
+            gradients = C.project_and_aggregate_backward(native, gradient, sums if first else x, weight, first, wanted, choice)
+            return *gradients, None, None
+        if first:
+            of_x = product.differentiably(gradient @ weight, transposed=True) if wanted[0] else None
+            of_weight = gradient.t() @ (sums if x is None else product.differentiably(x))
+        else:
+            gathered = product.differentiably(gradient, transposed=True)
+            of_x, of_weight = gathered @ weight, gathered.t() @ x
+        return of_x, of_weight, gradient.sum(0) if wanted[2] else None, None, None

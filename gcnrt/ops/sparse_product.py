@@ -1,0 +1,130 @@
+"""`aggregate` and `edge_dot` (SpMM and SDDMM), each of which is the other's gradient."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gcnrt.choice import Choice
+from gcnrt.ops import ties
+from gcnrt.ops.primitive import Primitive, register, save, total, wide
+
+
+class Arguments(NamedTuple):
+    """Those of torch.ops.gcnrt.aggregate, before the Choice."""
+
+    edge_index: Any
+    sources: int
+    targets: int
+    x: Any
+    edge_weight: Any
+    loop_weight: Any
+    bias: Any
+    norm: str
+    reducer: str
+    transposed: bool
+
+
+_COUNT = len(Arguments._fields)
+_X, _WEIGHT, _LOOP, _BIAS = (Arguments._fields.index(name) for name in ("x", "edge_weight", "loop_weight", "bias"))
+_NO_TENSORS = dict.fromkeys(("edge_index", "x", "edge_weight", "loop_weight", "bias"))
+
+
+def _restore(ctx: Any) -> tuple[Arguments, Tensor]:
+    edge_index, x, edge_weight, loop_weight, result = ctx.saved_tensors
+    return ctx.arguments._replace(edge_index=edge_index, x=x, edge_weight=edge_weight, loop_weight=loop_weight), result
+
+
+class Aggregate(Primitive):
+    operator = torch.ops.gcnrt.aggregate.default
+
+    @staticmethod
+    def fake(*args: Any) -> Tensor:
+        given = Arguments(*args[:_COUNT])
+        return given.x.new_empty(given.sources if given.transposed else given.targets, given.x.shape[1])
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        given = Arguments(*inputs[:_COUNT])
+        ctx.arguments, ctx.choice = given._replace(**_NO_TENSORS), inputs[_COUNT:]
+        is_sum = given.reducer == "sum"
+        weights, result = (given.edge_weight, given.loop_weight), None if is_sum else output
+        needs_x = not is_sum or ctx.needs_input_grad[_WEIGHT] or ctx.needs_input_grad[_LOOP]
+        ctx.save_for_backward(given.edge_index, given.x if needs_x else None, *weights, result)
+        ctx.save_for_forward(given.edge_index, given.x, *weights, result)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        given, result = _restore(ctx)
+        wanted = ctx.needs_input_grad
+        gradients: list[Tensor | None] = [None] * (_COUNT + len(ctx.choice))
+        if given.reducer != "sum":
+            winners = ties.Winners(given.edge_index, given.x, result, given.edge_weight)
+            gradients[_X], gradients[_WEIGHT] = winners.backward(gradient, wanted[_X], wanted[_WEIGHT])
+            return tuple(gradients)
+        if wanted[_X]:
+            gradients[_X] = aggregate(*given._replace(x=gradient, transposed=not given.transposed), *ctx.choice)
+        if wanted[_WEIGHT]:
+            ends = (gradient, given.x) if given.transposed else (given.x, gradient)
+            gradients[_WEIGHT] = edge_dot(given.edge_index, *ends, given.norm == "mean")
+        if wanted[_LOOP]:
+            gradients[_LOOP] = (given.x * gradient).sum(1, dtype=wide(gradient.dtype))
+        if wanted[_BIAS]:
+            gradients[_BIAS] = gradient.sum(0, dtype=wide(gradient.dtype))
+        return tuple(gradients)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor | None:
+        given, result = _restore(ctx)
+        of_x, of_weight, of_loop, of_bias = tangents[_X : _BIAS + 1]
+        if given.reducer != "sum":
+            return ties.Winners(given.edge_index, given.x, result, given.edge_weight).jvp(of_x, of_weight)
+        return total(
+            aggregate(*given._replace(x=of_x, bias=of_bias), *ctx.choice),
+            None if of_weight is None else aggregate(*given._replace(edge_weight=of_weight, loop_weight=None), *ctx.choice),
+            None if of_loop is None else (of_loop.unsqueeze(1) * given.x).to(given.x.dtype),
+        )
+
+    @classmethod
+    def batched(cls, call: Callable[..., Tensor], size: int, dims: tuple[int | None, ...], *args: Any) -> tuple[Tensor, int]:
+        """A batch of features on one graph is one wider matrix."""
+        given, dim = Arguments(*args[:_COUNT]), dims[_X]
+        if dim is None or sum(each is not None for each in dims) > 1:
+            return super().batched(call, size, dims, *args)
+        x = given.x.movedim(dim, 1)
+        bias = None if given.bias is None else given.bias.repeat(size)
+        return call(*given._replace(x=x.flatten(1), bias=bias), *args[_COUNT:]).unflatten(1, x.shape[1:]), 1
+
+
+class EdgeDot(Primitive):
+    operator = torch.ops.gcnrt.edge_dot.default
+
+    @staticmethod
+    def fake(edge_index: Tensor, at_sources: Tensor, at_targets: Tensor, mean: bool) -> Tensor:
+        return at_sources.new_empty(edge_index.shape[1], dtype=wide(at_sources.dtype))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        save(ctx, *inputs[:3])
+        ctx.mean = inputs[3]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        edge_index, at_sources, at_targets = ctx.saved_tensors
+
+        def weighted_sum(x: Tensor, transposed: bool) -> Tensor:
+            counts, norm = (at_sources.shape[0], at_targets.shape[0]), "mean" if ctx.mean else "none"
+            return aggregate(edge_index, *counts, x, gradient, None, None, norm, "sum", transposed, *Choice())
+
+        of_sources = weighted_sum(at_targets, True) if ctx.needs_input_grad[1] else None
+        return None, of_sources, weighted_sum(at_sources, False) if ctx.needs_input_grad[2] else None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        edge_index, at_sources, at_targets = ctx.saved_tensors
+        return edge_dot(edge_index, tangents[1], at_targets, ctx.mean) + edge_dot(edge_index, at_sources, tangents[2], ctx.mean)
+
+
+aggregate = register(Aggregate)
+edge_dot = register(EdgeDot)

@@ -1,0 +1,123 @@
+"""The derivatives of a maximum or a minimum: sums over just the (edge, column) pairs that attained it."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gcnrt.ops.primitive import Primitive, register, save, total, wide
+
+
+class Winners(NamedTuple):
+    """A forward call. Edges that tie share the gradient equally."""
+
+    edge_index: Tensor
+    inputs: Tensor
+    extremes: Tensor
+    edge_weight: Tensor | None
+
+    def sum(self, x: Tensor, edge_weight: Tensor | None, transposed: bool) -> Tensor:
+        return aggregate_tied(self.edge_index, x, edge_weight, *self._constants(), transposed)
+
+    def dot(self, at_sources: Tensor, at_targets: Tensor) -> Tensor:
+        return edge_dot_tied(self.edge_index, at_sources, at_targets, *self._constants())
+
+    def first(self) -> Tensor:
+        """[targets, width] int32: the first edge that attained each, or the number of edges if none did."""
+        return first_winner(self.edge_index, *self._constants())
+
+    def backward(self, gradient: Tensor, wants_x: bool, wants_weight: bool) -> tuple[Tensor | None, Tensor | None]:
+        share = gradient / self._count()
+        return self.sum(share, self.edge_weight, True) if wants_x else None, self.dot(self.inputs, share) if wants_weight else None
+
+    def jvp(self, of_x: Tensor, of_weight: Tensor | None) -> Tensor:
+        change = self.sum(of_x, self.edge_weight, False)
+        return (change if of_weight is None else change + self.sum(self.inputs, of_weight, False)) / self._count()
+
+    def _count(self) -> Tensor:
+        ones = self.inputs.new_ones(1, self.inputs.shape[1]).expand_as(self.inputs)
+        # In PyG an extreme of zero also ties with the zero that its result starts from.
+        return (self.sum(ones, None, False) + (self.extremes == 0)).clamp(min=1)
+
+    def _constants(self) -> tuple[Tensor, Tensor, Tensor | None]:
+        return self.inputs.detach(), self.extremes.detach(), None if self.edge_weight is None else self.edge_weight.detach()
+
+
+def _restore(ctx: Any) -> tuple[Winners, Any, Any]:
+    edge_index, first, second, *constants = ctx.saved_tensors
+    return Winners(edge_index, *constants), first, second
+
+
+class AggregateTied(Primitive):
+    operator = torch.ops.gcnrt.aggregate_tied.default
+
+    @staticmethod
+    def fake(edge_index: Tensor, x: Tensor, weight: Any, inputs: Tensor, extremes: Tensor, tie_weight: Any, transposed: bool) -> Tensor:
+        return x.new_empty(inputs.shape if transposed else extremes.shape)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        save(ctx, *inputs[:6])
+        ctx.transposed = inputs[6]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        winners, x, weight = _restore(ctx)
+        ends = (gradient, x) if ctx.transposed else (x, gradient)
+        of_x = winners.sum(gradient, weight, not ctx.transposed) if ctx.needs_input_grad[1] else None
+        return None, of_x, winners.dot(*ends) if ctx.needs_input_grad[2] else None, None, None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor | None:
+        winners, x, weight = _restore(ctx)
+        of_weight = None if tangents[2] is None else winners.sum(x, tangents[2], ctx.transposed)
+        return total(winners.sum(tangents[1], weight, ctx.transposed), of_weight)
+
+
+class EdgeDotTied(Primitive):
+    operator = torch.ops.gcnrt.edge_dot_tied.default
+
+    @staticmethod
+    def fake(edge_index: Tensor, at_sources: Tensor, *others: Any) -> Tensor:
+        return at_sources.new_empty(edge_index.shape[1], dtype=wide(at_sources.dtype))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        save(ctx, *inputs)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        winners, at_sources, at_targets = _restore(ctx)
+        of_sources = winners.sum(at_targets, gradient, True) if ctx.needs_input_grad[1] else None
+        of_targets = winners.sum(at_sources, gradient, False) if ctx.needs_input_grad[2] else None
+        return None, of_sources, of_targets, None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        winners, at_sources, at_targets = _restore(ctx)
+        return winners.dot(tangents[1], at_targets) + winners.dot(at_sources, tangents[2])
+
+
+class FirstWinner(Primitive):
+    operator = torch.ops.gcnrt.first_winner.default
+
+    @staticmethod
+    def fake(edge_index: Tensor, inputs: Tensor, extremes: Tensor, tie_weight: Any) -> Tensor:
+        return extremes.new_empty(extremes.shape, dtype=torch.int32)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.mark_non_differentiable(output)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, ...]:  # type: ignore[override]
+        return None, None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> None:
+        return None
+
+
+aggregate_tied = register(AggregateTied)
+edge_dot_tied = register(EdgeDotTied)
+first_winner = register(FirstWinner)
