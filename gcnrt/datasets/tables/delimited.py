@@ -99,6 +99,8 @@ class _Text:
             return None
         if len(delimiter.encode()) > 1 or (b'"' in data and delimiter != SPACE and b' "' in data):
             return None
+        if data.endswith(trailing := delimiter.encode() + b"\n"):
+            data = data.replace(trailing, b"\n")
         names = [str(column) for column in range(self.width)]
         try:
             table = csv.read_csv(

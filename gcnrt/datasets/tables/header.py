@@ -1,5 +1,6 @@
 """Where a text table's data begin, and what its columns are called."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from statistics import mode
@@ -8,6 +9,7 @@ from .vocabulary import MISSING, is_number, names_both_ends, plain, role
 
 MAX_TITLE_ROWS = 30
 MAX_FULL_TITLE_ROWS = 4  # more rows than this that are as wide as the table are data, whatever they hold
+_UNIT = re.compile(r"-*|[(\[]\D*[)\]]")  # under a column's name: a dash, or "(km)"
 
 Row = tuple[int, list[str]]  # a line's number and values
 
@@ -31,7 +33,8 @@ def find_top(rows: list[Row], comments: list[Row], spaced: bool, has_header: boo
     for at, (line, cells) in enumerate(rows[:MAX_TITLE_ROWS]):
         if body.is_known_header(at):
             has_row_names = len(cells) == body.width - 1 and _counts_rows(rows[at + 1 :])  # as R writes tables
-            return Top(rows[:at], (line, [""] * has_row_names + cells), rows[at + 1 :])
+            units = [row for row in rows[at + 1 : at + 2] if all(map(_UNIT.fullmatch, row[1])) and 0 in body.numeric]
+            return Top(rows[:at] + units, (line, [""] * has_row_names + cells), rows[at + 1 + len(units) :])
         if body.has_its_numbers(cells):
             break
 

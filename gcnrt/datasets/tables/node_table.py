@@ -16,6 +16,7 @@ from .numbers import RealNumbers, whole_numbers
 from .table import Batch, Cells, Table
 from .vocabulary import MISSING, is_number, plain, role
 
+_CELLS_AT_ONCE = 1 << 22  # an Arrow array of strings holds under 2 GiB
 _DISTINCT_SHARE = 0.7  # under 1, so that a repeated id is reported and not taken for a feature
 _SPLIT_CODES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
 
@@ -49,7 +50,8 @@ def read_node_table(path: Path, purpose: str, node_ids: np.ndarray, options: Opt
     columns = _assign(table, free, purpose)
     numbers = RealNumbers(options.decimal, table.notes)
     if chosen := columns["features"]:
-        rows.features = numbers.read(batch.cells(*chosen), "a feature").reshape(len(chosen), -1).T
+        pieces = (piece.cells(*chosen) for piece in batch.pieces(max(1, _CELLS_AT_ONCE // len(chosen))))
+        rows.features = np.concatenate([numbers.read(part, "a feature").reshape(len(chosen), -1).T for part in pieces])
     if chosen := columns["labels"]:
         rows.labels = _read_labels(table, batch, chosen, numbers)
     if chosen := columns["split"]:

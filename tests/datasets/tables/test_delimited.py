@@ -53,6 +53,7 @@ SAVED = {
     "code fence": f"```csv\n{CLEAN}```\n",
     "titles": "Links report,,\nRows:,3\n,,\n" + CLEAN,
     "title and no header": "Links in 2024\n\n" + BODY.replace(",", " "),
+    "row of units": "source,target,weight\n-,-,(km)\n" + BODY,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "files joined": CLEAN.replace("1200,3,2", "\ufeffsource,target,weight\n1200,3,2"),
     **{encoding: CLEAN.encode(encoding) for encoding in ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]},
@@ -142,7 +143,7 @@ def small_blocks(monkeypatch):
 
 @given(
     st.sampled_from([",", ";", "\t", " ", ", "]),
-    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["\n", "\r\n", "\r", " \n"]),
     st.sampled_from(["utf-8", "utf-16"]),
     st.sampled_from(["{}", '"{}"', "{}.0", "né{}"]),
     st.integers(0, 99),
