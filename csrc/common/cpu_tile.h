@@ -17,9 +17,11 @@ struct Panel {
   int64_t last_offset;  // From there to the last vector's.
 };
 
-template <class T, int kLanesOfVector, int kVectorCount>
+// kSpansRow promises that one panel covers the row, which spares short rows a loop.
+template <class T, int kLanesOfVector, int kVectorCount, bool kSpansRow = false>
 struct Tile {
   using Scalar = T;
+  using Single = Tile<T, kLanesOfVector, 1>;
   static constexpr int kLanes = kLanesOfVector, kVectors = kVectorCount, kColumns = kLanes * kVectors;
   using Lanes = Vector<Wide<T>, kLanes>;
 
@@ -31,20 +33,18 @@ struct Tile {
     return tile;
   }
 
-  // The address of a vector's columns within `row`.
-  template <class Element>
-  static GCNRT_INLINE Element* at(Element* row, Panel panel, int vector) {
-    return row + panel.first + (vector > 0 && vector == kVectors - 1 ? panel.last_offset : vector * kLanes);
+  static GCNRT_INLINE int64_t column(Panel panel, int vector) {
+    return panel.first + (vector > 0 && vector == kVectors - 1 ? panel.last_offset : vector * kLanes);
   }
 
   template <class Element>
   static GCNRT_INLINE Lanes read(const Element* row, Panel panel, int vector) {
-    return load<kLanes>(at(row, panel, vector));
+    return load<kLanes>(row + column(panel, vector));
   }
 
   template <class Element>
   GCNRT_INLINE void write(Element* row, Panel panel) const {
-    GCNRT_EACH_VECTOR(v, Tile) store<kLanes>(at(row, panel, v), vectors[v]);
+    GCNRT_EACH_VECTOR(v, Tile) store<kLanes>(row + column(panel, v), vectors[v]);
   }
 
   template <class Element>
@@ -63,6 +63,7 @@ struct Tile {
   // Calls body(panel) on panels that cover a row. The last steps back as a last vector does. Needs width >= kLanes.
   template <class Body>
   static GCNRT_INLINE void for_each_panel(int width, Body&& body) {
+    if constexpr (kSpansRow) return body(Panel{0, width - kLanes});
     const int64_t columns = lesser(width, kColumns), last = width - columns;
     for (int64_t first = 0;; first = lesser(first + kColumns, last)) {
       body(Panel{first, columns - kLanes});

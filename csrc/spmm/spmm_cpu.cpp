@@ -1,4 +1,3 @@
-#include "common/cpu_pages.h"
 #include "common/cpu_tasks.h"
 #include "spmm/pull_cpu.h"
 #include "spmm/spmm.h"
@@ -29,12 +28,12 @@ int row_at_cost(const int* indptr, int rows, int64_t cost) {
 void spmm_cpu(const Context& context, const SparseRows& matrix, const Operands& operands) {
   const int rows = operands.rows;
   if (rows == 0) return;
-  const PullKernels kernels = GCNRT_CHOOSE_SIMD(pull_kernels)(operands);
-  const Pull pull{matrix, operands};
-  prefer_huge_pages(operands.y, int64_t{rows} * operands.width * element_bytes(operands.dtype));
   const int64_t cost = cost_before(matrix.indptr, rows);
-  run_even_ranges(context, useful_threads(context, cost, operands.width), cost, [&](int64_t first, int64_t last) {
-    kernels.reduce(pull, row_at_cost(matrix.indptr, rows, first), row_at_cost(matrix.indptr, rows, last));
+  for_each_slab(context, matrix, operands, [&](const Pull& pull, PullKernels kernels) {
+    run_even_ranges(
+        context, useful_threads(context, cost, pull.operands.width), cost, [&](int64_t first, int64_t last) {
+          kernels.reduce(pull, row_at_cost(matrix.indptr, rows, first), row_at_cost(matrix.indptr, rows, last));
+        });
   });
 }
 
