@@ -101,7 +101,7 @@ PYBIND11_MODULE(_C, module) {
     try {
       std::rethrow_exception(thrown);
     } catch (const gcnrt::OutOfMemory& error) {
-      PyErr_SetString(THPException_OutOfMemoryError, error.what());
+      py::set_error(py::module_::import("torch").attr("OutOfMemoryError"), error.what());
     } catch (const c10::Error&) {
       torch::translate_exception_to_python(std::current_exception());
     }

@@ -1,0 +1,118 @@
+"""Seeded graphs, and references that share no code with gcnrt."""
+
+from dataclasses import dataclass
+
+import pytest
+import torch
+from hypothesis import strategies as st
+
+KERNELS = ["auto", "sag", "sag_push", "spmm", "spmm_tc", "cusparse"]
+DTYPES = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
+
+
+@dataclass
+class Edges:
+    index: torch.Tensor
+    sources: int
+    targets: int
+
+    def __repr__(self):
+        return f"Edges({self.count} from {self.sources} sources to {self.targets} targets)"
+
+    @property
+    def count(self):
+        return self.index.shape[1]
+
+    def graph(self, device, weight=None):
+        import gcnrt
+
+        return gcnrt.Graph(self.index.to(device), (self.sources, self.targets), None if weight is None else weight.to(device))
+
+    def dense(self, weight=None):
+        weight = torch.ones(self.count) if weight is None else weight
+        matrix = torch.zeros(self.targets, self.sources, dtype=torch.float64)
+        return matrix.index_put((self.index[1].long(), self.index[0].long()), weight.double().cpu(), accumulate=True)
+
+    def scatter(self, x, weight=None, reduce="sum"):
+        """What PyG does, in x's type."""
+        source, target = self.index.long()
+        messages = x[source] if weight is None else x[source] * weight.to(x.dtype).unsqueeze(1)
+        reduce = {"max": "amax", "min": "amin"}.get(reduce, reduce)
+        places = target.unsqueeze(1).expand_as(messages)
+        return x.new_zeros(self.targets, x.shape[1]).scatter_reduce(0, places, messages, reduce, include_self=False)
+
+
+def random_edges(sources, targets, count, shape="uniform", order="shuffled", seed=0):
+    rng = torch.Generator().manual_seed(seed)
+    source, target = (torch.randint(max(nodes, 1), (count,), generator=rng) for nodes in (sources, targets))
+    if shape == "hubs":  # One row and one column hold a third of the edges each.
+        target[: count // 3] = targets // 2
+        source[count // 3 : 2 * count // 3] = 0
+    elif shape == "gaps":  # Most rows are empty.
+        target = target // 5 * 5
+    elif shape == "blocks":
+        source = (target // 40 * 40 + source % 40).clamp(max=sources - 1)
+    elif shape == "symmetric" and sources == targets:
+        source, target = torch.cat([source, target]), torch.cat([target, source])
+    keys = {"by_target": target, "by_source": source, "shuffled": torch.rand(len(source), generator=rng)}[order]
+    return Edges(torch.stack([source, target])[:, keys.argsort(stable=True)], sources, targets)
+
+
+@st.composite
+def edges(draw, square=False):
+    """Graphs with empty rows, hubs, repeated edges and loops, in any order."""
+    targets = draw(st.sampled_from([70, 1, 5, 64, 200, 333]))
+    sources = targets if square else draw(st.sampled_from([targets, targets, 1, 37, 300]))
+    count = draw(st.sampled_from([400, 0, 1, 30, 4000]))
+    shape = draw(st.sampled_from(["hubs", "uniform", "gaps", "blocks", "symmetric"]))
+    order = draw(st.sampled_from(["shuffled", "by_target", "by_source"]))
+    result = random_edges(sources, targets, count, shape, order, draw(st.integers(0, 99)))
+    result.index = result.index.to(draw(st.sampled_from([torch.int64, torch.int32])))
+    return result
+
+
+def widths():
+    return st.sampled_from([16, 1, 2, 3, 7, 8, 24, 33, 41, 64, 100, 128, 130, 264])
+
+
+def layouts():
+    return st.sampled_from(["contiguous", "unaligned", "padded", "transposed", "broadcast"])
+
+
+def laid_out(x, layout):
+    """A view with x's shape. Its values are x's, except that "broadcast" repeats the first row."""
+    if layout == "unaligned":
+        return torch.cat([x.new_zeros(1), x.flatten()])[1:].view(x.shape)
+    if layout == "padded":
+        return torch.cat([x, x.new_full((len(x), 8), float("nan"))], 1)[:, : x.shape[1]]
+    if layout == "transposed":
+        return x.t().contiguous().t()
+    return x[:1].expand_as(x) if layout == "broadcast" else x
+
+
+def skip_if_impossible(kernel, device, dtype=torch.float32):
+    """These raise, which tests/ops/test_errors.py checks."""
+    if (kernel == "cusparse" and device == "cpu") or (kernel == "spmm_tc" and dtype == torch.float64):
+        pytest.skip(f"{kernel} has no form for {dtype} on {device}")
+
+
+def assert_as_accurate_as_torch(ours, torchs, exact):
+    """No more than twice torch's error, or than the rounding of a few operations where torch's happens to be nil."""
+    assert ours.shape == exact.shape
+    assert ours.dtype == torchs.dtype
+    error, their_error = ((result.detach().cpu().double() - exact).norm() for result in (ours, torchs))
+    roundings = 2 if ours.dtype == torch.float32 else 1 if ours.element_size() == 2 else 64
+    assert error <= max(2 * their_error, roundings * torch.finfo(ours.dtype).eps * exact.norm())
+
+
+def gcn_matrix(given, weight=None, loops=True, fill=1.0):
+    """D^-1/2 A D^-1/2 as a dense matrix. With `loops`, each node's last loop counts, or else one of weight `fill`."""
+    weight = torch.ones(given.count, dtype=torch.float64) if weight is None else weight.double().cpu()
+    matrix = given.dense(weight)
+    if loops:
+        diagonal = torch.full((given.targets,), fill, dtype=torch.float64)
+        for edge in (given.index[0] == given.index[1]).nonzero().flatten().tolist():
+            diagonal[given.index[0, edge]] = weight[edge]
+        matrix.diagonal().copy_(diagonal)
+    scale = matrix.sum(1).pow(-0.5).nan_to_num(posinf=0)
+    return scale.unsqueeze(1) * matrix * scale

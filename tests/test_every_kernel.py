@@ -1,0 +1,65 @@
+"""A small run of every GPU kernel, quick enough for compute-sanitizer: see `make sanitize`."""
+
+import pytest
+import torch
+from reference import Edges, gcn_matrix, random_edges
+
+import gcnrt
+from gcnrt._native import C
+from gcnrt.choice import Choice
+from gcnrt.ops import reduce_neighbours
+
+pytestmark = pytest.mark.gpu
+SHAPES = [(torch.float32, 136), (torch.float32, 7), (torch.float64, 6), (torch.float16, 40), (torch.bfloat16, 13)]
+
+
+def clustered_edges():
+    dense, sparse = random_edges(150, 150, 1500, "blocks"), random_edges(150, 150, 300, "hubs")
+    return Edges(torch.cat([dense.index, sparse.index], 1), 150, 150)
+
+
+def assert_near(ours, exact):
+    assert (ours.cpu().double() - exact).norm() <= 8 * max(torch.finfo(ours.dtype).eps, 1e-7) * exact.norm()
+
+
+@pytest.mark.parametrize(("dtype", "width"), SHAPES, ids=str)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_each_compiled_form_of_each_kernel(dtype, width, weighted):
+    given = clustered_edges()
+    given.index = given.index[:, given.index[0] != given.index[1]]
+    weight = torch.rand(given.count) + 0.5 if weighted else None
+    native, x = given.graph("cuda", weight).gcn_norm()._native(), torch.randn(150, width).to(dtype)
+    forms = {}
+    for candidate in C.rank(native.problem(width, dtype, True), True):
+        each, crew = candidate.settings, candidate.settings.crew
+        form = each.kernel, each.bulk_copy, each.min_column_edges, crew.packed, crew.vectors, crew.in_flight
+        if form not in forms or each.group_size < forms[form].group_size:  # Small groups split rows.
+            forms[form] = each
+    for settings in forms.values():
+        y = torch.empty_like(x, device="cuda")
+        native.time_us(x.cuda(), y, settings, 0)
+        assert_near(y, gcn_matrix(given, weight) @ x.double())
+
+
+@pytest.mark.parametrize(("dtype", "width"), SHAPES, ids=str)
+@pytest.mark.parametrize("reduce", ["mean", "max"])
+@pytest.mark.parametrize("kernel", ["sag", "spmm"])
+def test_gradients_of_features_and_weights(dtype, width, reduce, kernel):
+    given = clustered_edges()
+    x = torch.randint(-3, 4, (150, width)).double().requires_grad_()
+    weight = torch.randint(1, 3, (given.count,)).double().requires_grad_()
+    y = gcnrt.aggregate(given.graph("cuda"), x.to("cuda", dtype), weight.cuda(), reduce, kernel, group_size=2)
+    expected = torch.autograd.grad(given.scatter(x, weight, reduce).sum(), (x, weight))
+    for ours, exact in zip(torch.autograd.grad(y.sum(), (x, weight)), expected, strict=True):
+        assert_near(ours.to(dtype), exact)
+
+
+def test_first_winners_checksums_and_the_way_back_from_nan():
+    given = clustered_edges()
+    x = torch.randn(150, 8)
+    x[3, 3] = float("nan")
+    graph, on_gpu = given.graph("cuda"), x.cuda().requires_grad_()
+    torch.testing.assert_close(gcnrt.aggregate(graph, on_gpu, kernel="spmm_tc").cpu(), given.scatter(x), equal_nan=True)
+    largest = reduce_neighbours(graph, on_gpu, "max", Choice(), first_wins=True)
+    torch.testing.assert_close(largest.cpu(), given.scatter(x, reduce="max"), equal_nan=True)
+    assert C.checksum(given.index.cuda()) == C.checksum(given.index)
