@@ -1,0 +1,14 @@
+"""`torch_geometric.nn` with faster layers. Every name that is not defined here is PyG's own."""
+
+from gcnrt.nn.conv import GCNConv
+from gcnrt.nn.passthrough import pass_through
+from gcnrt.nn.pyg import HAS_PYG
+from gcnrt.nn.reporting import LayerReport, Report, report
+from gcnrt.nn.swapping import accelerate
+
+if HAS_PYG:
+    from gcnrt.nn.conv import APPNP, GCN2Conv, GINConv, GraphConv, LGConv, SAGEConv, SGConv, TAGConv  # noqa: F401
+    from gcnrt.nn.models import GCN, GIN, GraphSAGE, LightGCN  # noqa: F401
+
+__all__ = ["GCNConv", "LayerReport", "Report", "accelerate", "report"]
+__getattr__, __dir__ = pass_through(globals())

@@ -1,0 +1,99 @@
+"""Approximate personalised PageRank propagation, of Gasteiger et al."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.nn import APPNP as PygAPPNP
+
+from gcnrt.choice import choose
+from gcnrt.graph import Graph
+from gcnrt.nn.edges import is_matrix
+from gcnrt.nn.normalized import NormalizingLayer
+from gcnrt.nn.passthrough import pass_through
+from gcnrt.nn.products import as_messages, mix
+from gcnrt.nn.pyg import Edges
+from gcnrt.ops import reduce_neighbours
+from gcnrt.ops.primitive import wide
+
+
+class APPNP(NormalizingLayer, PygAPPNP, replaces=PygAPPNP):
+    """K steps of y = (1 - alpha) G y + alpha x from y = x, where G is GCN's normalised adjacency.
+
+    In training, each step applies `dropout` to the weights that the step before it left.
+
+    Args:
+        kernel, group_size, threads_per_block: as in `gcnrt.aggregate`. The other arguments are PyG's.
+
+    Example:
+        >>> y = gcnrt.nn.APPNP(K=10, alpha=0.1)(x, edge_index)
+    """
+
+    def __init__(
+        self,
+        K: int,
+        alpha: float,
+        dropout: float = 0.0,
+        cached: bool = False,
+        add_self_loops: bool = True,
+        normalize: bool = True,
+        *,
+        kernel: str = "auto",
+        group_size: int | None = None,
+        threads_per_block: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
+        super().__init__(K, alpha, dropout, cached, add_self_loops, normalize, **kwargs)
+
+    def forward(self, x: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
+        """[..., N, F] features, [2, E] edges (or a sparse matrix or Graph) and [E] weights to [..., N, F]."""
+        if not torch.jit.is_scripting():
+            if self._uses_kernels(x, edge_index, self.normalize):
+                return self._convolve(x, edge_index, edge_weight)
+            edge_index, edge_weight = self._for_pyg(x, edge_index, edge_weight)
+        return self._pyg_forward(x, edge_index, edge_weight)
+
+    def _convolve(self, x: Tensor, edges: Edges, weight: Tensor | None) -> Tensor:
+        graph = self._cached_graph(x, edges, weight)
+        reduce, choice, first_wins = self._reduction(), choose(*self._kernel_options), is_matrix(edges)
+        if self.K < 1:
+            return x
+        y = x = as_messages(x, graph)
+        drops = self.training and self.dropout > 0
+        if drops:
+            graph = _with_stored_weights(graph, reduce, wide(x.dtype))
+        for _ in range(self.K):
+            if drops:
+                graph = _thinned(graph, self.dropout)
+            y = mix(reduce_neighbours(graph, y, reduce, choice, None, first_wins), x, self.alpha)
+        return self._noted(y)
+
+
+def _with_stored_weights(graph: Graph, reduce: str, dtype: torch.dtype) -> Graph:
+    """The same map, with a weight to drop for each edge and loop. Only a sum can keep its loops implied."""
+    if graph._recipe is not None and reduce != "sum":
+        return graph._explicit(dtype)
+    if graph._weight is not None:
+        return graph
+    if graph._recipe is None:
+        return graph._with_weights(torch.ones(graph.num_edges, dtype=dtype, device=graph.device))
+    return graph._remember(("stored", dtype), lambda: _reweighted(graph, *graph._normalize(dtype)[:2]))
+
+
+def _thinned(graph: Graph, probability: float) -> Graph:
+    """One draw covers the edges and then the loops, so a seed gives PyG's masks on a graph that had no loop."""
+    assert graph._weight is not None
+    if graph._loop_weight is None:
+        return graph._with_weights(torch.nn.functional.dropout(graph._weight, probability))
+    weights = torch.nn.functional.dropout(torch.cat([graph._weight, graph._loop_weight]), probability)
+    return _reweighted(graph, *weights.split([graph.num_edges, graph.num_targets]))
+
+
+def _reweighted(graph: Graph, weight: Tensor, loop_weight: Tensor | None) -> Graph:
+    result = graph._with_weights(weight)
+    result._loop_weight = loop_weight
+    return result
+
+
+__getattr__, __dir__ = pass_through(globals())

@@ -1,0 +1,71 @@
+"""The GCNII convolution of Chen et al."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.nn import GCN2Conv as PygGCN2Conv
+
+from gcnrt.choice import choose
+from gcnrt.nn.edges import is_matrix
+from gcnrt.nn.normalized import NormalizingLayer
+from gcnrt.nn.passthrough import pass_through
+from gcnrt.nn.products import as_messages, mix
+from gcnrt.nn.pyg import Edges
+from gcnrt.ops import reduce_neighbours
+
+
+class GCN2Conv(NormalizingLayer, PygGCN2Conv, replaces=PygGCN2Conv):
+    """y = ((1 - alpha) G x + alpha x_0) ((1 - beta) I + beta W), where G is GCN's normalised adjacency.
+
+    beta is log(theta / layer + 1), or 1 without them. With `shared_weights=False`, x_0 has a W of its own.
+
+    Args:
+        kernel, group_size, threads_per_block: as in `gcnrt.aggregate`. The other arguments are PyG's.
+
+    Example:
+        >>> y = gcnrt.nn.GCN2Conv(16, alpha=0.1, theta=0.5, layer=1)(x, x_0, edge_index)
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        alpha: float,
+        theta: float | None = None,
+        layer: int | None = None,
+        shared_weights: bool = True,
+        cached: bool = False,
+        add_self_loops: bool = True,
+        normalize: bool = True,
+        *,
+        kernel: str = "auto",
+        group_size: int | None = None,
+        threads_per_block: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
+        super().__init__(channels, alpha, theta, layer, shared_weights, cached, add_self_loops, normalize, **kwargs)
+
+    def forward(self, x: Tensor, x_0: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
+        """[N, F] features and first features, [2, E] edges (or a sparse matrix or Graph) and [E] weights to [N, F]."""
+        if not torch.jit.is_scripting():
+            if self._uses_kernels(x, edge_index, self.normalize):
+                return self._convolve(x, x_0, edge_index, edge_weight)
+            edge_index, edge_weight = self._for_pyg(x, edge_index, edge_weight)
+        return self._pyg_forward(x, x_0, edge_index, edge_weight)
+
+    def _convolve(self, x: Tensor, x_0: Tensor, edges: Edges, weight: Tensor | None) -> Tensor:
+        graph = self._cached_graph(x, edges, weight)
+        reduce, choice, first_wins = self._reduction(), choose(*self._kernel_options), is_matrix(edges)
+        y = self._noted(reduce_neighbours(graph, as_messages(x, graph), reduce, choice, None, first_wins))
+        if x_0.shape[0] != y.shape[0]:
+            x_0 = x_0[: y.shape[0]]
+        if self.weight2 is None:
+            return self._near_identity(mix(y, x_0, self.alpha).to(y.dtype), self.weight1)
+        return mix(self._near_identity(y, self.weight1), self._near_identity(x_0, self.weight2), self.alpha)
+
+    def _near_identity(self, x: Tensor, weight: Tensor) -> Tensor:
+        return torch.addmm(x, x, weight, beta=1 - self.beta, alpha=self.beta)
+
+
+__getattr__, __dir__ = pass_through(globals())

@@ -1,0 +1,68 @@
+"""The graph convolution of Morris et al."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.nn import GraphConv as PygGraphConv
+from torch_geometric.typing import OptPairTensor, Size
+
+from gcnrt.choice import choose
+from gcnrt.nn.bipartite import BipartiteLayer
+from gcnrt.nn.edges import broadcast, edges_for_pyg, is_matrix, size_for_pyg
+from gcnrt.nn.passthrough import pass_through
+from gcnrt.nn.products import add_projection, aggregate_then_project, is_bare
+from gcnrt.nn.pyg import Edges
+
+
+class GraphConv(BipartiteLayer, PygGraphConv, replaces=PygGraphConv):
+    """y[t] = W_rel aggr(w[e] x[s] for each edge e from s to t) + b + W_root x[t].
+
+    A sum or a mean is taken on the narrower side of W_rel.
+
+    Args:
+        kernel, group_size, threads_per_block: as in `gcnrt.aggregate`. The other arguments are PyG's.
+
+    Example:
+        >>> y = gcnrt.nn.GraphConv(16, 32)(x, edge_index, edge_weight)
+    """
+
+    def __init__(
+        self,
+        in_channels: int | tuple[int, int],
+        out_channels: int,
+        aggr: Any = "add",
+        bias: bool = True,
+        *,
+        kernel: str = "auto",
+        group_size: int | None = None,
+        threads_per_block: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
+        super().__init__(in_channels, out_channels, aggr, bias, **kwargs)
+
+    def forward(
+        self, x: Tensor | OptPairTensor, edge_index: Edges, edge_weight: Tensor | None = None, size: Size = None
+    ) -> Tensor:
+        """[..., N, in] features, or those of (sources, targets), and [2, E] edges to [..., targets, out].
+
+        The edges may also be a sparse matrix or a Graph, and the weights are [E]. `size` is (sources, targets).
+        """
+        if not torch.jit.is_scripting():
+            if self._uses_kernels(self._senders(x), edge_index):
+                return self._convolve(x, edge_index, edge_weight, size)
+            size = size_for_pyg(edge_index, size)
+            edge_index, edge_weight = edges_for_pyg(edge_index, edge_weight)
+        return self._pyg_forward(x, edge_index, edge_weight, size)
+
+    def _convolve(self, x: Any, edges: Edges, weight: Tensor | None, size: Size) -> Tensor:
+        graph = self._graph(x, edges, broadcast(weight, edges), size, weighted=True)
+        reduce, choice, first_wins = self._reduction(), choose(*self._kernel_options), is_matrix(edges)
+        root, lin = x if isinstance(x, Tensor) else x[1], self.lin_rel
+        unseen = is_bare(lin)
+        y = self._noted(aggregate_then_project(graph, self._senders(x), lin, reduce, choice, first_wins))
+        return y if root is None else add_projection(y, root, self.lin_root, may_overwrite=unseen)
+
+
+__getattr__, __dir__ = pass_through(globals())

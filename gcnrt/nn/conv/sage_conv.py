@@ -1,0 +1,75 @@
+"""The GraphSAGE convolution of Hamilton et al."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.nn import SAGEConv as PygSAGEConv
+from torch_geometric.typing import OptPairTensor, Size
+
+from gcnrt.choice import choose
+from gcnrt.nn.bipartite import BipartiteLayer
+from gcnrt.nn.edges import edges_for_pyg, is_matrix, size_for_pyg
+from gcnrt.nn.passthrough import pass_through
+from gcnrt.nn.products import add_projection, aggregate_then_project, is_bare
+from gcnrt.nn.pyg import Edges
+
+
+class SAGEConv(BipartiteLayer, PygSAGEConv, replaces=PygSAGEConv):
+    """y[t] = W_l aggr(x[s] for each edge from s to t) + b + W_r x[t].
+
+    The kernels do "mean", "sum", "max" and "min"; any other `aggr` runs PyG's code. A mean or a sum is taken on the
+    narrower side of W_l.
+
+    Args:
+        kernel, group_size, threads_per_block: as in `gcnrt.aggregate`. The other arguments are PyG's.
+
+    Example:
+        >>> y = gcnrt.nn.SAGEConv(16, 32)(x, edge_index)
+    """
+
+    def __init__(
+        self,
+        in_channels: int | tuple[int, int],
+        out_channels: int,
+        aggr: Any = "mean",
+        normalize: bool = False,
+        root_weight: bool = True,
+        project: bool = False,
+        bias: bool = True,
+        *,
+        kernel: str = "auto",
+        group_size: int | None = None,
+        threads_per_block: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
+        super().__init__(in_channels, out_channels, aggr, normalize, root_weight, project, bias, **kwargs)
+
+    def forward(self, x: Tensor | OptPairTensor, edge_index: Edges, size: Size = None) -> Tensor:
+        """[..., N, in] features, or those of (sources, targets), and [2, E] edges to [..., targets, out].
+
+        The edges may also be a sparse matrix or a Graph. `size` is (sources, targets).
+        """
+        if not torch.jit.is_scripting():
+            if self._uses_kernels(self._senders(x), edge_index):
+                return self._convolve(x, edge_index, size)
+            size = size_for_pyg(edge_index, size)
+            edge_index = edges_for_pyg(edge_index, None)[0]
+        return self._pyg_forward(x, edge_index, size)
+
+    def _convolve(self, x: Any, edges: Edges, size: Size) -> Tensor:
+        graph = self._graph(x, edges, None, size, weighted=False)
+        reduce, choice, first_wins = self._reduction(), choose(*self._kernel_options), is_matrix(edges)
+        root = x if isinstance(x, Tensor) else x[1]
+        if self.project and hasattr(self, "lin"):
+            x = self.lin(x if isinstance(x, Tensor) else x[0]).relu(), root
+        lin = self.lin_l
+        unseen = is_bare(lin)
+        y = self._noted(aggregate_then_project(graph, self._senders(x), lin, reduce, choice, first_wins))
+        if self.root_weight and root is not None:
+            y = add_projection(y, root, self.lin_r, may_overwrite=unseen)
+        return torch.nn.functional.normalize(y, dim=-1) if self.normalize else y
+
+
+__getattr__, __dir__ = pass_through(globals())

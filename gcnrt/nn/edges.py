@@ -1,0 +1,95 @@
+"""Reads a layer's `edge_index`, `edge_weight` and `size` as PyG does, into a Graph; and a Graph back, for PyG."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gcnrt.graph import Graph, graph_of, inputs
+from gcnrt.graph.cache import with_weights
+from gcnrt.nn.matrices import graph_of_matrix
+from gcnrt.nn.pyg import EdgeIndex
+
+REVERSED = "target_to_source"  # The `flow` in which row 1 of `edge_index` sends.
+
+
+def is_matrix(edges: Any) -> bool:
+    return edges.layout != torch.strided if isinstance(edges, Tensor) else not isinstance(edges, Graph)
+
+
+def read_edges(edges: Any, counts: tuple[int, int], weight: Tensor | None, flip: bool, weighted: bool = True) -> Graph:
+    """The Graph along which messages flow.
+
+    Args:
+        counts: (sources, targets), for a raw `edge_index`. Matrices and Graphs know their own.
+        weight: ignored with a matrix, as in PyG. It multiplies the weights of a Graph.
+        flip: whether the layer's flow is reversed.
+        weighted: False for a layer that takes no weights, and so ignores a Graph's.
+    """
+    if isinstance(edges, Tensor) and edges.layout == torch.strided:
+        return graph_of(edges, counts, weight, flip)
+    if isinstance(edges, Graph):
+        return _read_graph(edges, weight, flip, weighted)
+    if flip:
+        raise ValueError(f"flow is {REVERSED!r}, which a sparse adjacency cannot have. Pass its transpose instead")
+    return graph_of_matrix(edges, weighted)
+
+
+def _read_graph(graph: Graph, weight: Tensor | None, flip: bool, weighted: bool) -> Graph:
+    if graph._recipe is not None and (weight is not None or flip or not weighted):
+        graph = graph._explicit(torch.float32)
+    if flip:
+        graph = _flipped(graph)
+    if not weighted and graph._weight is not None:
+        return graph._remember("unweighted", lambda: graph._with_weights(None))
+    if weight is None:
+        return graph
+    return with_weights(graph, weight) if graph._weight is None else graph._with_weights(_times(graph._weight, weight))
+
+
+def _flipped(graph: Graph) -> Graph:
+    counts = graph.num_targets, graph.num_sources
+    return graph._remember("flipped", lambda: Graph(graph._edge_index.flip(0), counts, graph._weight))
+
+
+def _times(own: Tensor, weight: Tensor) -> Tensor:
+    return own * inputs.one_for_each("edge_weight", weight, own.shape[0], "edges", own.device)
+
+
+def broadcast(weight: Tensor | None, edges: Any) -> Tensor | None:
+    """Where PyG does not normalise, a single weight serves every edge."""
+    if weight is None or weight.numel() != 1 or is_matrix(edges):
+        return weight
+    return weight.reshape(1).expand(edges.num_edges if isinstance(edges, Graph) else edges.shape[-1])
+
+
+def node_counts(x: Any, edges: Any, size: Any, flip: bool) -> tuple[int, int]:
+    """(sources, targets) for a pair of features, either of which may be None, and a layer's `size` argument."""
+    if isinstance(edges, EdgeIndex):
+        size = edges.sparse_size()
+    elif isinstance(edges, Graph):
+        size = edges.num_sources, edges.num_targets
+    elif size is None or is_matrix(edges):
+        size = None, None
+    counts = []
+    for side, features, count in zip(("first", "second"), x, size, strict=True):
+        if features is not None and count is not None and features.shape[-2] != count:
+            raise ValueError(
+                f"the {side} features have {features.shape[-2]} rows, but `size` or the graph says {count}. "
+                "Do they belong together? A Graph made without num_nodes ends at its largest id"
+            )
+        counts.append(count if features is None else features.shape[-2])
+    sources, targets = (counts[1], counts[0]) if flip else (counts[0], counts[1])
+    return sources, sources if targets is None else targets
+
+
+def edges_for_pyg(edges: Any, weight: Tensor | None) -> tuple[Any, Tensor | None]:
+    """(edge_index, edge_weight) as PyG's code takes them."""
+    if not isinstance(edges, Graph):
+        return edges, weight
+    edge_index, own = edges.edges()
+    return edge_index, weight if own is None else own if weight is None else _times(own, weight)
+
+
+def size_for_pyg(edges: Any, size: Any) -> Any:
+    return (edges.num_sources, edges.num_targets) if isinstance(edges, Graph) else size

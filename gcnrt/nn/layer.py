@@ -1,0 +1,116 @@
+"""What gcnrt's layers share: the choice between the kernels and PyG's code, and being a good PyG subclass."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from gcnrt._native import C
+from gcnrt.choice import choose
+from gcnrt.modes import is_eager
+from gcnrt.nn import obstacles
+from gcnrt.nn.pyg import HAS_PYG, MessagePassing
+
+LAST_CALL = "_last_call"  # A layer's attribute: the analyzer's decision, or why PyG's code ran. It is never saved.
+
+
+class _NeverKept(dict[str, str]):
+    def __setitem__(self, key: str, value: str) -> None:
+        pass
+
+
+def _renamed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """A copy of a method. TorchScript knows methods by their own names, and cannot follow `super()`."""
+    copy = FunctionType(function.__code__, function.__globals__, name, function.__defaults__, function.__closure__)
+    copy.__annotations__ = function.__annotations__
+    return copy
+
+
+class Layer(torch.nn.Module):
+    """A gcnrt layer is `class GCNConv(Layer, PygGCNConv, replaces=PygGCNConv)`.
+
+    Its `forward` asks `_uses_kernels`, and otherwise calls `_pyg_forward`, which is all that TorchScript sees of it.
+    It needs no state beyond PyG's: whatever it adds has a default on the class. So `accelerate` has only to change
+    an object's class, and old pickles keep loading.
+    """
+
+    replacements: ClassVar[dict[type, type["Layer"]]] = {}  # Ours, by PyG's class.
+    _pyg_forward: ClassVar[Callable[..., Tensor]]
+    _stock_methods: ClassVar[tuple[tuple[str, Any], ...]]
+    _overrides_propagate: ClassVar[bool]
+    _takes_sparse_features: ClassVar[bool] = False
+    _kernel_options: tuple[Any, ...] = ()  # The arguments of `choose`.
+
+    def __init_subclass__(cls, replaces: type[Any] | None = None, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if replaces is not None:
+            Layer.replacements[replaces] = cls
+            cls._pyg_forward = _renamed(replaces.forward, "_pyg_forward")
+            cls._stock_methods = tuple((name, getattr(replaces, name, None)) for name in obstacles.METHODS)
+            # TorchScript takes the types of attributes from the first class that has any annotations.
+            cls.__annotations__ = dict(replaces.__annotations__ or getattr(MessagePassing, "__annotations__", {}))
+        if issubclass(cls, MessagePassing):
+            # PyG replaces an inherited `propagate`, even a user's, by a generated one. It keeps the old one for
+            # explaining, where a parent's generated one would ignore the masks.
+            cls._overrides_propagate = not obstacles.is_stock_propagate(cls.propagate)
+            cls.propagate = cls.propagate if cls._overrides_propagate else MessagePassing.propagate
+
+    def __init__(
+        self,
+        *args: Any,
+        kernel: str = "auto",
+        group_size: int | None = None,
+        threads_per_block: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        choose(kernel, group_size, threads_per_block)  # Refuses a bad value here, not at the first call.
+        super().__init__(*args, **kwargs)
+        if (kernel, group_size, threads_per_block) != ("auto", None, None):
+            self._kernel_options = kernel, group_size, threads_per_block
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop(LAST_CALL, None)
+        return state
+
+    def _get_propagate_signature(self) -> Any:
+        """PyG reads it in the classes' source, which it keeps by bare class name, so a subclass hides its namesake."""
+        inspector: Any = self.inspector
+        inspector._source_dict = _NeverKept()
+        try:
+            return super()._get_propagate_signature()  # type: ignore[misc]
+        finally:
+            inspector._source_dict = {}
+
+    def _obstacle(self) -> str | None:
+        """Why this layer runs PyG's code whatever its input."""
+        return (
+            obstacles.in_layer(self) or obstacles.in_aggregation(self._modules.get("aggr_module")) if HAS_PYG else None
+        )
+
+    def _reduction(self) -> str:
+        return obstacles.REDUCTIONS[type(self._modules["aggr_module"])] if HAS_PYG else self.__dict__["reduction"]
+
+    def _uses_kernels(self, x: Any, edges: Any, normalizes: bool = False) -> bool:
+        """Whether the kernels give PyG's result for the sources' features `x`. If not, `report` will say why."""
+        state = self.__dict__
+        reason = (
+            self._obstacle()
+            or obstacles.in_features(x, state["node_dim"], self._takes_sparse_features)
+            or obstacles.in_edges(edges, state["fuse"], normalizes, self._reduction() if normalizes else "sum")
+        )
+        if reason is None:
+            return True
+        if not HAS_PYG:
+            raise ValueError(f"{type(self).__name__} cannot run, because {reason}. PyG's layer may: install PyG")
+        if not torch.compiler.is_compiling():
+            state[LAST_CALL] = reason
+        return False
+
+    def _noted(self, result: Tensor) -> Tensor:
+        """Keeps, for `report`, the decision behind the aggregation that has just given `result`."""
+        if is_eager() and result.numel():
+            self.__dict__[LAST_CALL] = C.last_decision()
+        return result

@@ -1,0 +1,82 @@
+"""Finds the Graph of a torch.sparse or torch_sparse adjacency. New values on the same indices rebuild nothing."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gcnrt._native import C
+from gcnrt.graph import Graph
+from gcnrt.graph.cache import edges_stamp, may_cache, with_weights
+from gcnrt.graph.identity import IdentityCache
+
+_by_matrix: IdentityCache[Graph] = IdentityCache()
+_by_indices: IdentityCache[Graph] = IdentityCache()
+
+
+def graph_of_matrix(adj_t: Any, with_values: bool = True) -> Graph:
+    """The Graph of a matrix whose rows are targets. As in PyG, a torch.sparse tensor's values always count."""
+    return _of_torch_sparse(adj_t) if isinstance(adj_t, Tensor) else _of_sparse_tensor(adj_t, with_values)
+
+
+def _of_sparse_tensor(adj_t: Any, with_values: bool) -> Graph:
+    targets, sources, values = adj_t.coo()
+    counts = adj_t.size(1), adj_t.size(0)
+
+    def build() -> Graph:
+        return Graph(torch.stack([sources, targets]), counts)
+
+    if may_cache(sources):
+        stamp = edges_stamp(sources.expand(2, -1)), edges_stamp(targets.expand(2, -1))
+        graph = _by_indices.get(sources, stamp, counts, build)
+    else:
+        graph = build()
+    return with_weights(graph, values) if with_values and values is not None else graph
+
+
+def _of_torch_sparse(adj_t: Tensor) -> Graph:
+    if not may_cache(adj_t):
+        return Graph.from_sparse(adj_t)
+    if adj_t.requires_grad:
+        merged = _merged(adj_t)
+        return with_weights(_by_matrix.get(adj_t, _stamp(adj_t), "edges", lambda: _edges(merged)), merged.values())
+
+    def build() -> Graph:
+        merged = _merged(adj_t)
+        return with_weights(_edges(merged), merged.values())
+
+    return _by_matrix.get(adj_t, _stamp(adj_t), "weighted", build)
+
+
+def _merged(adj_t: Tensor) -> Tensor:
+    return adj_t.coalesce() if adj_t.layout == torch.sparse_coo else adj_t
+
+
+def _edges(adj_t: Tensor) -> Graph:
+    """The Graph without weights. Matrices made from the same index tensors share nothing but their memory."""
+    indices = _indices(adj_t)
+    stamp = adj_t.layout, adj_t.shape, *map(_checksum, indices)
+    return _by_indices.get(
+        indices[-1].untyped_storage(), stamp, None, lambda: Graph.from_sparse(adj_t.detach())._with_weights(None)
+    )
+
+
+def _indices(adj_t: Tensor) -> tuple[Tensor, ...]:
+    if adj_t.layout == torch.sparse_coo:
+        return (adj_t._indices(),)
+    if adj_t.layout == torch.sparse_csr:
+        return adj_t.crow_indices(), adj_t.col_indices()
+    return adj_t.ccol_indices(), adj_t.row_indices()
+
+
+def _checksum(integers: Tensor) -> Hashable:
+    return C.checksum(integers.expand(2, -1)), integers.shape
+
+
+def _stamp(adj_t: Tensor) -> Hashable:
+    """A checksum would make a GPU synchronise, so there it is only for a tensor that has no version counter."""
+    if adj_t.is_cuda and not adj_t.is_inference():
+        return adj_t._version, adj_t.dtype, adj_t.device
+    values = adj_t._values() if adj_t.layout == torch.sparse_coo else adj_t.detach().values()
+    return adj_t.shape, adj_t.dtype, *map(_checksum, (*_indices(adj_t), values.double().view(torch.int64)))

@@ -1,0 +1,90 @@
+"""The layers that aggregate with GCN's weights, and what `cached=True` means for them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gcnrt.graph import Graph
+from gcnrt.graph.normalization import Loops, Recipe
+from gcnrt.modes import is_eager
+from gcnrt.nn.edges import REVERSED, broadcast, edges_for_pyg, read_edges
+from gcnrt.nn.layer import Layer
+from gcnrt.nn.pyg import SparseTensor
+
+_NO_LOOPS, _UNIT_LOOPS = Recipe("none", 1.0), Recipe("remaining", 1.0)
+
+
+def _recipe(edges: Any, graph: Graph, add_self_loops: bool, improved: bool) -> Recipe:
+    """In PyG, what happens to the loops that are there depends on the type of the input."""
+    if not add_self_loops:
+        return _NO_LOOPS
+    weighted = graph._weight is not None or graph._recipe is not None
+    loops: Loops = "remaining"
+    if isinstance(edges, SparseTensor):
+        loops, weighted = "replace", weighted or improved
+    elif weighted and isinstance(edges, Tensor) and edges.layout != torch.strided:
+        loops = "extra"
+    return Recipe(loops, 2.0 if improved else 1.0) if weighted else _UNIT_LOOPS
+
+
+class NormalizingLayer(Layer):
+    """`cached=True` keeps a Graph in PyG's own attributes, so whatever clears PyG's cache clears ours.
+
+    They hold PyG's form instead once PyG's code has run, and both forms serve the kernels.
+    """
+
+    def _plain_graph(self, x: Tensor, edges: Any, weight: Tensor | None) -> Graph:
+        nodes = x.shape[-2]
+        return read_edges(edges, (nodes, nodes), broadcast(weight, edges), self.flow == REVERSED)
+
+    def _gcn_graph(self, x: Tensor, edges: Any, weight: Tensor | None, loops: bool, improved: bool = False) -> Graph:
+        nodes = x.shape[-2]
+        graph = read_edges(edges, (nodes, nodes), weight, self.flow == REVERSED)
+        return graph._normalized(_recipe(edges, graph, loops, improved))
+
+    def _cached_graph(self, x: Tensor, edges: Any, weight: Tensor | None, improved: bool = False) -> Graph:
+        """For a layer that has the options `normalize`, `add_self_loops` and `cached`."""
+        state = self.__dict__
+        if not state["normalize"]:
+            return self._plain_graph(x, edges, weight)
+        slot = "_cached_adj_t" if isinstance(edges, SparseTensor) else "_cached_edge_index"
+        kept = state[slot]
+        if kept is None:
+            if state["cached"] and not is_eager() and isinstance(edges, Tensor):
+                edges = edges.clone()  # A Graph made while tracing does not copy its edges.
+            graph = self._gcn_graph(x, edges, weight, state["add_self_loops"], improved)
+            if state["cached"]:
+                setattr(self, slot, graph)
+            return graph
+        if isinstance(kept, Graph):
+            return kept
+        return self._plain_graph(x, *kept) if isinstance(kept, tuple) else self._plain_graph(x, kept, None)
+
+    def _for_pyg(self, x: Any, edges: Any, weight: Tensor | None) -> tuple[Any, Tensor | None]:
+        """Readies the cache and the arguments for PyG's `forward`."""
+        self._spell_out_cache(getattr(x, "dtype", torch.float32))
+        return edges_for_pyg(edges, weight)
+
+    def __prepare_scriptable__(self) -> "NormalizingLayer":
+        self._spell_out_cache(next((each.dtype for each in self.parameters()), torch.get_default_dtype()))
+        return self
+
+    def _spell_out_cache(self, dtype: torch.dtype) -> None:
+        state = self.__dict__
+        if isinstance(state.get("_cached_edge_index"), Graph):
+            edge_index, weight = _spelled_out(state["_cached_edge_index"], dtype)
+            self._cached_edge_index = edge_index.flip(0) if self.flow == REVERSED else edge_index, weight
+        if isinstance(state.get("_cached_adj_t"), Graph):
+            nodes = state["_cached_adj_t"].num_targets
+            (sources, targets), weight = _spelled_out(state["_cached_adj_t"], dtype)
+            self._cached_adj_t = SparseTensor(row=targets, col=sources, value=weight, sparse_sizes=(nodes, nodes))
+
+
+def _spelled_out(graph: Graph, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """A normalised graph in PyG's order, on which explanations' masks rely: the loops last, by node."""
+    edge_index, weight = graph._spell_out(None, dtype)
+    if graph._recipe is not None and graph._recipe.loops == "remaining":
+        order = torch.where(edge_index[0] == edge_index[1], edge_index[0], -1).argsort(stable=True)
+        edge_index, weight = edge_index[:, order], weight[order]
+    return edge_index, weight.to(dtype if graph._given_weight is None else graph._given_weight.dtype)

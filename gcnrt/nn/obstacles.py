@@ -1,0 +1,102 @@
+"""What sends a layer down PyG's own path. Each check gives the reason as a clause, or None.
+
+The checks run on every call, and under torch.compile, so they are plain look-ups.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gcnrt.graph import Graph
+from gcnrt.nn.pyg import HAS_PYG, MessagePassing, SparseTensor
+
+METHODS = ("message", "aggregate", "update", "message_and_aggregate")
+_HOOKS = tuple(
+    (f"_{stage}_forward{when}_hooks", f"it has a hook on {stage}")
+    for stage in ("propagate", "message", "aggregate", "message_and_aggregate")
+    for when in ("_pre", "")
+)
+_FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+_MATRIX_LAYOUTS = (torch.sparse_csr, torch.sparse_coo, torch.sparse_csc)
+
+REDUCTIONS: dict[type, str] = {}  # By the type of a layer's `aggr_module`.
+if HAS_PYG:
+    from torch_geometric.nn import aggr
+
+    REDUCTIONS = {
+        aggr.SumAggregation: "sum",
+        aggr.MeanAggregation: "mean",
+        aggr.MaxAggregation: "max",
+        aggr.MinAggregation: "min",
+    }
+
+
+def is_stock_propagate(method: Any) -> bool:
+    """Whether this is PyG's general `propagate`, or the one that it generates for a class, in a module of its own."""
+    function = getattr(method, "__func__", method)
+    if function is MessagePassing.propagate:
+        return True
+    return getattr(function, "__module__", "").endswith("_propagate") and not hasattr(function, "__wrapped__")
+
+
+def has_hooks(module: torch.nn.Module) -> bool:
+    """Whether skipping a call of this module would be noticed."""
+    if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
+        return True
+    return "forward" in module.__dict__
+
+
+def in_layer(layer: Any) -> str | None:
+    """Something that the user did to the layer, and that only PyG's message passing honours."""
+    state, cls = layer.__dict__, type(layer)
+    if state["_explain"]:
+        return "it is being explained, and the masks multiply single messages"
+    for hooks, reason in _HOOKS:
+        if state[hooks]:
+            return reason
+    for name, stock in cls._stock_methods:
+        if name in state or getattr(cls, name) is not stock:
+            return f"its {name} method is overridden"
+    if cls._overrides_propagate or ("propagate" in state and not is_stock_propagate(state["propagate"])):
+        return "its propagate method is overridden"
+    return None
+
+
+def in_aggregation(aggregation: torch.nn.Module | None) -> str | None:
+    if aggregation is None or type(aggregation) not in REDUCTIONS:
+        return f"it aggregates with {type(aggregation).__name__}, and the kernels do sum, mean, max and min"
+    return "its aggregation module has a hook" if has_hooks(aggregation) else None
+
+
+def in_features(x: Any, node_dim: int, may_be_sparse: bool) -> str | None:
+    if not isinstance(x, Tensor):
+        return f"its features are a {type(x).__name__}, not a tensor"
+    if x.dtype not in _FLOATS:
+        return f"its features are {x.dtype}, and the kernels take real floating-point types"
+    if not (x.is_cuda or x.is_cpu):
+        return f"its features are on {x.device.type}, and the kernels run on CUDA and the CPU"
+    rank = x.dim()
+    if rank < 2 or (node_dim != -2 and node_dim != rank - 2):
+        return f"its node_dim is {node_dim}, and the kernels want nodes in the last dimension but one"
+    return None if may_be_sparse or x.layout == torch.strided else "its features are sparse"
+
+
+def in_edges(edges: Any, is_fused: bool, normalizes: bool, reduction: str) -> str | None:
+    """`is_fused` is PyG's word for a layer that multiplies by a sparse matrix, and so heeds its values."""
+    if isinstance(edges, Tensor):
+        if edges.layout == torch.strided:
+            return None
+        if edges.layout not in _MATRIX_LAYOUTS or edges.dim() != 2:
+            return "its adjacency is not a COO, CSR or CSC matrix of scalars"
+        if normalizes and edges.layout == torch.sparse_csc:
+            return "a CSC adjacency cannot be normalised"
+        if normalizes and reduction != "sum":
+            return f"it takes the {reduction} over a normalised torch.sparse adjacency"
+    elif isinstance(edges, Graph):
+        return None
+    elif not isinstance(edges, SparseTensor):
+        return f"its edge_index is a {type(edges).__name__}, not a tensor, a sparse matrix or a gcnrt.Graph"
+    elif edges.dim() != 2:
+        return "its adjacency has a vector for each edge"
+    return None if is_fused else "it has a sparse adjacency, and an aggr that is not given by name"

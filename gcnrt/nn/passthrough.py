@@ -1,0 +1,57 @@
+"""Makes `gcnrt.nn` and every module below it answer for the names of its namesake in `torch_geometric.nn`."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from gcnrt.nn.pyg import HAS_PYG, missing_pyg
+
+_PREFIX = "gcnrt.nn."
+
+
+def _namesake(module: str) -> str:
+    return "torch_geometric" + module.removeprefix("gcnrt")
+
+
+def _public_names(module: ModuleType) -> list[str]:
+    return [name for name, value in vars(module).items() if name[0] != "_" and not isinstance(value, ModuleType)]
+
+
+def pass_through(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """`__getattr__` and `__dir__` for the module with these globals. If it has an `__all__`, PyG's names join it."""
+    module = namespace["__name__"]
+    theirs = importlib.import_module(_namesake(module)) if HAS_PYG else None
+    names = [] if theirs is None else _public_names(theirs)
+    if "__all__" in namespace:
+        namespace["__all__"] = sorted({*namespace["__all__"], *names})
+
+    def get(name: str) -> Any:
+        if theirs is None and not name.startswith("_"):
+            raise missing_pyg(f"{module}.{name}")
+        if name.startswith("__") or not hasattr(theirs, name):
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return getattr(theirs, name)
+
+    return get, lambda: sorted({*namespace, *names})
+
+
+class _Namesakes(MetaPathFinder, Loader):
+    """Imports such as `gcnrt.nn.aggr`, for which there is no file. It is asked last, so a file comes first."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        theirs = importlib.util.find_spec(_namesake(name)) if name.startswith(_PREFIX) else None
+        return theirs and ModuleSpec(name, self, is_package=theirs.submodule_search_locations is not None)
+
+    def exec_module(self, module: ModuleType) -> None:
+        namespace = vars(module)
+        namespace["__all__"] = []
+        namespace["__getattr__"], namespace["__dir__"] = pass_through(namespace)
+
+
+if HAS_PYG:
+    sys.meta_path.append(_Namesakes())

@@ -1,0 +1,70 @@
+"""GCNConv's options and parameters, for when PyG is not there to provide them."""
+
+import torch
+from torch import Tensor
+
+from gcnrt.nn.pyg import missing_pyg
+
+_REDUCTIONS = {"add": "sum", "sum": "sum", "mean": "mean", "max": "max", "min": "min"}
+_FLOWS = ("source_to_target", "target_to_source")
+
+
+class _GlorotLinear(torch.nn.Linear):
+    def reset_parameters(self) -> None:
+        torch.nn.init.xavier_uniform_(self.weight)
+
+
+class _LazyGlorotLinear(torch.nn.LazyLinear):
+    cls_to_become = torch.nn.Linear
+
+    def reset_parameters(self) -> None:
+        if not torch.nn.parameter.is_lazy(self.weight) and self.in_features:
+            torch.nn.init.xavier_uniform_(self.weight)
+
+
+class BareGCNConv(torch.nn.Module):
+    """The same attributes, `state_dict` and random draws as PyG's class, with no message passing."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        improved: bool,
+        cached: bool,
+        add_self_loops: bool | None,
+        normalize: bool,
+        bias: bool,
+        aggr: str = "add",
+        flow: str = "source_to_target",
+        node_dim: int = -2,
+    ) -> None:
+        super().__init__()
+        if not isinstance(aggr, str) or aggr not in _REDUCTIONS:
+            raise missing_pyg(f"aggr={aggr!r}")
+        if flow not in _FLOWS:
+            raise ValueError(f"flow is {flow!r}, but must be one of {', '.join(_FLOWS)}")
+        if add_self_loops and not normalize:
+            raise ValueError("add_self_loops is True, which needs normalize=True")
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.improved, self.cached, self.normalize = improved, cached, normalize
+        self.add_self_loops = normalize if add_self_loops is None else add_self_loops
+        self.aggr, self.reduction, self.flow, self.node_dim, self.fuse = aggr, _REDUCTIONS[aggr], flow, node_dim, True
+        self.lin: torch.nn.Linear
+        if in_channels > 0:
+            self.lin = _GlorotLinear(in_channels, out_channels, bias=False)
+            self.lin.__class__ = torch.nn.Linear  # Only the first draw is its own; a plain Linear can be fused.
+        else:
+            self.lin = _LazyGlorotLinear(out_channels, bias=False)
+        self.register_parameter("bias", torch.nn.Parameter(torch.empty(out_channels)) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draws new weights, and forgets the graph of `cached=True`."""
+        if not torch.nn.parameter.is_lazy(self.lin.weight):
+            torch.nn.init.xavier_uniform_(self.lin.weight)
+        if isinstance(self.bias, Tensor):
+            torch.nn.init.zeros_(self.bias)
+        self._cached_edge_index = self._cached_adj_t = None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.in_channels}, {self.out_channels})"
