@@ -9,7 +9,7 @@ from gcnrt._native import C
 from gcnrt.choice import current
 from gcnrt.graph import inputs
 from gcnrt.graph.graph import Graph, is_recording
-from gcnrt.graph.identity import IdentityCache, stamp_of
+from gcnrt.graph.identity import IdentityCache, is_witnessed, stamp_of
 from gcnrt.modes import is_eager
 
 _graphs: IdentityCache[Graph] = IdentityCache()
@@ -17,7 +17,9 @@ _graphs: IdentityCache[Graph] = IdentityCache()
 
 def may_cache(tensor: Tensor) -> bool:
     """Whether a tensor's identity says anything about what it will hold when the kernels run."""
-    return is_eager() and current.cache and not is_recording(tensor)
+    if not is_eager() or not current.cache:
+        return False
+    return not is_recording(tensor) or (is_witnessed() and not tensor.is_inference())
 
 
 def edges_stamp(edge_index: Tensor) -> Hashable:

@@ -1,7 +1,8 @@
 """A cache keyed by a tensor's identity, which never keeps the tensor alive and notices when it changes."""
 
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -40,6 +41,15 @@ class IdentityCache(Generic[T]):
         self._entries: dict[int, _Entry[T]] = {}
 
     def get(self, owner: Any, stamp: Hashable, key: Hashable, build: Callable[[], T]) -> T:
+        if _witness is not None and _witness.is_recording():
+            return _witness.get(self, owner, stamp, key, build)
+        return self._get(owner, stamp, key, build)
+
+    def peek(self, owner: Any, stamp: Hashable, key: Hashable) -> T | None:
+        entry = self._entries.get(id(owner))
+        return entry.values.get(key) if entry is not None and entry.owner() is owner and entry.stamp == stamp else None
+
+    def _get(self, owner: Any, stamp: Hashable, key: Hashable, build: Callable[[], T]) -> T:
         entry = self._entries.get(id(owner))
         if entry is None or entry.owner() is not owner or entry.stamp != stamp:
             entry = self._entries[id(owner)] = _Entry(weakref.ref(owner, self._forgetter(id(owner))), stamp)
@@ -59,3 +69,39 @@ class IdentityCache(Generic[T]):
                 alive._entries.pop(identity, None)
 
         return forget
+
+
+class Witness:
+    """Answers the look-ups made while `gcnrt.capture` records, and notes what the recording then relies on."""
+
+    def __init__(self, is_recording: Callable[[], bool]) -> None:
+        self.is_recording = is_recording
+        self.values: list[Any] = []
+        self.tensors: list[tuple[Tensor, int]] = []  # With their versions.
+        self._built: IdentityCache[Any] = IdentityCache()
+
+    def get(self, cache: IdentityCache[T], owner: Any, stamp: Hashable, key: Hashable, build: Callable[[], T]) -> T:
+        value = cache.peek(owner, stamp, key)
+        if value is None:  # Each replay builds it afresh. It holds nothing until then, so it serves no one else.
+            return self._built._get(owner, stamp, (cache, key), build)
+        self.values.append(value)
+        if isinstance(owner, Tensor) and not owner.is_inference():
+            self.tensors.append((owner, owner._version))
+        return value
+
+
+_witness: Witness | None = None  # For the whole process, because a backward pass runs on autograd's own threads.
+
+
+def is_witnessed() -> bool:
+    return _witness is not None
+
+
+@contextmanager
+def witnessing(is_recording: Callable[[], bool]) -> Iterator[Witness]:
+    global _witness
+    _witness = Witness(is_recording)
+    try:
+        yield _witness
+    finally:
+        _witness = None

@@ -1,0 +1,181 @@
+"""Decides, call by call, whether to warm up, record, replay or run plainly."""
+
+import functools
+import operator
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from types import MethodType
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from torch import Tensor
+
+from gcnrt._native import C
+from gcnrt.modes import is_eager
+from gcnrt.recording import obstacles
+from gcnrt.recording.arguments import Call, Inputs
+from gcnrt.recording.backend import Cuda
+from gcnrt.recording.bindings import Bindings, find_bindings
+from gcnrt.recording.guards import Cast, Guards
+from gcnrt.recording.masks import Masks
+from gcnrt.recording.nests import map_tensors, tensors_in
+from gcnrt.recording.obstacles import Obstacle
+from gcnrt.recording.optimizers import return_counters
+from gcnrt.recording.recording import Recording
+from gcnrt.recording.rehearsal import rehearse
+from gcnrt.recording.sightings import Sightings
+from gcnrt.recording.watch import Watch
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+backend = Cuda()
+_WARM_UPS_PER_RECORDING = 3  # Two are the rule. The limit ends a run of calls that never repeat a situation.
+_watching = threading.Lock()  # Watching sets switches of the whole process, so one step is watched at a time.
+
+
+@dataclass
+class _Form:
+    """All that is known of the calls with one signature."""
+
+    inputs: Inputs
+    cast: Cast
+    # By situation: the guards of a clean warm-up, and then the recording made while they held.
+    rehearsed: dict[Hashable, Guards] = field(default_factory=dict)
+    recorded: dict[Hashable, Recording] = field(default_factory=dict)
+    sightings: Sightings | None = None
+    was_obstructed: bool = False
+
+    def forget(self) -> None:
+        self.rehearsed.clear()
+        self.recorded.clear()
+
+
+class CapturedStep(Generic[P, R]):
+    """What `capture` returns. It is called as the step is.
+
+    Attributes:
+        recordings: how many CUDA graphs have been recorded.
+        replays: how many calls were replays.
+    """
+
+    def __init__(self, step: Callable[P, R], max_recordings: int) -> None:
+        functools.update_wrapper(self, step, updated=())
+        self.recordings = self.replays = 0
+        self._step, self._max_recordings = step, max_recordings
+        self._forms: dict[Hashable, _Form] = {}
+        self._masks = Masks()
+        self._warm_ups = 0
+        self._is_plain = False
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if self._is_plain or not is_eager() or _watching.locked() or not backend.is_ready():
+            return self._step(*args, **kwargs)
+        C.raise_if_recording_met_bad_index()
+        call = Call(args, kwargs, backend.holds)
+        change: str | None = "the arguments' shapes or values, a training flag or a mode of torch"
+        form = self._forms.get(call.signature)
+        if form is None:
+            form = self._forms[call.signature] = _Form(Inputs(call), Cast(backend.current_device()))
+        if form.inputs.load(call):
+            form.forget()
+        situation = form.cast.situation()
+        if situation in form.recorded:
+            if (change := form.recorded[situation].guards.broken_by()) is None:
+                self.replays += 1
+                return form.recorded[situation].replay(call)
+            del form.recorded[situation]
+        elif situation in form.rehearsed:
+            change = form.rehearsed.pop(situation).broken_by()
+
+        limit = self._max_recordings
+        if change is not None and (self.recordings >= limit or self._warm_ups >= _WARM_UPS_PER_RECORDING * limit):
+            self._give_up(Obstacle(obstacles.keeps_changing(change, limit)))
+            return self._step(*args, **kwargs)
+        with _watching:
+            return self._record(form, situation, call) if change is None else self._warm_up(form, situation, call)
+
+    def _warm_up(self, form: _Form, situation: Hashable, call: Call) -> Any:
+        self._warm_ups += 1
+        watch, bindings = Watch(backend, self._masks, form.sightings, is_recording=False), self._bindings(form, call)
+        result = rehearse(self._step, call, form.inputs, form.cast, watch, backend)
+        if not watch.devices:
+            self._give_up(None)
+            return result
+        is_unfinished = not watch.ran_backward and any(tensor.requires_grad for tensor in tensors_in(result))
+        if is_unfinished or any(isinstance(each, Tensor) and each.grad_fn is not None for each in call.objects):
+            form.cast.learn(watch)
+            self._give_up(Obstacle(obstacles.NEEDS_GRADIENT))
+            return result
+        result = map_tensors(result, lambda tensor: tensor.detach().clone())
+        bindings = bindings.unchanged()  # This lets go of the tensors that the step replaced.
+        for sighting in watch.sightings.carried():
+            watch.note(Obstacle(obstacles.CARRIES_TENSOR, sighting.place))
+        is_first = form.sightings is None
+        if form.cast.learn(watch):
+            form.forget()
+        elif watch.obstacle is None and not is_first:
+            form.rehearsed[situation] = Guards(watch, bindings)
+        if watch.obstacle is not None and form.was_obstructed:  # Once may be a cache being filled.
+            self._give_up(watch.obstacle)
+        form.sightings, form.was_obstructed = watch.sightings, watch.obstacle is not None
+        return result
+
+    def _record(self, form: _Form, situation: Hashable, call: Call) -> Any:
+        watch, bindings = Watch(backend, self._masks, None, is_recording=True), self._bindings(form, call)
+        try:
+            recording = Recording(self._step, call, form.inputs, form.cast, bindings, watch, backend)
+        except Exception as error:
+            obstacle = watch.obstacle or obstacles.failure(error)
+        else:
+            form.recorded[situation] = recording
+            self.recordings += 1
+            self.replays += 1
+            return recording.replay(call)
+        result = self._step(*call.args, **call.kwargs)  # An error of the step's own is raised from here.
+        self._give_up(obstacle)
+        return result
+
+    def _bindings(self, form: _Form, call: Call) -> Bindings:
+        return find_bindings([self._step, *call.objects, *form.cast.modules, *form.cast.optimizers])
+
+    def _give_up(self, obstacle: Obstacle | None) -> None:
+        for form in self._forms.values():
+            for optimizer in form.cast.optimizers:
+                return_counters(optimizer)
+        self._is_plain, self._forms, self._masks = True, {}, Masks()
+        if obstacle is not None:
+            obstacle.warn(self._step)
+
+
+def capture(step: Callable[P, R], *, max_recordings: int = 8) -> CapturedStep[P, R]:
+    """A training step that runs as one CUDA graph, without the host's cost for each operation.
+
+    Every call is exactly one step. The first two run plainly, the third records and later ones replay, so
+    **the Python in the step stops running**: keep printing, logging and schedulers outside it. A changed shape,
+    learning rate, training flag or `edge_index` records again. A step that cannot be captured gets one warning, naming
+    the line and the remedy, and runs plainly, as every step does on the CPU.
+
+    Args:
+        step: forward, loss, backward and optimiser. Its arguments may hold tensors, also in lists, dicts and PyG's
+            Data. Tensors that it returns come back detached, and later calls leave them alone.
+        max_recordings: how often to record before running plainly.
+
+    Example:
+        >>> @gcnrt.capture
+        ... def step():
+        ...     optimizer.zero_grad()
+        ...     loss = F.cross_entropy(model(x, edge_index)[train_mask], y[train_mask])
+        ...     loss.backward()
+        ...     optimizer.step()
+        ...     return loss
+        >>> losses = [float(step()) for _ in range(200)]
+    """
+    if not callable(step):
+        raise TypeError(f"step is a {type(step).__name__}, but must be a function: write capture(step), without a call")
+    if operator.index(max_recordings) < 1:
+        raise ValueError(f"max_recordings is {max_recordings}, but must be at least 1")
+    return CapturedStep(step, max_recordings)
