@@ -8,7 +8,7 @@ namespace gcnrt {
 // The threads that repay waking, for a kernel that reads or writes `visits` rows of `width` elements.
 inline int useful_threads(const Context& context, int64_t visits, int width) {
   constexpr int64_t kVisitCost = 16;             // What reaching a row costs, in elements.
-  constexpr int64_t kLeastThreadCost = 1 << 16;  // About ten microseconds.
+  constexpr int64_t kLeastThreadCost = 1 << 16;  // Five to ten microseconds.
   const int64_t affordable = visits * (width + kVisitCost) / kLeastThreadCost;
   return affordable < 2 ? 1 : lesser<int64_t>(affordable, context.threads);
 }

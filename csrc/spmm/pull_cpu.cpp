@@ -8,7 +8,7 @@
 namespace gcnrt {
 namespace {
 
-// Set by benchmarks/aggregate_cpu.py on graphs with 30 to 500 edges a row, where slabs save up to a third of the time.
+// Set on graphs with 30 to 500 edges a row, where slabs save up to a third of the time.
 constexpr int64_t kLeastEdgesPerRow = 24;    // Fewer do not repay the copy and the further passes over the edges.
 constexpr int64_t kCachedBytes = 4 << 20;    // An x of this size stays in the cache as it is,
 constexpr int64_t kMostSlabBytes = 8 << 20;  // and a slab beyond this size does not.
