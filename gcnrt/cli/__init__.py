@@ -6,12 +6,16 @@ from collections.abc import Sequence
 import typer
 
 from gcnrt._native import BuildError
+from gcnrt.cli.analyze import analyze
+from gcnrt.cli.bench import bench
 from gcnrt.cli.doctor import doctor
 from gcnrt.cli.output import Mistake, print_error
+from gcnrt.cli.profile import profile
+from gcnrt.cli.report import report
 from gcnrt.cli.train import train
 from gcnrt.datasets import DatasetError
 
-COMMANDS = (train, doctor)
+COMMANDS = (train, analyze, profile, bench, report, doctor)
 
 app = typer.Typer(help="Fast graph neural network layers for PyTorch.", add_completion=False)
 for command in COMMANDS:

@@ -1,7 +1,9 @@
 """The networks that the commands train and time."""
 
 import enum
+import importlib
 from itertools import pairwise
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -20,6 +22,9 @@ class ModelName(enum.StrEnum):
     def takes_edge_weight(self) -> bool:
         return self in (ModelName.gcn, ModelName.graphconv)
 
+    def describe(self, widths: list[int]) -> str:
+        return f"{self}, widths {' > '.join(map(str, widths))}"
+
 
 class Network(torch.nn.Module):
     """Graph layers of one kind, with ReLU and dropout between them, for one graph that never changes.
@@ -28,12 +33,16 @@ class Network(torch.nn.Module):
         name: The kind of layer.
         widths: The width of the input, of each hidden layer, and of the output.
         dropout: The probability of dropping a hidden value.
+        pyg: Whether to use PyG's layers in place of gcnrt's.
         kernel_options: `kernel`, `group_size` and `threads_per_block`, for every layer.
     """
 
-    def __init__(self, name: ModelName, widths: list[int], dropout: float, **kernel_options: Any) -> None:
+    def __init__(
+        self, name: ModelName, widths: list[int], dropout: float, *, pyg: bool = False, **kernel_options: Any
+    ) -> None:
         super().__init__()
-        self.convs = torch.nn.ModuleList(_layer(name, *pair, kernel_options) for pair in pairwise(widths))
+        nn, kernel_options = (importlib.import_module("torch_geometric.nn"), {}) if pyg else (gcnrt.nn, kernel_options)
+        self.convs = torch.nn.ModuleList(_layer(nn, name, *pair, kernel_options) for pair in pairwise(widths))
         self.dropout = dropout
         self.takes_edge_weight = name.takes_edge_weight
 
@@ -46,16 +55,18 @@ class Network(torch.nn.Module):
         return last(x, *edges)
 
 
-def _layer(name: ModelName, width_in: int, width_out: int, kernel_options: dict[str, Any]) -> torch.nn.Module:
+def _layer(
+    nn: ModuleType, name: ModelName, width_in: int, width_out: int, kernel_options: dict[str, Any]
+) -> torch.nn.Module:
     match name:
         case ModelName.gcn:
-            return gcnrt.nn.GCNConv(width_in, width_out, cached=True, **kernel_options)
+            return nn.GCNConv(width_in, width_out, cached=True, **kernel_options)
         case ModelName.sage:
-            return gcnrt.nn.SAGEConv(width_in, width_out, **kernel_options)
+            return nn.SAGEConv(width_in, width_out, **kernel_options)
         case ModelName.graphconv:
-            return gcnrt.nn.GraphConv(width_in, width_out, **kernel_options)
+            return nn.GraphConv(width_in, width_out, **kernel_options)
         case ModelName.gin:
             perceptron = torch.nn.Sequential(
                 torch.nn.Linear(width_in, width_out), torch.nn.ReLU(), torch.nn.Linear(width_out, width_out)
             )
-            return gcnrt.nn.GINConv(perceptron, **kernel_options)
+            return nn.GINConv(perceptron, **kernel_options)

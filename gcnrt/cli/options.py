@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from gcnrt.cli.models import ModelName
+from gcnrt.cli.output import Mistake
 
 Data = Annotated[
     str | None,
@@ -13,9 +14,15 @@ Data = Annotated[
 Model = Annotated[ModelName, typer.Option(help="The kind of layer. All but gcn need PyG.")]
 Hidden = Annotated[int, typer.Option(min=1, max=65536, help="Width of the hidden layers.")]
 Layers = Annotated[int, typer.Option(min=1, max=1024, help="Number of graph layers.")]
+Dropout = Annotated[float, typer.Option(help="Share of each layer's inputs to drop.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds weights, dropout and generated data.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N. auto takes the GPU if there is one.")]
 Kernel = Annotated[str, typer.Option(help="Force a kernel, such as sag, sag_push, spmm or cusparse.")]
 GroupSize = Annotated[int | None, typer.Option(min=1, max=2**31 - 1, help="Neighbours in a group of the sag kernel.")]
 ThreadsPerBlock = Annotated[int | None, typer.Option(min=1, max=1024, help="Threads in a CUDA block.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else on standard output.")]
+
+
+def check_dropout(dropout: float) -> None:
+    if not 0 <= dropout < 1:
+        raise Mistake(f"--dropout is {dropout}, but it must be at least 0 and below 1, such as 0.5.")

@@ -2,9 +2,11 @@
 
 import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import torch
 from rich.console import Console
 from rich.table import Table
 
@@ -13,6 +15,27 @@ JSON_FORMAT = 1
 
 class Mistake(Exception):
     """Something that the user can put right. It is shown as one line, and the exit status is 2."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
+
+
+@contextmanager
+def refusals_as_mistakes(device: torch.device, memory_remedy: str) -> Iterator[None]:
+    """The library knows which options can run, and its refusals already name the value and the way out."""
+    try:
+        yield
+    except (ValueError, NotImplementedError, ImportError) as error:
+        raise Mistake(str(error)) from error
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise Mistake(f"It ran out of memory on {device}. {memory_remedy}") from error
+
+
+def data_label(name: str, stand_in: bool) -> str:
+    return f"{name} (a generated stand-in)" if stand_in else name
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -27,6 +50,13 @@ def printable(text: object) -> str:
 
 def print_error(message: str) -> None:
     print(f"gcnrt: {printable(message)}", file=sys.stderr)
+
+
+def print_text(text: str, *, stderr: bool = False) -> None:
+    """Print at once. What the terminal's encoding lacks, such as the µ of a time, is replaced."""
+    stream = sys.stderr if stderr else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
 
 
 def print_json(fields: Mapping[str, Any]) -> None:

@@ -28,6 +28,10 @@ class Task:
     is_scored: bool  # False when features or labels were made up, so that only the timing means anything.
     notes: list[str]
 
+    def widths(self, hidden: int, layers: int) -> list[int]:
+        """Of the input, of each hidden layer, and of the output."""
+        return [self.x.shape[1], *[hidden] * (layers - 1), self.num_classes]
+
 
 def make_task(data: Dataset, seed: int, device: torch.device) -> Task:
     if data.num_nodes == 0:
@@ -42,10 +46,12 @@ def make_task(data: Dataset, seed: int, device: torch.device) -> Task:
             x = torch.nn.functional.normalize(x, p=1, dim=1)
             notes.append("The features look like a bag of words, so each row is scaled to sum to 1.")
     else:
-        x, missing = torch.randn(data.num_nodes, width, generator=generator), ["features"]
+        # Drawn where they are used: a large graph's take the CPU seconds.
+        source = generator if device.type == "cpu" else torch.Generator(device).manual_seed(seed)
+        x, missing = torch.randn(data.num_nodes, width, generator=source, device=device), ["features"]
 
     if data.y is not None and data.num_classes and data.y.shape == (data.num_nodes,) and not data.labels_graphs:
-        y, num_classes = data.y, data.num_classes
+        y, num_classes = data.y.cpu(), data.num_classes
     else:
         y = torch.randint(num_classes, (data.num_nodes,), generator=generator)
         missing.append("node classes")
@@ -97,7 +103,7 @@ def _split(
             f"{len(val):,} to validate and {len(test):,} to test."
         )
     else:
-        given = [torch.zeros_like(labelled) if mask is None else mask & labelled for mask in masks]
+        given = [torch.zeros_like(labelled) if mask is None else mask.cpu() & labelled for mask in masks]
         if data.train_mask is None:
             given[0] = labelled & ~given[1] & ~given[2]
             notes.append("It names no training nodes, so all labelled nodes that it does not hold out are used.")

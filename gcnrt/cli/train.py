@@ -1,8 +1,6 @@
 """`gcnrt train`: train a network to classify nodes, and say how it went."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, Any
 
 import torch
@@ -10,23 +8,35 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 import gcnrt
-from gcnrt import _native, datasets
+from gcnrt import _native
 from gcnrt.cli import options
 from gcnrt.cli.devices import choose_device, device_label, peak_memory_bytes
 from gcnrt.cli.models import ModelName, Network
-from gcnrt.cli.output import Mistake, console, print_facts, print_json, print_notes, print_table
+from gcnrt.cli.output import (
+    Mistake,
+    console,
+    data_label,
+    print_facts,
+    print_json,
+    print_notes,
+    print_table,
+    refusals_as_mistakes,
+)
+from gcnrt.cli.reading import Reader, reads_data
 from gcnrt.cli.task import make_task
-from gcnrt.cli.training import Epoch, History, Trainer, fit
+from gcnrt.cli.training import LEARNING_RATE, Epoch, History, Trainer, fit
 
 
+@reads_data
 def train(
+    reader: Reader,
     data: options.Data = None,
     model: options.Model = ModelName.gcn,
     hidden: options.Hidden = 16,
     layers: options.Layers = 2,
     epochs: Annotated[int, typer.Option(min=1, help="Passes over the whole graph.")] = 200,
-    lr: Annotated[float, typer.Option(help="Adam's learning rate.")] = 0.01,
-    dropout: Annotated[float, typer.Option(help="Share of each layer's inputs to drop.")] = 0.5,
+    lr: Annotated[float, typer.Option(help="Adam's learning rate.")] = LEARNING_RATE,
+    dropout: options.Dropout = 0.5,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     kernel: options.Kernel = "auto",
@@ -37,16 +47,15 @@ def train(
     """Train a node classifier, then show its accuracy, speed, memory and kernels."""
     if not 0 < lr < math.inf:
         raise Mistake(f"--lr is {lr}, but it must be a finite number above 0, such as 0.01.")
-    if not 0 <= dropout < 1:
-        raise Mistake(f"--dropout is {dropout}, but it must be at least 0 and below 1, such as 0.5.")
+    options.check_dropout(dropout)
     target, device_notes = choose_device(device)
-    dataset = datasets.generated(seed) if data is None else datasets.load(data, seed=seed)
+    dataset = reader.load(data, seed)
     _ = _native.C  # A first use compiles, which must not happen under the progress bar or the clock.
 
-    with _refusals_as_mistakes(target):
+    with refusals_as_mistakes(target, "Use a smaller --hidden or fewer --layers."):
         task = make_task(dataset, seed, target)
         torch.manual_seed(seed)
-        widths = [task.x.shape[1], *[hidden] * (layers - 1), task.num_classes]
+        widths = task.widths(hidden, layers)
         network = Network(
             model, widths, dropout, kernel=kernel, group_size=group_size, threads_per_block=threads_per_block
         ).to(target)
@@ -84,19 +93,6 @@ def train(
         _show(summary, target)
 
 
-@contextmanager
-def _refusals_as_mistakes(device: torch.device) -> Iterator[None]:
-    """The layers know which options can run, and their refusals already name the value and the way out."""
-    try:
-        yield
-    except (ValueError, NotImplementedError, ImportError) as error:
-        raise Mistake(str(error)) from error
-    except (RuntimeError, MemoryError) as error:
-        if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "can't allocate memory" not in str(error):
-            raise
-        raise Mistake(f"Training ran out of memory on {device}. Use a smaller --hidden or fewer --layers.") from error
-
-
 def _fit_with_progress(trainer: Trainer, epochs: int) -> History:
     terminal = console(stderr=True)
     columns = (TextColumn("training"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "{task.description}")
@@ -111,7 +107,7 @@ def _fit_with_progress(trainer: Trainer, epochs: int) -> History:
 
 
 def _show(summary: dict[str, Any], device: torch.device) -> None:
-    stand_in = " (a generated stand-in)" if summary["stand_in"] else ""
+    data = data_label(summary["dataset"], summary["stand_in"])
     accuracy = "not measured"
     if summary["test_accuracy"] is not None:
         accuracy = f"{summary['test_accuracy']:.1%}, at epoch {summary['best_epoch']} of {summary['epochs']}"
@@ -119,8 +115,8 @@ def _show(summary: dict[str, Any], device: torch.device) -> None:
     print_notes(summary["notes"])
     print_facts(
         {
-            "Data": f"{summary['dataset']}{stand_in}: {summary['nodes']:,} nodes, {summary['edges']:,} edges",
-            "Model": f"{summary['model']}, widths {' > '.join(map(str, summary['widths']))}",
+            "Data": f"{data}: {summary['nodes']:,} nodes, {summary['edges']:,} edges",
+            "Model": ModelName(summary["model"]).describe(summary["widths"]),
             "Device": device_label(device),
             "Test accuracy": accuracy,
             "Time per epoch": f"{summary['epoch_ms']:.2f} ms (the first took {summary['first_epoch_ms']:.0f} ms)",

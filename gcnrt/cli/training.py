@@ -14,6 +14,7 @@ from gcnrt.cli.models import Network
 from gcnrt.cli.output import Mistake
 from gcnrt.cli.task import Task, is_sparse
 
+LEARNING_RATE = 0.01
 WEIGHT_DECAY = 5e-4
 
 

@@ -1,0 +1,102 @@
+"""`gcnrt profile`: where the time of a training step goes."""
+
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import torch
+import typer
+
+import gcnrt
+from gcnrt.cli import options
+from gcnrt.cli.devices import choose_device
+from gcnrt.cli.models import ModelName, Network
+from gcnrt.cli.output import Mistake, data_label, print_facts, print_json, print_notes, print_text, refusals_as_mistakes
+from gcnrt.cli.reading import Reader, reads_data
+from gcnrt.cli.saving import check_outputs, writing
+from gcnrt.cli.task import make_task
+from gcnrt.cli.training import LEARNING_RATE, Trainer
+
+DEFAULT_OUTPUT = Path("gcnrt-profile.html")
+
+
+@reads_data
+def profile(
+    reader: Reader,
+    data: options.Data = None,
+    output: Annotated[
+        list[Path] | None,
+        typer.Option("--output", "-o", help=f"A .html, .json or .trace.json file; repeatable. Else {DEFAULT_OUTPUT}."),
+    ] = None,
+    model: options.Model = ModelName.gcn,
+    hidden: options.Hidden = 16,
+    layers: options.Layers = 2,
+    dropout: options.Dropout = 0.5,
+    steps: Annotated[int, typer.Option(min=1, max=1000, help="Training steps to profile.")] = 10,
+    warmup: Annotated[int, typer.Option(min=0, help="Steps to run first. With 0, building the graph shows.")] = 10,
+    capture: Annotated[bool, typer.Option("--capture", help="Run the step through gcnrt.capture.")] = False,
+    pyg: Annotated[bool, typer.Option("--pyg", help="Profile PyG's layers in place of gcnrt's.")] = False,
+    python: Annotated[bool, typer.Option("--python", help="Record every Python call too.")] = False,
+    nvtx: Annotated[bool, typer.Option("--nvtx", help="Only emit NVTX ranges, for running under Nsight.")] = False,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    kernel: options.Kernel = "auto",
+    group_size: options.GroupSize = None,
+    threads_per_block: options.ThreadsPerBlock = None,
+    as_json: options.Json = False,
+) -> None:
+    """Profile a training step, compare the kernels on its graph, and write a report."""
+    from gcnrt import profiling
+    from gcnrt.profiling import documents, hardware, study, text
+    from gcnrt.profiling.findings import findings
+
+    options.check_dropout(dropout)
+    target, device_notes = choose_device(device)
+    if (nvtx or capture) and target.type != "cuda":
+        raise Mistake(f"--{'nvtx' if nvtx else 'capture'} needs a GPU, but the device is the CPU. Leave it out.")
+    check_outputs(outputs := output or [DEFAULT_OUTPUT], has_trace=True, inputs=[data])
+
+    with refusals_as_mistakes(target, "Use a smaller --hidden or fewer --layers."):
+        dataset = reader.load(data, seed)
+        task = make_task(dataset, seed, target)
+        torch.manual_seed(seed)
+        widths = task.widths(hidden, layers)
+        choice = {"kernel": kernel, "group_size": group_size, "threads_per_block": threads_per_block}
+        trainer = Trainer(Network(model, widths, dropout, pyg=pyg, **choice).to(target), task, LEARNING_RATE)
+        step: Callable[[], object] = gcnrt.capture(trainer.step) if capture else trainer.step
+        for _ in range(warmup):
+            step()
+        if nvtx:
+            with profiling.nvtx():
+                marked_us = hardware.wall_us(step, target, steps)
+            return (print_json if as_json else print_facts)({"steps": steps, "step_ms": marked_us / 1e3})
+        plain_ms = statistics.median(hardware.wall_us(step, target, steps) for _ in range(3)) / 1e3 if warmup else None
+        with gcnrt.profile(device=target, python=python, unprofiled_ms=plain_ms) as recording:
+            for _ in range(steps):
+                step()
+                recording.step()
+        for path in outputs:  # Traces first, so that they outlive a failure in what is made from them.
+            if documents.kind_of(path) == "trace":
+                with writing(path):
+                    recording.save(path)
+        sections = study.study(gcnrt.Graph(task.edge_index, dataset.num_nodes), hidden)
+
+    document = recording.document() | sections
+    document |= {
+        "name": dataset.name,
+        "stand_in": dataset.stand_in,
+        "model": model.describe(widths) + (", PyG's layers" if pyg else "") + (", captured" if capture else ""),
+        "notes": [*device_notes, *dataset.notes, *task.notes],
+    }
+    document["findings"] = findings(document)
+    for path in outputs:
+        if documents.kind_of(path) != "trace":
+            with writing(path):
+                documents.save(path, document)
+    if as_json:
+        return print_json(document)
+    print_notes(document["notes"])
+    print_facts({"Data": data_label(dataset.name, dataset.stand_in), "Model": document["model"]})
+    print_text(f"\n{text.profile_table(document)}\n")
+    print_facts({"Wrote": ", ".join(map(str, outputs))})

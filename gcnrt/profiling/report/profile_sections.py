@@ -1,0 +1,61 @@
+"""The sections about a profiled step."""
+
+from gcnrt.profiling import tables
+from gcnrt.profiling.report import charts
+from gcnrt.profiling.report.markup import Content, Markup, figure, section, table, tag
+from gcnrt.profiling.trace import Json
+from gcnrt.profiling.units import duration
+
+
+def tiles(profile: Json, device: Json) -> Markup:
+    facts = tables.profile_facts(profile, device).items()
+    return tag(
+        "div.tiles", (tag("div", tag("span", name), tag("b", value), tag("small", why)) for name, (value, why) in facts)
+    )
+
+
+def decomposition(profile: Json) -> Markup:
+    lead = "Each moment is counted once. The remainder is what no module, operator or range covers."
+    if profile["gpu"]:
+        lead = f"The host and the GPU work side by side, so each bar is the whole time. {lead}"
+    step_us = profile["step_us"]
+    figures = (
+        figure(name, [charts.stack(line["parts"], step_us, labelled=True), charts.legend(line["parts"], step_us)])
+        for name, line in tables.timelines(profile).items()
+    )
+    return section("Where the time goes", lead, tag("div.timelines", figures))
+
+
+def layers(profile: Json) -> Markup:
+    lines = tables.timelines(profile).items()
+    numbers = (figure(name, table(tables.by_layer(line))) for name, line in lines)
+    return section(
+        "By layer",
+        "The colours are those above. A graph layer includes the modules inside it.",
+        tag("div.columns", (figure(name, _layer_bars(line)) for name, line in lines)),
+        tag("details", tag("summary", "The numbers"), numbers),
+    )
+
+
+def _layer_bars(timeline: Json) -> Markup:
+    rows = tables.layer_rows(timeline)
+    longest = max((sum(row["parts"].values()) for row in rows), default=0) or 1
+
+    def cells(row: Json) -> Content:
+        label = tag("span.label", row["layer"], " ", tag("small", row["direction"]))
+        return label, charts.stack(row["parts"], longest), tag("span.number", duration(sum(row["parts"].values())))
+
+    return tag("div.bars", map(cells, rows))
+
+
+def aggregations(profile: Json, device: Json) -> Content:
+    calls, reasons = tables.aggregations(profile, device), tables.graph_layers(profile)
+    if not calls.rows and not reasons.rows:
+        return None
+    lead = (
+        "GB/s counts what any kernel must move: the input, the output and the graph, once each. Gathered GB/s counts "
+        "a row of features for every edge, so caches can lift it above the device's bandwidth."
+    )
+    return section(
+        "Aggregations", lead if calls.rows else None, (table(each) for each in (calls, reasons) if each.rows)
+    )
