@@ -1,25 +1,46 @@
-"""The layers that take features of sources and targets as a pair."""
+"""The layers that take the features of sources and of targets as a pair."""
 
 from typing import Any
 
 from torch import Tensor
 
 from gcnrt.graph import Graph
-from gcnrt.nn.edges import REVERSED, node_counts, read_edges
+from gcnrt.nn.edges import REVERSED, is_matrix, read_edges
 from gcnrt.nn.layer import Layer
+from gcnrt.nn.pyg import EdgeIndex
 
 
 class BipartiteLayer(Layer):
-    def _senders(self, x: Any) -> Any:
-        """The features that become messages. With the flow reversed they are the second of a pair, as in PyG."""
+    def _uses_kernels_on_pair(self, x: Any, edges: Any) -> bool:
         if not isinstance(x, (tuple, list)) or len(x) != 2:
-            return x
-        return x[1] if self.flow == REVERSED else x[0]
+            return self._uses_kernels(x, edges)
+        if self.flow == REVERSED:  # Which of the two sends then differs between PyG's own forms of `propagate`.
+            return self._yields("it was given a pair of features with the flow reversed")
+        return self._uses_kernels(x[0], edges)
 
-    def _graph(self, x: Any, edges: Any, weight: Tensor | None, size: Any, weighted: bool) -> Graph:
-        flip = self.flow == REVERSED
-        if size is None and type(edges) is Tensor and isinstance(x, Tensor):
-            nodes = x.shape[-2]
-            return read_edges(edges, (nodes, nodes), weight, flip, weighted)
-        counts = node_counts((x, x) if isinstance(x, Tensor) else x, edges, size, flip)
-        return read_edges(edges, counts, weight, flip, weighted)
+    def _read(self, x: Any, edges: Any, weight: Tensor | None, size: Any, weighted: bool) -> tuple[Graph, Tensor, Any]:
+        """(the graph, the sources' features, the targets' or None)."""
+        senders, root = (x, x) if isinstance(x, Tensor) else x
+        if size is None and root is senders and type(edges) is Tensor:
+            counts = (senders.shape[-2],) * 2
+        else:
+            counts = _node_counts(senders, root, edges, size)
+        return read_edges(edges, counts, weight, self.flow == REVERSED, weighted), senders, root
+
+
+def _node_counts(senders: Tensor, root: Tensor | None, edges: Any, size: Any) -> tuple[int, int]:
+    """(sources, targets). If nothing says how many targets there are, they are as many as the sources."""
+    if isinstance(edges, EdgeIndex):
+        size = edges.sparse_size()
+    elif isinstance(edges, Graph):
+        size = edges.num_sources, edges.num_targets
+    elif size is None or is_matrix(edges):
+        size = None, None
+    for side, features, count in (("sources", senders, size[0]), ("targets", root, size[1])):
+        if features is not None and count is not None and features.shape[-2] != count:
+            raise ValueError(
+                f"the features of the {side} have {features.shape[-2]} rows, but `size` or the graph says {count}. "
+                "Do they belong together? A Graph made without num_nodes ends at its largest id"
+            )
+    sources = senders.shape[-2]
+    return sources, root.shape[-2] if root is not None else sources if size[1] is None else size[1]

@@ -8,7 +8,6 @@ from torch import Tensor
 from gcnrt.graph import Graph, graph_of, inputs
 from gcnrt.graph.cache import with_weights
 from gcnrt.nn.matrices import graph_of_matrix
-from gcnrt.nn.pyg import EdgeIndex
 
 REVERSED = "target_to_source"  # The `flow` in which row 1 of `edge_index` sends.
 
@@ -61,26 +60,6 @@ def broadcast(weight: Tensor | None, edges: Any) -> Tensor | None:
     if weight is None or weight.numel() != 1 or is_matrix(edges):
         return weight
     return weight.reshape(1).expand(edges.num_edges if isinstance(edges, Graph) else edges.shape[-1])
-
-
-def node_counts(x: Any, edges: Any, size: Any, flip: bool) -> tuple[int, int]:
-    """(sources, targets) for a pair of features, either of which may be None, and a layer's `size` argument."""
-    if isinstance(edges, EdgeIndex):
-        size = edges.sparse_size()
-    elif isinstance(edges, Graph):
-        size = edges.num_sources, edges.num_targets
-    elif size is None or is_matrix(edges):
-        size = None, None
-    counts = []
-    for side, features, count in zip(("first", "second"), x, size, strict=True):
-        if features is not None and count is not None and features.shape[-2] != count:
-            raise ValueError(
-                f"the {side} features have {features.shape[-2]} rows, but `size` or the graph says {count}. "
-                "Do they belong together? A Graph made without num_nodes ends at its largest id"
-            )
-        counts.append(count if features is None else features.shape[-2])
-    sources, targets = (counts[1], counts[0]) if flip else (counts[0], counts[1])
-    return sources, sources if targets is None else targets
 
 
 def edges_for_pyg(edges: Any, weight: Tensor | None) -> tuple[Any, Tensor | None]:

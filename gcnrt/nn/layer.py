@@ -86,9 +86,11 @@ class Layer(torch.nn.Module):
 
     def _obstacle(self) -> str | None:
         """Why this layer runs PyG's code whatever its input."""
-        return (
-            obstacles.in_layer(self) or obstacles.in_aggregation(self._modules.get("aggr_module")) if HAS_PYG else None
-        )
+        return obstacles.in_layer(self) or obstacles.in_aggregations(self._aggregations()) if HAS_PYG else None
+
+    def _aggregations(self) -> list[Any]:
+        """The modules that reduce messages in PyG."""
+        return [self._modules.get("aggr_module")]
 
     def _reduction(self) -> str:
         return obstacles.REDUCTIONS[type(self._modules["aggr_module"])] if HAS_PYG else self.__dict__["reduction"]
@@ -101,12 +103,14 @@ class Layer(torch.nn.Module):
             or obstacles.in_features(x, state["node_dim"], self._takes_sparse_features)
             or obstacles.in_edges(edges, state["fuse"], normalizes, self._reduction() if normalizes else "sum")
         )
-        if reason is None:
-            return True
+        return reason is None or self._yields(reason)
+
+    def _yields(self, reason: str) -> bool:
+        """Notes why PyG's code must run, and returns False."""
         if not HAS_PYG:
             raise ValueError(f"{type(self).__name__} cannot run, because {reason}. PyG's layer may: install PyG")
         if not torch.compiler.is_compiling():
-            state[LAST_CALL] = reason
+            self.__dict__[LAST_CALL] = reason
         return False
 
     def _noted(self, result: Tensor) -> Tensor:

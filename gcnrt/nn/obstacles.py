@@ -63,10 +63,13 @@ def in_layer(layer: Any) -> str | None:
     return None
 
 
-def in_aggregation(aggregation: torch.nn.Module | None) -> str | None:
-    if aggregation is None or type(aggregation) not in REDUCTIONS:
-        return f"it aggregates with {type(aggregation).__name__}, and the kernels do sum, mean, max and min"
-    return "its aggregation module has a hook" if has_hooks(aggregation) else None
+def in_aggregations(aggregations: list[Any]) -> str | None:
+    for aggregation in aggregations:
+        if type(aggregation) not in REDUCTIONS:
+            return f"it aggregates with {type(aggregation).__name__}, and the kernels do sum, mean, max and min"
+        if has_hooks(aggregation):
+            return "its aggregation module has a hook"
+    return None
 
 
 def in_features(x: Any, node_dim: int, may_be_sparse: bool) -> str | None:
@@ -99,4 +102,4 @@ def in_edges(edges: Any, is_fused: bool, normalizes: bool, reduction: str) -> st
         return f"its edge_index is a {type(edges).__name__}, not a tensor, a sparse matrix or a gcnrt.Graph"
     elif edges.dim() != 2:
         return "its adjacency has a vector for each edge"
-    return None if is_fused else "it has a sparse adjacency, and an aggr that is not given by name"
+    return None if is_fused else "it has a sparse adjacency, and an aggr that is not a single name"

@@ -27,6 +27,8 @@ def pass_through(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Calla
     module = namespace["__name__"]
     theirs = importlib.import_module(_namesake(module)) if HAS_PYG else None
     names = [] if theirs is None else _public_names(theirs)
+    if "__path__" in namespace:
+        sys.modules[module].__class__ = _Package
     if "__all__" in namespace:
         namespace["__all__"] = sorted({*namespace["__all__"], *names})
 
@@ -40,7 +42,15 @@ def pass_through(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Calla
     return get, lambda: sorted({*namespace, *names})
 
 
-class _Namesakes(MetaPathFinder, Loader):
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Importing a module binds its name in its package, which would hide PyG's function of that name."""
+        is_hiding = HAS_PYG and isinstance(value, ModuleType) and callable(getattr(self, name, None))
+        if not is_hiding:
+            super().__setattr__(name, value)
+
+
+class _Finder(MetaPathFinder, Loader):
     """Imports such as `gcnrt.nn.aggr`, for which there is no file. It is asked last, so a file comes first."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
@@ -54,4 +64,4 @@ class _Namesakes(MetaPathFinder, Loader):
 
 
 if HAS_PYG:
-    sys.meta_path.append(_Namesakes())
+    sys.meta_path.append(_Finder())

@@ -49,17 +49,16 @@ class GINConv(BipartiteLayer, PygGINConv, replaces=PygGINConv):
         The edges may also be a sparse matrix or a Graph. `size` is (sources, targets).
         """
         if not torch.jit.is_scripting():
-            if self._uses_kernels(self._senders(x), edge_index):
+            if self._uses_kernels_on_pair(x, edge_index):
                 return self._convolve(x, edge_index, size)
             size = size_for_pyg(edge_index, size)
             edge_index = edges_for_pyg(edge_index, None)[0]
         return self._pyg_forward(x, edge_index, size)
 
     def _convolve(self, x: Any, edges: Edges, size: Size) -> Tensor:
-        graph = self._graph(x, edges, None, size, weighted=False)
+        graph, x, root = self._read(x, edges, None, size, weighted=False)
         reduce, choice, first_wins = self._reduction(), choose(*self._kernel_options), is_matrix(edges)
-        root, messages = x if isinstance(x, Tensor) else x[1], as_messages(self._senders(x), graph)
-        y = self._noted(reduce_neighbours(graph, messages, reduce, choice, None, first_wins))
+        y = self._noted(reduce_neighbours(graph, as_messages(x, graph), reduce, choice, None, first_wins))
         return self.nn(y if root is None else torch.addcmul(y, root, 1 + self.eps))
 
 

@@ -50,18 +50,18 @@ class GraphConv(BipartiteLayer, PygGraphConv, replaces=PygGraphConv):
         The edges may also be a sparse matrix or a Graph, and the weights are [E]. `size` is (sources, targets).
         """
         if not torch.jit.is_scripting():
-            if self._uses_kernels(self._senders(x), edge_index):
+            if self._uses_kernels_on_pair(x, edge_index):
                 return self._convolve(x, edge_index, edge_weight, size)
             size = size_for_pyg(edge_index, size)
             edge_index, edge_weight = edges_for_pyg(edge_index, edge_weight)
         return self._pyg_forward(x, edge_index, edge_weight, size)
 
     def _convolve(self, x: Any, edges: Edges, weight: Tensor | None, size: Size) -> Tensor:
-        graph = self._graph(x, edges, broadcast(weight, edges), size, weighted=True)
+        graph, x, root = self._read(x, edges, broadcast(weight, edges), size, weighted=True)
         reduce, choice, first_wins = self._reduction(), choose(*self._kernel_options), is_matrix(edges)
-        root, lin = x if isinstance(x, Tensor) else x[1], self.lin_rel
+        lin = self.lin_rel
         unseen = is_bare(lin)
-        y = self._noted(aggregate_then_project(graph, self._senders(x), lin, reduce, choice, first_wins))
+        y = self._noted(aggregate_then_project(graph, x, lin, reduce, choice, first_wins))
         return y if root is None else add_projection(y, root, self.lin_root, may_overwrite=unseen)
 
 

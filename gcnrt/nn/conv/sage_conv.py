@@ -4,22 +4,25 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric.nn import MultiAggregation
 from torch_geometric.nn import SAGEConv as PygSAGEConv
 from torch_geometric.typing import OptPairTensor, Size
 
 from gcnrt.choice import choose
 from gcnrt.nn.bipartite import BipartiteLayer
 from gcnrt.nn.edges import edges_for_pyg, is_matrix, size_for_pyg
+from gcnrt.nn.obstacles import REDUCTIONS, has_hooks
 from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.products import add_projection, aggregate_then_project, is_bare
 from gcnrt.nn.pyg import Edges
+from gcnrt.ops import reduce_neighbours
 
 
 class SAGEConv(BipartiteLayer, PygSAGEConv, replaces=PygSAGEConv):
     """y[t] = W_l aggr(x[s] for each edge from s to t) + b + W_r x[t].
 
-    The kernels do "mean", "sum", "max" and "min"; any other `aggr` runs PyG's code. A mean or a sum is taken on the
-    narrower side of W_l.
+    The kernels do "mean", "sum", "max", "min" and lists of them; any other `aggr` runs PyG's code. A mean or a sum is
+    taken on the narrower side of W_l.
 
     Args:
         kernel, group_size, threads_per_block: as in `gcnrt.aggregate`. The other arguments are PyG's.
@@ -52,21 +55,29 @@ class SAGEConv(BipartiteLayer, PygSAGEConv, replaces=PygSAGEConv):
         The edges may also be a sparse matrix or a Graph. `size` is (sources, targets).
         """
         if not torch.jit.is_scripting():
-            if self._uses_kernels(self._senders(x), edge_index):
+            if self._uses_kernels_on_pair(x, edge_index):
                 return self._convolve(x, edge_index, size)
             size = size_for_pyg(edge_index, size)
             edge_index = edges_for_pyg(edge_index, None)[0]
         return self._pyg_forward(x, edge_index, size)
 
+    def _aggregations(self) -> list[Any]:
+        aggregation = self._modules["aggr_module"]
+        is_list = type(aggregation) is MultiAggregation and not has_hooks(aggregation)
+        return list(aggregation.aggrs) if is_list else [aggregation]
+
     def _convolve(self, x: Any, edges: Edges, size: Size) -> Tensor:
-        graph = self._graph(x, edges, None, size, weighted=False)
-        reduce, choice, first_wins = self._reduction(), choose(*self._kernel_options), is_matrix(edges)
-        root = x if isinstance(x, Tensor) else x[1]
+        graph, x, root = self._read(x, edges, None, size, weighted=False)
         if self.project and hasattr(self, "lin"):
-            x = self.lin(x if isinstance(x, Tensor) else x[0]).relu(), root
-        lin = self.lin_l
+            x = self.lin(x).relu()
+        choice, aggregation, lin = choose(*self._kernel_options), self._modules["aggr_module"], self.lin_l
         unseen = is_bare(lin)
-        y = self._noted(aggregate_then_project(graph, self._senders(x), lin, reduce, choice, first_wins))
+        if type(aggregation) is MultiAggregation:
+            parts = [reduce_neighbours(graph, x, REDUCTIONS[type(each)], choice) for each in aggregation.aggrs]
+            y = lin(aggregation.combine(parts))
+        else:
+            y = aggregate_then_project(graph, x, lin, self._reduction(), choice, is_matrix(edges))
+        y = self._noted(y)
         if self.root_weight and root is not None:
             y = add_projection(y, root, self.lin_r, may_overwrite=unseen)
         return torch.nn.functional.normalize(y, dim=-1) if self.normalize else y

@@ -1,0 +1,80 @@
+"""The stacks of layers, and PyG's tools for composing layers."""
+
+import pytest
+import torch
+import torch_geometric.nn as pyg
+from nn.layer_cases import WIDTH, assert_same, random_inputs
+
+import gcnrt
+
+MODELS = ["GCN", "GraphSAGE", "GIN"]
+
+
+def both(build, device="cpu"):
+    models = []
+    for library in (gcnrt.nn, pyg):
+        torch.manual_seed(1)
+        models.append(build(library).to(device, torch.float64))
+    return models
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("options", [{}, {"jk": "cat", "norm": "batch_norm", "out_channels": 2}], ids=["plain", "jk"])
+def test_a_seed_gives_pygs_model(device, name, options):
+    x, edge_index, weight = random_inputs(device)
+    models = both(lambda library: getattr(library, name)(WIDTH, 8, 3, **options), device)
+    assert_same(*models, lambda model: model(x, edge_index, weight), x.requires_grad_())
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_kernel_reaches_every_layer_given_a_graph(device, name):
+    x, edge_index, _ = random_inputs(device, torch.float32)
+    model = getattr(gcnrt.nn, name)(WIDTH, 8, 2, kernel="sag").to(device)
+    model(x, gcnrt.Graph(edge_index, len(x)))
+    assert [row.kernel for row in gcnrt.report(model)] == ["sag", "sag"]
+
+
+def test_overriding_init_conv_swaps_the_layer():
+    class Custom(gcnrt.nn.GCN):
+        def init_conv(self, in_channels, out_channels, **kwargs):
+            return gcnrt.nn.GraphConv(in_channels, out_channels, **kwargs)
+
+    assert [row.layer for row in gcnrt.report(Custom(2, 2, 2))] == ["GraphConv"] * 2
+
+
+def test_layers_trimmed_to_their_hops(device):
+    x = torch.randn(6, WIDTH, dtype=torch.float64, device=device)
+    edge_index = torch.tensor([[1, 2, 3, 4, 5], [0, 0, 1, 2, 2]], device=device)
+    hops = {"num_sampled_nodes_per_hop": [1, 2, 3], "num_sampled_edges_per_hop": [2, 3]}
+    assert_same(
+        *both(lambda library: library.GraphSAGE(WIDTH, 8, 2), device), lambda model: model(x, edge_index, **hops)
+    )
+
+
+def test_sequential(device):
+    def build(library):
+        layers = [(library.GCNConv(WIDTH, 8), "x, e -> x"), torch.nn.Tanh(), (library.SAGEConv(8, 2), "x, e -> x")]
+        return library.Sequential("x, e", layers)
+
+    x, edge_index, _ = random_inputs(device)
+    assert_same(*both(build, device), lambda model: model(x, edge_index))
+
+
+RELATIONS = [("user", "likes", "item"), ("item", "liked_by", "user")]
+METADATA = ["user", "item"], RELATIONS
+
+
+def test_to_hetero(device):
+    x = {
+        kind: torch.randn(count, WIDTH, dtype=torch.float64, device=device)
+        for kind, count in [("user", 4), ("item", 6)]
+    }
+    likes = torch.tensor([[0, 1, 3, 3], [5, 0, 2, 5]], device=device)
+    edges = dict(zip(RELATIONS, (likes, likes.flip(0)), strict=True))
+    models = both(lambda library: library.to_hetero(library.GraphSAGE(WIDTH, 8, 2), METADATA), device)
+    assert_same(*models, lambda model: model(x, edges)["item"])
+
+
+def test_to_hetero_refuses_gcn_between_node_types():
+    with pytest.raises(ValueError, match="add_self_loops"):
+        gcnrt.nn.to_hetero(gcnrt.nn.GCN(WIDTH, 8, 2), METADATA)

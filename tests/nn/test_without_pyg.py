@@ -1,0 +1,72 @@
+"""GCNConv in a process that cannot import PyG."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torch_geometric.nn
+from nn.layer_cases import WIDTH, random_inputs
+
+OPTIONS = [{}, {"in_channels": -1}, {"improved": True, "cached": True}, {"aggr": "max", "flow": "target_to_source"}]
+SCRIPT = """
+import copy, sys, torch
+sys.modules["torch_geometric"] = None
+import gcnrt
+
+def failure(action):
+    try:
+        action()
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+
+inputs, all_options = torch.load(sys.argv[1])
+found = {"layers": []}
+for options in all_options:
+    torch.manual_seed(1)
+    layer = gcnrt.GCNConv(**options)
+    layer(*inputs).sum().backward()
+    gradients = {name: each.grad for name, each in layer.named_parameters()}
+    found["layers"].append([layer.state_dict(), copy.deepcopy(layer)(*inputs), gradients])
+found["kernel"] = gcnrt.report(gcnrt.accelerate(layer))[0].kernel
+found["other layer"] = failure(lambda: exec("from gcnrt.nn import SAGEConv"))
+found["other aggr"] = failure(lambda: gcnrt.GCNConv(1, 1, aggr="lstm"))
+found["pair"] = failure(lambda: layer((inputs[0], inputs[0]), inputs[1]))
+torch.save(found, sys.argv[1])
+"""
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """(inputs, each layer's options, what the other process found)."""
+    torch.manual_seed(0)
+    file, inputs = tmp_path_factory.mktemp("without_pyg") / "exchange.pt", random_inputs(dtype=torch.float32)
+    all_options = [{"in_channels": WIDTH, "out_channels": 4} | options for options in OPTIONS]
+    torch.save((inputs, all_options), file)
+    subprocess.run([sys.executable, "-c", SCRIPT, file], check=True, cwd=Path(__file__).parents[2])
+    return inputs, all_options, torch.load(file)
+
+
+@pytest.mark.parametrize("index", range(len(OPTIONS)))
+def test_a_seed_gives_pygs_parameters_output_and_gradients(run, index):
+    inputs, all_options, found = run
+    torch.manual_seed(1)
+    layer = torch_geometric.nn.GCNConv(**all_options[index])
+    y = layer(*inputs)
+    y.sum().backward()
+    gradients = {name: each.grad for name, each in layer.named_parameters()}
+    torch.testing.assert_close(found["layers"][index], [layer.state_dict(), y, gradients])
+
+
+def test_report_names_the_kernel(run):
+    assert run[2]["kernel"] in ("sag", "sag_push", "spmm")
+
+
+@pytest.mark.parametrize("attempt", ["other layer", "other aggr"])
+def test_what_needs_pyg_says_how_to_get_it(run, attempt):
+    assert run[2][attempt].startswith("ImportError") and "pip install torch_geometric" in run[2][attempt]
+
+
+def test_a_pair_of_features_is_refused(run):
+    assert run[2]["pair"].startswith("ValueError") and "tuple" in run[2]["pair"]
