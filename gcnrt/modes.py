@@ -13,3 +13,8 @@ def is_eager() -> bool:
     if torch.compiler.is_compiling():
         return False
     return not (_dispatch_modes() or _transforms_active() or _jit_tracing() or forward_ad._current_level >= 0)
+
+
+def is_transforming() -> bool:
+    """True under torch.func's transforms and forward-mode differentiation."""
+    return _transforms_active() or forward_ad._current_level >= 0

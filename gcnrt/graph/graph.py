@@ -23,8 +23,10 @@ def is_recording(tensor: Tensor) -> bool:
 
 def _snapshot(values: Tensor) -> Tensor:
     """A copy that later writes cannot reach and a later backward pass can save. Learned values stay as they are."""
-    if values.requires_grad or not is_eager():
+    if values.requires_grad:
         return values
+    if not is_eager():
+        return values.clone()
     with torch.inference_mode(False):
         return values.clone(memory_format=torch.contiguous_format)
 
@@ -78,7 +80,7 @@ class Graph:
             self._structure = C.build_structure(edge_index, self.num_sources, self.num_targets)
             self._edge_index = self._structure.edge_index()
         else:
-            self._structure, self._edge_index = None, edge_index
+            self._structure, self._edge_index = None, edge_index.clone()  # A compiler drops the copy if it can.
         self.edge_type = self._keep("edge_type", edge_type, self.num_edges, "edges")
         self.node_type = self._keep("node_type", node_type, self.num_targets, "nodes")
         self._set_weights(self._keep("edge_weight", edge_weight, self.num_edges, "edges"), None)
@@ -252,10 +254,13 @@ class Graph:
         norm = norm or self._norm
         native = self._derived.get(norm)
         if native is None:
+            # Detaching sheds the wrappers of a torch.func transform under which the graph was made.
             if self._structure is None:
-                self._structure = C.build_structure(self._edge_index, self.num_sources, self.num_targets)
+                self._structure = C.build_structure(self._edge_index.detach(), self.num_sources, self.num_targets)
                 self._edge_index = self._structure.edge_index()
-            native = C.Graph(self._structure, norm, self._weight, self._loop_weight)
+            weight = None if self._weight is None else self._weight.detach()
+            loop_weight = None if self._loop_weight is None else self._loop_weight.detach()
+            native = C.Graph(self._structure, norm, weight, loop_weight)
             if not self._is_learned():
                 self._derived[norm] = native
         return native

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from gcnrt.graph import Graph
 from gcnrt.graph.normalization import Loops, Recipe
-from gcnrt.modes import is_eager
 from gcnrt.nn.edges import REVERSED, broadcast, edges_for_pyg, read_edges
 from gcnrt.nn.layer import Layer
 from gcnrt.nn.pyg import SparseTensor
@@ -51,8 +50,6 @@ class NormalizingLayer(Layer):
         slot = "_cached_adj_t" if isinstance(edges, SparseTensor) else "_cached_edge_index"
         kept = state[slot]
         if kept is None:
-            if state["cached"] and not is_eager() and isinstance(edges, Tensor):
-                edges = edges.clone()  # A Graph made while tracing does not copy its edges.
             graph = self._gcn_graph(x, edges, weight, state["add_self_loops"], improved)
             if state["cached"]:
                 setattr(self, slot, graph)

@@ -1,52 +1,98 @@
-"""Gives a registered operator its fake tensor rule and derivatives, for torch.compile and torch.func alike."""
+"""Gives a registered operator its derivatives and its vmap rule, for eager code, torch.compile and torch.func alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from gcnrt._native import C  # noqa: F401 (loading the extension defines the operators)
+from gcnrt.modes import is_eager, is_transforming
 
 
 class Primitive(torch.autograd.Function):
-    """A subclass names its `operator`, and defines `fake`, `setup_context`, `backward` and `jvp` over its arguments."""
+    """A subclass names its `operator`, and defines `fake`, `setup_context`, `backward` and `tangent` over its arguments.
+
+    `tangent(ctx, saved tensors, tangents)` is `jvp` in a form that an outer jvp can differentiate.
+    """
 
     operator: Any
     fake: Callable[..., Tensor]
+    tangent: Callable[..., Tensor | None]
 
     @classmethod
-    def batched(cls, call: Callable[..., Tensor], size: int, dims: tuple[int | None, ...], *args: Any) -> tuple[Tensor, int]:
+    def batched(
+        cls, call: Callable[..., Tensor], size: int, dims: tuple[int | None, ...], *args: Any
+    ) -> tuple[Tensor, int]:
         """The vmap rule: by default, one call for each member of the batch."""
-        members = (
-            [arg if dim is None else arg.select(dim, index) for arg, dim in zip(args, dims, strict=True)]
-            for index in range(size)
-        )
-        return torch.stack([call(*member) for member in members]), 0
+
+        def member(pick: Callable[[Tensor, int], Tensor]) -> Tensor:
+            return call(*[arg if dim is None else pick(arg, dim) for arg, dim in zip(args, dims, strict=True)])
+
+        if size == 0:  # A member of zeros gives the shape.
+            return member(lambda arg, dim: arg.sum(dim, dtype=arg.dtype)).unsqueeze(0)[:0], 0
+        return torch.stack([member(lambda arg, dim: arg.select(dim, index)) for index in range(size)]), 0  # noqa: B023
 
 
 def register(rules: type[Primitive]) -> Callable[..., Tensor]:
     """The operator as a function that every mode of torch can differentiate.
 
-    torch.func needs an autograd Function and torch.compile cannot trace one with a `jvp`, so both get the same rules.
+    The same rules serve three forms: torch.func needs a Function with `setup_context`, a Function without it costs
+    eager code less, and tracers want the operator itself.
     """
     operator = rules.operator
 
     def forward(*args: Any) -> Tensor:
-        return operator(*args)
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator(*args)
+
+    def eager_forward(ctx: Any, *args: Any) -> Tensor:
+        result = forward(*args)
+        rules.setup_context(ctx, args, result)
+        return result
+
+    def jvp(ctx: Any, *tangents: Any) -> Tensor | None:
+        # torch turns forward mode off here, which would make a jvp of a jvp silently zero.
+        with forward_ad._set_fwd_grad_enabled(True):
+            return rules.tangent(ctx, _primals(ctx.saved_tensors), tangents)
+
+    def transformable(*args: Any) -> Tensor:
+        return rules.apply(*args)
+
+    @_run_while_tracing
+    def keep_whole() -> None:
+        torch.compiler.allow_in_graph(transformable)  # Dynamo cannot look inside a Function that has a `jvp`.
 
     def call(*args: Any) -> Tensor:
-        return operator(*args) if torch.compiler.is_compiling() or torch._C._is_tracing() else rules.apply(*args)
+        if is_eager():
+            return eager.apply(*args)
+        if not is_transforming():
+            return operator(*args)
+        if torch.compiler.is_dynamo_compiling():
+            keep_whole()
+        return transformable(*args)
 
     def vmap(info: Any, dims: tuple[int | None, ...], *args: Any) -> tuple[Tensor, int]:
         return rules.batched(call, info.batch_size, dims, *args)
 
-    rules.forward = staticmethod(forward)  # type: ignore[method-assign]
-    rules.vmap = staticmethod(vmap)  # type: ignore[method-assign]
-    torch.library.register_fake(operator, rules.fake)
+    methods = {"forward": staticmethod(eager_forward), "backward": staticmethod(rules.backward)}
+    eager: Any = type(rules.__name__, (torch.autograd.Function,), methods)
+    for method in (forward, jvp, vmap):
+        setattr(rules, method.__name__, staticmethod(method))
     torch.library.register_autograd(operator, rules.backward, setup_context=rules.setup_context)
     torch.library.register_vmap(operator, vmap)
     return call
+
+
+def _run_while_tracing(function: Any) -> Any:
+    """`torch.compiler.assume_constant_result`, which would cost `import gcnrt` the seconds that importing Dynamo takes."""
+    function._dynamo_marked_constant = True
+    return function
+
+
+def _primals(tensors: Iterable[Tensor | None]) -> list[Tensor | None]:
+    return [None if tensor is None else forward_ad.unpack_dual(tensor).primal for tensor in tensors]
 
 
 def save(ctx: Any, *tensors: Tensor | None) -> None:

@@ -28,11 +28,11 @@ class Arguments(NamedTuple):
 
 _COUNT = len(Arguments._fields)
 _X, _WEIGHT, _LOOP, _BIAS = (Arguments._fields.index(name) for name in ("x", "edge_weight", "loop_weight", "bias"))
-_NO_TENSORS = dict.fromkeys(("edge_index", "x", "edge_weight", "loop_weight", "bias"))
+_NO_TENSORS: dict[str, Any] = dict.fromkeys(("edge_index", "x", "edge_weight", "loop_weight", "bias"))
 
 
-def _restore(ctx: Any) -> tuple[Arguments, Tensor]:
-    edge_index, x, edge_weight, loop_weight, result = ctx.saved_tensors
+def _restore(ctx: Any, saved: Any) -> tuple[Arguments, Tensor]:
+    edge_index, x, edge_weight, loop_weight, result = saved
     return ctx.arguments._replace(edge_index=edge_index, x=x, edge_weight=edge_weight, loop_weight=loop_weight), result
 
 
@@ -56,7 +56,7 @@ class Aggregate(Primitive):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        given, result = _restore(ctx)
+        given, result = _restore(ctx, ctx.saved_tensors)
         wanted = ctx.needs_input_grad
         gradients: list[Tensor | None] = [None] * (_COUNT + len(ctx.choice))
         if given.reducer != "sum":
@@ -75,8 +75,8 @@ class Aggregate(Primitive):
         return tuple(gradients)
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> Tensor | None:
-        given, result = _restore(ctx)
+    def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor | None:
+        given, result = _restore(ctx, saved)
         of_x, of_weight, of_loop, of_bias = tangents[_X : _BIAS + 1]
         if given.reducer != "sum":
             return ties.Winners(given.edge_index, given.x, result, given.edge_weight).jvp(of_x, of_weight)
@@ -121,8 +121,8 @@ class EdgeDot(Primitive):
         return None, of_sources, weighted_sum(at_sources, False) if ctx.needs_input_grad[2] else None, None
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> Tensor:
-        edge_index, at_sources, at_targets = ctx.saved_tensors
+    def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:
+        edge_index, at_sources, at_targets = saved
         return edge_dot(edge_index, tangents[1], at_targets, ctx.mean) + edge_dot(edge_index, at_sources, tangents[2], ctx.mean)
 
 

@@ -43,8 +43,8 @@ class Winners(NamedTuple):
         return self.inputs.detach(), self.extremes.detach(), None if self.edge_weight is None else self.edge_weight.detach()
 
 
-def _restore(ctx: Any) -> tuple[Winners, Any, Any]:
-    edge_index, first, second, *constants = ctx.saved_tensors
+def _restore(saved: Any) -> tuple[Winners, Any, Any]:
+    edge_index, first, second, *constants = saved
     return Winners(edge_index, *constants), first, second
 
 
@@ -62,14 +62,14 @@ class AggregateTied(Primitive):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        winners, x, weight = _restore(ctx)
+        winners, x, weight = _restore(ctx.saved_tensors)
         ends = (gradient, x) if ctx.transposed else (x, gradient)
         of_x = winners.sum(gradient, weight, not ctx.transposed) if ctx.needs_input_grad[1] else None
         return None, of_x, winners.dot(*ends) if ctx.needs_input_grad[2] else None, None, None, None, None
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> Tensor | None:
-        winners, x, weight = _restore(ctx)
+    def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor | None:
+        winners, x, weight = _restore(saved)
         of_weight = None if tangents[2] is None else winners.sum(x, tangents[2], ctx.transposed)
         return total(winners.sum(tangents[1], weight, ctx.transposed), of_weight)
 
@@ -87,14 +87,14 @@ class EdgeDotTied(Primitive):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        winners, at_sources, at_targets = _restore(ctx)
+        winners, at_sources, at_targets = _restore(ctx.saved_tensors)
         of_sources = winners.sum(at_targets, gradient, True) if ctx.needs_input_grad[1] else None
         of_targets = winners.sum(at_sources, gradient, False) if ctx.needs_input_grad[2] else None
         return None, of_sources, of_targets, None, None, None
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> Tensor:
-        winners, at_sources, at_targets = _restore(ctx)
+    def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:
+        winners, at_sources, at_targets = _restore(saved)
         return winners.dot(tangents[1], at_targets) + winners.dot(at_sources, tangents[2])
 
 
@@ -114,7 +114,7 @@ class FirstWinner(Primitive):
         return None, None, None, None
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> None:
+    def tangent(ctx: Any, saved: Any, tangents: Any) -> None:
         return None
 
 
