@@ -1,6 +1,5 @@
 """`gcnrt bench`: kernels beside cuSPARSE, and training steps beside PyG."""
 
-import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,10 +58,8 @@ def bench(
         try:
             _measure(entry, reader.load(name, seed, target), model, hidden, layers, steps, seed)
         except (Mistake, ValueError, RuntimeError, MemoryError) as error:
-            if not isinstance(error, Mistake | ValueError) and not is_out_of_memory(error):
-                raise
             entry["error"] = "It ran out of memory." if is_out_of_memory(error) else str(error)
-            if data and not document["graphs"] and "graph" not in entry:  # Nothing is lost by stopping.
+            if data and not document["graphs"] and isinstance(error, Mistake):  # Nothing is lost by stopping.
                 raise Mistake(entry["error"]) from error
         if not document["graphs"]:
             show(tables.bench([], document["device"]).headings)
@@ -72,7 +69,6 @@ def bench(
         for path in outputs:
             with writing(path):
                 documents.save(path, document)
-        gc.collect()
 
     if as_json:
         print_json(document)

@@ -55,6 +55,8 @@ def profile(
     target, device_notes = choose_device(device)
     if (nvtx or capture) and target.type != "cuda":
         raise Mistake(f"--{'nvtx' if nvtx else 'capture'} needs a GPU, but the device is the CPU. Leave it out.")
+    if pyg and (kernel, group_size, threads_per_block) != ("auto", None, None):
+        raise Mistake("--pyg runs PyG's layers, which take no --kernel, --group-size or --threads-per-block.")
     check_outputs(outputs := output or [DEFAULT_OUTPUT], has_trace=True, inputs=[data])
 
     with refusals_as_mistakes(target, "Use a smaller --hidden or fewer --layers."):

@@ -25,7 +25,8 @@ def compare_steps(
     task = make_task(dataset, seed, dataset.edge_index.device)
     widths = task.widths(hidden, layers)
     outcomes: dict[str, Any] = {}
-    for library in ("gcnrt", "pyg"):
+    # PyG goes first, because gcnrt's Graph lives as long as the edge list and would count as PyG's memory.
+    for library in ("pyg", "gcnrt"):
         outcomes[library] = outcome = dict.fromkeys(("us", "peak_bytes", "obstacle"))
         try:
             outcome.update(_time_steps(Network(model, widths, 0, pyg=library == "pyg"), task, steps))

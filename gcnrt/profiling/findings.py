@@ -13,7 +13,7 @@ NOTABLE = 0.1  # Of the step; also the margin by which one time must beat anothe
 NEAR_THE_LIMIT = 0.6  # Of the device's bandwidth.
 
 _ADVICE = {
-    Part.dense: "`gcnrt` does not speed these up. Narrower layers would, or on a GPU TF32 or `torch.autocast`.",
+    Part.dense: "Narrower layers make them cheaper, and so do TF32 and `torch.autocast` on a GPU.",
     Part.graph_kernels: "Their time follows the edges times the width, so 16-bit features or narrower layers cut it.",
     Part.operators: "These are dropout, activations, the loss and the like, which `torch.compile` can fuse.",
     Part.gather_scatter: "Layers from `gcnrt.nn` do this in one kernel, with no tensor for the edges' messages.",
@@ -55,7 +55,7 @@ def _of_profile(profile: Json, device: Json) -> Iterator[str]:
     working, where = (gpu, "the GPU's work") if profile["gpu"] else (host, whole)
     largest = max(_ADVICE, key=lambda part: working[part])
     if (portion := working[largest] / max(1 - gpu[Part.idle], 1e-9)) >= NOTABLE:
-        yield f"The largest part of {where} is {LABELS[largest].lower()}, at {share(portion)}. {_ADVICE[largest]}"
+        yield f"{share(portion)} of {where} goes to {LABELS[largest].lower()}. {_ADVICE[largest]}"
     for part, advice in _AVOIDABLE.items():
         if (cost := max(host[part], gpu[part])) >= NOTABLE:
             yield f"{share(cost)} of {whole} goes to {LABELS[part].lower()}. {advice}"
@@ -91,7 +91,7 @@ def _of_kernels(entry: Json) -> Iterator[str]:
     chosen, best = kernels["chosen"], min(times, key=lambda name: times[name], default=None)
     if chosen not in times or best is None:
         return
-    said = f"On this graph at width {kernels['width']} the analyzer picks `{chosen}`"
+    said = f"After timed trials at width {kernels['width']}, the analyzer picks `{chosen}`"
     if (gain := tables.kernel_gain(kernels)) and chosen != kernels["baseline"]:
         said += f", which runs at {ratio(gain)} the speed of {tables.baseline_name(kernels)}"
     if times[chosen] > times[best] * (1 + NOTABLE):

@@ -54,6 +54,8 @@ WINDOW = "gcnrt::profile"
 CALIBRATION = "gcnrt::calibration "  # Followed by the type of device.
 MODULE = "gcnrt::module "  # Followed by its number and its name.
 BACKWARD = "gcnrt::backward"
+SET_MODE = "gcnrt::train_or_eval"
+CAPTURED_STEP = "gcnrt::captured_step"
 BACKWARD_NODE = "autograd::engine::evaluate_function"
 AGGREGATION = "gcnrt::aggregate kernel="
 
@@ -64,6 +66,8 @@ _OWN_RANGES = {
     "gcnrt::checksum": Part.preparation,
     "gcnrt::prepare": Part.preparation,
     "gcnrt::allocate": Part.allocation,
+    SET_MODE: Part.module_python,
+    CAPTURED_STEP: Part.other_python,
 }
 _ALLOCATION = re.compile(r"aten::(new_)?(empty|resize_)")
 _DENSE = re.compile(r"aten::_?(linear|matmul|mm|addmm|bmm|baddbmm|mv|addmv|einsum|scaled_mm|grouped_mm)_?$|::\w*linear")

@@ -18,11 +18,20 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 import gcnrt
 from gcnrt.profiling import parts
 from gcnrt.profiling.trace import Json
+from gcnrt.recording import CapturedStep
 
 # A tenth of the cost of `torch.profiler.record_function`, which calls two operators.
 Range = torch._C._profiler._RecordFunctionFast
 
 _UNSAFE_IN_A_TRACE = re.compile(r"[^\w.\-]", re.ASCII)
+
+# Calls that take a good part of a small step, and that no hook spans.
+_UNHOOKED = (
+    (torch.autograd, "backward", parts.BACKWARD),
+    (torch.autograd, "_engine_run_backward", parts.BACKWARD),  # For torch.autograd.grad.
+    (Module, "train", parts.SET_MODE),
+    (CapturedStep, "__call__", parts.CAPTURED_STEP),
+)
 
 
 class Marker:
@@ -44,9 +53,9 @@ class Marker:
             warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global hooks")
             stack.enter_context(register_module_forward_pre_hook(self._enter))
             stack.enter_context(register_module_forward_hook(self._leave, always_call=True))
-            # No hook spans a backward pass, and on a GPU its hand-over to another thread takes a good part of it.
-            if run_backward := getattr(torch.autograd, "_engine_run_backward", None):
-                stack.enter_context(mock.patch.object(torch.autograd, "_engine_run_backward", _marked(run_backward)))
+            for owner, name, label in _UNHOOKED:
+                if function := getattr(owner, name, None):
+                    stack.enter_context(mock.patch.object(owner, name, _marked(function, label)))
             try:
                 yield
             finally:
@@ -103,11 +112,13 @@ def _is_graph(arg: Any) -> bool:
     return isinstance(arg, gcnrt.Graph)
 
 
-def _marked(run_backward: Any) -> Any:
-    @functools.wraps(run_backward)
+def _marked(function: Any, label: str) -> Any:
+    @functools.wraps(function)
     def marked(*args: Any, **kwargs: Any) -> Any:
-        with Range(parts.BACKWARD):
-            return run_backward(*args, **kwargs)
+        if torch.compiler.is_compiling():
+            return function(*args, **kwargs)
+        with Range(label):
+            return function(*args, **kwargs)
 
     return marked
 

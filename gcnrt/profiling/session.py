@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 import warnings
 from contextlib import ExitStack
@@ -22,6 +23,7 @@ from gcnrt.profiling.summary import gpu_in_use, summarize
 from gcnrt.profiling.trace import Json
 
 _CPU = torch.device("cpu")
+_NOT_A_NUMBER = re.compile(r'(?<=": )-?(inf|nan)\b')  # As C++ prints a kernel's occupancy that it cannot work out.
 DEFAULT_WIDTH = 64  # At which kernels are compared if none of them ran.
 
 
@@ -95,7 +97,7 @@ class Profile:
         if self._trace is None:
             with tempfile.TemporaryDirectory() as folder:
                 self._recorder.export_chrome_trace(str(path := Path(folder, "trace.json")))
-                recorded = json.loads(path.read_text(errors="replace"), strict=False)
+                recorded = json.loads(_NOT_A_NUMBER.sub("null", path.read_text(errors="replace")), strict=False)
             used = gpu_in_use(recorded | {"gcnrt": self._setting})
             device = self._device or (_CPU if used is None else torch.device("cuda", used))
             recorded.pop("traceName", None)

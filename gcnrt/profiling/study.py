@@ -1,7 +1,7 @@
 """Measures a graph: its shape, each kernel's time on it, and how SAG's time varies with its two settings."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -42,12 +42,12 @@ def describe(graph: Graph) -> Json:
 
 
 def _timed(call: Callable[[], object], device: torch.device) -> Json:
-    """A kernel that cannot serve this graph, or does not fit, says so in place of a time."""
+    """A kernel that cannot serve this graph, does not fit or fails says so in place of a time."""
     try:
         return {"us": device_us(call, device), "obstacle": None}
     except torch.OutOfMemoryError:
         return {"us": None, "obstacle": "out of memory"}
-    except (ValueError, NotImplementedError) as error:
+    except (ValueError, RuntimeError) as error:
         return {"us": None, "obstacle": str(error)}
 
 
@@ -57,14 +57,14 @@ def _timed_kernel(matrix: Graph, x: Tensor, **choice: Any) -> Json:
 
 def _compare_kernels(matrix: Graph, x: Tensor) -> Json:
     decision = explain_kernel(matrix, x.shape[1])
-    rows = {kernel: _timed_kernel(matrix, x, kernel=kernel) for kernel in KERNELS if kernel != "auto"}
+    left_out = ("auto",) if x.is_cuda else ("auto", "spmm_tc", "cusparse")
+    rows = {kernel: _timed_kernel(matrix, x, kernel=kernel) for kernel in KERNELS if kernel not in left_out}
     if x.is_cuda:
         baseline = "cusparse"
         if rows[baseline]["us"] is not None:
             rows[baseline]["us"] = min(rows[baseline]["us"], _best_cusparse_us(matrix, x))
     else:
         baseline = "torch.sparse"
-        del rows["cusparse"]
         rows[baseline] = _timed(_torch_product(matrix, x), x.device)
     return {
         "width": x.shape[1],
@@ -93,16 +93,19 @@ def _torch_product(matrix: Graph, x: Tensor) -> Callable[[], Tensor]:
 
 
 def _sweep_sag(matrix: Graph, x: Tensor) -> Json:
-    """A row of times for each block size. The CPU has no blocks, and so one row."""
-    block_sizes = THREADS_PER_BLOCK if x.is_cuda else (None,)
+    """A row of times for each block size. The analyzer's own settings are among them. The CPU has one row."""
     chosen = explain_kernel(matrix, x.shape[1], kernel="sag").candidates[0]
+    group_sizes = sorted({*GROUP_SIZES, chosen.group_size or GROUP_SIZES[0]})
+    block_sizes: Sequence[int | None] = [None]
+    if x.is_cuda:
+        block_sizes = sorted({*THREADS_PER_BLOCK, chosen.threads_per_block or THREADS_PER_BLOCK[0]})
     return {
-        "group_sizes": GROUP_SIZES,
+        "group_sizes": group_sizes,
         "threads_per_block": block_sizes,
         "us": [
             [
                 _timed_kernel(matrix, x, kernel="sag", group_size=size, threads_per_block=threads)["us"]
-                for size in GROUP_SIZES
+                for size in group_sizes
             ]
             for threads in block_sizes
         ],

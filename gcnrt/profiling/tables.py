@@ -106,7 +106,7 @@ def profile_facts(profile: Json, device: Json) -> dict[str, tuple[str, str]]:
         ),
         "Cache hits": (
             f"{cache['hits']:,} of {cache['hits'] + cache['misses']:,}",
-            f"{counted(cache['graphs_built'], 'graph')} built",
+            f"look-ups of an edge list; {counted(cache['graphs_built'], 'graph')} built",
         ),
         "Fall-backs to PyG": (
             f"{sum(layer['falls_back'] for layer in profile['layers'])} of {len(profile['layers'])}",

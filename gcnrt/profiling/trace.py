@@ -4,7 +4,7 @@ All the host's threads are laid on one line, where the span that began last is t
 of a training step: while autograd's thread works, the thread that called it waits.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from gcnrt.profiling import parts
@@ -52,6 +52,10 @@ class Span:
         return Part.dispatch if on_gpu and self.work in parts.COMPUTATION else self.work
 
 
+def _nesting_order(span: Span) -> tuple[float, float]:
+    return span.start, -span.end
+
+
 class Trace:
     """The profiled window, and the host's and the GPU's spans in it, each in order of start."""
 
@@ -63,6 +67,7 @@ class Trace:
         self.host = self.within(self.window)
         self._place_host_spans()
         self.gpu = self._placed_gpu_spans()
+        self.host.sort(key=_nesting_order)
 
     def within(self, outer: Span) -> list[Span]:
         return [span for span in self._all_host if outer.start <= span.start < outer.end and span is not outer]
@@ -76,7 +81,7 @@ class Trace:
             for event in self.events
             if event.get("ph") == "X" and event.get("cat") in categories
         ]
-        return sorted(spans, key=lambda span: (span.start, -span.end))
+        return sorted(spans, key=_nesting_order)
 
     def _place_host_spans(self) -> None:
         self._operators: dict[int, Span] = {}  # By external id.
@@ -137,5 +142,14 @@ class Trace:
                 span.work = parts.of_kernel_name(span.name)
             else:
                 span.work = origin.work
+            if origin is not None and "Memcpy" in origin.name:
+                self._divide_copy_call(origin, span)
             placed.append(span)
         return placed
+
+    def _divide_copy_call(self, call: Span, copy: Span) -> None:
+        """A copy within the GPU is only launched, and one to the host first waits for the work queued before it."""
+        if copy.work != Part.copies:
+            self.host.append(replace(call, name="Launch"))
+        elif "DtoH" in copy.name and call.start < copy.start < call.end:
+            self.host.append(replace(call, name="Synchronize", end=copy.start))

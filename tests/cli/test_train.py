@@ -15,7 +15,7 @@ def train_on(cli, monkeypatch):
     """Trains on the generated graph with some of its fields replaced."""
 
     def run(*arguments, **fields):
-        monkeypatch.setattr(datasets, "load", lambda path, seed: replace(datasets.generated(0), **fields))
+        monkeypatch.setattr(datasets, "load", lambda path, **options: replace(datasets.generated(0), **fields))
         return cli("train", "altered", "--epochs", 3, *arguments)
 
     return run

@@ -11,6 +11,7 @@ from gcnrt.profiling.units import counted, duration, ratio, share
 
 SHADES = 6
 LABELLED_SHARE = 0.07  # A narrower piece of a bar has no room for its figure.
+LONGEST_BAR = 8  # Times the mark.
 SLOWEST_SHADE = 2.0  # Times the best.
 
 
@@ -54,14 +55,17 @@ def legend(times: dict[str, float], full_us: float) -> Markup:
 
 
 def bars(rows: list[Bar], mark: float | None = None) -> Markup:
-    """Bars from zero, with a line across them at `mark`."""
+    """Bars from zero, with a line across them at `mark`. A bar that would dwarf the rest fades out."""
     longest = max([*(row.length or 0 for row in rows), mark or 0]) or 1
+    longest = min(longest, LONGEST_BAR * mark) if mark else longest
     line = None if mark is None else tag("i.mark", style=f"left:{100 * mark / longest:.2f}%")
 
     def cells(row: Bar) -> Content:
         if row.length is None:
             return tag("span.label", row.label), tag("span.absent", row.figure)
-        bar = tag(f"span.{row.style}", style=_width(row.length / longest))
+        bar = tag(
+            f"span.{row.style}{'.cut' if row.length > longest else ''}", style=_width(min(row.length / longest, 1))
+        )
         return tag("span.label", row.label), tag("div.stack", bar, line), tag("span.number", row.figure)
 
     return tag("div.bars", map(cells, rows))
@@ -112,18 +116,23 @@ def _short(count: int) -> str:
 
 
 def heat_map(tuning: Json) -> Markup:
-    """Each cell is a time over the best one."""
+    """Each cell is a time over the best one. The analyzer's settings are outlined."""
     best = min((us for row in tuning["us"] for us in row if us), default=1)
+    chosen = tuning["chosen"]["threads_per_block"], tuning["chosen"]["group_size"]
 
-    def cell(us: float | None) -> Markup:
+    def cell(us: float | None, is_chosen: bool) -> Markup:
         if not us:
             return tag("td", "-")
         shade = min(SHADES - 1, int(SHADES * math.log(us / best) / math.log(SLOWEST_SHADE)))
-        return tag(f"td.heat{shade}{'.best' if us == best else ''}", ratio(us / best), title=duration(us))
+        return tag(f"td.heat{shade}{'.picked' if is_chosen else ''}", ratio(us / best), title=duration(us))
 
     head = tag("tr", tag("th", "Group"), (tag("th", str(size)) for size in tuning["group_sizes"]))
     rows = (
-        tag("tr", tag("th", "CPU" if threads is None else str(threads)), map(cell, row))
+        tag(
+            "tr",
+            tag("th", "CPU" if threads is None else str(threads)),
+            map(cell, row, [(threads, size) == chosen for size in tuning["group_sizes"]]),
+        )
         for threads, row in zip(tuning["threads_per_block"], tuning["us"], strict=True)
     )
     return tag("table.heat", head, rows)

@@ -12,9 +12,7 @@ def graph_figures(graph: Json) -> Markup:
     facts = tag("dl", ((tag("dt", name), tag("dd", value)) for name, value in tables.graph_facts(graph).items()))
     return tag(
         "div.columns.three",
-        figure(
-            "Adjacency", charts.adjacency(graph["adjacency"]), "Targets down, sources across. Stronger is more edges."
-        ),
+        figure("Adjacency", charts.adjacency(graph["adjacency"]), "Edges by target (down) and source (across)."),
         figure("Degrees", charts.histogram(graph["degree_histogram"]), "Nodes by incoming edges, up to each figure."),
         figure("Statistics", facts),
     )
@@ -46,12 +44,10 @@ def _comparison(kernels: Json) -> Markup:
 
 def _tuning(tuning: Json) -> Markup:
     best = min((us for row in tuning["us"] for us in row if us), default=None)
-    group, threads = tuning["chosen"]["group_size"], tuning["chosen"]["threads_per_block"]
-    caption = f"Time over the best cell's {duration(best)}. For SAG the analyzer takes groups of {group}"
-    if threads is None:
-        return figure("SAG by group size", charts.heat_map(tuning), f"{caption}. The CPU has no blocks of threads.")
-    title = "SAG by group size (across) and threads per block (down)"
-    return figure(title, charts.heat_map(tuning), f"{caption} and {threads} threads.")
+    caption = f"Time over the best cell's {duration(best)}. The analyzer's settings for SAG are outlined."
+    if tuning["chosen"]["threads_per_block"] is None:
+        return figure("SAG by group size", charts.heat_map(tuning), f"{caption} The CPU has no blocks of threads.")
+    return figure("SAG by group size (across) and threads per block (down)", charts.heat_map(tuning), caption)
 
 
 def bench_overview(document: Json) -> Content:
