@@ -9,7 +9,8 @@ from gcnrt.profiling.trace import REPLAY, Json
 from gcnrt.profiling.units import counted, duration, ratio, share
 
 MOSTLY = 0.5
-NOTABLE = 0.1  # Of the step; also the margin by which one time must beat another to be worth a word.
+NOTABLE = 0.1  # Of the step.
+CLEARLY = 1.05  # The ratio of two kernels' times that is more than noise.
 NEAR_THE_LIMIT = 0.6  # Of the device's bandwidth.
 
 _ADVICE = {
@@ -94,7 +95,7 @@ def _of_kernels(entry: Json) -> Iterator[str]:
     said = f"After timed trials at width {kernels['width']}, the analyzer picks `{chosen}`"
     if (gain := tables.kernel_gain(kernels)) and chosen != kernels["baseline"]:
         said += f", which runs at {ratio(gain)} the speed of {tables.baseline_name(kernels)}"
-    if times[chosen] > times[best] * (1 + NOTABLE):
+    if times[chosen] > times[best] * CLEARLY:
         yield f"{said}. But `{best}` was {ratio(times[chosen] / times[best])} as fast when timed here."
     else:
         yield f"{said}. No other kernel is clearly faster."

@@ -30,6 +30,7 @@ _UNHOOKED = (
     (torch.autograd, "backward", parts.BACKWARD),
     (torch.autograd, "_engine_run_backward", parts.BACKWARD),  # For torch.autograd.grad.
     (Module, "train", parts.SET_MODE),
+    (torch.optim.Optimizer, "zero_grad", "Optimizer.zero_grad"),
     (CapturedStep, "__call__", parts.CAPTURED_STEP),
 )
 

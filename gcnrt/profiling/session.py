@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 import warnings
+import weakref
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -26,6 +27,8 @@ _CPU = torch.device("cpu")
 _NOT_A_NUMBER = re.compile(r'(?<=": )-?(inf|nan)\b')  # As C++ prints a kernel's occupancy that it cannot work out.
 DEFAULT_WIDTH = 64  # At which kernels are compared if none of them ran.
 
+_finished: "weakref.WeakSet[Profile]" = weakref.WeakSet()
+
 
 class Profile:
     """A recording of a block of code. Make one with `profile`, and read it once the block has ended."""
@@ -38,7 +41,6 @@ class Profile:
             "unprofiled_us": None if unprofiled_ms is None else unprofiled_ms * 1e3,
         }
         self._recorder: torch.profiler.profile | None = None
-        self._is_finished = False
         self._trace: Json | None = None
         self._summary: Json | None = None
         self._study: Json | None = None
@@ -64,6 +66,8 @@ class Profile:
             self._lookups = tally.hits, tally.misses
             stack.enter_context(self._marker.installed())
             self._cleanup, self._window = stack.pop_all(), Range(parts.WINDOW)
+        # `as p` may drop an earlier profile, and freeing its trace would count as part of this one.
+        self._earlier = list(_finished)
         self._window.__enter__()
         return self
 
@@ -78,8 +82,9 @@ class Profile:
             reserved_bytes=torch.cuda.memory_reserved(gpu) if gpu != _CPU else None,
             modules=self._marker.modules(),
         )
-        self._graphs, self._is_finished = self._marker.graph_references(), True
-        del self._marker  # It holds the modules.
+        self._graphs = self._marker.graph_references()
+        del self._marker, self._earlier  # The marker holds the modules.
+        _finished.add(self)
 
     def _gpu(self) -> torch.device | None:
         if self._device is not None:
@@ -92,7 +97,7 @@ class Profile:
 
     def trace(self) -> Json:
         """The Chrome trace. Its "gcnrt" entry holds all else that `summary` needs."""
-        if not self._is_finished or self._recorder is None:
+        if self not in _finished or self._recorder is None:
             raise RuntimeError("the profile is not complete; read it after the `with` block has ended")
         if self._trace is None:
             with tempfile.TemporaryDirectory() as folder:

@@ -19,7 +19,7 @@ def figure(value: float) -> str:
 
 
 def share(fraction: float) -> str:
-    return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"
+    return "<1%" if 0 < fraction < 0.01 else f"{fraction:.0%}"
 
 
 def ratio(value: float | None) -> str:

@@ -1,5 +1,6 @@
 """A document as one HTML page, which has no script and fetches nothing."""
 
+from collections.abc import Iterator
 from importlib.resources import files
 
 from gcnrt.profiling.findings import findings
@@ -39,7 +40,7 @@ def _notes(notes: list[str]) -> Content:
     return tag("ul.notes", (tag("li", note) for note in notes)) if notes else None
 
 
-def _profile(document: Json) -> Content:
+def _profile(document: Json) -> Iterator[Content]:
     profile, device = document["profile"], document["device"]
     yield profile_sections.tiles(profile, device)
     yield profile_sections.decomposition(profile)
@@ -54,7 +55,7 @@ def _profile(document: Json) -> Content:
         yield section("Notes", None, _notes(notes))
 
 
-def _bench(document: Json) -> Content:
+def _bench(document: Json) -> Iterator[Content]:
     yield graph_sections.bench_overview(document)
     yield section(
         "Each graph", None, (_bench_entry(entry, index == 0) for index, entry in enumerate(document["graphs"]))

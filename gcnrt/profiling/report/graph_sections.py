@@ -1,5 +1,7 @@
 """The sections about a graph, its kernels, and a benchmark of several graphs."""
 
+from collections.abc import Iterator
+
 from gcnrt.profiling import tables
 from gcnrt.profiling.report import charts
 from gcnrt.profiling.report.charts import Bar
@@ -50,7 +52,7 @@ def _tuning(tuning: Json) -> Markup:
     return figure("SAG by group size (across) and threads per block (down)", charts.heat_map(tuning), caption)
 
 
-def bench_overview(document: Json) -> Content:
+def bench_overview(document: Json) -> Iterator[Content]:
     entries, device = document["graphs"], document["device"]
     timed = [entry for entry in entries if entry.get("kernels")]
     trained = [entry for entry in entries if entry.get("training")]
