@@ -35,7 +35,9 @@ def _weights_stamp(weight: Tensor) -> Hashable:
     return C.checksum(weight.double().view(torch.int64).expand(2, -1)), weight.dtype
 
 
-def graph_of(edge_index: Tensor, num_nodes: tuple[int, int], edge_weight: Tensor | None = None, flip: bool = False) -> Graph:
+def graph_of(
+    edge_index: Tensor, num_nodes: tuple[int, int], edge_weight: Tensor | None = None, flip: bool = False
+) -> Graph:
     """The Graph of these edges on (sources, targets) nodes. With `flip`, row 1 holds the sources."""
     plain = inputs.as_edge_index(edge_index)
 
@@ -55,5 +57,7 @@ def with_weights(graph: Graph, edge_weight: Tensor) -> Graph:
 
     if weight.requires_grad or not may_cache(weight) or (weight.is_cuda and weight.is_inference()):
         return build()
-    cache: IdentityCache[Graph] = graph._derived.get(IdentityCache) or graph._derived.setdefault(IdentityCache, IdentityCache())
+    cache: IdentityCache[Graph] = graph._derived.get(IdentityCache) or graph._derived.setdefault(
+        IdentityCache, IdentityCache()
+    )
     return cache.get(edge_weight, _weights_stamp(weight), None, build)

@@ -37,10 +37,16 @@ class Decision:
         return self.candidates[0].repeatable
 
     def __str__(self) -> str:
-        lines = [self.reason, f"{'kernel':10}{'estimated':>12}{'measured':>12}{'to prepare':>12}  settings (times in us)"]
+        lines = [
+            self.reason,
+            f"{'kernel':10}{'estimated':>12}{'measured':>12}{'to prepare':>12}  settings (times in us)",
+        ]
         for each in self.candidates:
             measured = "" if each.measured_us is None else f"{each.measured_us:.1f}"
-            lines.append(f"{each.kernel:10}{each.estimated_us:12.1f}{measured:>12}{each.preparation_us:12.0f}  {each.settings}".rstrip())
+            lines.append(
+                f"{each.kernel:10}{each.estimated_us:12.1f}{measured:>12}"
+                f"{each.preparation_us:12.0f}  {each.settings}".rstrip()
+            )
         return "\n".join(lines)
 
 

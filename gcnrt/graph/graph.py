@@ -86,7 +86,9 @@ class Graph:
         self._set_weights(self._keep("edge_weight", edge_weight, self.num_edges, "edges"), None)
 
     @classmethod
-    def from_csr(cls, indptr: Tensor, indices: Tensor, values: Tensor | None = None, num_sources: int | None = None) -> "Graph":
+    def from_csr(
+        cls, indptr: Tensor, indices: Tensor, values: Tensor | None = None, num_sources: int | None = None
+    ) -> "Graph":
         """From compressed rows: target t gathers from indices[indptr[t]:indptr[t + 1]]. Square by default."""
         sources, targets = inputs.expand_offsets(indptr, indices)
         rows = len(indptr) - 1
@@ -128,7 +130,7 @@ class Graph:
         graph without weights.
         """
         weighted = self._weight is not None or self._recipe is not None
-        return self._normalized(Recipe("remaining" if add_self_loops else "none", 2.0 if improved and weighted else 1.0))
+        return self._normalized(Recipe("remaining" if add_self_loops else "none", 2 if improved and weighted else 1))
 
     def optimize(self, width: int, dtype: torch.dtype = torch.float32) -> "Graph":
         """Prepares now what reuse would earn for features of this width: communities, tiles and timed trials."""
@@ -159,7 +161,10 @@ class Graph:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] > FORMAT_VERSION:
-            raise ValueError(f"this Graph was saved in format {state['version']}, but this gcnrt reads up to {FORMAT_VERSION}; upgrade gcnrt")
+            raise ValueError(
+                f"this Graph was saved in format {state['version']}, "
+                f"but this gcnrt reads up to {FORMAT_VERSION}; upgrade gcnrt"
+            )
         types = {"edge_type": state["edge_type"], "node_type": state["node_type"]}
         Graph.__init__(self, state["edge_index"], state["num_nodes"], state["edge_weight"], **types)
         if state["gcn_norm"] is not None:
@@ -223,7 +228,10 @@ class Graph:
 
     def _normalized(self, recipe: Recipe) -> "Graph":
         if self.num_sources != self.num_targets:
-            raise ValueError(f"GCN normalisation needs as many sources as targets, but this graph has {self.num_sources} and {self.num_targets}")
+            raise ValueError(
+                f"GCN normalisation needs as many sources as targets, "
+                f"but this graph has {self.num_sources} and {self.num_targets}"
+            )
         plain = self if self._recipe is None else self._explicit(torch.float32)
         return self._remember(recipe, lambda: plain._with_weights(plain._weight, recipe))
 

@@ -35,7 +35,9 @@ def node_counts(edge_index: Tensor, num_nodes: NodeCounts | None) -> tuple[int, 
     if num_nodes is None:
         num_nodes = max(int(edge_index.max()) + 1, 0) if edge_index.numel() else 0
     counts = tuple(num_nodes) if isinstance(num_nodes, (tuple, list)) else (num_nodes, num_nodes)
-    if len(counts) != 2 or not all(isinstance(count, (int, torch.SymInt)) or hasattr(count, "__index__") for count in counts):
+    if len(counts) != 2 or not all(
+        isinstance(count, (int, torch.SymInt)) or hasattr(count, "__index__") for count in counts
+    ):
         raise TypeError(f"num_nodes is {num_nodes!r}, but must be an integer or a pair (sources, targets)")
     sources, targets = (count if isinstance(count, (int, torch.SymInt)) else operator.index(count) for count in counts)
     return sources, targets
@@ -50,7 +52,9 @@ def one_for_each(name: str, values: Any, count: int, of: str, device: torch.devi
     if values.dim() == 2 and values.shape[1] == 1:
         values = values.squeeze(1)
     if values.dim() != 1 or values.shape[0] != count:
-        raise ValueError(f"{name} has shape {list(values.shape)}, but the graph has {count} {of} and needs one value for each")
+        raise ValueError(
+            f"{name} has shape {list(values.shape)}, but the graph has {count} {of} and needs one value for each"
+        )
     if values.is_complex():
         raise TypeError(f"{name} holds {values.dtype}, but must hold real values")
     return values
@@ -76,7 +80,8 @@ def expand_offsets(indptr: Any, indices: Any) -> tuple[Tensor, Tensor]:
 
 def _describe_bad_offsets(indptr: Tensor, count: int) -> str:
     if indptr[0] != 0 or indptr[-1] != count:
-        return f"indptr runs from {int(indptr[0])} to {int(indptr[-1])}, but must run from 0 to {count}, the number of indices"
+        span = f"{int(indptr[0])} to {int(indptr[-1])}"
+        return f"indptr runs from {span}, but must run from 0 to {count}, the number of indices"
     at = int((indptr.diff() < 0).nonzero()[0])
     return f"indptr[{at + 1}] is {int(indptr[at + 1])}, less than indptr[{at}], {int(indptr[at])}; offsets cannot fall"
 
@@ -85,12 +90,16 @@ def sparse_entries(adj_t: Any) -> tuple[Tensor, Tensor, tuple[int, int]]:
     """(edge_index, values, (sources, targets)) of a torch or SciPy matrix whose rows are targets."""
     if not isinstance(adj_t, Tensor):
         if not hasattr(adj_t, "tocsr"):
-            raise TypeError(f"adj_t is a {type(adj_t).__name__}, but must be a torch.sparse tensor or a SciPy sparse matrix")
+            raise TypeError(
+                f"adj_t is a {type(adj_t).__name__}, but must be a torch.sparse tensor or a SciPy sparse matrix"
+            )
         matrix = adj_t.tocsr()
         ends = expand_offsets(torch.tensor(matrix.indptr), torch.tensor(matrix.indices))
         return torch.stack(ends), torch.tensor(matrix.data), (matrix.shape[1], matrix.shape[0])
     if adj_t.dim() != 2 or adj_t.layout not in (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc):
-        raise ValueError(f"adj_t has layout {adj_t.layout} and shape {list(adj_t.shape)}, but must be a COO, CSR or CSC matrix")
+        raise ValueError(
+            f"adj_t has layout {adj_t.layout} and shape {list(adj_t.shape)}, but must be a COO, CSR or CSC matrix"
+        )
     if adj_t.layout == torch.sparse_coo:
         adj_t = adj_t.coalesce()
         edge_index = adj_t.indices().flip(0)

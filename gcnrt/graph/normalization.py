@@ -15,7 +15,7 @@ Loops = Literal["none", "remaining", "extra", "replace"]
 
 class Recipe(NamedTuple):
     loops: Loops
-    loop_weight: float
+    loop_weight: int  # Not a float, which torch.compile(dynamic=True) would trace as a symbol and then start over.
 
 
 class Normalized(NamedTuple):

@@ -11,7 +11,7 @@ from gcnrt.nn.edges import REVERSED, broadcast, edges_for_pyg, read_edges
 from gcnrt.nn.layer import Layer
 from gcnrt.nn.pyg import SparseTensor
 
-_NO_LOOPS, _UNIT_LOOPS = Recipe("none", 1.0), Recipe("remaining", 1.0)
+_NO_LOOPS, _UNIT_LOOPS = Recipe("none", 1), Recipe("remaining", 1)
 
 
 def _recipe(edges: Any, graph: Graph, add_self_loops: bool, improved: bool) -> Recipe:
@@ -24,7 +24,7 @@ def _recipe(edges: Any, graph: Graph, add_self_loops: bool, improved: bool) -> R
         loops, weighted = "replace", weighted or improved
     elif weighted and isinstance(edges, Tensor) and edges.layout != torch.strided:
         loops = "extra"
-    return Recipe(loops, 2.0 if improved else 1.0) if weighted else _UNIT_LOOPS
+    return Recipe(loops, 2 if improved else 1) if weighted else _UNIT_LOOPS
 
 
 class NormalizingLayer(Layer):

@@ -14,15 +14,12 @@ from gcnrt.nn.pyg import Linear
 from gcnrt.ops import aggregate_linear, reduce_neighbours
 
 LINEAR_REDUCTIONS = ("sum", "mean")  # Those that commute with a linear map.
+is_autocast = torch._C._is_any_autocast_enabled  # On any device, which is far cheaper to ask than x's.
 
 
 def is_bare(lin: Any) -> bool:
     """Whether the module is its weight and bias and no more. A lazy one has a hook until its first call."""
     return (type(lin) is Linear or type(lin) is torch.nn.Linear) and not has_hooks(lin)
-
-
-def is_autocast(x: Tensor) -> bool:
-    return torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu")
 
 
 def as_messages(x: Tensor, graph: Graph) -> Tensor:
@@ -37,7 +34,7 @@ def project_then_aggregate(
     """reduce(lin(x)) + bias, for a `lin` that may have been replaced by any module."""
     weights = graph._given_weight
     commutes = reduce in LINEAR_REDUCTIONS and is_bare(lin) and lin.bias is None
-    if commutes and (weights is None or weights.dtype == x.dtype) and not is_autocast(x):
+    if commutes and (weights is None or weights.dtype == x.dtype) and not is_autocast():
         return aggregate_linear(graph, x, lin.weight, bias, reduce, choice)
     # GCN's weights have x's type unless they come from given ones, and they widen autocast's products again.
     factor_type = weights.dtype if weights is not None else x.dtype if graph._recipe is not None else torch.bool
@@ -54,26 +51,22 @@ def project_then_aggregate(
 def aggregate_then_project(graph: Graph, x: Tensor, lin: Any, reduce: str, choice: Choice, first_wins: bool) -> Tensor:
     """lin(reduce(x))."""
     x = as_messages(x, graph)
-    if reduce in LINEAR_REDUCTIONS and is_bare(lin) and (x.dim() == 2 or not is_autocast(x)):
+    if reduce in LINEAR_REDUCTIONS and is_bare(lin) and (x.dim() == 2 or not is_autocast()):
         return aggregate_linear(graph, x, lin.weight, lin.bias, reduce, choice)
     return lin(reduce_neighbours(graph, x, reduce, choice, None, first_wins))
 
 
 def add_projection(total: Tensor, x: Tensor, lin: Any, may_overwrite: bool) -> Tensor:
     """total + lin(x). Overwriting `total` makes it one kernel, and is right if nothing has saved or seen it."""
-    if may_overwrite and is_eager() and is_bare(lin) and lin.bias is None and not is_autocast(x):
-        if (
-            total.dim() == 2 == x.dim()
-            and total.dtype == x.dtype
-            and x.layout == torch.strided
-            and len(x) == len(total)
-        ):
+    if may_overwrite and is_eager() and is_bare(lin) and lin.bias is None and not is_autocast():
+        shape = total.shape
+        if len(shape) == 2 and x.shape[:-1] == shape[:1] and total.dtype == x.dtype and x.layout == torch.strided:
             return total.addmm_(x, lin.weight.t())
     return total + lin(x)
 
 
 def mix(x: Tensor, other: Tensor, share: float | Tensor) -> Tensor:
     """(1 - share) x + share other."""
-    if isinstance(share, Tensor) or x.dtype != other.dtype:
+    if isinstance(share, Tensor) or x.dtype != other.dtype or torch.compiler.is_compiling():
         return x * (1 - share) + other * share
     return torch.lerp(x, other, float(share))

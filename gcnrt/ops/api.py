@@ -44,7 +44,9 @@ def aggregate(
         tensor([[0.0000], [0.0000], [5.5000]])
     """
     if not isinstance(graph, Graph):
-        raise TypeError(f"graph is a {type(graph).__name__}, but must be a gcnrt.Graph; make one with gcnrt.Graph(edge_index)")
+        raise TypeError(
+            f"graph is a {type(graph).__name__}, but must be a gcnrt.Graph; make one with gcnrt.Graph(edge_index)"
+        )
     if not isinstance(x, Tensor):
         raise TypeError(f"x is a {type(x).__name__}, but must be a tensor")
     reduce = "sum" if reduce == "add" else reduce
@@ -73,18 +75,20 @@ def reduce_neighbours(
         return y if bias is None else y + bias
     product = _product(graph, reduce, choice, x.dtype)
     if _is_direct(product.graph, x):
-        return direct.Aggregate.apply(x, bias, product)
+        return direct.aggregate(x, bias, product)
     return product.differentiably(x, bias)
 
 
-def aggregate_linear(graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None, reduce: str, choice: Choice) -> Tensor:
+def aggregate_linear(
+    graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None, reduce: str, choice: Choice
+) -> Tensor:
     """aggregate(x) @ weight.T + bias for a sum or a mean, aggregating on the narrower side of the [out, in] weight."""
     # Aggregating first needs no backward aggregation if x has no gradient, which decides a draw.
-    first = weight.shape[1] < weight.shape[0] or (weight.shape[1] == weight.shape[0] and not x.requires_grad)
-    first = first and x.layout == torch.strided
-    fusable = x.dim() == 2 and x.layout == torch.strided and x.dtype == weight.dtype
-    if fusable and _is_direct(graph, x) and type(weight) in _PLAIN and not torch.is_autocast_enabled(x.device.type):
-        return direct.AggregateLinear.apply(x, weight, bias, _product(graph, reduce, choice, x.dtype), first)
+    (width_out, width_in), dense = weight.shape, x.layout == torch.strided
+    first = dense and (width_in < width_out or (width_in == width_out and not x.requires_grad))
+    fusable = dense and x.dim() == 2 and x.dtype == weight.dtype and type(weight) in _PLAIN
+    if fusable and _is_direct(graph, x) and not torch._C._is_any_autocast_enabled():
+        return direct.aggregate_linear(x, weight, bias, _product(graph, reduce, choice, x.dtype), first)
     if first:
         return torch.nn.functional.linear(reduce_neighbours(graph, x, reduce, choice), weight, bias)
     return reduce_neighbours(graph, torch.nn.functional.linear(x, weight), reduce, choice, bias)
@@ -100,7 +104,9 @@ def _plain(graph: Graph, dtype: torch.dtype) -> Graph:
 
 
 def _product(graph: Graph, reduce: str, choice: Choice, dtype: torch.dtype) -> direct.Sum:
-    return direct.Sum(graph, graph._norm, choice) if reduce == "sum" else direct.Sum(_plain(graph, dtype), "mean", choice)
+    return (
+        direct.Sum(graph, graph._norm, choice) if reduce == "sum" else direct.Sum(_plain(graph, dtype), "mean", choice)
+    )
 
 
 def _times(graph: Graph, factor: Tensor, reduce: str, dtype: torch.dtype) -> Graph:
@@ -110,7 +116,9 @@ def _times(graph: Graph, factor: Tensor, reduce: str, dtype: torch.dtype) -> Gra
     if reduce != "sum":
         edge_index, weight = graph._spell_out(factor, dtype)
         return Graph(edge_index, graph.num_targets, weight)
-    weight, loop_weight = (graph._weight, graph._loop_weight) if graph._weight is not None else graph._normalize(dtype)[:2]
+    weight, loop_weight = (
+        (graph._weight, graph._loop_weight) if graph._weight is not None else graph._normalize(dtype)[:2]
+    )
     scaled = graph._with_weights(factor * weight)
     scaled._loop_weight = loop_weight
     return scaled

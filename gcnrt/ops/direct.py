@@ -51,7 +51,9 @@ class Aggregate(torch.autograd.Function):
 
 class AggregateLinear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, product: Sum, aggregate_first: bool) -> Tensor:
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, product: Sum, aggregate_first: bool
+    ) -> Tensor:
         ctx.product, ctx.aggregate_first = product, aggregate_first
         native, choice = product.graph._native(product.norm), native_choice(product.choice)
         result, sums = C.project_and_aggregate(native, x, weight, bias, aggregate_first, choice)
@@ -65,7 +67,9 @@ class AggregateLinear(torch.autograd.Function):
         product, first, wanted = ctx.product, ctx.aggregate_first, ctx.needs_input_grad[:3]
         if _is_last_derivative(gradient):
             native, choice = product.graph._native(product.norm), native_choice(product.choice)
-            gradients = C.project_and_aggregate_backward(native, gradient, sums if first else x, weight, first, wanted, choice)
+            gradients = C.project_and_aggregate_backward(
+                native, gradient, sums if first else x, weight, first, wanted, choice
+            )
             return *gradients, None, None
         if first:
             of_x = product.differentiably(gradient @ weight, transposed=True) if wanted[0] else None
@@ -74,3 +78,8 @@ class AggregateLinear(torch.autograd.Function):
             gathered = product.differentiably(gradient, transposed=True)
             of_x, of_weight = gathered @ weight, gathered.t() @ x
         return of_x, of_weight, gradient.sum(0) if wanted[2] else None, None, None
+
+
+# Function.apply is a Python wrapper for torch.func, which never comes this way. It is a quarter of a small call.
+aggregate = super(torch.autograd.Function, Aggregate).apply  # type: ignore[misc]
+aggregate_linear = super(torch.autograd.Function, AggregateLinear).apply  # type: ignore[misc]

@@ -12,7 +12,7 @@ from gcnrt.modes import is_eager, is_transforming
 
 
 class Primitive(torch.autograd.Function):
-    """A subclass names its `operator`, and defines `fake`, `setup_context`, `backward` and `tangent` over its arguments.
+    """A subclass names its `operator`, and defines `fake`, `setup_context`, `backward` and `tangent` for it.
 
     `tangent(ctx, saved tensors, tangents)` is `jvp` in a form that an outer jvp can differentiate.
     """
@@ -78,7 +78,8 @@ def register(rules: type[Primitive]) -> Callable[..., Tensor]:
 
     methods = {"forward": staticmethod(eager_forward), "backward": staticmethod(rules.backward)}
     eager: Any = type(rules.__name__, (torch.autograd.Function,), methods)
-    for method in (forward, jvp, vmap):
+    transforms: list[Callable[..., Any]] = [forward, jvp, vmap]
+    for method in transforms:
         setattr(rules, method.__name__, staticmethod(method))
     torch.library.register_autograd(operator, rules.backward, setup_context=rules.setup_context)
     torch.library.register_vmap(operator, vmap)
@@ -86,13 +87,14 @@ def register(rules: type[Primitive]) -> Callable[..., Tensor]:
 
 
 def _run_while_tracing(function: Any) -> Any:
-    """`torch.compiler.assume_constant_result`, which would cost `import gcnrt` the seconds that importing Dynamo takes."""
+    """`torch.compiler.assume_constant_result`, without the seconds that it takes to import Dynamo."""
     function._dynamo_marked_constant = True
     return function
 
 
 def _primals(tensors: Iterable[Tensor | None]) -> list[Tensor | None]:
-    return [None if tensor is None else forward_ad.unpack_dual(tensor).primal for tensor in tensors]
+    """There is only level 0. It is named because a compiled graph enters it without telling `forward_ad`."""
+    return [None if tensor is None else forward_ad.unpack_dual(tensor, level=0).primal for tensor in tensors]
 
 
 def save(ctx: Any, *tensors: Tensor | None) -> None:

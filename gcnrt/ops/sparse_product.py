@@ -82,12 +82,16 @@ class Aggregate(Primitive):
             return ties.Winners(given.edge_index, given.x, result, given.edge_weight).jvp(of_x, of_weight)
         return total(
             aggregate(*given._replace(x=of_x, bias=of_bias), *ctx.choice),
-            None if of_weight is None else aggregate(*given._replace(edge_weight=of_weight, loop_weight=None), *ctx.choice),
+            None
+            if of_weight is None
+            else aggregate(*given._replace(edge_weight=of_weight, loop_weight=None), *ctx.choice),
             None if of_loop is None else (of_loop.unsqueeze(1) * given.x).to(given.x.dtype),
         )
 
     @classmethod
-    def batched(cls, call: Callable[..., Tensor], size: int, dims: tuple[int | None, ...], *args: Any) -> tuple[Tensor, int]:
+    def batched(
+        cls, call: Callable[..., Tensor], size: int, dims: tuple[int | None, ...], *args: Any
+    ) -> tuple[Tensor, int]:
         """A batch of features on one graph is one wider matrix."""
         given, dim = Arguments(*args[:_COUNT]), dims[_X]
         if dim is None or sum(each is not None for each in dims) > 1:
@@ -123,7 +127,9 @@ class EdgeDot(Primitive):
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:
         edge_index, at_sources, at_targets = saved
-        return edge_dot(edge_index, tangents[1], at_targets, ctx.mean) + edge_dot(edge_index, at_sources, tangents[2], ctx.mean)
+        return edge_dot(edge_index, tangents[1], at_targets, ctx.mean) + edge_dot(
+            edge_index, at_sources, tangents[2], ctx.mean
+        )
 
 
 aggregate = register(Aggregate)

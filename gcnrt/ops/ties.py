@@ -28,7 +28,9 @@ class Winners(NamedTuple):
 
     def backward(self, gradient: Tensor, wants_x: bool, wants_weight: bool) -> tuple[Tensor | None, Tensor | None]:
         share = gradient / self._count()
-        return self.sum(share, self.edge_weight, True) if wants_x else None, self.dot(self.inputs, share) if wants_weight else None
+        return self.sum(share, self.edge_weight, True) if wants_x else None, self.dot(
+            self.inputs, share
+        ) if wants_weight else None
 
     def jvp(self, of_x: Tensor, of_weight: Tensor | None) -> Tensor:
         change = self.sum(of_x, self.edge_weight, False)
@@ -40,7 +42,11 @@ class Winners(NamedTuple):
         return (self.sum(ones, None, False) + (self.extremes == 0)).clamp(min=1)
 
     def _constants(self) -> tuple[Tensor, Tensor, Tensor | None]:
-        return self.inputs.detach(), self.extremes.detach(), None if self.edge_weight is None else self.edge_weight.detach()
+        return (
+            self.inputs.detach(),
+            self.extremes.detach(),
+            None if self.edge_weight is None else self.edge_weight.detach(),
+        )
 
 
 def _restore(saved: Any) -> tuple[Winners, Any, Any]:
@@ -52,7 +58,9 @@ class AggregateTied(Primitive):
     operator = torch.ops.gcnrt.aggregate_tied.default
 
     @staticmethod
-    def fake(edge_index: Tensor, x: Tensor, weight: Any, inputs: Tensor, extremes: Tensor, tie_weight: Any, transposed: bool) -> Tensor:
+    def fake(
+        edge_index: Tensor, x: Tensor, weight: Any, inputs: Tensor, extremes: Tensor, tie_weight: Any, transposed: bool
+    ) -> Tensor:
         return x.new_empty(inputs.shape if transposed else extremes.shape)
 
     @staticmethod

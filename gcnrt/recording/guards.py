@@ -1,5 +1,6 @@
 """What must be as it was for a recording to do what the step would."""
 
+import operator
 import weakref
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -13,8 +14,6 @@ from gcnrt.choice import current
 from gcnrt.recording.bindings import Bindings
 from gcnrt.recording.sightings import version_of
 from gcnrt.recording.watch import Watch
-
-_matmul = torch.backends.cuda.matmul
 
 
 class Cast:
@@ -33,9 +32,9 @@ class Cast:
             *[(leaf.requires_grad, leaf.grad is None) for leaf in self.leaves],
             torch.is_grad_enabled(),
             torch.is_inference_mode_enabled(),
-            torch.is_autocast_enabled(self.device.type) and torch.get_autocast_dtype(self.device.type),
+            torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda"),
             torch.are_deterministic_algorithms_enabled(),
-            _matmul.fp32_precision,
+            torch._C._get_fp32_precision_getter("cuda", "matmul"),  # TF32. The public form is slow for each call.
             current.choice,
             current.cache,
         )
@@ -72,19 +71,16 @@ class Guards:
         self._bindings = bindings
         self._groups = [(each, len(each.param_groups)) for each in watch.optimizers]
         self._versions = [(weakref.ref(tensor), version) for tensor, version in constants if version is not None]
-        self._addresses = [(weakref.ref(tensor), tensor.data_ptr()) for tensor in outsiders if _has_address(tensor)]
+        self._tensors = [weakref.ref(tensor) for tensor in outsiders if _has_address(tensor)]
+        self._addresses = self._read_addresses()
         self._others = [weakref.ref(tensor) for tensor in outsiders if not _has_address(tensor)]
 
     def broken_by(self) -> str | None:
         """What has changed, in words, or None."""
         if (binding := self._bindings.first_changed()) is not None:
             return f"`{binding.key}`" if isinstance(binding.key, str) else "an item of a list"
-        for reference, address in self._addresses:
-            if (tensor := reference()) is None or tensor.data_ptr() != address:
-                return "a tensor, which was replaced"
-        for reference in self._others:
-            if reference() is None:
-                return "a tensor, which was replaced"
+        if self._read_addresses() != self._addresses or (self._others and any(each() is None for each in self._others)):
+            return "a tensor, which was replaced"
         for reference, version in self._versions:
             if (tensor := reference()) is None or tensor._version != version:
                 return "an edge_index, edge weight, mask or CPU tensor"
@@ -92,6 +88,14 @@ class Guards:
             if len(optimizer.param_groups) != count:
                 return "an optimiser's parameter groups"
         return None
+
+    def _read_addresses(self) -> list[int] | None:
+        """None if a tensor has died."""
+        tensors: Iterable[Any] = map(operator.call, self._tensors)
+        try:
+            return list(map(Tensor.data_ptr, tensors))
+        except TypeError:
+            return None
 
 
 def _has_address(tensor: Tensor) -> bool:

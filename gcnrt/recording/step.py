@@ -83,11 +83,11 @@ class CapturedStep(Generic[P, R]):
         if form.inputs.load(call):
             form.forget()
         situation = form.cast.situation()
-        if situation in form.recorded:
-            if (change := form.recorded[situation].guards.broken_by()) is None:
+        if (recording := form.recorded.get(situation)) is not None:
+            if (change := recording.guards.broken_by()) is None:
                 self.replays += 1
-                return form.recorded[situation].replay(call)
-            del form.recorded[situation]
+                return recording.replay(call)
+            del form.recorded[situation], recording
         elif situation in form.rehearsed:
             change = form.rehearsed.pop(situation).broken_by()
 

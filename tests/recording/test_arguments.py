@@ -1,5 +1,7 @@
 """Tensor arguments reach a replay, however they are wrapped."""
 
+from dataclasses import dataclass
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -8,7 +10,7 @@ from recording.twins import NODES, WIDTH, Twins, assert_close, random_edges
 import gcnrt
 from gcnrt.graph.identity import tally
 
-Data = pytest.importorskip("torch_geometric.data").Data
+Data, HeteroData = (getattr(pytest.importorskip("torch_geometric.data"), name) for name in ("Data", "HeteroData"))
 
 
 def edges_without_loops(device):
@@ -107,3 +109,17 @@ def test_a_bad_index_in_a_replay_is_raised_by_the_next_call():
     with pytest.raises(IndexError, match="out of range"):
         twins.captured(twins.ours.x, random_edges("cuda"))
     assert twins.captured(twins.ours.x, random_edges("cuda")).isfinite()
+
+
+def test_heterogeneous_data_and_dataclasses_pass_through(device):
+    @dataclass
+    class Result:
+        total: torch.Tensor
+
+    step = gcnrt.capture(lambda data: Result(data["paper"].x - data["author"].x))
+    for _ in range(5):
+        papers, authors = torch.randn(2, 4, device=device)
+        data = HeteroData(paper={"x": papers}, author={"x": authors})
+        assert_close(step(data).total, papers - authors)
+        assert data["paper"].x is papers
+    assert step.replays == 3

@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from recording.twins import Script, Twins, assert_close, pyg, sgd
+from torch_features.cases import CASES, batch, models, outcome
 
 import gcnrt
 
@@ -217,3 +218,13 @@ def test_autocast_with_a_gradient_scaler_is_captured():
     reference = Script(pyg, "cuda", OPTIMIZERS["Adam fused"])
     assert [step().item() for _ in range(8)] == pytest.approx([reference.train().item() for _ in range(8)], rel=1e-2)
     assert step.replays == 6
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_every_layer_and_reduction_is_captured(device, case):
+    (ours, theirs), (_, edges, weight) = models(case, device), batch(device)
+    step = gcnrt.capture(lambda x: outcome(ours, x, edges, weight, learn_weight=True))
+    for _ in range(5):
+        x = batch(device)[0]
+        assert_close(step(x), outcome(theirs, x, edges, weight, learn_weight=True))
+    assert step.replays == 3

@@ -65,6 +65,8 @@ class GCN2Conv(NormalizingLayer, PygGCN2Conv, replaces=PygGCN2Conv):
         return mix(self._near_identity(y, self.weight1), self._near_identity(x_0, self.weight2), self.alpha)
 
     def _near_identity(self, x: Tensor, weight: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():  # With dynamic shapes, addmm's float arguments make it trace twice.
+            return mix(x, x @ weight, self.beta)
         return torch.addmm(x, x, weight, beta=1 - self.beta, alpha=self.beta)
 
 
