@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -42,6 +42,12 @@ class Layer(torch.nn.Module):
     _overrides_propagate: ClassVar[bool]
     _takes_sparse_features: ClassVar[bool] = False
     _kernel_options: tuple[Any, ...] = ()  # The arguments of `choose`.
+
+    if TYPE_CHECKING:  # PyG's classes bring attributes that the type checker cannot see.
+
+        def __getattr__(self, name: str) -> Any: ...
+
+        propagate: ClassVar[Any]
 
     def __init_subclass__(cls, replaces: type[Any] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

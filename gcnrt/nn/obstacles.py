@@ -40,23 +40,34 @@ def is_stock_propagate(method: Any) -> bool:
     return getattr(function, "__module__", "").endswith("_propagate") and not hasattr(function, "__wrapped__")
 
 
+def _guard(module: torch.nn.Module, methods: tuple[str, ...]) -> None:
+    """Makes compiled code notice a later replacement of these methods, which a look into `__dict__` does not."""
+    for name in methods:
+        getattr(module, name)
+
+
 def has_hooks(module: torch.nn.Module) -> bool:
     """Whether skipping a call of this module would be noticed."""
     if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
         return True
+    if torch.compiler.is_dynamo_compiling():
+        _guard(module, ("forward",))
     return "forward" in module.__dict__
 
 
 def in_layer(layer: Any) -> str | None:
     """Something that the user did to the layer, and that only PyG's message passing honours."""
     state, cls = layer.__dict__, type(layer)
+    if torch.compiler.is_dynamo_compiling():
+        _guard(layer, (*METHODS, "propagate"))
     if state["_explain"]:
         return "it is being explained, and the masks multiply single messages"
     for hooks, reason in _HOOKS:
         if state[hooks]:
             return reason
     for name, stock in cls._stock_methods:
-        if name in state or getattr(cls, name) is not stock:
+        # Not through the bound method: under torch.compile, getattr does not find its `__func__`.
+        if (getattr(state[name], "__func__", None) if name in state else getattr(cls, name)) is not stock:
             return f"its {name} method is overridden"
     if cls._overrides_propagate or ("propagate" in state and not is_stock_propagate(state["propagate"])):
         return "its propagate method is overridden"

@@ -45,11 +45,11 @@ def accelerate(model: torch.nn.Module, exclude: Excluded | Iterable[Excluded] = 
 
 def _excluded(model: torch.nn.Module, exclude: Excluded | Iterable[Excluded]) -> set[torch.nn.Module]:
     named = dict(model.named_modules(remove_duplicate=False))
-    roots = []
+    roots: list[torch.nn.Module] = []
     for each in [exclude] if isinstance(exclude, (str, type, torch.nn.Module)) else exclude:
         if isinstance(each, type):
             classes = (each, *(theirs for theirs, ours in Layer.replacements.items() if ours is each))
-            roots += [module for module in named.values() if isinstance(module, classes)]
+            roots += [module for module in named.values() if issubclass(type(module), classes)]
         elif isinstance(each, torch.nn.Module):
             roots.append(each)
         elif each in named:
@@ -69,7 +69,7 @@ def take_kernel_options(keywords: dict[str, Any]) -> tuple[Any, ...]:
 
 def swap(layer: Any, kernel_options: tuple[Any, ...] = ()) -> Any:
     """Changes the class of one layer to ours, if there is one, and returns the layer."""
-    cls = type(layer)
+    cls: type = type(layer)
     if isinstance(layer, Layer) or replacement_for(cls) is None:
         return layer
     layer.__class__ = _accelerated_class(cls)

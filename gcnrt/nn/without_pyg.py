@@ -9,17 +9,20 @@ _REDUCTIONS = {"add": "sum", "sum": "sum", "mean": "mean", "max": "max", "min": 
 _FLOWS = ("source_to_target", "target_to_source")
 
 
-class _GlorotLinear(torch.nn.Linear):
-    def reset_parameters(self) -> None:
-        torch.nn.init.xavier_uniform_(self.weight)
-
-
 class _LazyGlorotLinear(torch.nn.LazyLinear):
     cls_to_become = torch.nn.Linear
 
     def reset_parameters(self) -> None:
         if not torch.nn.parameter.is_lazy(self.weight) and self.in_features:
             torch.nn.init.xavier_uniform_(self.weight)
+
+
+def _glorot_linear(in_channels: int, out_channels: int) -> torch.nn.Linear:
+    if in_channels <= 0:
+        return _LazyGlorotLinear(out_channels, bias=False)
+    lin = torch.nn.Linear(in_channels, out_channels, bias=False, device="meta")  # No draw of its own.
+    lin.weight = torch.nn.Parameter(torch.nn.init.xavier_uniform_(torch.empty(out_channels, in_channels)))
+    return lin
 
 
 class BareGCNConv(torch.nn.Module):
@@ -49,12 +52,7 @@ class BareGCNConv(torch.nn.Module):
         self.improved, self.cached, self.normalize = improved, cached, normalize
         self.add_self_loops = normalize if add_self_loops is None else add_self_loops
         self.aggr, self.reduction, self.flow, self.node_dim, self.fuse = aggr, _REDUCTIONS[aggr], flow, node_dim, True
-        self.lin: torch.nn.Linear
-        if in_channels > 0:
-            self.lin = _GlorotLinear(in_channels, out_channels, bias=False)
-            self.lin.__class__ = torch.nn.Linear  # Only the first draw is its own; a plain Linear can be fused.
-        else:
-            self.lin = _LazyGlorotLinear(out_channels, bias=False)
+        self.lin = _glorot_linear(in_channels, out_channels)
         self.register_parameter("bias", torch.nn.Parameter(torch.empty(out_channels)) if bias else None)
         self.reset_parameters()
 

@@ -149,7 +149,8 @@ def test_a_scripted_subclass_keeps_its_message(cls):
 
 
 @each(LAYERS)
-def test_one_compiled_graph_serves_every_batch(device, case):
+def test_one_compiled_graph_serves_every_batch(device, case, monkeypatch):
+    monkeypatch.setattr(torch._dynamo.config, "error_on_recompile", True)
     torch.compiler.reset()
     ours, theirs = case.pair(device)
     counter = CompileCounterWithBackend("aot_eager")
@@ -158,7 +159,7 @@ def test_one_compiled_graph_serves_every_batch(device, case):
         x = torch.randn(10 + batch, WIDTH, dtype=torch.float64, device=device)
         edge_index = torch.randint(len(x), (2, 30 + 3 * batch), device=device)
         torch.testing.assert_close(case.call(compiled, x, edge_index), case.call(theirs, x, edge_index))
-    assert counter.frame_count == 1 and "gcnrt" in counter.graphs[0].code
+    assert "gcnrt" in counter.graphs[0].code
 
 
 def test_a_method_replaced_after_compiling_is_honoured():

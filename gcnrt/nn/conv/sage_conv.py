@@ -62,7 +62,7 @@ class SAGEConv(BipartiteLayer, PygSAGEConv, replaces=PygSAGEConv):
         return self._pyg_forward(x, edge_index, size)
 
     def _aggregations(self) -> list[Any]:
-        aggregation = self._modules["aggr_module"]
+        aggregation: Any = self._modules["aggr_module"]
         is_list = type(aggregation) is MultiAggregation and not has_hooks(aggregation)
         return list(aggregation.aggrs) if is_list else [aggregation]
 
@@ -70,7 +70,8 @@ class SAGEConv(BipartiteLayer, PygSAGEConv, replaces=PygSAGEConv):
         graph, x, root = self._read(x, edges, None, size, weighted=False)
         if self.project and hasattr(self, "lin"):
             x = self.lin(x).relu()
-        choice, aggregation, lin = choose(*self._kernel_options), self._modules["aggr_module"], self.lin_l
+        aggregation: Any = self._modules["aggr_module"]
+        choice, lin = choose(*self._kernel_options), self.lin_l
         unseen = is_bare(lin)
         if type(aggregation) is MultiAggregation:
             parts = [reduce_neighbours(graph, x, REDUCTIONS[type(each)], choice) for each in aggregation.aggrs]

@@ -63,7 +63,7 @@ class SGConv(NormalizingLayer, PygSGConv, replaces=PygSGConv):
         graph = self._gcn_graph(x, edges, weight, self.add_self_loops)
         reduce, choice, first_wins = self._reduction(), choose(*self._kernel_options), is_matrix(edges)
         x = as_messages(x, graph)
-        commutes = not self.cached and reduce in LINEAR_REDUCTIONS and is_bare(lin) and not is_autocast(x)
+        commutes = not self.cached and reduce in LINEAR_REDUCTIONS and is_bare(lin) and not is_autocast()
         projects_first = commutes and lin.weight.shape[0] < lin.weight.shape[1]
         if projects_first:
             x = torch.nn.functional.linear(x, lin.weight)

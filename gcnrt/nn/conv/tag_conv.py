@@ -56,7 +56,7 @@ class TAGConv(NormalizingLayer, PygTAGConv, replaces=PygTAGConv):
         reduce, choice, first_wins = self._reduction(), choose(*self._kernel_options), is_matrix(edges)
         lins, messages = list(self.lins), as_messages(x, graph)
         bare = all([is_bare(lin) and lin.bias is None for lin in lins])
-        commutes = bare and reduce in LINEAR_REDUCTIONS and messages is x and not is_autocast(x)
+        commutes = bare and reduce in LINEAR_REDUCTIONS and messages is x and not is_autocast()
         if commutes and lins[0].weight.shape[0] < lins[0].weight.shape[1]:
             y = lins[-1](x)  # Horner's rule.
             for lin in lins[-2::-1]:
