@@ -1,0 +1,35 @@
+"""Each example learns, and is a PyG script with one import changed. They use the GPU if there is one."""
+
+import random
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.py"))
+SWAPPED = [path for path in EXAMPLES if "# Was: from torch_geometric.nn" in path.read_text()]
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def printed_figures(source, *arguments):
+        """The last number of each line: the losses, then the test score."""
+        monkeypatch.setattr(sys, "argv", ["example", *arguments])
+        random.seed(0)  # PyG samples with it, as well as with torch's generator.
+        exec(compile(source, "example", "exec"), {"__name__": "__main__"})
+        return [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
+
+    return printed_figures
+
+
+def test_there_is_an_example_for_each_task():
+    assert {"node_classification", "molecules", "link_prediction"} <= {path.stem for path in SWAPPED}
+
+
+@pytest.mark.parametrize("path", SWAPPED, ids=lambda path: path.stem)
+def test_it_learns_as_it_does_with_pygs_import(run, path):
+    source = path.read_text()
+    assert source.count("gcnrt") == 1
+    ours, theirs = run(source), run(source.replace("from gcnrt.nn", "from torch_geometric.nn"))
+    assert ours[0] == pytest.approx(theirs[0], rel=0.02)  # Training amplifies rounding, so later losses drift apart.
+    assert ours[-1] > 0.9 and ours[-1] == pytest.approx(theirs[-1], abs=0.05)
