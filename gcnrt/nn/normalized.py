@@ -11,6 +11,7 @@ from gcnrt.nn.edges import REVERSED, broadcast, edges_for_pyg, read_edges
 from gcnrt.nn.layer import Layer
 from gcnrt.nn.pyg import SparseTensor
 
+# Not 1.0: torch.compile takes a global float for a variable, and then has to trace a second time.
 _NO_LOOPS, _UNIT_LOOPS = Recipe("none", 1), Recipe("remaining", 1)
 
 

@@ -9,6 +9,7 @@ from nn.layer_cases import (
     GCN,
     GCN_OF_PATH,
     LAYERS,
+    SAGE,
     WIDTH,
     adjacency,
     assert_values,
@@ -20,6 +21,7 @@ from nn.layer_cases import (
 )
 from torch import Tensor
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch_geometric import EdgeIndex
 from torch_geometric.typing import OptTensor
 
 import gcnrt
@@ -160,6 +162,15 @@ def test_one_compiled_graph_serves_every_batch(device, case, monkeypatch):
         edge_index = torch.randint(len(x), (2, 30 + 3 * batch), device=device)
         torch.testing.assert_close(case.call(compiled, x, edge_index), case.call(theirs, x, edge_index))
     assert "gcnrt" in counter.graphs[0].code
+
+
+@each([GCN, SAGE])
+def test_an_edge_index_object_compiles(device, case):
+    torch.compiler.reset()
+    x, edge_index, _ = random_inputs(device)
+    ours, theirs = case.pair(device)
+    y = torch.compile(ours, backend="aot_eager", fullgraph=True)(x, EdgeIndex(edge_index, sparse_size=(len(x), len(x))))
+    torch.testing.assert_close(y, theirs(x, edge_index))
 
 
 def test_a_method_replaced_after_compiling_is_honoured():

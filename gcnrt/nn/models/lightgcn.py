@@ -50,8 +50,9 @@ class LightGCN(models.LightGCN):
             pairs = edges_for_pyg(edge_index, None)[0] if isinstance(edge_index, Graph) else edge_index
         if not _is_edge_list(pairs) or obstacles.in_features(self.embedding.weight, 0, False) is not None:
             return super().forward(edge_index, edge_label_index, edge_weight)
+        nodes = self.embedding.weight.shape[0]
+        checked = graph_of(pairs, (nodes, nodes))._edge_index  # First, because checking new pairs waits for the GPU.
         x = self.get_embedding(edge_index, edge_weight)
-        checked = graph_of(pairs, (x.shape[0], x.shape[0]))._edge_index
         return edge_dot(checked, x, x, False).to(x.dtype)
 
 
