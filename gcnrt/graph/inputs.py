@@ -14,7 +14,7 @@ def as_edge_index(edge_index: Any) -> Tensor:
     if not isinstance(edge_index, Tensor):
         edge_index = torch.as_tensor(edge_index)
         edge_index = edge_index.long() if edge_index.numel() == 0 else edge_index
-    elif type(edge_index) is not Tensor and hasattr(type(edge_index), "as_tensor"):
+    elif type(edge_index) is not Tensor and hasattr(type(edge_index), "as_tensor"):  # Dynamo sees only the type's.
         # Both through the class, because torch.compile does not find the method on the tensor.
         edge_index = type(edge_index).as_tensor(edge_index)  # type: ignore[attr-defined]
     if edge_index.layout != torch.strided:

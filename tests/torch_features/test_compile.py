@@ -82,6 +82,15 @@ def test_a_cached_layer_keeps_its_first_graph(device, weighted):
         edges.copy_(batch(device)[1])
 
 
+def test_pygs_edge_index_type_compiles(device):
+    ours, theirs = models("GCNConv", device)
+    ours, _ = compiled(ours, dynamic=True)
+    for nodes in (10, 11):
+        x, edges, weight = batch(device, nodes)
+        wrapped = pytest.importorskip("torch_geometric").EdgeIndex(edges, sparse_size=(nodes, nodes))
+        assert_close(outcome(ours, x, wrapped, weight), outcome(theirs, x, edges, weight))
+
+
 def test_a_bad_index_raises_and_the_next_call_succeeds(device):
     ours, theirs = models("GCNConv weighted", device)
     ours, _ = compiled(ours)
