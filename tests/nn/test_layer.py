@@ -151,8 +151,7 @@ def test_a_scripted_subclass_keeps_its_message(cls):
 
 
 @each(LAYERS)
-def test_one_compiled_graph_serves_every_batch(device, case, monkeypatch):
-    monkeypatch.setattr(torch._dynamo.config, "error_on_recompile", True)
+def test_one_compiled_graph_serves_every_batch(device, case):
     torch.compiler.reset()
     ours, theirs = case.pair(device)
     counter = CompileCounterWithBackend("aot_eager")
@@ -160,7 +159,9 @@ def test_one_compiled_graph_serves_every_batch(device, case, monkeypatch):
     for batch in range(20):
         x = torch.randn(10 + batch, WIDTH, dtype=torch.float64, device=device)
         edge_index = torch.randint(len(x), (2, 30 + 3 * batch), device=device)
-        torch.testing.assert_close(case.call(compiled, x, edge_index), case.call(theirs, x, edge_index))
+        with torch.compiler.set_stance("fail_on_recompile" if batch else "default"):
+            y = case.call(compiled, x, edge_index)
+        torch.testing.assert_close(y, case.call(theirs, x, edge_index))
     assert "gcnrt" in counter.graphs[0].code
 
 
