@@ -162,7 +162,7 @@ def test_one_compiled_graph_serves_every_batch(device, case):
         with torch.compiler.set_stance("fail_on_recompile" if batch else "default"):
             y = case.call(compiled, x, edge_index)
         torch.testing.assert_close(y, case.call(theirs, x, edge_index))
-    assert "gcnrt" in counter.graphs[0].code
+    assert "gcnrt" in counter.graphs[-1].code
 
 
 @each([GCN, SAGE])
