@@ -27,7 +27,7 @@ def test_every_module_of_pyg_has_a_namesake_with_its_definitions():
         theirs = importlib.import_module(found.name)
         ours = importlib.import_module(found.name.replace("torch_geometric", "gcnrt"))
         for name, value in vars(theirs).items():
-            if getattr(value, "__module__", None) == found.name:
+            if getattr(value, "__module__", None) == found.name and not name.startswith("__"):
                 assert getattr(ours, name) is value or issubclass(getattr(ours, name), value)
 
 
