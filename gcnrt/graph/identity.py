@@ -89,6 +89,10 @@ class Witness:
             self.tensors.append((owner, owner._version))
         return value
 
+    def forget_built(self) -> None:
+        """Their tensors must be dead before guards are made, which take a live one for an input of the step."""
+        self._built = IdentityCache()
+
 
 _witness: Witness | None = None  # For the whole process, because a backward pass runs on autograd's own threads.
 
@@ -100,8 +104,9 @@ def is_witnessed() -> bool:
 @contextmanager
 def witnessing(is_recording: Callable[[], bool]) -> Iterator[Witness]:
     global _witness
-    _witness = Witness(is_recording)
+    witness = _witness = Witness(is_recording)
     try:
-        yield _witness
+        yield witness
     finally:
         _witness = None
+        witness.forget_built()

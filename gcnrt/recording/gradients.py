@@ -45,7 +45,8 @@ def renew_accumulators(leaves: list[Tensor]) -> None:
     """Makes autograd accumulate these tensors' gradients on the stream that next uses them.
 
     An earlier loss that the script still holds keeps the accumulating nodes alive, and with them the stream they were
-    made on, which cannot join a recording. A tensor forgets its node when its type changes.
+    made on, which cannot join a recording and makes torch warn elsewhere. A tensor forgets its node when its type
+    changes.
     """
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return  # The hooks that average gradients hang on those nodes.

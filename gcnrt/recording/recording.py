@@ -51,6 +51,7 @@ class Recording:
             raise
         finally:
             self._keeper.close()
+            renew_accumulators(cast.leaves)  # A loss that the step stored would tie plain calls to the side stream.
         self._gradients.finish(watch.sightings)
         self._flags = [(module, module.training) for module, before in flags if module.training != before]
         self._written_arguments = inputs.written_since(versions)

@@ -16,6 +16,7 @@ from gcnrt.recording import obstacles
 from gcnrt.recording.arguments import Call, Inputs
 from gcnrt.recording.backend import Cuda
 from gcnrt.recording.bindings import Bindings, find_bindings
+from gcnrt.recording.gradients import renew_accumulators
 from gcnrt.recording.guards import Cast, Guards
 from gcnrt.recording.masks import Masks
 from gcnrt.recording.nests import map_tensors, tensors_in
@@ -108,6 +109,7 @@ class CapturedStep(Generic[P, R]):
         is_unfinished = not watch.ran_backward and any(tensor.requires_grad for tensor in tensors_in(result))
         if is_unfinished or any(isinstance(each, Tensor) and each.grad_fn is not None for each in call.objects):
             form.cast.learn(watch)
+            renew_accumulators(form.cast.leaves)
             self._give_up(Obstacle(obstacles.NEEDS_GRADIENT))
             return result
         result = map_tensors(result, lambda tensor: tensor.detach().clone())
@@ -119,6 +121,7 @@ class CapturedStep(Generic[P, R]):
             form.forget()
         elif watch.obstacle is None and not is_first:
             form.rehearsed[situation] = Guards(watch, bindings)
+        renew_accumulators(form.cast.leaves)  # A loss that the step stored would tie plain calls to the side stream.
         if watch.obstacle is not None and form.was_obstructed:  # Once may be a cache being filled.
             self._give_up(watch.obstacle)
         form.sightings, form.was_obstructed = watch.sightings, watch.obstacle is not None

@@ -84,6 +84,7 @@ class Watch(TorchFunctionMode):
         results = tensors_in(result)
         for tensor in results:
             self.sightings.note_result(tensor)
+        self.devices.update(tensor.device for tensor in results if holds(tensor))
         if any(map(holds, results)) and any(not holds(tensor) and tensor.dim() > 0 for tensor in operands):
             self._meet(obstacles.COPIES_FROM_HOST)
         return result

@@ -1,12 +1,14 @@
 """Whatever changes between calls either reaches the replay or records again."""
 
 import copy
+import gc
 from functools import partial
 
 import pytest
 import torch
 import torch.nn.functional as F
-from recording.twins import Twins, assert_close, random_edges
+from recording.conftest import Pretend
+from recording.twins import Script, Twins, assert_close, random_edges
 
 import gcnrt
 from gcnrt.recording import CaptureWarning
@@ -127,3 +129,23 @@ def test_a_rate_in_a_tensor_changes_without_a_new_recording(device):
         for scheduler in schedulers:
             scheduler.step()
     assert (twins.captured.recordings, twins.captured.replays) == (1, 5)
+
+
+def test_a_graph_that_the_extension_builds_while_recording_is_not_taken_for_an_input(monkeypatch):
+    """The stand-in's tape keeps the layers off their eager path, on which the extension makes tensors unseen."""
+
+    def record(device, run):
+        with monkeypatch.context() as patch:
+            patch.setattr(backend, "recording", True)
+            return lambda: None, run()
+
+    backend = Pretend()
+    monkeypatch.setattr(backend, "record", record)
+    monkeypatch.setattr(gcnrt.recording.step, "backend", backend)
+    for weighted in (False, True):
+        script = Script(gcnrt.nn, "cpu", partial(torch.optim.SGD, lr=0.1))
+        step = gcnrt.capture(lambda *edges, script=script: script.descend(script.model(script.x, *edges).mean()))
+        for _ in range(7):
+            step(random_edges("cpu"), torch.rand(160) if weighted else None)
+            gc.collect(0)
+        assert (step.recordings, step.replays) == (1, 5)

@@ -228,3 +228,8 @@ def test_every_layer_and_reduction_is_captured(device, case):
         x = batch(device)[0]
         assert_close(step(x), outcome(theirs, x, edges, weight, learn_weight=True))
     assert step.replays == 3
+
+
+def test_a_step_that_reads_no_tensor_is_recorded(device):
+    step = gcnrt.capture(lambda: torch.rand(8, device=device))
+    assert len({tuple(step().tolist()) for _ in range(5)}) == 5 and step.replays == 3

@@ -21,9 +21,11 @@ def test_batches_of_any_size_share_one_graph(device, case):
     ours, counter = compiled(ours, dynamic=True)
     for index in range(6):
         inputs = batch(device, 10 + index, 30 + 3 * index)
-        assert_close(outcome(ours, *inputs, learn_weight=True), outcome(theirs, *inputs, learn_weight=True))
-    # Dynamo starts its first compilation over when it meets a float attribute, APPNP's dropout, in a condition.
-    assert counter.frame_count <= (2 if case == "APPNP" else 1) and "gcnrt.aggregate" in counter.graphs[-1].code
+        # Not `frame_count`, which also counts Dynamo's starting its first compilation over for a float attribute.
+        with torch.compiler.set_stance("fail_on_recompile" if index else "default"):
+            actual = outcome(ours, *inputs, learn_weight=True)
+        assert_close(actual, outcome(theirs, *inputs, learn_weight=True))
+    assert "gcnrt.aggregate" in counter.graphs[-1].code
 
 
 @pytest.mark.parametrize("case", FEW_CASES)
