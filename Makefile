@@ -1,5 +1,6 @@
 # make run     create .venv, install, build, and train a GCN   (ARGS="path/to/cora --epochs 50" goes to gcnrt train)
 # make test    the same set-up, then the tests                 (ARGS="-k cache" goes to pytest)
+# make sanitize  every GPU kernel under compute-sanitizer (needs a GPU)
 # make lint    ruff, clang-format and mypy
 # make format  rewrite the sources as lint wants them
 
@@ -16,7 +17,7 @@ HAS_DRIVER := $(shell command -v nvidia-smi)
 HAS_NVCC := $(shell command -v nvcc)$(wildcard $(CUDA_HOME)/bin/nvcc /usr/local/cuda/bin/nvcc)
 EXTRAS := pyg$(if $(HAS_DRIVER),$(if $(HAS_NVCC),,$(COMMA)nvcc))
 
-.PHONY: run test build lint format clean
+.PHONY: run test sanitize build lint format clean
 .NOTPARALLEL:
 
 run: build
@@ -24,6 +25,11 @@ run: build
 
 test: $(VENV)/installed-dev build
 	$(BIN)/python -m pytest $(ARGS)
+
+# Without torch's caching allocator, each tensor has bounds of its own.
+sanitize: $(VENV)/installed-dev build
+	for tool in memcheck racecheck; do PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool \
+		--error-exitcode 1 --kernel-name kns=gcnrt $(BIN)/python -m pytest tests/test_every_kernel.py || exit; done
 
 build: $(VENV)/installed
 	$(BIN)/python setup.py --quiet build_native

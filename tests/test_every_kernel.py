@@ -7,7 +7,7 @@ from reference import Edges, gcn_matrix, random_edges
 import gcnrt
 from gcnrt._native import C
 from gcnrt.choice import Choice
-from gcnrt.ops import reduce_neighbours
+from gcnrt.ops import aggregate_linear, reduce_neighbours
 
 pytestmark = pytest.mark.gpu
 SHAPES = [(torch.float32, 136), (torch.float32, 7), (torch.float64, 6), (torch.float16, 40), (torch.bfloat16, 13)]
@@ -36,6 +36,7 @@ def test_each_compiled_form_of_each_kernel(dtype, width, weighted):
         if form not in forms or each.group_size < forms[form].group_size:  # Small groups split rows.
             forms[form] = each
     for settings in forms.values():
+        settings.rounds = 1 + weighted * (settings.kernel != C.Kernel.sag_push)
         y = torch.empty_like(x, device="cuda")
         native.time_us(x.cuda(), y, settings, 0)
         assert_near(y, gcn_matrix(given, weight) @ x.double())
@@ -52,6 +53,15 @@ def test_gradients_of_features_and_weights(dtype, width, reduce, kernel):
     expected = torch.autograd.grad(given.scatter(x, weight, reduce).sum(), (x, weight))
     for ours, exact in zip(torch.autograd.grad(y.sum(), (x, weight)), expected, strict=True):
         assert_near(ours.to(dtype), exact)
+
+
+@pytest.mark.parametrize(("nodes", "width"), [(5, 3), (20_000, 2), (9000, 7), (3000, 24), (700, 300), (2000, 67)])
+def test_the_bias_gradient_is_the_sum_of_the_rows(nodes, width):
+    graph = random_edges(nodes, nodes, nodes).graph("cuda")
+    weight, bias = torch.ones(width, 4, device="cuda"), torch.zeros(width, device="cuda", requires_grad=True)
+    upstream = torch.randint(-9, 10, (nodes, width), device="cuda").float()
+    aggregate_linear(graph, torch.ones(nodes, 4, device="cuda"), weight, bias, "sum", Choice()).backward(upstream)
+    assert torch.equal(bias.grad, upstream.sum(0))
 
 
 def test_first_winners_checksums_and_the_way_back_from_nan():

@@ -27,4 +27,13 @@ std::vector<Candidate> rank(const Problem& problem, Search search) {
   return candidates;
 }
 
+void keep_best_of_each_kernel(std::vector<Candidate>& ranked) {
+  std::vector<Candidate> best;
+  for (const Candidate& candidate : ranked) {
+    const auto same = [&](const Candidate& other) { return other.settings.kernel == candidate.settings.kernel; };
+    if (std::ranges::none_of(best, same)) best.push_back(candidate);
+  }
+  ranked = std::move(best);
+}
+
 }  // namespace gcnrt

@@ -33,6 +33,9 @@ struct Candidate {
 // Fastest first, and never empty: a forced kernel that cannot serve raises ValueError, saying why.
 std::vector<Candidate> rank(const Problem& problem, Search search);
 
+// Leaves the first candidate of each kernel.
+void keep_best_of_each_kernel(std::vector<Candidate>& ranked);
+
 enum class Basis {
   kEstimate,
   kTrials,
@@ -41,7 +44,7 @@ enum class Basis {
 
 struct Decision {
   Problem problem;
-  std::vector<Candidate> candidates;  // The first is the choice.
+  std::vector<Candidate> candidates;  // One for each kernel that could serve. The first is the choice.
   Basis basis = Basis::kEstimate;
 
   const Candidate& chosen() const { return candidates.front(); }

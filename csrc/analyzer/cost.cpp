@@ -1,40 +1,58 @@
 #include "analyzer/cost.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "analyzer/shapes.h"
+#include "analyzer/gpu_cost.h"
 #include "analyzer/workload.h"
 
 namespace gcnrt {
+namespace {
 
-double estimate_us(const Problem& problem, const Settings& s) {
-  const GraphStats& g = problem.graph;
-  const double row = problem.request.width * element_bytes(problem.request.dtype);
-  if (!problem.device.is_gpu) {
-    const double base = 1 + (g.edges + 2.0 * g.rows) * (row + 32) / 30e3;
-    return base * (s.kernel == Kernel::kSpmm ? 1 + 8.0 * g.degrees.largest / (g.edges + 1e5) : s.kernel == Kernel::kSag ? 1.05 : 3);
-  }
-  const double bytes = (g.edges * row / 7e6 + 2 * g.rows * row / 3e6);
-  if (s.kernel == Kernel::kCusparse) return 9 + 1.8 * bytes;
-  if (s.kernel == Kernel::kSagPush) return 6 + 3 * bytes;
-  if (s.kernel == Kernel::kSpmmTc) {
-    const TileCounts c = tile_counts(g.locality(s.by_community).census, s);
-    return 8 + (c.columns * 1.3 + g.edges - c.edges) * row / 7e6 + 3 * g.rows * row / 3e6;
-  }
-  const int per_warp = 32 / (s.crew.lanes * s.crew.teams);
-  const GroupWork w = group_work(g.degrees, s.kernel == Kernel::kSag ? s.group_size : INT32_MAX, s.crew.teams * s.crew.in_flight, per_warp);
-  const double tiles = ceil_div(problem.request.width, s.crew.lanes * columns_per_lane(s.crew, problem.request.dtype));
-  const double passes = s.by_length ? w.passes : w.slowest_passes;
-  return (s.kernel == Kernel::kSag ? 3 : 2) + 0.3 * w.longest + bytes * (s.by_community ? 0.8 : 1) +
-         tiles * (passes + 2 * w.groups + 3 * w.split_groups) / per_warp * 0.4 / 6000;
+// Nanoseconds on one thread, from benchmarks/aggregate_cpu.py's graphs. Only their ratios decide anything.
+constexpr double kCpuEdgeNs = 2, kCpuNearByteNs = 0.04, kCpuFarByteNs = 0.17, kCpuResultByteNs = 0.27, kCpuGroupNs = 3;
+constexpr double kCpuPushFactor = 4, kCpuTilesFactor = 30, kCpuSortNs = 12, kCpuScanNs = 1;
+constexpr double kCpuThreads = 16;  // Assumed, so that the choice and the rounding are the same on every machine.
+
+// On the GPU the host's time to allocate and launch outweighs the work, unless the graph is large.
+constexpr double kGpuSortSteps = 5, kGpuPassUs = 8e-6, kGpuSortPasses = 4, kGpuSynchronisedUs = 600;
+
+double cpu_estimate_us(const Problem& problem, const Settings& settings) {
+  const GraphStats& graph = problem.graph;
+  const double row_bytes = problem.request.width * element_bytes(problem.request.dtype);
+  const double cached_rows = problem.device.l2_bytes / row_bytes / 8;
+  const double far = graph.columns > cached_rows ? share_beyond(graph.locality(settings.by_community), cached_rows) : 0;
+  const double edge_ns = kCpuEdgeNs + row_bytes * (kCpuNearByteNs + far * kCpuFarByteNs);
+  double ns = 1000 + graph.edges * edge_ns + graph.rows * row_bytes * kCpuResultByteNs;
+  if (settings.kernel == Kernel::kSpmm) ns = std::max(ns, graph.degrees.largest * edge_ns * kCpuThreads * (ns > 1e5));
+  if (settings.kernel == Kernel::kSag) ns += 200 + (graph.rows + graph.edges / settings.group_size) * kCpuGroupNs;
+  if (settings.kernel == Kernel::kSagPush) ns *= kCpuPushFactor;
+  if (settings.kernel == Kernel::kSpmmTc) ns *= kCpuTilesFactor;
+  return ns / 1000;
 }
 
-double preparation_us(const Problem& problem, const Settings& s) {
-  if (s.kernel == Kernel::kSagPush) return 0;
-  return 12 + (s.kernel == Kernel::kSag ? 20 : 0) + (problem.graph.sorted ? 0 : 30 + problem.graph.edges * (problem.device.is_gpu ? 6e-5 : 1e-2));
+}  // namespace
+
+double estimate_us(const Problem& problem, const Settings& settings) {
+  return problem.device.is_gpu ? gpu_estimate_us(problem, settings) : cpu_estimate_us(problem, settings);
 }
 
-double tuning_us(const Problem&, double aggregation_us) { return 5000 + 60 * aggregation_us; }
+double preparation_us(const Problem& problem, const Settings& settings) {
+  if (settings.kernel == Kernel::kSagPush) return 0;
+  const bool sorts_again = settings.kernel == Kernel::kSpmmTc || settings.kernel == Kernel::kCusparse;
+  const double edges = problem.graph.edges, sorts = !problem.graph.sorted + 3 * sorts_again + 2 * settings.by_community;
+  if (!problem.device.is_gpu) return (sorts * edges * kCpuSortNs + (edges + problem.graph.rows) * kCpuScanNs) / 1000;
+  const double steps = 3 + 4 * (settings.kernel == Kernel::kSag) + sorts * kGpuSortSteps;
+  return steps * kGpuStepUs + sorts_again * kGpuSynchronisedUs + (1 + sorts * kGpuSortPasses) * edges * kGpuPassUs;
+}
+
+double measuring_us(const Problem& problem) {
+  constexpr double kGpuFixedUs = 3000, kGpuNodeUs = 0.005, kCpuNodeUs = 15;
+  return problem.device.is_gpu ? kGpuFixedUs + problem.graph.rows * kGpuNodeUs : problem.graph.rows * kCpuNodeUs;
+}
+
+double trials_us(const Problem& problem, double aggregation_us) {
+  constexpr double kFixedUs = 30'000, kGpuCalls = 100, kCpuCalls = 8;
+  return kFixedUs + (problem.device.is_gpu ? kGpuCalls : kCpuCalls) * aggregation_us;
+}
 
 }  // namespace gcnrt

@@ -10,7 +10,13 @@ double estimate_us(const Problem& problem, const Settings& settings);
 // Building the kernel's plan from the bare edge list.
 double preparation_us(const Problem& problem, const Settings& settings);
 
-// Finding communities, counting tiles and timing candidates, if one aggregation takes `aggregation_us`.
-double tuning_us(const Problem& problem, double aggregation_us);
+// What the host spends on one more allocation and launch.
+inline constexpr double kGpuStepUs = 6;
+
+// Finding communities and counting tiles.
+double measuring_us(const Problem& problem);
+
+// Timing the candidates, if one aggregation takes `aggregation_us`.
+double trials_us(const Problem& problem, double aggregation_us);
 
 }  // namespace gcnrt

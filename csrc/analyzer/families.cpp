@@ -11,6 +11,7 @@ namespace {
 constexpr int kCpuGroupSize = 2048;
 constexpr int kRemainderGroupSize = 256;
 constexpr int kPushRun = 8;
+constexpr int64_t kColumnsPerProcessor = 32 << 10;  // Of the result: about four waves of threads.
 
 // A user who sets a group size has asked for a kernel that has groups.
 bool wants_groups(const Problem& problem) {
@@ -47,6 +48,15 @@ std::vector<Settings> row_settings(const Problem& problem, Search search) {
   if (!problem.device.is_gpu) return all;
   vary(all, &Settings::crew, crew_shapes(problem, search));
   vary(all, &Settings::threads_per_block, block_sizes(problem, search));
+  // Further rounds would leave part of the GPU idle on a small graph.
+  const bool is_large = problem.graph.rows * problem.request.width > kColumnsPerProcessor * problem.device.processors;
+  if (is_large) vary(all, &Settings::rounds, search == Search::kQuick ? std::vector{1, 4} : std::vector{1, 2, 4});
+  return all;
+}
+
+// Crews that share a warp wait for each other, so they get groups of like length.
+std::vector<Settings> evened_out(std::vector<Settings> all) {
+  for (Settings& settings : all) settings.by_length = settings.crew.lanes * settings.crew.teams < kWarpLanes;
   return all;
 }
 
@@ -69,8 +79,11 @@ std::vector<Settings> propose_sag(const Problem& problem, Search search) {
     return all;
   }
   vary(all, &Settings::group_size, group_sizes(problem, search));
-  for (Settings& settings : all) settings.by_length = settings.crew.lanes * settings.crew.teams < kWarpLanes;
-  return all;
+  // A group shorter than the crew's batch leaves lanes idle.
+  std::erase_if(all, [&](const Settings& settings) {
+    return problem.request.choice.group_size == 0 && settings.group_size < settings.crew.teams * settings.crew.in_flight;
+  });
+  return evened_out(std::move(all));
 }
 
 const char* push_obstacle(const Problem& problem) {
@@ -93,7 +106,7 @@ const char* tiles_obstacle(const Problem& problem) {
   return unless_sum(problem);
 }
 
-std::vector<Settings> propose_tiles(const Problem& problem, Search search) {
+std::vector<Settings> propose_tiles(const Problem& problem, Search) {
   constexpr double kLeastTileShare = 1.0 / 3;  // Of the edges. With fewer, the plan is sag in all but name.
   if (wants_groups(problem) || (!problem.device.is_gpu && !is_forced(problem))) return {};
   std::vector<Settings> all(1);
@@ -108,9 +121,9 @@ std::vector<Settings> propose_tiles(const Problem& problem, Search search) {
   vary(all, &Settings::bulk_copy, has_bulk_copy ? std::vector{false, true} : std::vector{false});
   vary(all, &Settings::threads_per_block, block_sizes(problem, Search::kQuick));
   vary(all, &Settings::group_size, {affordable_group_size(problem, group_size_or(problem, kRemainderGroupSize))});
-  vary(all, &Settings::crew, remainder_shapes(problem, search));
-  for (Settings& settings : all) settings.by_length = settings.crew.lanes * settings.crew.teams < kWarpLanes;
-  return all;
+  if (problem.device.is_gpu) vary(all, &Settings::crew, crew_shapes(problem, Search::kQuick));
+  std::erase_if(all, [](const Settings& settings) { return !settings.crew.packed; });
+  return evened_out(std::move(all));
 }
 
 const char* cusparse_obstacle(const Problem& problem) {

@@ -48,15 +48,16 @@ std::string time_of(const Candidate& candidate) {
 std::string why(const Decision& decision) {
   const Candidate& chosen = decision.chosen();
   if (decision.problem.request.choice.kernel != Kernel::kAuto) return text("it was asked for (", time_of(chosen), ")");
-  const auto rival = std::ranges::find_if(
-      decision.candidates, [&](const Candidate& other) { return other.settings.kernel != chosen.settings.kernel; });
-  if (rival == decision.candidates.end()) return text("only it has a group size (", time_of(chosen), ")");
-  const char* const name = kernel_name(rival->settings.kernel);
+  if (decision.candidates.size() == 1) return text("no other kernel takes these options (", time_of(chosen), ")");
+  const Candidate& rival = decision.candidates[1];
+  const char* const name = kernel_name(rival.settings.kernel);
   if (decision.basis == Basis::kSeenOnce) {
-    return text("this graph has not been used enough to repay the ", rounded(rival->preparation_us), " us of preparing ",
+    return text("this graph has not been used enough to repay the ", rounded(rival.preparation_us), " us of preparing ",
                 name, ", which takes over when it has");
   }
-  return text("it is the fastest (", time_of(chosen), ", against ", time_of(*rival), " for ", name, ")");
+  const bool wins = rival.measured_us.value_or(rival.estimated_us) >= chosen.measured_us.value_or(chosen.estimated_us);
+  return text(wins || decision.basis == Basis::kTrials ? "it is the best" : "it is the best until timed trials say otherwise", " (",
+              time_of(chosen), ", against ", time_of(rival), " for ", name, ")");
 }
 
 }  // namespace
@@ -83,6 +84,7 @@ std::string describe(const Settings& settings, const Device& device) {
   add(settings.by_community, "by community");
   add(settings.group_size != 0, "groups of ", settings.group_size);
   add(has_crew, settings.threads_per_block, " threads");
+  add(settings.rounds > 1, settings.rounds, " rounds");
   add(has_crew, crew.teams, " x ", crew.lanes, " lanes");
   add(has_crew, crew.in_flight, " x ", crew.vectors, crew.packed ? " vector loads" : " scalar loads");
   return words;

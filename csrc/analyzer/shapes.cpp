@@ -13,21 +13,25 @@ struct Compiled {
 };
 
 // As `with_tile` in common/crew.cuh has them.
-constexpr Compiled kPackedSums[] = {{1, 4}, {1, 2}, {2, 2}, {1, 8}, {2, 4}};
-constexpr Compiled kUnpackedSums[] = {{4, 2}, {1, 4}};
+constexpr Compiled kPackedPlain[] = {{1, 4}}, kUnpackedPlain[] = {{4, 2}};
+constexpr Compiled kPackedSums[] = {{1, 8}, {2, 4}, {2, 2}, {1, 4}, {1, 2}}, kUnpackedSums[] = {{4, 2}, {1, 4}};
+constexpr size_t kQuickShapes = 4;
 
 int lanes_to_span(const Request& request, const CrewShape& shape) {
   return 1 << ceil_log2(std::min(ceil_div(request.width, columns_per_lane(shape, request.dtype)), kWarpLanes));
 }
 
 // `shape` with column tiles from a whole row down to one cache line, and with as many teams as a row might feed.
-void add_layouts(const Problem& problem, CrewShape shape, std::vector<CrewShape>& shapes) {
+void add_layouts(const Problem& problem, Search search, CrewShape shape, std::vector<CrewShape>& shapes) {
   constexpr int kLineBytes = 128;
   const int lane_bytes = columns_per_lane(shape, problem.request.dtype) * element_bytes(problem.request.dtype);
   const int widest = lanes_to_span(problem.request, shape);
-  for (shape.lanes = widest; shape.lanes == widest || shape.lanes * lane_bytes >= kLineBytes; shape.lanes /= 2) {
+  // Narrow tiles mostly serve to keep a slice of x in L2.
+  const int64_t x_bytes = problem.graph.columns * problem.request.width * element_bytes(problem.request.dtype);
+  const bool narrows = search == Search::kThorough || (x_bytes > problem.device.l2_bytes && !is_local(problem.graph));
+  for (shape.lanes = widest; shape.lanes == widest || (narrows && shape.lanes * lane_bytes >= kLineBytes); shape.lanes /= 2) {
     for (shape.teams = 1; shape.lanes * shape.teams <= kWarpLanes; shape.teams *= 2) {
-      if (shape.teams == 1 || shape.teams <= problem.graph.degrees.largest) shapes.push_back(shape);
+      if (shape.teams == 1 || shape.teams * shape.in_flight <= problem.graph.degrees.largest) shapes.push_back(shape);
     }
   }
 }
@@ -38,8 +42,13 @@ int columns_per_lane(const CrewShape& shape, DType dtype) {
   return shape.vectors * (shape.packed ? kPackBytes / element_bytes(dtype) : 1);
 }
 
+int registers_for(const Request& request, const CrewShape& shape) {
+  if (request.reducer != Reducer::kSum) return 64;
+  return registers_for_sum(element_bytes(request.dtype), columns_per_lane(shape, request.dtype), shape.vectors, shape.in_flight);
+}
+
 CrewShape plain_shape(const Request& request, bool packed) {
-  const Compiled compiled = packed ? kPackedSums[0] : kUnpackedSums[0];
+  const Compiled compiled = packed ? kPackedPlain[0] : kUnpackedPlain[0];
   CrewShape shape{1, 1, compiled.vectors, compiled.in_flight, packed};
   shape.lanes = lanes_to_span(request, shape);
   return shape;
@@ -47,23 +56,18 @@ CrewShape plain_shape(const Request& request, bool packed) {
 
 std::vector<CrewShape> crew_shapes(const Problem& problem, Search search) {
   const Request& request = problem.request;
+  const bool sums = request.reducer == Reducer::kSum;
   std::vector<CrewShape> shapes;
   const auto add = [&](std::span<const Compiled> all, bool packed) {
-    const size_t count = request.reducer != Reducer::kSum ? 1 : search == Search::kQuick ? 3 : all.size();
+    const size_t count = search == Search::kQuick ? kQuickShapes : all.size();
     for (const Compiled& compiled : all.first(std::min(count, all.size()))) {
-      add_layouts(problem, {1, 1, compiled.vectors, compiled.in_flight, packed}, shapes);
+      const CrewShape shape{1, 1, compiled.vectors, compiled.in_flight, packed};
+      if (registers_for(request, shape) * request.choice.threads_per_block <= kRegisterFile) add_layouts(problem, search, shape, shapes);
     }
   };
   // Features that are not packed can be copied into rows that are. The tied sum's further inputs cannot.
-  if (request.packed || request.reducer != Reducer::kTied) add(kPackedSums, true);
-  if (!request.packed) add(kUnpackedSums, false);
-  return shapes;
-}
-
-std::vector<CrewShape> remainder_shapes(const Problem& problem, Search) {
-  std::vector<CrewShape> shapes;
-  add_layouts(problem, plain_shape(problem.request, true), shapes);
-  if (!problem.device.is_gpu) shapes.resize(1);
+  if (request.packed || request.reducer != Reducer::kTied) add(sums ? std::span<const Compiled>(kPackedSums) : kPackedPlain, true);
+  if (!request.packed) add(sums ? std::span<const Compiled>(kUnpackedSums) : kUnpackedPlain, false);
   return shapes;
 }
 
@@ -72,10 +76,10 @@ std::vector<int> block_sizes(const Problem& problem, Search search) {
   return search == Search::kQuick ? std::vector{128} : std::vector{128, 256};
 }
 
-std::vector<int> group_sizes(const Problem& problem, Search) {
+std::vector<int> group_sizes(const Problem& problem, Search search) {
   if (const int fixed = problem.request.choice.group_size) return {affordable_group_size(problem, fixed)};
   std::vector<int> sizes;
-  for (const int wanted : {16, 64, 256, 1024}) {
+  for (int wanted = search == Search::kQuick ? 16 : 8; wanted <= 1024; wanted *= search == Search::kQuick ? 4 : 2) {
     const int size = affordable_group_size(problem, wanted);
     if (sizes.empty() || size > sizes.back()) sizes.push_back(size);
     if (size >= problem.graph.degrees.largest) break;

@@ -5,6 +5,10 @@
 
 namespace gcnrt {
 
+inline constexpr int kRegisterFile = 1 << 16;  // Of a multiprocessor.
+
+int registers_for(const Request& request, const CrewShape& shape);
+
 // The columns that one lane holds.
 int columns_per_lane(const CrewShape& shape, DType dtype);
 
@@ -12,7 +16,6 @@ int columns_per_lane(const CrewShape& shape, DType dtype);
 CrewShape plain_shape(const Request& request, bool packed);
 
 std::vector<CrewShape> crew_shapes(const Problem& problem, Search search);
-std::vector<CrewShape> remainder_shapes(const Problem& problem, Search search);
 std::vector<int> block_sizes(const Problem& problem, Search search);
 std::vector<int> group_sizes(const Problem& problem, Search search);
 

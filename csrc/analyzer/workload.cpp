@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace gcnrt {
 
@@ -35,7 +36,7 @@ bool is_local(const GraphStats& graph) {
   return graph.rows == graph.columns && share_beyond(graph.natural, kNearRows) < kMostFar;
 }
 
-GroupWork group_work(const Degrees& degrees, int64_t group_size, int batch, int per_warp) {
+GroupWork group_work(const Degrees& degrees, int64_t group_size, int batch, int per_warp, int warps_per_block) {
   struct Kind {
     double passes, groups;
   };
@@ -56,17 +57,33 @@ GroupWork group_work(const Degrees& degrees, int64_t group_size, int batch, int 
     work.passes += degrees.rows[bin] * parts * passes;
   }
   work.longest = ceil_div(std::min(degrees.largest, group_size), batch);
-  // The expected maximum of `per_warp` draws, from the distribution function raised to that power.
   std::sort(kinds.begin(), kinds.begin() + count, [](Kind a, Kind b) { return a.passes < b.passes; });
-  double below = 0, all_below = 0;
-  for (int i = 0; i < count; ++i) {
-    below += kinds[i].groups / work.groups;
-    double all_at_most = below;
-    for (int draws = 1; draws < per_warp; draws *= 2) all_at_most *= all_at_most;
-    work.slowest_passes += work.groups * kinds[i].passes * (all_at_most - all_below);
-    all_below = all_at_most;
-  }
+  // The expected maximum of some draws, from the distribution function raised to that power.
+  const auto slowest_of = [&](int draws) {
+    double below = 0, all_below = 0, expected = 0;
+    for (int i = 0; i < count; ++i) {
+      double all_at_most = below += kinds[i].groups / work.groups;
+      for (int drawn = 1; drawn < draws; drawn *= 2) all_at_most *= all_at_most;
+      expected += kinds[i].passes * (all_at_most - std::exchange(all_below, all_at_most));
+    }
+    return work.groups * expected;
+  };
+  work.warp_passes = slowest_of(per_warp);
+  work.block_passes = slowest_of(per_warp * warps_per_block);
   return work;
+}
+
+Degrees thinned(const Degrees& degrees, double row_share, double edge_share) {
+  Degrees result;
+  for (int bin = 0; bin < kBins; ++bin) {
+    if (degrees.rows[bin] == 0) continue;
+    const double degree = std::min(edge_share, 1.0) * degrees.edges[bin] / degrees.rows[bin];
+    const int to = bin_of(std::llround(degree));
+    result.rows[to] += std::ceil(row_share * degrees.rows[bin]);
+    result.edges[to] += row_share * degrees.rows[bin] * degree;
+    result.largest = std::max<int64_t>(result.largest, std::llround(degree));
+  }
+  return result;
 }
 
 TileCounts tile_counts(const Census& census, const Settings& settings) {

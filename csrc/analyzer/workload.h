@@ -19,12 +19,16 @@ bool is_local(const GraphStats& graph);
 struct GroupWork {
   double groups = 0, split_groups = 0;
   double passes = 0;          // Of the inner loop, summed over the groups.
-  double slowest_passes = 0;  // The same, if each group waits for the slowest of those that share its warp.
+  double warp_passes = 0;     // The same, if each group waits for the slowest in its warp...
+  double block_passes = 0;    // ...or in its block.
   double longest = 0;         // The passes of the longest group.
 };
 
 // For crews that take `batch` edges a pass, `per_warp` of them side by side.
-GroupWork group_work(const Degrees& degrees, int64_t group_size, int batch, int per_warp);
+GroupWork group_work(const Degrees& degrees, int64_t group_size, int batch, int per_warp, int warps_per_block);
+
+// A share of the rows, each with a share of its edges.
+Degrees thinned(const Degrees& degrees, double row_share, double edge_share);
 
 struct TileCounts {
   double columns = 0, edges = 0;

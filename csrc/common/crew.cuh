@@ -23,7 +23,7 @@ __device__ const T* settled(const T* address) {
 
 // The part of a CrewShape that is known only at run time.
 struct Crew {
-  int lanes, teams, threads, per_block;
+  int lanes, teams, threads, per_block, rounds;
   int lane_bits, crew_bits;
 
   explicit Crew(const Settings& settings)
@@ -31,6 +31,7 @@ struct Crew {
         teams(settings.crew.teams),
         threads(lanes * teams),
         per_block(settings.threads_per_block / threads),
+        rounds(settings.rounds),
         lane_bits(ceil_log2(lanes)),
         crew_bits(ceil_log2(threads)) {}
 
@@ -41,13 +42,15 @@ struct Crew {
     return kWholeWarp >> (kWarpLanes - threads) << (threadIdx.x % kWarpLanes - member());
   }
 
-  // The row or group that this crew takes.
-  __device__ unsigned item() const { return blockIdx.x * per_block + (threadIdx.x >> crew_bits); }
+  // The row or group that this crew takes in a round. A block's are consecutive.
+  __device__ unsigned item(int round) const {
+    return (blockIdx.x * rounds + round) * per_block + (threadIdx.x >> crew_bits);
+  }
 
   // Column tiles are the slowest dimension, so that one slice of x at a time competes for L2.
   template <class Tile>
   Grid grid(int64_t items, int width) const {
-    return {ceil_div(items, per_block), per_block * threads, ceil_div(width, Tile::kPerLane * lanes)};
+    return {ceil_div(items, per_block * rounds), per_block * threads, ceil_div(width, Tile::kPerLane * lanes)};
   }
 };
 
@@ -57,10 +60,7 @@ struct Tile {
   using Scalar = T;
   static constexpr int kPack = kPackSize, kVectors = kVectorCount, kInFlight = kInFlightCount;
   static constexpr int kPerLane = kPack * kVectors;
-  // What a sum needs: bookkeeping, a batch, the sums and an address for each vector. Left to itself, the compiler
-  // takes 32 and serialises the loads.
-  static constexpr int kRegisters = lesser<int>(
-      64, round_up(12 + kInFlight + (kInFlight * sizeof(T) + sizeof(Wide<T>)) * kPerLane / 4 + 4 * kVectors, 8));
+  static constexpr int kRegisters = registers_for_sum(sizeof(T), kPerLane, kVectors, kInFlight);
   using Sums = Wide<T>[kVectors][kPack];
 
   struct Slice {

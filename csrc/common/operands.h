@@ -22,6 +22,8 @@ struct SparseRows {
   const int* indptr = nullptr;
   const int* indices = nullptr;
   const void* values = nullptr;
+  // An earlier kernel has read these arrays and the plan, so a GPU kernel may start on them before the last has ended.
+  bool complete = false;
 };
 
 // Edges in the caller's order. An edge whose ends are negative was out of range, and is skipped.

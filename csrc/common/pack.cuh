@@ -23,6 +23,16 @@ struct Pack {
     return elements[index];
   }
 
+  __device__ Wide<T> wide(int index) const {
+    if constexpr (std::is_same_v<T, BFloat16> && kSize > 1) {  // One instruction for either half of a word.
+      uint32_t words[kSize / 2];
+      memcpy(words, units, sizeof(units));
+      return __uint_as_float(index % 2 ? words[index / 2] & 0xffff0000 : words[index / 2] << 16);
+    } else {
+      return widen((*this)[index]);
+    }
+  }
+
   __device__ static Pack of(const Wide<T> (&values)[kSize]) {
     T elements[kSize];
 #pragma unroll
@@ -65,7 +75,7 @@ __device__ void write_result(T* y, int width, int row, int column, Wide<T> scale
                              Wide<T> (&values)[kSize]) {
   if (column >= width) return;
   T* const to = y + int64_t{row} * width + column;
-  if (width % kSize == 0) {
+  if (kSize > 1 && width % kSize == 0) {  // A part of a sector is not streamed: it must wait in L2 for the rest.
     const auto offsets = bias ? Pack<Wide<T>, kSize>::load(bias + column) : Pack<Wide<T>, kSize>{};
 #pragma unroll
     for (int i = 0; i < kSize; ++i) values[i] = values[i] * scale + offsets[i];

@@ -28,19 +28,32 @@ class RowSum {
     Tile::each([&](int v, int i) { sums_[v][i] = kIsMax ? -INFINITY : 0; });
   }
 
-  // The teams take batches in turn, so that their loads of indices and values fall in the same cache lines.
-  // The loop ends on a load: were a batch added in the pass that loads it, the compiler would interleave the two and
-  // leave fewer loads in flight.
-  __device__ void add_edges(const SparseRows& matrix, int begin, int end) {
-    const int first = begin + crew_.team() * Tile::kInFlight, step = crew_.teams * Tile::kInFlight;
-    if (first >= end) return;
-    Batch batch = load(matrix, first, end);
+  // A team's next edges. Teams take batches in turn, so their loads of indices and values share cache lines.
+  struct Batch {
+    int first, left;  // `left` counts to the end of the row or group, and may be negative.
+    int neighbours[Tile::kInFlight];
+    W weights[Tile::kInFlight];
+  };
+
+  // Reads the graph and nothing else.
+  __device__ static Batch first_batch(const Crew& crew, const SparseRows& matrix, int begin, int end) {
+    const int first = begin + crew.team() * Tile::kInFlight;
+    return batch_at(matrix, first, end - first);
+  }
+
+  // The loop ends on the loads of features: were they added in the pass that loads them, the compiler would interleave
+  // the two and leave fewer loads in flight.
+  __device__ void add_edges(const SparseRows& matrix, Batch batch) {
+    const int step = crew_.teams * Tile::kInFlight;
+    Slice slices[Tile::kInFlight];
+    gather(batch, slices);
 #pragma unroll 1
-    while (batch.first + step < end) {
-      add(batch, end);
-      batch = load(matrix, batch.first + step, end);
+    while (batch.left > step) {
+      add(batch, slices);
+      batch = batch_at(matrix, batch.first + step, batch.left - step);
+      gather(batch, slices);
     }
-    add(batch, end);
+    add(batch, slices);
   }
 
   // The self-loop. Only the first team adds it.
@@ -48,7 +61,7 @@ class RowSum {
     if (kIsMax || !operands_.epilogue.self_weight || crew_.team() != 0) return;
     const W weight = factor(operands_.epilogue.self_weight, row_);
     const Slice own = x_[row_];
-    Tile::each([&](int v, int i) { sums_[v][i] += weight == 0 ? 0 : weight * widen(own.packs[v][i]); });
+    Tile::each([&](int v, int i) { sums_[v][i] += weight == 0 ? 0 : weight * own.packs[v].wide(i); });
   }
 
   __device__ void add_carry() {
@@ -80,9 +93,23 @@ class RowSum {
     for (int v = 0; v < Tile::kVectors; ++v) WidePack::of(sums_[v]).store(tile + place_in_tile(v));
   }
 
-  __device__ void add_saved(const W* tile) {
+  // Adds the `count` tiles that lie `stride` values apart, the teams taking them in turn.
+  __device__ void add_saved(const W* tiles, int count, int64_t stride) {
+    constexpr int kAtOnce = ceil_div(Tile::kInFlight * sizeof(T), sizeof(W));  // As many registers as a batch.
+#pragma unroll 1
+    for (int first = crew_.team(); first < count; first += crew_.teams * kAtOnce) {
+      WidePack saved[kAtOnce][Tile::kVectors];
 #pragma unroll
-    for (int v = 0; v < Tile::kVectors; ++v) merge(v, WidePack::load_shared_by_blocks(tile + place_in_tile(v)));
+      for (int i = 0; i < kAtOnce * Tile::kVectors; ++i) {
+        const int u = i / Tile::kVectors, v = i % Tile::kVectors, tile = min(first + u * crew_.teams, count - 1);
+        saved[u][v] = WidePack::load_shared_by_blocks(tiles + tile * stride + place_in_tile(v));
+      }
+#pragma unroll
+      for (int i = 0; i < kAtOnce * Tile::kVectors; ++i) {
+        const int u = i / Tile::kVectors, v = i % Tile::kVectors;
+        if (first + u * crew_.teams < count) merge(v, saved[u][v]);
+      }
+    }
   }
 
   __device__ void write(bool row_is_empty) {
@@ -96,34 +123,31 @@ class RowSum {
   }
 
  private:
-  // Edges from `first` on. Those past the end have features of zero.
-  struct Batch {
-    int first;
-    int neighbours[Tile::kInFlight];
-    W weights[Tile::kInFlight];
-    Slice slices[Tile::kInFlight];
-  };
-
-  __device__ Batch load(const SparseRows& matrix, int first, int end) const {
+  __device__ static Batch batch_at(const SparseRows& matrix, int first, int left) {
     const int* const indices = settled(matrix.indices + first);
     const W* const values = settled(static_cast<const W*>(matrix.values) + first);
-    const int left = settled(end - first), weighted_left = settled(matrix.values ? left : 0);
+    const int weighted_left = settled(matrix.values ? left : 0);
     Batch batch;
     batch.first = first;
+    batch.left = left;
 #pragma unroll
-    for (int u = 0; u < Tile::kInFlight; ++u) batch.neighbours[u] = u == 0 || u < left ? indices[u] : 0;
+    for (int u = 0; u < Tile::kInFlight; ++u) batch.neighbours[u] = u < left ? indices[u] : 0;
 #pragma unroll
     for (int u = 0; u < Tile::kInFlight; ++u) batch.weights[u] = u < weighted_left ? values[u] : 1;
-#pragma unroll
-    for (int u = 0; u < Tile::kInFlight; ++u) batch.slices[u] = x_.read_if(u == 0 || u < left, batch.neighbours[u]);
     return batch;
   }
 
-  __device__ void add(const Batch& batch, int end) {
+  // Edges past the end get features of zero.
+  __device__ void gather(const Batch& batch, Slice (&slices)[Tile::kInFlight]) const {
+#pragma unroll
+    for (int u = 0; u < Tile::kInFlight; ++u) slices[u] = x_.read_if(u < batch.left, batch.neighbours[u]);
+  }
+
+  __device__ void add(const Batch& batch, const Slice (&slices)[Tile::kInFlight]) {
 #pragma unroll
     for (int u = 0; u < Tile::kInFlight; ++u) {
-      if (kReducer != Reducer::kSum && batch.first + u >= end) return;
-      add_edge(batch.first + u, batch.neighbours[u], batch.weights[u], batch.slices[u]);
+      if (kReducer != Reducer::kSum && u >= batch.left) return;
+      add_edge(batch.first + u, batch.neighbours[u], batch.weights[u], slices[u]);
     }
   }
 
@@ -153,11 +177,11 @@ class RowSum {
       const W tie_weight = factor(ties.weights, edge);
       Tile::each([&](int v, int i) {
         if (!attains(tie_weight, inputs.packs[v][i], extremes.packs[v][i])) return;
-        sums_[v][i] += weight * widen(slice.packs[v][i]);
+        sums_[v][i] += weight * slice.packs[v].wide(i);
       });
     } else {
       if (kIsMax) weight *= sign();
-      Tile::each([&](int v, int i) { merge(sums_[v][i], weight * widen(slice.packs[v][i])); });
+      Tile::each([&](int v, int i) { merge(sums_[v][i], weight * slice.packs[v].wide(i)); });
     }
   }
 

@@ -5,18 +5,29 @@
 namespace gcnrt {
 namespace {
 
-constexpr int kElementsPerThread = 4;
-
-// Calls body(row, column, index) for each element of a contiguous matrix. A thread takes a few, to share one division.
-template <class Body>
-void for_each_element(const Context& context, int64_t rows, int64_t width, const Body& body) {
+// Sets each element of a contiguous, aligned matrix to element(row, column). A thread takes a pack of them, to share
+// one division and one store.
+template <class T, class Element>
+void fill_matrix(const Context& context, T* matrix, int64_t rows, int64_t width, const Element& element) {
+  constexpr int kSize = kPackBytes / sizeof(T);
   const int64_t count = rows * width;
-  for_each(context, ceil_div(count, kElementsPerThread), [=] GCNRT_HD(int64_t thread) {
-    const int64_t first = thread * kElementsPerThread;
-    int64_t row = first / width, column = first - row * width;
-    for (int i = 0; i < kElementsPerThread; ++i) {
-      if (first + i < count) body(row, column, first + i);
+  for_each(context, ceil_div(count, kSize), [=] GCNRT_HD(int64_t thread) {
+    struct alignas(kPackBytes) Values {
+      T at[kSize];
+    } values{};
+    const int64_t first = thread * kSize;
+    int64_t row = first / width;
+    int column = first - row * width;
+    for (int i = 0; i < kSize; ++i) {
+      values.at[i] = element(lesser(row, rows - 1), column);
       if (++column == width) column = 0, ++row;
+    }
+    if (first + kSize <= count) {
+      *reinterpret_cast<Values*>(matrix + first) = values;
+    } else {
+      for (int i = 0; i < kSize; ++i) {
+        if (first + i < count) matrix[first + i] = values.at[i];
+      }
     }
   });
 }
@@ -25,8 +36,8 @@ template <class From, class To>
 void copy_as(const Context& context, const Operands& operands, To* to, int64_t stride) {
   const auto* x = static_cast<const From*>(operands.x);
   const int64_t width = operands.width, x_stride = operands.x_stride;
-  for_each_element(context, operands.x_rows, stride, [=] GCNRT_HD(int64_t row, int64_t column, int64_t index) {
-    to[index] = narrow<To>(column < width ? widen(x[row * x_stride + column]) : 0);
+  fill_matrix(context, to, operands.x_rows, stride, [=] GCNRT_HD(int64_t row, int column) {
+    return narrow<To>(column < width ? widen(x[row * x_stride + column]) : 0);
   });
 }
 
@@ -37,10 +48,9 @@ void seed_as(const Context& context, const Operands& operands, Wide<T>* sums) {
   const auto* self_weight = static_cast<const Wide<T>*>(operands.epilogue.self_weight);
   const auto* bias = static_cast<const Wide<T>*>(operands.epilogue.bias);
   const int64_t x_stride = operands.x_stride;
-  for_each_element(context, operands.rows, operands.width, [=] GCNRT_HD(int64_t row, int64_t column, int64_t index) {
-    Wide<T> sum = self_weight && self_weight[row] != 0 ? self_weight[row] * widen(x[row * x_stride + column]) : 0;
-    if (row_scale) sum *= row_scale[row];
-    sums[index] = bias ? sum + bias[column] : sum;
+  fill_matrix(context, sums, operands.rows, operands.width, [=] GCNRT_HD(int64_t row, int column) {
+    const Wide<T> weight = self_weight ? self_weight[row] : 0, own = self_weight ? widen(x[row * x_stride + column]) : 0;
+    return (weight == 0 ? 0 : weight * own) * (row_scale ? row_scale[row] : 1) + (bias ? bias[column] : 0);
   });
 }
 

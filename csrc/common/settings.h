@@ -17,11 +17,20 @@ struct CrewShape {
   bool operator==(const CrewShape&) const = default;
 };
 
+// A thread's bookkeeping, a batch, the sums and an address for each vector. Left to itself, the compiler takes 32 and
+// serialises the loads.
+constexpr int registers_for_sum(int element_bytes, int columns, int vectors, int in_flight) {
+  const int features = columns * in_flight * element_bytes / 4, sums = columns * (element_bytes == 8 ? 2 : 1);
+  const int needed = 12 + in_flight + features + sums + 4 * vectors + (element_bytes == 4 ? 0 : 4);
+  return needed <= 32 ? 32 : needed >= 80 ? 80 : (needed + 7) / 8 * 8;
+}
+
 struct Settings {
   Kernel kernel = Kernel::kAuto;
   int group_size = 0;         // The most edges that one crew, or one CPU task, sums for a row.
   int threads_per_block = 0;  // Means nothing on the CPU, nor does what follows up to `by_community`.
   CrewShape crew;
+  int rounds = 1;             // Rows or groups that a crew takes in turn, so that a block reuses more of its L1.
   bool prefetch = false;      // spmm: ask for a row's own features early, since nearby rows will want them.
   bool bulk_copy = false;     // spmm_tc: Hopper's bulk copies in place of cp.async.
   int algorithm = 0;          // cusparse: 2 or 3, as in CUSPARSE_SPMM_CSR_ALG2.

@@ -29,7 +29,7 @@ __global__ void edge_dots(EdgeDot dot, int lane_bits) {
       const auto extremes = kTied ? load(dot.ties.extremes, target, column) : right;
 #pragma unroll
       for (int i = 0; i < kPack; ++i) {
-        if (!kTied || attains(weight, inputs[i], extremes[i])) sum += widen(left[i]) * widen(right[i]);
+        if (!kTied || attains(weight, inputs[i], extremes[i])) sum += left.wide(i) * right.wide(i);
       }
     }
     if (dot.target_scale) sum *= static_cast<const W*>(dot.target_scale)[target];

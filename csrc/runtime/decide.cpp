@@ -1,9 +1,9 @@
 #include "runtime/decide.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "analyzer/cost.h"
+#include "common/errors.h"
 #include "common/rows.h"
 #include "runtime/plans.h"
 #include "runtime/trials.h"
@@ -12,38 +12,41 @@ namespace gcnrt {
 namespace {
 
 constexpr double kExpectedCalls = 4;  // On a new graph: two layers, forward and backward.
-constexpr double kTuningGain = 0.25;  // The share of a call's time that communities, tiles and trials tend to save.
+// The shares of a call's time that communities and tiles, and then trials, tend to save.
+constexpr double kMeasuringGain = 0.25, kTrialsGain = 0.1;
 
 bool is_free_choice(const Request& request) { return request.choice.kernel == Kernel::kAuto && !request.deterministic; }
 
-bool needs_synchronisation(const Candidate& candidate) {
-  return candidate.settings.kernel == Kernel::kCusparse || candidate.settings.kernel == Kernel::kSpmmTc;
-}
-
 // A forced kernel takes its settings from the trials that were held for the free choice, if there were any.
-std::vector<Candidate> from_trials(const Matrix& matrix, Request request, GraphStats& graph) {
-  const Kernel forced = std::exchange(request.choice.kernel, Kernel::kAuto);
-  const auto found = matrix.structure.accounts.find({matrix.side(), request});
-  if (forced == Kernel::kAuto || found == matrix.structure.accounts.end() || !found->second.tuned) return {};
-  std::vector<Candidate> candidates = found->second.settled->candidates;
-  std::erase_if(candidates, [&](const Candidate& candidate) { return candidate.settings.kernel != forced; });
-  graph = found->second.settled->problem.graph;
-  return candidates;
+std::optional<Decision> from_trials(const Matrix& matrix, const Request& request) {
+  Request free = request;
+  free.choice.kernel = Kernel::kAuto;
+  const auto found = matrix.structure.accounts.find({matrix.side(), free});
+  if (found == matrix.structure.accounts.end() || found->second.stage != Account::kTried) return std::nullopt;
+  Decision decision = *found->second.settled;
+  decision.problem.request = request;
+  std::erase_if(decision.candidates, [&](const Candidate& each) { return each.settings.kernel != request.choice.kernel; });
+  return decision.candidates.empty() ? std::nullopt : std::optional(decision);
 }
 
-Decision by_estimate(const Context& context, const Matrix& matrix, const Request& request) {
-  Decision decision{{{}, request, describe_device(context)}, {}, Basis::kEstimate};
-  decision.candidates = from_trials(matrix, request, decision.problem.graph);
-  if (!decision.candidates.empty()) return decision;
+// Only trials settle on a kernel that needs atomics, more launches or a second copy of the graph.
+Decision by_estimate(const Context& context, const GraphStats& graph, const Request& request) {
+  Decision decision{{graph, request, describe_device(context)}, {}, Basis::kEstimate};
+  decision.candidates = rank(decision.problem, Search::kQuick);
+  const auto first = std::ranges::find_if(decision.candidates, [](const Candidate& candidate) {
+    return candidate.settings.kernel != Kernel::kSagPush && candidate.settings.kernel != Kernel::kCusparse;
+  });
+  if (first != decision.candidates.end()) std::rotate(decision.candidates.begin(), first, first + 1);
+  keep_best_of_each_kernel(decision.candidates);
+  return decision;
+}
+
+Decision first_decision(const Context& context, const Matrix& matrix, const Request& request) {
+  if (std::optional<Decision> tried = from_trials(matrix, request)) return *std::move(tried);
   // In deterministic mode the choice must not depend on what earlier calls have found.
   const Extras extras{.communities = !request.deterministic && has_communities(context, matrix.topology(), matrix.side()),
                       .tiles = request.choice.kernel == Kernel::kSpmmTc};
-  decision.problem.graph = measure(context, matrix.topology(), matrix.side(), extras);
-  decision.candidates = rank(decision.problem, Search::kQuick);
-  // Plans that synchronise are bought by trials alone.
-  const auto first = std::ranges::find_if_not(decision.candidates, needs_synchronisation);
-  if (first != decision.candidates.end()) std::rotate(decision.candidates.begin(), first, first + 1);
-  return decision;
+  return by_estimate(context, measure(context, matrix.topology(), matrix.side(), extras), request);
 }
 
 // The same decision with sag_push in front, or null if that is no alternative.
@@ -58,23 +61,45 @@ std::shared_ptr<const Decision> making_do(const Decision& settled) {
 Account& open_account(const Context& context, const Matrix& matrix, const Request& request) {
   Account& account = matrix.structure.accounts[{matrix.side(), request}];
   if (!account.settled) {
-    account.settled = std::make_shared<const Decision>(by_estimate(context, matrix, request));
+    account.settled = std::make_shared<const Decision>(first_decision(context, matrix, request));
     account.interim = making_do(*account.settled);
   }
   return account;
 }
 
-void tune(const Context& context, const Call& call, const Request& request, Account& account) {
+// Whether sag_push has yet to lose what the CSR would cost. If so, books this call's loss.
+bool still_makes_do(const Context& context, const Matrix& matrix, const Account& account) {
+  if (!account.interim || context.tune_now || matrix.topology().has_csr(context, matrix.side())) return false;
+  const Candidate& best = account.settled->chosen();
+  const double loss_us = std::max(account.interim->chosen().estimated_us - best.estimated_us, 0.0) + context.on_gpu() * kGpuStepUs;
+  double& lost_us = matrix.structure.lost_us[matrix.side()];
+  if (lost_us + kExpectedCalls * loss_us >= best.preparation_us) return false;
+  lost_us += loss_us;
+  return true;
+}
+
+// The plan is built here, by a call, so that the old choice stays if the new one does not fit in memory.
+void buy_measurements(const Context& context, const Call& call, const Request& request, Account& account) {
+  account.stage = Account::kMeasured;
+  try {
+    Decision decision = by_estimate(context, measure_what_fits(context, call.matrix, request), request);
+    if (decision.chosen().settings != account.settled->chosen().settings) run(context, call, decision.chosen().settings);
+    account.settled = std::make_shared<const Decision>(std::move(decision));
+  } catch (const OutOfMemory&) {
+  }
+}
+
+void buy_trials(const Context& context, const Call& call, const Request& request, Account& account) {
   Decision decision = hold_trials(context, call, request);
   if (decision.chosen().measured_us) account.settled = std::make_shared<const Decision>(std::move(decision));
   account.interim = nullptr;
-  account.tuned = true;
+  account.stage = Account::kTried;
   // Forced kernels choose their settings afresh, from what is known now.
   std::erase_if(call.matrix.structure.accounts, [](const auto& entry) { return entry.first.second.choice.kernel != Kernel::kAuto; });
 }
 
-bool can_tune(const Context& context, const Matrix& matrix, const Request& request, const Account& account) {
-  return !account.tuned && is_free_choice(request) && !context.recording && matrix.topology().measured();
+bool may_buy(const Context& context, const Matrix& matrix, const Request& request, const Account& account) {
+  return account.stage != Account::kTried && is_free_choice(request) && !context.recording && matrix.topology().measured();
 }
 
 }  // namespace
@@ -84,20 +109,16 @@ std::shared_ptr<const Decision> decide(const Context& context, const Call& call,
   const Matrix& matrix = call.matrix;
   const std::lock_guard lock(matrix.structure.mutex);
   Account& account = open_account(context, matrix, request);
-  const Candidate& best = account.settled->chosen();
-  if (account.interim && !context.tune_now && !matrix.topology().has_csr(context, matrix.side())) {
-    const double loss_us = account.interim->chosen().estimated_us - best.estimated_us;
-    double& lost_us = matrix.structure.lost_us[matrix.side()];
-    if (lost_us + kExpectedCalls * loss_us < best.preparation_us) {
-      lost_us += loss_us;
-      return account.interim;
-    }
+  if (still_makes_do(context, matrix, account)) return account.interim;
+  if (!may_buy(context, matrix, request, account)) return account.settled;
+  const Problem& problem = account.settled->problem;
+  const double call_us = account.settled->chosen().estimated_us;
+  if (context.tune_now || kTrialsGain * account.spent_us >= trials_us(problem, call_us)) {
+    buy_trials(context, call, request, account);
+  } else if (account.stage == Account::kEstimated && kMeasuringGain * account.spent_us > measuring_us(problem)) {
+    buy_measurements(context, call, request, account);
   }
-  account.spent_us += best.estimated_us;
-  if (can_tune(context, matrix, request, account) &&
-      (context.tune_now || kTuningGain * account.spent_us >= tuning_us(account.settled->problem, best.estimated_us))) {
-    tune(context, call, request, account);
-  }
+  account.spent_us += call_us;
   return account.settled;
 }
 
@@ -118,7 +139,7 @@ void optimize(const Context& context, const Matrix& matrix, const Request& reque
                   request.allow_tf32};
   const std::lock_guard lock(matrix.structure.mutex);
   Account& account = open_account(context, matrix, request);
-  if (can_tune(context, matrix, request, account)) return tune(context, call, request, account);
+  if (may_buy(context, matrix, request, account)) return buy_trials(context, call, request, account);
   account.interim = nullptr;
   run(context, call, account.settled->chosen().settings);
 }

@@ -1,5 +1,7 @@
-// When to take the analyzer's word, when to make do, and when to buy trials. Preparation is earned: it is bought once
-// the time that it would have saved so far covers its cost.
+// When to make do, when to take the analyzer's word, and when to buy more. Preparation is earned: each step is bought
+// once the time that it would have saved so far covers its cost.
+//
+//   sag_push -> the CSR and the best estimate -> communities and a count of tiles -> timed trials
 #pragma once
 
 #include "runtime/run.h"

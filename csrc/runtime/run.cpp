@@ -25,16 +25,27 @@ void pull(const Context& context, const SparseRows& rows, const Groups& groups, 
   if constexpr (kWithCuda) sag_cuda(context, rows, groups, operands, settings);
 }
 
+// Says that a kernel which reads a plan has been queued. A plan that only a trial has used is dropped with its mark.
+struct HasRun {};
+
 void run_on_csr(const Context& context, const Call& call, Operands operands, const Settings& settings) {
   const Matrix& matrix = call.matrix;
+  Memo& marks = matrix.weighting.memo();
+  const Memo::Key plan{matrix.direction, settings.group_size, settings.by_community, settings.by_length};
+  const bool has_run = marks.peek<HasRun>(context, plan) != nullptr;
   const Bytes values = matrix.weighting.values(context, matrix.topology(), matrix.direction);
   const Bytes tie_weights = call.tie_weights ? call.tie_weights->values(context, matrix.topology(), matrix.direction) : Bytes{};
   operands.ties.weights = tie_weights.data();
   const auto csr = matrix.topology().csr(context, matrix.side());
-  const SparseRows rows{csr->indptr.data(), csr->indices.data(), values.data()};
-  if (settings.kernel == Kernel::kSag) return pull(context, rows, *groups_for(context, matrix, settings), operands, settings);
-  if (!context.on_gpu()) return spmm_cpu(context, rows, operands);
-  if constexpr (kWithCuda) spmm_cuda(context, rows, operands, settings);
+  const SparseRows rows{csr->indptr.data(), csr->indices.data(), values.data(), has_run};
+  if (settings.kernel == Kernel::kSag) {
+    pull(context, rows, *groups_for(context, matrix, settings), operands, settings);
+  } else if (!context.on_gpu()) {
+    spmm_cpu(context, rows, operands);
+  } else if constexpr (kWithCuda) {
+    spmm_cuda(context, rows, operands, settings);
+  }
+  if (!has_run && context.on_gpu()) marks.get<HasRun>(context, plan, [] { return HasRun{}; });
 }
 
 void run_hybrid(const Context& context, const Call& call, Operands operands, const Settings& settings) {

@@ -13,7 +13,7 @@ struct Account {
   std::shared_ptr<const Decision> settled;
   std::shared_ptr<const Decision> interim;  // sag_push, until the settled kernel's preparation is earned.
   double spent_us = 0;
-  bool tuned = false;
+  enum Stage { kEstimated, kMeasured, kTried } stage = kEstimated;  // What has been bought: see decide.h.
 };
 
 struct Structure {

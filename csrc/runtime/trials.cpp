@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "common/errors.h"
 #include "common/gpu.h"
@@ -13,6 +14,7 @@ namespace {
 constexpr double kTrialUs = 150;        // Of calls, to time one candidate.
 constexpr double kHopeless = 1.6;       // An estimate this many times the best is not tried.
 constexpr double kWorthAtomics = 1.03;  // A kernel that is not repeatable must win by this much.
+constexpr int kChallenges = 3;
 constexpr double kLongCallUs = 2000;    // Calls longer than this get fewer trials.
 
 double time_calls(const Context& context, int repeats, const std::function<void()>& launch) {
@@ -24,19 +26,52 @@ double time_calls(const Context& context, int repeats, const std::function<void(
   return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / repeats;
 }
 
-// The best few of each kernel and order of visits, since the model errs most between those.
+// The model errs most between kernels and orders of visits, and then between shapes. So each kind of candidate gets
+// places, and no shape gets many of them.
 std::vector<Candidate*> entrants(std::vector<Candidate>& ranked) {
   const double best_us = ranked.front().estimated_us;
-  const int most_of_a_kind = best_us > kLongCallUs ? 4 : 12;
-  std::map<std::pair<Kernel, bool>, int> entered;
+  const int of_a_kind = best_us > kLongCallUs ? 3 : 12, of_a_shape = best_us > kLongCallUs ? 2 : 4;
+  std::map<std::array<int, 4>, int> entered;
   std::vector<Candidate*> chosen;
   for (Candidate& candidate : ranked) {
     if (candidate.estimated_us > kHopeless * best_us) break;
-    const std::pair kind{candidate.settings.kernel, candidate.settings.by_community};
-    if (entered[kind]++ < most_of_a_kind) chosen.push_back(&candidate);
+    const Settings& settings = candidate.settings;
+    const bool is_tiles = settings.kernel == Kernel::kSpmmTc;
+    int& kind = entered[{int(settings.kernel), settings.by_community, 0, -1}];
+    int& shape = entered[{int(settings.kernel), settings.by_community, is_tiles ? settings.min_column_edges : settings.crew.vectors,
+                          is_tiles ? settings.bulk_copy : settings.crew.in_flight}];
+    if (kind == of_a_kind || shape == of_a_shape) continue;
+    ++kind, ++shape;
+    chosen.push_back(&candidate);
   }
   return chosen;
 }
+
+bool differ_in_one_setting(const Settings& a, const Settings& b) {
+  const bool loads_differ = a.crew.vectors != b.crew.vectors || a.crew.in_flight != b.crew.in_flight || a.crew.packed != b.crew.packed;
+  const int differences = loads_differ + (a.crew.lanes * a.crew.vectors != b.crew.lanes * b.crew.vectors) +
+                          (a.crew.teams != b.crew.teams) + (a.group_size != b.group_size) +
+                          (a.threads_per_block != b.threads_per_block) + (a.rounds != b.rounds) + (a.bulk_copy != b.bulk_copy) +
+                          (a.by_community != b.by_community) + (a.min_column_edges != b.min_column_edges);
+  return a.kernel == b.kernel && differences == 1;
+}
+
+// The untried neighbours of the leader, best estimates first.
+std::vector<Candidate*> challengers(std::vector<Candidate>& ranked, const Candidate& leader) {
+  const size_t most = *leader.measured_us > kLongCallUs ? 3 : 16;
+  std::vector<Candidate*> chosen;
+  for (Candidate& candidate : ranked) {
+    if (chosen.size() == most || candidate.estimated_us > kHopeless * leader.estimated_us) break;
+    if (!candidate.measured_us && differ_in_one_setting(candidate.settings, leader.settings)) chosen.push_back(&candidate);
+  }
+  return chosen;
+}
+
+double score(const Candidate& candidate) {
+  return candidate.measured_us.value_or(1e300) * (candidate.repeatable ? 1 : kWorthAtomics);
+}
+
+}  // namespace
 
 GraphStats measure_what_fits(const Context& context, const Matrix& matrix, const Request& request) {
   try {
@@ -46,8 +81,6 @@ GraphStats measure_what_fits(const Context& context, const Matrix& matrix, const
     return matrix.topology().stats(matrix.side());
   }
 }
-
-}  // namespace
 
 double time_us(const Context& context, const Call& call, const Settings& settings, double budget_us) {
   constexpr int kMostRepeats = 16;
@@ -64,16 +97,24 @@ Decision hold_trials(const Context& context, const Call& call, const Request& re
   decision.candidates = rank(decision.problem, Search::kThorough);
   Context trial = context;
   trial.trial = true;
-  for (Candidate* const candidate : entrants(decision.candidates)) {
-    try {
-      candidate->measured_us = time_us(trial, call, candidate->settings, kTrialUs);
-    } catch (const OutOfMemory&) {
-      // It stays unmeasured, and so ranks after all that ran.
+  const auto time_each = [&](const std::vector<Candidate*>& candidates) {
+    for (Candidate* const candidate : candidates) {
+      try {
+        candidate->measured_us = time_us(trial, call, candidate->settings, kTrialUs);
+      } catch (const OutOfMemory&) {
+        // It stays unmeasured, and so ranks after all that ran.
+      }
     }
+  };
+  time_each(entrants(decision.candidates));
+  const Candidate* leader = nullptr;
+  for (int round = 0; round < kChallenges; ++round) {
+    const Candidate* const fastest = &*std::ranges::min_element(decision.candidates, {}, score);
+    if (fastest == std::exchange(leader, fastest) || !leader->measured_us) break;
+    time_each(challengers(decision.candidates, *leader));
   }
-  std::ranges::stable_sort(decision.candidates, {}, [](const Candidate& candidate) {
-    return candidate.measured_us.value_or(1e300) * (candidate.repeatable ? 1 : kWorthAtomics);
-  });
+  std::ranges::stable_sort(decision.candidates, {}, score);
+  keep_best_of_each_kernel(decision.candidates);
   // A call that is no trial marks the plans that stay.
   if (decision.chosen().measured_us) run(context, call, decision.chosen().settings);
   call.matrix.weighting.memo().drop_trials();

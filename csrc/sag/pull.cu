@@ -1,3 +1,4 @@
+#include "common/arrival.cuh"
 #include "common/row_sum.cuh"
 #include "sag/sag.h"
 
@@ -12,18 +13,10 @@ struct Meeting {
   int group_size;
 };
 
-// Counts this crew as done. True for the last of `expected`, which also leaves the counter at zero.
 __device__ bool arrives_last(const Crew& crew, unsigned* counter, int expected) {
-  unsigned earlier = 0;
   __syncwarp(crew.mask());
-  if (crew.member() == 0) {
-    asm volatile("atom.release.gpu.global.inc.u32 %0, [%1], %2;"
-                 : "=r"(earlier)
-                 : "l"(counter), "r"(expected - 1)
-                 : "memory");
-  }
-  if (__shfl_sync(crew.mask(), earlier, 0, crew.threads) != expected - 1) return false;
-  __threadfence();
+  if (!__any_sync(crew.mask(), crew.member() == 0 && is_last_to_arrive(counter, expected))) return false;
+  acquire_others_writes();
   return true;
 }
 
@@ -31,7 +24,7 @@ __device__ bool arrives_last(const Crew& crew, unsigned* counter, int expected) 
 // fixed order and goes on. So one launch serves, nothing is cleared, and the result is repeatable.
 // Returns whether this crew ends with the whole row's sum.
 template <class Tile, class Sum>
-__device__ bool meet(const Crew& crew, const Meeting& meeting, const int* indptr, const Group& group, Sum& sum) {
+__device__ bool meet(const Crew& crew, const Meeting& meeting, const int* indptr, Group group, Sum& sum) {
   constexpr int kChildBits = 5;
   const Cut cut(indptr[group.row + 1] - indptr[group.row], meeting.group_size);
   int part = (group.begin - indptr[group.row]) / cut.part_size;
@@ -49,34 +42,37 @@ __device__ bool meet(const Crew& crew, const Meeting& meeting, const int* indptr
     // No other node has the same second child, so that child's slot names the counter.
     if (!arrives_last(crew, meeting.counters + first_slot + eldest + (1 << level), children)) return false;
     sum.clear();
-#pragma unroll Tile::kInFlight
-    for (int child = crew.team(); child < children; child += crew.teams) {
-      sum.add_saved(tile_of(eldest + (child << level)));
-    }
+    sum.add_saved(tile_of(eldest), children, int64_t{Tile::kPerLane} << (crew.lane_bits + level));
     sum.join_teams(crew.mask());
     part = eldest;
   }
   return true;
 }
 
-// One crew sums one neighbour group over one tile of columns.
-template <class Tile, Reducer kReducer>
-__global__ void __maxnreg__((RowSum<Tile, kReducer>::kRegisters))
+// In each round, one crew sums one neighbour group over one tile of columns.
+template <class Tile, class Sum>
+__global__ void __maxnreg__(Sum::kRegisters)
     sag_pull(SparseRows matrix, const Group* groups, unsigned count, Meeting meeting, Operands operands, Crew crew) {
-  await_previous_kernel();
   const typename Tile::Reader x(crew, operands.x, operands.x_stride, operands.width);
-  if (crew.item() >= count) return;
-  const Group group = groups[crew.item()];
-  if (group.row == Group::kNone) return;
-  const bool split = group.slot != Group::kNone;
-  RowSum<Tile, kReducer> sum(crew, operands, x, group.row);
-  if (!split || group.begin == matrix.indptr[group.row]) {
-    sum.add_self();
-    sum.add_carry();
+  if (!matrix.complete) await_previous_kernel();
+#pragma unroll 1
+  for (int round = 0; round < crew.rounds && crew.item(round) < count; ++round) {
+    const Group group = groups[crew.item(round)];
+    if (group.row == Group::kNone) return;
+    const bool split = group.slot != Group::kNone, leads = !split || group.begin == matrix.indptr[group.row];
+    const auto batch = Sum::first_batch(crew, matrix, group.begin, group.end);
+    if (round == 0 && matrix.complete) await_previous_kernel();
+    Sum sum(crew, operands, x, group.row);
+    if (leads) {
+      sum.add_self();
+      sum.add_carry();
+    }
+    sum.add_edges(matrix, batch);
+    sum.join_teams();
+    // The group is read again: keeping it would cost registers that the loop needs.
+    if (split && !meet<Tile>(crew, meeting, matrix.indptr, *settled(groups + crew.item(settled(round))), sum)) continue;
+    sum.write(group.begin == group.end);
   }
-  sum.add_edges(matrix, group.begin, group.end);
-  sum.join_teams();
-  if (!split || meet<Tile>(crew, meeting, matrix.indptr, group, sum)) sum.write(group.begin == group.end);
 }
 
 }  // namespace
@@ -93,7 +89,7 @@ void sag_cuda(const Context& context, const SparseRows& matrix, const Groups& gr
       meeting.partials = partials.data();
       meeting.counters = gpu::zeroed_counters(context, grid.tiles * groups.slots);
     }
-    launch(context, sag_pull<Tile, kReducer>, grid, matrix, groups.list.data(), groups.list.size(), meeting, operands,
+    launch(context, sag_pull<Tile, RowSum<Tile, kReducer>>, grid, matrix, groups.list.data(), groups.list.size(), meeting, operands,
            crew);
   });
 }

@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(1024) sag_push(Push push, int run_length, Oper
   using W = Wide<typename Tile::Scalar>;
   await_previous_kernel();
   const typename Tile::Reader x(crew, operands.x, operands.x_stride, operands.width);
-  const int64_t begin = int64_t{crew.item()} * run_length, end = min(begin + run_length, int64_t{push.edges.count});
+  const int64_t begin = int64_t{crew.item(0)} * run_length, end = min(begin + run_length, int64_t{push.edges.count});
   const auto factor = [](const void* factors, int64_t index) { return factors ? static_cast<const W*>(factors)[index] : 1; };
 
   int current = -1;
@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(1024) sag_push(Push push, int run_length, Oper
       if (targets[u] < 0) continue;
       if (targets[u] != current) flush();
       current = targets[u];
-      Tile::each([&](int v, int i) { sums[v][i] += weights[u] * widen(slices[u].packs[v][i]); });
+      Tile::each([&](int v, int i) { sums[v][i] += weights[u] * slices[u].packs[v].wide(i); });
     }
   }
   flush();

@@ -72,7 +72,7 @@ class WindowProduct {
 #pragma unroll
       for (int i = 0; i < kQuad; ++i) {
         // The products are rounded here and not fused into the split, whose terms must add up exactly.
-        split_pair<kTerms, (kTerms < 3)>(__fmul_rn(widen(low_quad[i]), low_scale), __fmul_rn(widen(high_quad[i]), high_scale),
+        split_pair<kTerms, (kTerms < 3)>(__fmul_rn(low_quad.wide(i), low_scale), __fmul_rn(high_quad.wide(i), high_scale),
                                          [&](int term, uint32_t both) { right[term][pair / 2][i][pair % 2] = both; });
       }
     }

@@ -52,7 +52,7 @@ __device__ void write_results(Product& product, const WindowRows& window, const 
       const T* const own = static_cast<const T*>(operands.x) + node * operands.x_stride + column;
       const auto values = weight != 0 && column < operands.width ? Pack<T, kQuad>::load(own) : Pack<T, kQuad>{};
 #pragma unroll
-      for (int i = 0; i < kQuad; ++i) product.sum(row, quad, i) += weight * widen(values[i]);
+      for (int i = 0; i < kQuad; ++i) product.sum(row, quad, i) += weight * values.wide(i);
     });
   }
   each_quad<Product>([&](int row, int quad) {
@@ -124,7 +124,7 @@ __device__ void consume(const TileView& tiles, const Piece* pieces, int count, c
   }
 }
 
-// Persistent: each block goes through its pieces once for each tile of columns. Its last warp is the producer.
+// Persistent: a block goes through all its pieces, for one tile of columns. Its last warp is the producer.
 template <class T, int kTerms, bool kWeighted>
 __global__ void __maxnreg__(168)
     spmm_tc(const __grid_constant__ TileView tiles, Work work, const __grid_constant__ Operands operands) {
@@ -144,19 +144,15 @@ __global__ void __maxnreg__(168)
   await_previous_kernel();
 
   const BlockStart begin = work.starts[blockIdx.x], end = work.starts[blockIdx.x + 1];
+  const int column = blockIdx.y * tile_columns;
   if (warp == consumers) {
-    Producer producer(tiles, ring, work.bulk_copy);
-    for (int column = 0; column < operands.width; column += tile_columns) {
-      const int bytes = round_up(min(tile_columns, operands.width - column) * sizeof(T), kPackBytes);
-      const RowSlice x{static_cast<const char*>(operands.x) + column * sizeof(T), operands.x_stride * int(sizeof(T)), bytes};
-      producer.feed(work.stages + begin.stage, end.stage - begin.stage, x);
-    }
+    const int bytes = round_up(min(tile_columns, operands.width - column) * sizeof(T), kPackBytes);
+    const RowSlice x{static_cast<const char*>(operands.x) + column * sizeof(T), operands.x_stride * int(sizeof(T)), bytes};
+    Producer(tiles, ring, work.bulk_copy).feed(work.stages + begin.stage, end.stage - begin.stage, x);
     ptx::wait_for_copies();
   } else {
-    for (int column = 0; column < operands.width; column += tile_columns) {
-      consume<T, WindowProduct<T, kTerms, kWeighted>>(tiles, work.pieces + begin.piece, end.piece - begin.piece, operands,
-                                                      ring, column + warp * kColumnsPerConsumer);
-    }
+    consume<T, WindowProduct<T, kTerms, kWeighted>>(tiles, work.pieces + begin.piece, end.piece - begin.piece, operands,
+                                                    ring, column + warp * kColumnsPerConsumer);
   }
 }
 
@@ -169,7 +165,7 @@ void launch_tiles(const Context& context, const TileView& tiles, const TilePlan&
   const auto kernel = tiles.values ? spmm_tc<T, kTerms, true> : spmm_tc<T, kTerms, false>;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes(kMostConsumers)));
   const int consumers = consumer_warps(operands.width);
-  const Grid grid{plan.starts.size() - 1, (consumers + 1) * kWarpLanes, 1, shared_bytes(consumers)};
+  const Grid grid{plan.starts.size() - 1, (consumers + 1) * kWarpLanes, ceil_div(operands.width, consumers * kColumnsPerConsumer), shared_bytes(consumers)};
   launch(context, kernel, grid, tiles, Work{plan.starts.data(), plan.pieces.data(), plan.stages.data(), bulk_copy}, operands);
 }
 

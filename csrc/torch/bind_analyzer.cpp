@@ -4,6 +4,7 @@
 
 #include "analyzer/analyzer.h"
 #include "analyzer/cost.h"
+#include "analyzer/gpu_cost.h"
 #include "analyzer/workload.h"
 
 namespace py = pybind11;
@@ -59,7 +60,7 @@ void bind_decision(py::module_& module) {
       .GCNRT_FIELD(CrewShape, in_flight).GCNRT_FIELD(CrewShape, packed);
   record<Settings>(module, "Settings")
       .GCNRT_FIELD(Settings, kernel).GCNRT_FIELD(Settings, group_size).GCNRT_FIELD(Settings, threads_per_block)
-      .GCNRT_FIELD(Settings, crew).GCNRT_FIELD(Settings, prefetch).GCNRT_FIELD(Settings, bulk_copy)
+      .GCNRT_FIELD(Settings, crew).GCNRT_FIELD(Settings, rounds).GCNRT_FIELD(Settings, prefetch).GCNRT_FIELD(Settings, bulk_copy)
       .GCNRT_FIELD(Settings, algorithm).GCNRT_FIELD(Settings, by_community).GCNRT_FIELD(Settings, by_length)
       .GCNRT_FIELD(Settings, min_column_edges)
       .def("describe", describe);
@@ -72,6 +73,15 @@ void bind_decision(py::module_& module) {
       .def_property_readonly("reason", reason);
 }
 
+// (phase, term, resource, coefficient, load) for each charge.
+auto itemise(const Problem& problem, const Settings& settings) {
+  std::vector<Charge> charges;
+  gpu_estimate_us(problem, settings, &charges);
+  std::vector<std::tuple<int, const char*, int, double, double>> lines;
+  for (const auto& [phase, term, load] : charges) lines.emplace_back(phase, term->name, term->resource, term->coefficient, load);
+  return lines;
+}
+
 }  // namespace
 
 void bind_analyzer(py::module_& module) {
@@ -80,6 +90,7 @@ void bind_analyzer(py::module_& module) {
   bind_decision(module);
   module.def("rank", [](const Problem& problem, bool thorough) { return rank(problem, thorough ? Search::kThorough : Search::kQuick); });
   module.def("estimate_us", estimate_us);
+  module.def("itemise", itemise);
 }
 
 }  // namespace gcnrt

@@ -4,7 +4,25 @@
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/mm.h>
 
+#include "dense/column_sum.h"
+
 namespace gcnrt {
+
+namespace {
+
+at::Tensor column_sum(const at::Tensor& matrix) {
+  if constexpr (kWithCuda) {
+    if (matrix.is_cuda() && matrix.scalar_type() == at::kFloat && matrix.dim() == 2 && matrix.is_contiguous() && matrix.numel() > 0) {
+      const Scope scope(matrix.device());
+      const at::Tensor rows = dense_as(matrix, at::kFloat), sums = empty_tensor({matrix.size(1)}, at::kFloat, matrix.device());
+      column_sum_cuda(scope.context(), rows.const_data_ptr<float>(), rows.size(0), rows.size(1), sums.mutable_data_ptr<float>());
+      return sums;
+    }
+  }
+  return matrix.sum(0);
+}
+
+}  // namespace
 
 std::pair<at::Tensor, OptionalTensor> project_and_aggregate(const Graph& graph, const at::Tensor& x, const at::Tensor& weight,
                                                             const OptionalTensor& bias, bool aggregate_first, const Choice& choice) {
@@ -24,7 +42,7 @@ std::array<OptionalTensor, 3> project_and_aggregate_backward(const Graph& graph,
     return aggregate(graph, rows, std::nullopt, Reducer::kSum, kBackward, choice);
   };
   std::array<OptionalTensor, 3> gradients;
-  if (wants_bias) gradients[2] = gradient.sum(0);
+  if (wants_bias) gradients[2] = column_sum(gradient);
   if (!wants_x && !wants_weight) return gradients;
   const at::Tensor of_product = aggregate_first ? gradient : gather_back(gradient);
   if (wants_weight) gradients[1] = at::mm(of_product.t(), product_input);

@@ -71,7 +71,8 @@ at::Tensor first_winner_op(const at::Tensor& edge_index, const at::Tensor& input
 
 TORCH_LIBRARY(gcnrt, library) {
   library.set_python_module("gcnrt.ops");
-  const std::vector<at::Tag> tags{at::Tag::pt2_compliant_tag};
+  // They synchronise for a checksum and keep plans between calls, so the compiler must leave them out of its CUDA graphs.
+  const std::vector<at::Tag> tags{at::Tag::pt2_compliant_tag, at::Tag::cudagraph_unsafe};
   library.def("aggregate(Tensor edge_index, SymInt sources, SymInt targets, Tensor x, Tensor? edge_weight, "
               "Tensor? loop_weight, Tensor? bias, str norm, str reducer, bool transposed, str kernel, int group_size, "
               "int threads_per_block, bool portable, bool exact) -> Tensor", tags);

@@ -100,6 +100,7 @@ class Settings:
     group_size: int
     threads_per_block: int
     crew: CrewShape
+    rounds: int
     prefetch: bool
     bulk_copy: bool
     algorithm: int
@@ -122,6 +123,7 @@ class Decision:
 
 def rank(problem: Problem, thorough: bool, /) -> list[Candidate]: ...
 def estimate_us(problem: Problem, settings: Settings, /) -> float: ...
+def itemise(problem: Problem, settings: Settings, /) -> list[tuple[int, str, int, float, float]]: ...
 
 class Structure:
     def edge_index(self) -> Tensor: ...

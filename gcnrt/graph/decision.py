@@ -50,23 +50,23 @@ class Decision:
         return "\n".join(lines)
 
 
+def _candidate(native: C.Candidate, device: C.Device) -> Candidate:
+    settings = native.settings
+    return Candidate(
+        settings.kernel.name,
+        settings.describe(device),
+        settings.group_size or None,
+        settings.threads_per_block if device.is_gpu and settings.threads_per_block else None,
+        native.estimated_us,
+        native.measured_us,
+        native.preparation_us,
+        native.repeatable,
+    )
+
+
 def from_native(decision: C.Decision) -> Decision:
-    device = decision.problem.device
-    best: dict[str, Candidate] = {}
-    for candidate in decision.candidates:
-        settings = candidate.settings
-        if (kernel := settings.kernel.name) not in best:
-            best[kernel] = Candidate(
-                kernel,
-                settings.describe(device),
-                settings.group_size or None,
-                settings.threads_per_block or None if device.is_gpu else None,
-                candidate.estimated_us,
-                candidate.measured_us,
-                candidate.preparation_us,
-                candidate.repeatable,
-            )
-    return Decision(next(iter(best)), decision.reason, tuple(best.values()))
+    candidates = tuple(_candidate(each, decision.problem.device) for each in decision.candidates)
+    return Decision(candidates[0].kernel, decision.reason, candidates)
 
 
 def explain_kernel(

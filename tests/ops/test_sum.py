@@ -47,13 +47,17 @@ def test_result_and_gradient_match_a_dense_product(kernel, dtype, device, given,
 @given(edges(square=True), widths(), st.booleans(), st.booleans(), st.booleans())
 def test_gcn_norm_matches_its_formula(kernel, device, given, width, weighted, loops, improved):
     skip_if_impossible(kernel, device)
+    pyg = pytest.importorskip("torch_geometric.nn.conv.gcn_conv")
     weight = torch.rand(given.count) + 0.1 if weighted else None
     graph = given.graph(device, weight).gcn_norm(loops, improved)
     matrix = gcn_matrix(given, weight, loops, 2.0 if improved and weighted else 1.0)
     x, upstream = torch.randn(2, given.targets, width, device=device)
     y = gcnrt.aggregate(graph, x.requires_grad_(), kernel=kernel)
-    torch.testing.assert_close(y.cpu(), (matrix @ x.cpu().double()).float())
-    torch.testing.assert_close(torch.autograd.grad(y, x, upstream)[0].cpu(), (matrix.t() @ upstream.cpu().double()).float())
+    index, normalized = pyg.gcn_norm(given.index.long(), weight, given.targets, improved, loops)
+    theirs = Edges(index, given.targets, given.targets).scatter(x.cpu(), normalized)
+    assert_as_accurate_as_torch(y, theirs, matrix @ x.detach().cpu().double())
+    (ours,), (theirs,) = torch.autograd.grad(y, x, upstream), torch.autograd.grad(theirs, x, upstream.cpu())
+    assert_as_accurate_as_torch(ours, theirs, matrix.t() @ upstream.cpu().double())
 
 
 @every_dtype

@@ -1,0 +1,101 @@
+"""The analyzer's choices for a GPU, made without one: statistics come from the CPU, and the device is described."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import Edges, edges, random_edges, widths
+
+import gcnrt
+from gcnrt._native import C
+
+GPUS = {  # capability, multiprocessors, cycles a microsecond, bytes a microsecond, L2
+    "H100": (90, 132, 1980, 3.35e6, 50 << 20),
+    "A100": (80, 108, 1410, 2.0e6, 40 << 20),
+}
+every_gpu = pytest.mark.parametrize("gpu", GPUS)
+
+
+def ranking(given, width, gpu="H100", dtype=torch.float32, thorough=False, choice=None, **request):
+    problem = given.graph("cpu")._native().problem(width, dtype, thorough)
+    device = problem.device
+    device.is_gpu, device.threads_per_processor = True, 2048
+    device.capability, device.processors, device.cycles_per_us, device.memory_bytes_per_us, device.l2_bytes = GPUS[gpu]
+    problem.request.choice = C.Choice(*gcnrt.choice.Choice(**(choice or {})))
+    for name, value in request.items():
+        setattr(problem.request, name, value)
+    return C.rank(problem, thorough)
+
+
+def kernels(candidates):
+    return {candidate.settings.kernel.name for candidate in candidates}
+
+
+@pytest.fixture(scope="module")
+def skewed():
+    """Heavy-tailed degrees, and no locality."""
+    weights = torch.randn(100_000, generator=torch.Generator().manual_seed(0)).mul(1.6).exp()
+    index = torch.multinomial(weights, 2_000_000, replacement=True, generator=torch.Generator().manual_seed(1))
+    return Edges(index.view(2, -1), 100_000, 100_000)
+
+
+@every_gpu
+@pytest.mark.parametrize("width", [16, 64, 256])
+def test_a_batch_of_small_graphs_comes_out_as_spmm(gpu, width):
+    assert ranking(random_edges(300_000, 300_000, 1_000_000, "blocks"), width, gpu)[0].settings.kernel.name == "spmm"
+
+
+@every_gpu
+@pytest.mark.parametrize("width", [16, 64, 256])
+def test_a_skewed_irregular_graph_comes_out_as_sag(skewed, gpu, width):
+    assert ranking(skewed, width, gpu)[0].settings.kernel.name == "sag"
+
+
+@every_gpu
+def test_dense_blocks_come_out_as_tiles(gpu):
+    cliques = torch.arange(20_000).view(-1, 100)
+    index = torch.stack([cliques.repeat(1, 100).flatten(), cliques.repeat_interleave(100, 1).flatten()])
+    assert ranking(Edges(index, 20_000, 20_000), 256, gpu, thorough=True)[0].settings.kernel.name == "spmm_tc"
+
+
+def test_hidden_communities_are_visited_together_when_the_features_outgrow_l2():
+    given = random_edges(120_000, 120_000, 1_500_000, "blocks")
+    given.index = torch.randperm(120_000)[given.index]
+    assert ranking(given, 512, thorough=True)[0].settings.by_community
+
+
+def test_deterministic_mode_is_offered_only_what_repeats(skewed):
+    assert not all(candidate.repeatable for candidate in ranking(skewed, 64))
+    assert all(candidate.repeatable for candidate in ranking(skewed, 64, deterministic=True))
+
+
+def test_bulk_copies_need_hopper_and_are_off_in_portable_mode():
+    given = random_edges(500, 500, 9000, "blocks")
+
+    def bulk(gpu, portable):
+        return any(each.settings.bulk_copy for each in ranking(given, 128, gpu, thorough=True, choice={"portable": portable}))
+
+    assert (bulk("H100", False), bulk("H100", True), bulk("A100", False)) == (True, False, False)
+
+
+def test_a_group_size_that_needs_too_many_partial_sums_is_raised(skewed):
+    assert {each.settings.group_size for each in ranking(skewed, 16, choice={"group_size": 2})} == {2}
+    assert min(each.settings.group_size for each in ranking(skewed, 4096, choice={"group_size": 2})) >= 16
+
+
+@given(
+    edges(),
+    widths(),
+    st.sampled_from([torch.float32, torch.float64, torch.bfloat16]),
+    st.sampled_from(["auto", "sag", "spmm", "sag_push"]),
+    st.sampled_from([0, 32, 96, 1024]),
+)
+def test_every_problem_has_a_launchable_candidate_with_a_finite_estimate(given, width, dtype, kernel, threads):
+    candidates = ranking(given, width, dtype=dtype, choice={"kernel": kernel, "threads_per_block": threads})
+    assert candidates
+    assert kernel == "auto" or kernels(candidates) == {kernel}
+    assert [each.estimated_us for each in candidates] == sorted(each.estimated_us for each in candidates)
+    for each in candidates:
+        assert 0 < each.estimated_us < 1e6
+        assert each.settings.crew.lanes * each.settings.crew.teams in (1, 2, 4, 8, 16, 32)
+        assert each.settings.kernel.name == "cusparse" or each.settings.threads_per_block == (threads or 128)
