@@ -29,7 +29,7 @@ class Cast:
         """What a script switches back and forth between calls. Each value has a recording of its own."""
         return (
             *[module.training for module in self.modules],
-            *[(leaf.requires_grad, leaf.grad is None) for leaf in self.leaves],
+            *[leaf.requires_grad + 2 * (leaf.grad is None) for leaf in self.leaves],  # Cheaper to hash than pairs.
             torch.is_grad_enabled(),
             torch.is_inference_mode_enabled(),
             torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda"),

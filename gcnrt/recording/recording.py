@@ -70,5 +70,6 @@ class Recording:
         self._gradients.after_replay()
         for module, flag in self._flags:
             module.training = flag
-        self._inputs.write_back(call, self._written_arguments)
+        if self._written_arguments:
+            self._inputs.write_back(call, self._written_arguments)
         return map_tensors(self._outputs, Tensor.clone)

@@ -31,6 +31,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 backend = Cuda()
+_NO_ARGUMENTS = Call((), {}, backend.holds)
 _WARM_UPS_PER_RECORDING = 3  # Two are the rule. The limit ends a run of calls that never repeat a situation.
 _watching = threading.Lock()  # Watching sets switches of the whole process, so one step is watched at a time.
 
@@ -76,12 +77,12 @@ class CapturedStep(Generic[P, R]):
         if self._is_plain or not is_eager() or _watching.locked() or not backend.is_ready():
             return self._step(*args, **kwargs)
         C.raise_if_recording_met_bad_index()
-        call = Call(args, kwargs, backend.holds)
+        call = Call(args, kwargs, backend.holds) if args or kwargs else _NO_ARGUMENTS
         change: str | None = "the arguments' shapes or values, a training flag or a mode of torch"
         form = self._forms.get(call.signature)
         if form is None:
             form = self._forms[call.signature] = _Form(Inputs(call), Cast(backend.current_device()))
-        if form.inputs.load(call):
+        if call.tensors and form.inputs.load(call):
             form.forget()
         situation = form.cast.situation()
         if (recording := form.recorded.get(situation)) is not None:
