@@ -53,7 +53,11 @@ def measure(graph, width, dtype, kernels):
     row = {"optimize_ms": round((time.perf_counter() - start) * 1e3, 1)}
     row["choice"] = gcnrt.explain_kernel(graph, width, dtype).kernel
     for kernel in kernels:
-        took = cusparse_us(graph, x) if kernel == "cusparse" else device_us(lambda k=kernel: gcnrt.aggregate(graph, x, kernel=k))
+        took = (
+            cusparse_us(graph, x)
+            if kernel == "cusparse"
+            else device_us(lambda k=kernel: gcnrt.aggregate(graph, x, kernel=k))
+        )
         row[kernel] = round(took, 1)
     return row
 

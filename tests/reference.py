@@ -26,7 +26,9 @@ class Edges:
     def graph(self, device, weight=None):
         import gcnrt
 
-        return gcnrt.Graph(self.index.to(device), (self.sources, self.targets), None if weight is None else weight.to(device))
+        return gcnrt.Graph(
+            self.index.to(device), (self.sources, self.targets), None if weight is None else weight.to(device)
+        )
 
     def dense(self, weight=None):
         weight = torch.ones(self.count) if weight is None else weight

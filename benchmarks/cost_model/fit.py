@@ -49,7 +49,9 @@ class Samples:
     def summary(self, estimates):
         words = [f"median error {(estimates / self.times).log().abs().median().expm1():.0%}"]
         for count in (1, 8):
-            ranked = [self.times[self.lines == line][estimates[self.lines == line].argsort()] for line in self.lines.unique()]
+            ranked = [
+                self.times[self.lines == line][estimates[self.lines == line].argsort()] for line in self.lines.unique()
+            ]
             picks = torch.stack([times.min() / times[:count].min() for times in ranked])
             words.append(f"pick of {count}: {picks.log().mean().exp():.3f}, lowest {picks.min():.2f}")
         return "; ".join(words)
@@ -82,7 +84,9 @@ def main():
         print("real:     ", real.summary(real.estimates(coefficients, resources)))
     if args.write:
         fitted = dict(zip(names, coefficients.tolist(), strict=True))
-        TERMS.write_text(re.sub(r'\{"(\w+)", (\w+), [^}]+\}', lambda at: f'{{"{at[1]}", {at[2]}, {fitted[at[1]]:.3g}}}', source))
+        TERMS.write_text(
+            re.sub(r'\{"(\w+)", (\w+), [^}]+\}', lambda at: f'{{"{at[1]}", {at[2]}, {fitted[at[1]]:.3g}}}', source)
+        )
 
 
 if __name__ == "__main__":

@@ -20,8 +20,14 @@ def shape(seed):
         "nodes": nodes,
         "degree": degree,
         "spread": rng.uniform(0, 0.3) if family == "blocks" else rng.uniform(0.4, 1.6 if family != "cliques" else 0.8),
-        "community": int(degree * log_uniform(1.2, 10) if family == "cliques" else log_uniform(4 * degree, 100 * degree)),
-        "inside": 1.0 if family == "blocks" else rng.uniform(0.85, 1) if family in ("web", "cliques") else rng.uniform(0.2, 0.9),
+        "community": int(
+            degree * log_uniform(1.2, 10) if family == "cliques" else log_uniform(4 * degree, 100 * degree)
+        ),
+        "inside": 1.0
+        if family == "blocks"
+        else rng.uniform(0.85, 1)
+        if family in ("web", "cliques")
+        else rng.uniform(0.2, 0.9),
         "shuffled": family in ("small", "communities") or (family == "cliques" and seed % 12 > 6),
     }
 
@@ -38,7 +44,9 @@ def edge_index(seed, nodes, degree, spread, community, inside, shuffled):
 
     one = draw(0, nodes)
     first = one // community * community
-    other = torch.where(torch.rand(count, device="cuda") < inside, draw(first, (first + community).clamp(max=nodes)), draw(0, nodes))
+    other = torch.where(
+        torch.rand(count, device="cuda") < inside, draw(first, (first + community).clamp(max=nodes)), draw(0, nodes)
+    )
     if shuffled:
         label = torch.randperm(nodes, device="cuda")
         one, other = label[one], label[other]

@@ -81,13 +81,15 @@ std::vector<Settings> propose_sag(const Problem& problem, Search search) {
   vary(all, &Settings::group_size, group_sizes(problem, search));
   // A group shorter than the crew's batch leaves lanes idle.
   std::erase_if(all, [&](const Settings& settings) {
-    return problem.request.choice.group_size == 0 && settings.group_size < settings.crew.teams * settings.crew.in_flight;
+    return problem.request.choice.group_size == 0 &&
+           settings.group_size < settings.crew.teams * settings.crew.in_flight;
   });
   return evened_out(std::move(all));
 }
 
 const char* push_obstacle(const Problem& problem) {
-  if (problem.device.is_gpu && problem.request.deterministic) return "adds with atomics, which deterministic mode forbids";
+  if (problem.device.is_gpu && problem.request.deterministic)
+    return "adds with atomics, which deterministic mode forbids";
   return unless_sum(problem);
 }
 

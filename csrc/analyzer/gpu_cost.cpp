@@ -24,16 +24,23 @@ struct Gathered {
 class Bill {
  public:
   Bill(const Problem& problem, const Settings& settings, std::vector<Charge>* charges)
-      : problem_(problem), graph_(problem.graph), device_(problem.device), settings_(settings), charges_(charges),
-        element_bytes_(element_bytes(problem.request.dtype)), row_bytes_(problem.request.width * element_bytes_) {
+      : problem_(problem),
+        graph_(problem.graph),
+        device_(problem.device),
+        settings_(settings),
+        charges_(charges),
+        element_bytes_(element_bytes(problem.request.dtype)),
+        row_bytes_(problem.request.width * element_bytes_) {
     const double working_set = (graph_.rows + graph_.columns) * row_bytes_ + graph_.edges * kEdgeBytes;
     cold_ = 1 / (1 + std::pow(0.7 * device_.l2_bytes / (working_set + 1), 4));
   }
 
   double total() {
-    const bool widens = element_bytes_ == 2 && (settings_.kernel == Kernel::kSagPush || settings_.kernel == Kernel::kCusparse);
+    const bool widens =
+        element_bytes_ == 2 && (settings_.kernel == Kernel::kSagPush || settings_.kernel == Kernel::kCusparse);
     if (widens) copy(graph_.rows, 3);
-    if (settings_.kernel == Kernel::kCusparse ? widens : settings_.crew.packed && !problem_.request.packed) copy(graph_.columns, 2);
+    if (settings_.kernel == Kernel::kCusparse ? widens : settings_.crew.packed && !problem_.request.packed)
+      copy(graph_.columns, 2);
     if (settings_.kernel == Kernel::kSagPush) {
       push();
     } else if (settings_.kernel == Kernel::kCusparse) {
@@ -58,7 +65,8 @@ class Bill {
   void end_phase() {
     static_assert(kOverlap == 4);
     double powers = 0;
-    for (int resource = kMemory; resource < kResources; ++resource) powers += std::pow(busy_[resource] * busy_[resource], 2);
+    for (int resource = kMemory; resource < kResources; ++resource)
+      powers += std::pow(busy_[resource] * busy_[resource], 2);
     total_ += busy_[kFixed] + std::sqrt(std::sqrt(powers));
     busy_ = {};
     ++phase_;
@@ -72,7 +80,9 @@ class Bill {
   }
 
   // 1 if all degrees are equal. Hubs bring it towards 0, and their rows of x stay in cache.
-  double evenness() const { return double(graph_.edges) * graph_.edges / (double(graph_.rows) * graph_.degrees.sum_of_squares + 1); }
+  double evenness() const {
+    return double(graph_.edges) * graph_.edges / (double(graph_.rows) * graph_.degrees.sum_of_squares + 1);
+  }
 
   double streamed_bytes() const { return (graph_.rows + std::min(graph_.columns, graph_.edges)) * row_bytes_; }
 
@@ -85,11 +95,14 @@ class Bill {
   void pull(const Gathered& gathered) {
     const CrewShape& crew = settings_.crew;
     const bool has_groups = settings_.kernel != Kernel::kSpmm;
-    const int per_lane = columns_per_lane(crew, problem_.request.dtype), per_warp = kWarpLanes / (crew.lanes * crew.teams);
+    const int per_lane = columns_per_lane(crew, problem_.request.dtype),
+              per_warp = kWarpLanes / (crew.lanes * crew.teams);
     const int warps_per_block = settings_.threads_per_block / kWarpLanes, batch = crew.teams * crew.in_flight;
     const double tiles = ceil_div(problem_.request.width, crew.lanes * per_lane), edges = gathered.edges;
-    const double slice = crew.packed ? round_up(int(row_bytes_ / tiles), int(kSectorBytes)) : row_bytes_ / tiles + kSectorBytes;
-    const GroupWork work = group_work(gathered.degrees, has_groups ? settings_.group_size : INT32_MAX, batch, per_warp, warps_per_block);
+    const double slice =
+        crew.packed ? round_up(int(row_bytes_ / tiles), int(kSectorBytes)) : row_bytes_ / tiles + kSectorBytes;
+    const GroupWork work =
+        group_work(gathered.degrees, has_groups ? settings_.group_size : INT32_MAX, batch, per_warp, warps_per_block);
     const bool evened = settings_.by_length || settings_.by_community;
     const double warps = tiles * work.groups / per_warp, split_warps = tiles * work.split_groups / per_warp;
     const double passes = tiles / per_warp * (evened ? work.passes : work.warp_passes);
@@ -114,11 +127,13 @@ class Bill {
     add_bytes(kScatteredRows, cold_ * tiles * gathered.rows * kLineBytes * settings_.by_community);
     add_bytes(kNearMisses, edges * tiles * std::max(slice, 2 * kSectorBytes) * near);
     add_bytes(kEvenMisses, edges * tiles * std::max(slice, 2 * kSectorBytes) * near * evenness());
-    add_bytes(kFarMisses, edges * tiles * std::max(slice, 2 * kSectorBytes) * misses(device_.l2_bytes, std::max(slice, kLineBytes), edges));
+    add_bytes(kFarMisses, edges * tiles * std::max(slice, 2 * kSectorBytes) *
+                              misses(device_.l2_bytes, std::max(slice, kLineBytes), edges));
 
     const double block_rows = warps_per_block * per_warp * settings_.rounds;
     const double past_l1 = misses(kL1Bytes, std::max(slice, kLineBytes), edges);
-    const double past_block = share_beyond(graph_.locality(settings_.by_community), settings_.by_length ? block_rows / 8 : block_rows);
+    const double past_block =
+        share_beyond(graph_.locality(settings_.by_community), settings_.by_length ? block_rows / 8 : block_rows);
     add_cycles(kL2Bytes, gathered_bytes * past_l1 / kSectorBytes);
     add_cycles(kL2EvenBytes, gathered_bytes * past_l1 * evenness() / kSectorBytes);
     add_cycles(kIndexRequests, passes * per_warp * (evened || edges > 8 * gathered.rows));
@@ -138,8 +153,9 @@ class Bill {
     add_cycles(kSplitWarps, split_warps);
     add_cycles(kBlocks, warps / warps_per_block / settings_.rounds);
 
-    const int resident_blocks = std::min({kRegisterFile / registers_for(problem_.request, crew), device_.threads_per_processor,
-                                          kMostBlocks * settings_.threads_per_block}) / settings_.threads_per_block;
+    const int resident_blocks = std::min({kRegisterFile / registers_for(problem_.request, crew),
+                                          device_.threads_per_processor, kMostBlocks * settings_.threads_per_block}) /
+                                settings_.threads_per_block;
     const double resident = std::max(resident_blocks, 1) * warps_per_block;
     add_cycles(kWarpWaits, warps / resident / settings_.rounds);
     add_cycles(kRowWaits, warps / resident);
@@ -157,15 +173,19 @@ class Bill {
     const Request& request = problem_.request;
     const TileCounts counts = tile_counts(graph_.locality(settings_.by_community).census, settings_);
     const int consumers = consumer_warps(request.width), blocks = device_.processors * resident_blocks(request.width);
-    const int terms = request.dtype == DType::kBFloat16 ? 1 : request.dtype == DType::kFloat16 || request.allow_tf32 ? 2 : 3;
+    const int terms = request.dtype == DType::kBFloat16                        ? 1
+                      : request.dtype == DType::kFloat16 || request.allow_tf32 ? 2
+                                                                               : 3;
     const double passes = ceil_div(request.width, consumers * kColumnsPerConsumer), slice = row_bytes_ / passes;
     const double windows = std::max(ceil_div(graph_.rows, kWindowRows), int64_t{1});
     const double stages = counts.columns / kStageColumns + windows / 2, work = stages * passes;
     add(kTileLaunch, 1);
     add_cycles(kTileStages, work * consumers / kMostConsumers);
-    add_cycles(request.weighted ? kTileWeightedProducts : kTileProducts, work * consumers / kMostConsumers * terms * (request.weighted ? terms : 1));
+    add_cycles(request.weighted ? kTileWeightedProducts : kTileProducts,
+               work * consumers / kMostConsumers * terms * (request.weighted ? terms : 1));
     add_cycles(kTileNarrowStages, work);
-    settings_.bulk_copy ? add_cycles(kTileCopiesInBulk, work) : add_cycles(kTileCopiesByPack, work * slice / kPackBytes);
+    settings_.bulk_copy ? add_cycles(kTileCopiesInBulk, work)
+                        : add_cycles(kTileCopiesByPack, work * slice / kPackBytes);
     add_cycles(kTilePieces, windows * passes * consumers / kMostConsumers);
     add(kTileSerialStages, std::min(stages / windows, 8.0));
     add_bytes(kTileStreamedBytes, cold_ * streamed_bytes());
@@ -175,7 +195,8 @@ class Bill {
     const double unfinished = settings_.min_column_edges == 1 ? std::min(1.0, blocks / windows / 2) : 1;
     const double left = std::max(graph_.edges - counts.edges, 0.0);
     pull({thinned(graph_.degrees, unfinished, left / (graph_.edges * unfinished + 1)), graph_.rows * unfinished, left});
-    add_cycles(kPartialBytes, (graph_.rows * unfinished + blocks * kWindowRows) * request.width * sizeof(float) / kSectorBytes);
+    add_cycles(kPartialBytes,
+               (graph_.rows * unfinished + blocks * kWindowRows) * request.width * sizeof(float) / kSectorBytes);
   }
 
   void push() {
@@ -187,12 +208,14 @@ class Bill {
     add_cycles(kPushEdges, graph_.edges);
     add_cycles(kPushScalars, atomics * columns * (problem_.request.width % 4 != 0));
     add_bytes(kPushStreamedBytes, cold_ * streamed_bytes());
-    add_bytes(kPushMisses, (graph_.edges + 2 * (atomics - graph_.rows) * !graph_.sorted) * row_bytes_ * misses(device_.l2_bytes / 2.0, row_bytes_, graph_.edges));
+    add_bytes(kPushMisses, (graph_.edges + 2 * (atomics - graph_.rows) * !graph_.sorted) * row_bytes_ *
+                               misses(device_.l2_bytes / 2.0, row_bytes_, graph_.edges));
   }
 
   void library() {
     const int width = problem_.request.width;
-    const double wide_row = (width <= 16 ? round_up(width, 8) : round_up(width, 32)) * element_bytes(wide_type(problem_.request.dtype));
+    const double wide_row =
+        (width <= 16 ? round_up(width, 8) : round_up(width, 32)) * element_bytes(wide_type(problem_.request.dtype));
     add(kLibraryLaunch, 1);
     add_cycles(kLibraryEdges, graph_.edges);
     add_cycles(kLibraryRows, graph_.rows);

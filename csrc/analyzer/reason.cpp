@@ -16,8 +16,8 @@ std::string percent(double share) { return text(std::lround(100 * share), "%"); 
 
 std::string row_lengths(const GraphStats& graph) {
   if (!graph.measured) return "degrees that could not be measured while a CUDA graph was recorded";
-  return text("a mean degree of ", rounded(double(graph.edges) / std::max<int64_t>(graph.rows, 1)), " and a largest of ",
-              graph.degrees.largest);
+  return text("a mean degree of ", rounded(double(graph.edges) / std::max<int64_t>(graph.rows, 1)),
+              " and a largest of ", graph.degrees.largest);
 }
 
 std::string what_it_does(const Decision& decision) {
@@ -26,13 +26,16 @@ std::string what_it_does(const Decision& decision) {
   const char* const order = settings.by_community ? ", community by community" : "";
   switch (settings.kernel) {
     case Kernel::kSpmm:
-      return text("sums each row whole, given ", row_lengths(graph), is_local(graph) ? ", with neighbours close by" : "");
+      return text("sums each row whole, given ", row_lengths(graph),
+                  is_local(graph) ? ", with neighbours close by" : "");
     case Kernel::kSag:
-      return text("sums rows in groups of at most ", settings.group_size, " neighbours", order, ", given ", row_lengths(graph));
+      return text("sums rows in groups of at most ", settings.group_size, " neighbours", order, ", given ",
+                  row_lengths(graph));
     case Kernel::kSpmmTc: {
       const TileCounts counts = tile_counts(graph.locality(settings.by_community).census, settings);
-      return text("takes about ", percent(counts.edges / std::max<int64_t>(graph.edges, 1)), " of the edges as tiles", order,
-                  ", where a loaded row serves ", rounded(counts.edges / std::max(counts.columns, 1.0)), " of them");
+      return text("takes about ", percent(counts.edges / std::max<int64_t>(graph.edges, 1)), " of the edges as tiles",
+                  order, ", where a loaded row serves ", rounded(counts.edges / std::max(counts.columns, 1.0)),
+                  " of them");
     }
     case Kernel::kSagPush:
       return "scatters edge by edge and needs no CSR";
@@ -42,7 +45,8 @@ std::string what_it_does(const Decision& decision) {
 }
 
 std::string time_of(const Candidate& candidate) {
-  return text(candidate.measured_us ? "measured " : "estimated ", rounded(candidate.measured_us.value_or(candidate.estimated_us)), " us");
+  return text(candidate.measured_us ? "measured " : "estimated ",
+              rounded(candidate.measured_us.value_or(candidate.estimated_us)), " us");
 }
 
 std::string why(const Decision& decision) {
@@ -56,8 +60,9 @@ std::string why(const Decision& decision) {
                 name, ", which takes over when it has");
   }
   const bool wins = rival.measured_us.value_or(rival.estimated_us) >= chosen.measured_us.value_or(chosen.estimated_us);
-  return text(wins || decision.basis == Basis::kTrials ? "it is the best" : "it is the best until timed trials say otherwise", " (",
-              time_of(chosen), ", against ", time_of(rival), " for ", name, ")");
+  return text(
+      wins || decision.basis == Basis::kTrials ? "it is the best" : "it is the best until timed trials say otherwise",
+      " (", time_of(chosen), ", against ", time_of(rival), " for ", name, ")");
 }
 
 }  // namespace

@@ -18,7 +18,8 @@ const char* kernel_name(Kernel kernel) { return kNames[static_cast<int>(kernel)]
 Choice make_choice(std::string_view kernel, int64_t group_size, int64_t threads_per_block, bool portable, bool exact) {
   constexpr int kMostThreads = 1024, kLargestGroup = 1 << 30;
   const auto found = std::ranges::find(kNames, kernel);
-  require(found != kNames.end(), "kernel is '", kernel, "', but must be auto, sag, sag_push, spmm, spmm_tc or cusparse");
+  require(found != kNames.end(), "kernel is '", kernel,
+          "', but must be auto, sag, sag_push, spmm, spmm_tc or cusparse");
   require(group_size >= 0 && group_size <= kLargestGroup, "group_size is ", group_size, ", but must be from 1 to ",
           kLargestGroup);
   require(threads_per_block >= 0 && threads_per_block <= kMostThreads && threads_per_block % kWarpLanes == 0,

@@ -29,7 +29,8 @@ void add_layouts(const Problem& problem, Search search, CrewShape shape, std::ve
   // Narrow tiles mostly serve to keep a slice of x in L2.
   const int64_t x_bytes = problem.graph.columns * problem.request.width * element_bytes(problem.request.dtype);
   const bool narrows = search == Search::kThorough || (x_bytes > problem.device.l2_bytes && !is_local(problem.graph));
-  for (shape.lanes = widest; shape.lanes == widest || (narrows && shape.lanes * lane_bytes >= kLineBytes); shape.lanes /= 2) {
+  for (shape.lanes = widest; shape.lanes == widest || (narrows && shape.lanes * lane_bytes >= kLineBytes);
+       shape.lanes /= 2) {
     for (shape.teams = 1; shape.lanes * shape.teams <= kWarpLanes; shape.teams *= 2) {
       if (shape.teams == 1 || shape.teams * shape.in_flight <= problem.graph.degrees.largest) shapes.push_back(shape);
     }
@@ -44,7 +45,8 @@ int columns_per_lane(const CrewShape& shape, DType dtype) {
 
 int registers_for(const Request& request, const CrewShape& shape) {
   if (request.reducer != Reducer::kSum) return 64;
-  return registers_for_sum(element_bytes(request.dtype), columns_per_lane(shape, request.dtype), shape.vectors, shape.in_flight);
+  return registers_for_sum(element_bytes(request.dtype), columns_per_lane(shape, request.dtype), shape.vectors,
+                           shape.in_flight);
 }
 
 CrewShape plain_shape(const Request& request, bool packed) {
@@ -62,11 +64,13 @@ std::vector<CrewShape> crew_shapes(const Problem& problem, Search search) {
     const size_t count = search == Search::kQuick ? kQuickShapes : all.size();
     for (const Compiled& compiled : all.first(std::min(count, all.size()))) {
       const CrewShape shape{1, 1, compiled.vectors, compiled.in_flight, packed};
-      if (registers_for(request, shape) * request.choice.threads_per_block <= kRegisterFile) add_layouts(problem, search, shape, shapes);
+      if (registers_for(request, shape) * request.choice.threads_per_block <= kRegisterFile)
+        add_layouts(problem, search, shape, shapes);
     }
   };
   // Features that are not packed can be copied into rows that are. The tied sum's further inputs cannot.
-  if (request.packed || request.reducer != Reducer::kTied) add(sums ? std::span<const Compiled>(kPackedSums) : kPackedPlain, true);
+  if (request.packed || request.reducer != Reducer::kTied)
+    add(sums ? std::span<const Compiled>(kPackedSums) : kPackedPlain, true);
   if (!request.packed) add(sums ? std::span<const Compiled>(kUnpackedSums) : kUnpackedPlain, false);
   return shapes;
 }

@@ -49,7 +49,8 @@ GroupWork group_work(const Degrees& degrees, int64_t group_size, int batch, int 
     const auto ceiling = [](double mean, double top, double unit) {
       return top <= unit ? 1.0 : std::max(std::ceil(top / 2 / unit + 1e-9), std::min(mean / unit + 0.5, top / unit));
     };
-    const double degree = double(degrees.edges[bin]) / degrees.rows[bin], parts = ceiling(degree, bin_top(bin), group_size);
+    const double degree = double(degrees.edges[bin]) / degrees.rows[bin],
+                 parts = ceiling(degree, bin_top(bin), group_size);
     const double passes = bin == 0 ? 0 : ceiling(degree / parts, std::min(bin_top(bin), group_size), batch);
     kinds[count++] = {passes, degrees.rows[bin] * parts};
     work.groups += degrees.rows[bin] * parts;

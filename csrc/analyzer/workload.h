@@ -18,10 +18,10 @@ bool is_local(const GraphStats& graph);
 
 struct GroupWork {
   double groups = 0, split_groups = 0;
-  double passes = 0;          // Of the inner loop, summed over the groups.
-  double warp_passes = 0;     // The same, if each group waits for the slowest in its warp...
-  double block_passes = 0;    // ...or in its block.
-  double longest = 0;         // The passes of the longest group.
+  double passes = 0;        // Of the inner loop, summed over the groups.
+  double warp_passes = 0;   // The same, if each group waits for the slowest in its warp...
+  double block_passes = 0;  // ...or in its block.
+  double longest = 0;       // The passes of the longest group.
 };
 
 // For crews that take `batch` edges a pass, `per_warp` of them side by side.

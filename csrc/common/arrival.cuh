@@ -9,7 +9,10 @@ namespace gcnrt {
 // zero, as gpu::zeroed_counters needs.
 __device__ inline bool is_last_to_arrive(unsigned* counter, unsigned expected) {
   unsigned earlier;
-  asm volatile("atom.release.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(earlier) : "l"(counter), "r"(expected - 1) : "memory");
+  asm volatile("atom.release.gpu.global.inc.u32 %0, [%1], %2;"
+               : "=r"(earlier)
+               : "l"(counter), "r"(expected - 1)
+               : "memory");
   return earlier == expected - 1;
 }
 

@@ -72,7 +72,8 @@ struct Tile {
     const char* starts[kVectors];
     int row_bytes;
 
-    __device__ Reader(const Crew& crew, const void* matrix, int64_t stride, int width) : row_bytes(settled(stride * sizeof(T))) {
+    __device__ Reader(const Crew& crew, const void* matrix, int64_t stride, int width)
+        : row_bytes(settled(stride * sizeof(T))) {
 #pragma unroll
       for (int v = 0; v < kVectors; ++v) {
         const int first = min(column(crew, v), (width - 1) & -kPack);

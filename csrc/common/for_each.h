@@ -24,7 +24,8 @@ template <class Body>
 void for_each(const Context& context, int64_t count, const Body& body) {
 #ifdef __CUDACC__
   constexpr int kThreads = 256;
-  if (context.on_gpu()) return launch(context, for_each_kernel<Body>, {ceil_div(count, kThreads), kThreads}, count, body);
+  if (context.on_gpu())
+    return launch(context, for_each_kernel<Body>, {ceil_div(count, kThreads), kThreads}, count, body);
 #endif
   parallel_ranges(context, count, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) body(i);
@@ -43,7 +44,8 @@ Buffer<T> tabulate(const Context& context, int64_t count, const Element& element
 // Where each of `count` items starts if item i has size(i), and then the total.
 template <class T, class Size>
 Buffer<T> offsets_of(const Context& context, int64_t count, const Size& size) {
-  const auto offsets = tabulate<T>(context, count + 1, [=] GCNRT_HD(int64_t i) { return i < count ? T(size(i)) : T(0); });
+  const auto offsets =
+      tabulate<T>(context, count + 1, [=] GCNRT_HD(int64_t i) { return i < count ? T(size(i)) : T(0); });
   exclusive_sum(context, offsets.data(), offsets.data(), offsets.size());
   return offsets;
 }

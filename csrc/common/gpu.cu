@@ -28,14 +28,14 @@ Device read_description(int index) {
     return value;
   };
   const double transfers_per_us = 2e-3 * attribute(cudaDevAttrMemoryClockRate);
-  return {.is_gpu = true,
-          .capability =
-              10 * attribute(cudaDevAttrComputeCapabilityMajor) + attribute(cudaDevAttrComputeCapabilityMinor),
-          .processors = attribute(cudaDevAttrMultiProcessorCount),
-          .threads_per_processor = attribute(cudaDevAttrMaxThreadsPerMultiProcessor),
-          .cycles_per_us = 1e-3 * attribute(cudaDevAttrClockRate),
-          .memory_bytes_per_us = transfers_per_us * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8,
-          .l2_bytes = attribute(cudaDevAttrL2CacheSize)};
+  return {
+      .is_gpu = true,
+      .capability = 10 * attribute(cudaDevAttrComputeCapabilityMajor) + attribute(cudaDevAttrComputeCapabilityMinor),
+      .processors = attribute(cudaDevAttrMultiProcessorCount),
+      .threads_per_processor = attribute(cudaDevAttrMaxThreadsPerMultiProcessor),
+      .cycles_per_us = 1e-3 * attribute(cudaDevAttrClockRate),
+      .memory_bytes_per_us = transfers_per_us * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8,
+      .l2_bytes = attribute(cudaDevAttrL2CacheSize)};
 }
 
 __global__ void hold_stream(int64_t cycles) {

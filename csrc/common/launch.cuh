@@ -27,8 +27,8 @@ struct Grid {
 };
 
 // On Hopper a kernel may be set up while the one before it still runs, which hides a microsecond or two. Every kernel
-// that `launch` starts calls this before it touches what an earlier one may still use, and reads through plain pointers: a read-only load could
-// be moved above the wait.
+// that `launch` starts calls this before it touches what an earlier one may still use, and reads through plain
+// pointers: a read-only load could be moved above the wait.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -57,7 +57,11 @@ class Memo {
  private:
   struct Entry {
     Entry(const Context& context, const std::type_info& type, const Key& key, std::shared_ptr<const void> item)
-        : type(type), key(key), item(std::move(item)), recording(context.recording), trial(context.trial),
+        : type(type),
+          key(key),
+          item(std::move(item)),
+          recording(context.recording),
+          trial(context.trial),
           guard(context) {}
 
     const std::type_info& type;

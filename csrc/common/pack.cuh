@@ -6,8 +6,9 @@
 namespace gcnrt {
 
 template <int kBytes>
-using Word = std::conditional_t<
-    kBytes >= 16, uint4, std::conditional_t<kBytes == 8, uint2, std::conditional_t<kBytes == 4, uint32_t, uint16_t>>>;
+using Word =
+    std::conditional_t<kBytes >= 16, uint4,
+                       std::conditional_t<kBytes == 8, uint2, std::conditional_t<kBytes == 4, uint32_t, uint16_t>>>;
 
 // Its address must be a multiple of its size, or of 16 if it is larger.
 template <class T, int kSize>

@@ -1,6 +1,5 @@
-#include "common/rows.h"
-
 #include "common/for_each.h"
+#include "common/rows.h"
 
 namespace gcnrt {
 namespace {
@@ -49,7 +48,8 @@ void seed_as(const Context& context, const Operands& operands, Wide<T>* sums) {
   const auto* bias = static_cast<const Wide<T>*>(operands.epilogue.bias);
   const int64_t x_stride = operands.x_stride;
   fill_matrix(context, sums, operands.rows, operands.width, [=] GCNRT_HD(int64_t row, int column) {
-    const Wide<T> weight = self_weight ? self_weight[row] : 0, own = self_weight ? widen(x[row * x_stride + column]) : 0;
+    const Wide<T> weight = self_weight ? self_weight[row] : 0,
+                  own = self_weight ? widen(x[row * x_stride + column]) : 0;
     return (weight == 0 ? 0 : weight * own) * (row_scale ? row_scale[row] : 1) + (bias ? bias[column] : 0);
   });
 }
@@ -77,7 +77,8 @@ Bytes copy_rows(const Context& context, const Operands& operands, DType to, int6
 
 void seed_sums(const Context& context, const Operands& operands, void* sums) {
   if (!operands.epilogue.self_weight && !operands.epilogue.bias) {
-    return clear_bytes(context, sums, int64_t{operands.rows} * operands.width * element_bytes(wide_type(operands.dtype)));
+    return clear_bytes(context, sums,
+                       int64_t{operands.rows} * operands.width * element_bytes(wide_type(operands.dtype)));
   }
   with_scalar(operands.dtype, [&]<class T>(T) { seed_as<T>(context, operands, static_cast<Wide<T>*>(sums)); });
 }

@@ -10,8 +10,8 @@ enum class Kernel { kAuto, kSag, kSagPush, kSpmm, kSpmmTc, kCusparse };
 struct CrewShape {
   int lanes = 1;
   int teams = 1;
-  int vectors = 1;     // Loads that a lane makes from one neighbour: of 16 bytes each if packed, else of one element.
-  int in_flight = 4;   // Neighbours that a team asks for before it waits.
+  int vectors = 1;    // Loads that a lane makes from one neighbour: of 16 bytes each if packed, else of one element.
+  int in_flight = 4;  // Neighbours that a team asks for before it waits.
   bool packed = true;
 
   bool operator==(const CrewShape&) const = default;

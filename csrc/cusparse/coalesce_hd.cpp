@@ -25,11 +25,11 @@ Coalesced coalesce(const Context& context, const Csr& csr, int columns) {
   const auto keys = tabulate<uint64_t>(context, edges, [=] GCNRT_HD(int64_t position) {
     return uint64_t(segment_of(indptr, rows, position)) << column_bits | indices[position];
   });
-  const auto pairs = sort_pairs(context, keys.data(), count_up(context, edges).data(), edges, ceil_log2(rows) + column_bits);
+  const auto pairs =
+      sort_pairs(context, keys.data(), count_up(context, edges).data(), edges, ceil_log2(rows) + column_bits);
   const uint64_t* const sorted = pairs.keys.data();
-  const auto heads = offsets_of<int>(context, edges + 1, [=] GCNRT_HD(int64_t i) {
-    return i == 0 || i == edges || sorted[i] != sorted[i - 1];
-  });
+  const auto heads = offsets_of<int>(
+      context, edges + 1, [=] GCNRT_HD(int64_t i) { return i == 0 || i == edges || sorted[i] != sorted[i - 1]; });
   const Buffer<int> starts = selected(context, heads);
   const Buffer<int> firsts = gather(context, pairs.values.data(), starts.slice(0, starts.size() - 1));
   return {{gather(context, heads.data(), csr.indptr), gather(context, indices, firsts)}, pairs.values, starts};

@@ -9,10 +9,10 @@
 
 // Calls a cuSPARSE function and checks its status. The library is looked up at run time, so that the copy that torch
 // has loaded is the one used, wherever it lies.
-#define GCNRT_CUSPARSE(name, ...)                                                     \
-  do {                                                                                \
-    static const auto function = reinterpret_cast<decltype(&name)>(find_symbol(#name)); \
-    const cusparseStatus_t status = function(__VA_ARGS__);                            \
+#define GCNRT_CUSPARSE(name, ...)                                                                        \
+  do {                                                                                                   \
+    static const auto function = reinterpret_cast<decltype(&name)>(find_symbol(#name));                  \
+    const cusparseStatus_t status = function(__VA_ARGS__);                                               \
     require<RuntimeError>(status == CUSPARSE_STATUS_SUCCESS, #name " failed with status ", int(status)); \
   } while (false)
 
@@ -86,8 +86,8 @@ void CusparseProduct::run(const Context& context, const void* x, void* sums, boo
   GCNRT_CUSPARSE(cusparseDnMatSetValues, s.sums, sums);
   if (s.workspace.size() == 0) {
     size_t bytes = 0;
-    GCNRT_CUSPARSE(cusparseSpMM_bufferSize, handle, kPlain, kPlain, scalar(1), s.matrix, s.x, scalar(accumulate), s.sums,
-                   s.type, s.algorithm, &bytes);
+    GCNRT_CUSPARSE(cusparseSpMM_bufferSize, handle, kPlain, kPlain, scalar(1), s.matrix, s.x, scalar(accumulate),
+                   s.sums, s.type, s.algorithm, &bytes);
     s.workspace = {context, static_cast<int64_t>(bytes) + kPackBytes};
     if (!context.recording) {  // Optional, and not documented as safe to record.
       GCNRT_CUSPARSE(cusparseSpMM_preprocess, handle, kPlain, kPlain, scalar(1), s.matrix, s.x, scalar(accumulate),

@@ -20,7 +20,8 @@ struct Layout {
 
 // Adds rows first, first + step, ... for each of the block's levels, and then the levels. Level 0 writes the total.
 template <int kPack>
-__device__ void sum_rows(const Layout& layout, const float* matrix, int64_t first, int64_t step, int64_t rows, float* total) {
+__device__ void sum_rows(const Layout& layout, const float* matrix, int64_t first, int64_t step, int64_t rows,
+                         float* total) {
   using Values = Pack<float, kPack>;
   __shared__ float levels[kPack][kThreads];
   const int column = (blockIdx.y * layout.lanes + layout.lane()) * kPack;

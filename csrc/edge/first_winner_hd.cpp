@@ -1,6 +1,5 @@
-#include "edge/first_winner.h"
-
 #include "common/for_each.h"
+#include "edge/first_winner.h"
 
 namespace gcnrt {
 namespace {

@@ -1,17 +1,16 @@
 // Label propagation on a sample of each node's neighbours, then twice more on the graph of the clusters found.
 // Sorting by each level's labels in turn nests small clusters, which fit L1, inside large ones, which fit L2.
-#include "graph/communities.h"
-
 #include "common/for_each.h"
+#include "graph/communities.h"
 #include "graph/gather.h"
 
 namespace gcnrt {
 namespace {
 
-constexpr int kVoters = 32;                // Neighbours that a unit asks in one sweep.
-constexpr int kSweeps[] = {20, 8, 8};      // For each level.
-constexpr int kClusterLinks = 64;          // Edges to other clusters that are kept for a cluster...
-constexpr int kDrawsPerLink = 4;           // ...each the first of this many random edges that leaves it.
+constexpr int kVoters = 32;            // Neighbours that a unit asks in one sweep.
+constexpr int kSweeps[] = {20, 8, 8};  // For each level.
+constexpr int kClusterLinks = 64;      // Edges to other clusters that are kept for a cluster...
+constexpr int kDrawsPerLink = 4;       // ...each the first of this many random edges that leaves it.
 constexpr int64_t kDistanceSample = 1 << 16;
 
 // Nodes or clusters, and their neighbours. A negative neighbour is no one.
@@ -104,7 +103,8 @@ Buffer<int> by_falling_degree(const Context& context, Units nodes) {
   const auto keys = tabulate<int>(context, nodes.count, [=] GCNRT_HD(int64_t node) {
     return kBins - bin_of(nodes.indptr[node + 1] - nodes.indptr[node]);
   });
-  return sort_pairs(context, keys.data(), count_up(context, nodes.count).data(), nodes.count, ceil_log2(kBins + 1)).values;
+  return sort_pairs(context, keys.data(), count_up(context, nodes.count).data(), nodes.count, ceil_log2(kBins + 1))
+      .values;
 }
 
 Histogram sample_distances(const Context& context, Units nodes, int64_t edges, const Buffer<int>& order) {

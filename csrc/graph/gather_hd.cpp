@@ -1,6 +1,5 @@
-#include "graph/gather.h"
-
 #include "common/for_each.h"
+#include "graph/gather.h"
 
 namespace gcnrt {
 

@@ -24,8 +24,8 @@ struct RawEdges {
 
 // Sums over edges. All start at zero.
 struct EdgeTally {
-  uint64_t first_bad = 0;  // The edge count minus the first bad edge's position; the largest wins.
-  uint64_t asymmetry = 0;  // Of hash(s, t) - hash(t, s): zero for a symmetric graph, and for others once in 2^64.
+  uint64_t first_bad = 0;     // The edge count minus the first bad edge's position; the largest wins.
+  uint64_t asymmetry = 0;     // Of hash(s, t) - hash(t, s): zero for a symmetric graph, and for others once in 2^64.
   uint64_t descents[2] = {};  // Places where the row falls, in each direction.
   uint64_t loops = 0, repeated_loops = 0;
 };

@@ -155,7 +155,9 @@ std::shared_ptr<const Csr> Topology::csr(const Context& context, Direction direc
 
 Buffer<int> Topology::edge_order(const Context& context, Direction direction) {
   if (sorted(direction)) return {};
-  const auto build = [&] { return EdgeOrder{sorted_by_row(context, direction, count_up(context, edge_count()).data())}; };
+  const auto build = [&] {
+    return EdgeOrder{sorted_by_row(context, direction, count_up(context, edge_count()).data())};
+  };
   return memo_.get<EdgeOrder>(context, {direction}, build)->edges;
 }
 

@@ -15,9 +15,9 @@ enum class Norm {
 
 // Every array is Wide, and empty where it would hold ones.
 struct Factors {
-  DType dtype;      // Float32 or float64.
-  Bytes weights;    // In the caller's order of edges.
-  Bytes scales[2];  // Of the rows in each direction: targets, then sources.
+  DType dtype;        // Float32 or float64.
+  Bytes weights;      // In the caller's order of edges.
+  Bytes scales[2];    // Of the rows in each direction: targets, then sources.
   Bytes self_weight;  // Of an added loop, with its source's scale but not its target's. Empty for no loops.
 
   const void* row_scale(Direction direction) const { return scales[direction].data(); }

@@ -1,9 +1,8 @@
-#include "graph/weighting.h"
-
 #include <cmath>
 
 #include "common/errors.h"
 #include "common/for_each.h"
+#include "graph/weighting.h"
 
 namespace gcnrt {
 namespace {

@@ -25,7 +25,8 @@ std::optional<Decision> from_trials(const Matrix& matrix, const Request& request
   if (found == matrix.structure.accounts.end() || found->second.stage != Account::kTried) return std::nullopt;
   Decision decision = *found->second.settled;
   decision.problem.request = request;
-  std::erase_if(decision.candidates, [&](const Candidate& each) { return each.settings.kernel != request.choice.kernel; });
+  std::erase_if(decision.candidates,
+                [&](const Candidate& each) { return each.settings.kernel != request.choice.kernel; });
   return decision.candidates.empty() ? std::nullopt : std::optional(decision);
 }
 
@@ -44,8 +45,9 @@ Decision by_estimate(const Context& context, const GraphStats& graph, const Requ
 Decision first_decision(const Context& context, const Matrix& matrix, const Request& request) {
   if (std::optional<Decision> tried = from_trials(matrix, request)) return *std::move(tried);
   // In deterministic mode the choice must not depend on what earlier calls have found.
-  const Extras extras{.communities = !request.deterministic && has_communities(context, matrix.topology(), matrix.side()),
-                      .tiles = request.choice.kernel == Kernel::kSpmmTc};
+  const Extras extras{
+      .communities = !request.deterministic && has_communities(context, matrix.topology(), matrix.side()),
+      .tiles = request.choice.kernel == Kernel::kSpmmTc};
   return by_estimate(context, measure(context, matrix.topology(), matrix.side(), extras), request);
 }
 
@@ -71,7 +73,8 @@ Account& open_account(const Context& context, const Matrix& matrix, const Reques
 bool still_makes_do(const Context& context, const Matrix& matrix, const Account& account) {
   if (!account.interim || context.tune_now || matrix.topology().has_csr(context, matrix.side())) return false;
   const Candidate& best = account.settled->chosen();
-  const double loss_us = std::max(account.interim->chosen().estimated_us - best.estimated_us, 0.0) + context.on_gpu() * kGpuStepUs;
+  const double loss_us =
+      std::max(account.interim->chosen().estimated_us - best.estimated_us, 0.0) + context.on_gpu() * kGpuStepUs;
   double& lost_us = matrix.structure.lost_us[matrix.side()];
   if (lost_us + kExpectedCalls * loss_us >= best.preparation_us) return false;
   lost_us += loss_us;
@@ -83,7 +86,8 @@ void buy_measurements(const Context& context, const Call& call, const Request& r
   account.stage = Account::kMeasured;
   try {
     Decision decision = by_estimate(context, measure_what_fits(context, call.matrix, request), request);
-    if (decision.chosen().settings != account.settled->chosen().settings) run(context, call, decision.chosen().settings);
+    if (decision.chosen().settings != account.settled->chosen().settings)
+      run(context, call, decision.chosen().settings);
     account.settled = std::make_shared<const Decision>(std::move(decision));
   } catch (const OutOfMemory&) {
   }
@@ -95,11 +99,13 @@ void buy_trials(const Context& context, const Call& call, const Request& request
   account.interim = nullptr;
   account.stage = Account::kTried;
   // Forced kernels choose their settings afresh, from what is known now.
-  std::erase_if(call.matrix.structure.accounts, [](const auto& entry) { return entry.first.second.choice.kernel != Kernel::kAuto; });
+  std::erase_if(call.matrix.structure.accounts,
+                [](const auto& entry) { return entry.first.second.choice.kernel != Kernel::kAuto; });
 }
 
 bool may_buy(const Context& context, const Matrix& matrix, const Request& request, const Account& account) {
-  return account.stage != Account::kTried && is_free_choice(request) && !context.recording && matrix.topology().measured();
+  return account.stage != Account::kTried && is_free_choice(request) && !context.recording &&
+         matrix.topology().measured();
 }
 
 }  // namespace
@@ -134,7 +140,18 @@ void optimize(const Context& context, const Matrix& matrix, const Request& reque
   const Bytes x(context, columns * row_bytes), y(context, rows * row_bytes);
   fill_sample(context, request.dtype, x.data(), int64_t{columns} * request.width);
   const Call call{matrix,
-                  {request.dtype, request.reducer, rows, columns, request.width, x.data(), request.width, request.packed, y.data(), {}, {}, {}},
+                  {request.dtype,
+                   request.reducer,
+                   rows,
+                   columns,
+                   request.width,
+                   x.data(),
+                   request.width,
+                   request.packed,
+                   y.data(),
+                   {},
+                   {},
+                   {}},
                   nullptr,
                   request.allow_tf32};
   const std::lock_guard lock(matrix.structure.mutex);

@@ -56,9 +56,9 @@ std::shared_ptr<const Groups> groups_for(const Context& context, const Matrix& m
   const Memo::Key key{0, side, settings.group_size, settings.by_community, settings.by_length};
   return topology.memo().get<Groups>(context, key, [&] {
     const Buffer<int> order = visiting_order(context, topology, side, settings.by_community);
-    return build_groups(context, {topology.csr(context, side)->indptr.data(), order.data(), topology.rows(side),
-                                  settings.group_size, settings.by_length,
-                                  group_bounds(topology.stats(side), settings.group_size)});
+    return build_groups(
+        context, {topology.csr(context, side)->indptr.data(), order.data(), topology.rows(side), settings.group_size,
+                  settings.by_length, group_bounds(topology.stats(side), settings.group_size)});
   });
 }
 
@@ -72,14 +72,15 @@ HybridPlan hybrid_for(const Context& context, const Matrix& matrix, const Settin
   HybridPlan plan;
   plan.tiles = memo.get<Tiles>(context, {side, settings.by_community, settings.min_column_edges, weighted}, [&] {
     const Buffer<int> order = visiting_order(context, topology, side, settings.by_community);
-    return build_tiles(context, *topology.csr(context, side), {topology.columns(side), order, settings.min_column_edges, weighted});
+    return build_tiles(context, *topology.csr(context, side),
+                       {topology.columns(side), order, settings.min_column_edges, weighted});
   });
   const int64_t id = plan.tiles->id;
   plan.schedule = memo.get<TilePlan>(context, {id, blocks}, [&] { return plan_tiles(context, *plan.tiles, blocks); });
   plan.remainder = memo.get<Groups>(context, {id, blocks, settings.group_size, settings.by_length}, [&] {
     const Buffer<int>& rows = plan.schedule->unfinished_rows;
-    return build_groups(context, {plan.tiles->remainder.indptr.data(), rows.data(), int(rows.size()), settings.group_size,
-                                  settings.by_length, std::nullopt});
+    return build_groups(context, {plan.tiles->remainder.indptr.data(), rows.data(), int(rows.size()),
+                                  settings.group_size, settings.by_length, std::nullopt});
   });
   return plan;
 }
@@ -94,12 +95,14 @@ std::shared_ptr<const CusparseProduct> cusparse_for(const Context& context, cons
       context, {side}, [&] { return coalesce(context, *topology.csr(context, side), topology.columns(side)); });
   const auto values = memo.get<CoalescedValues>(context, {matrix.direction}, [&] {
     const Bytes by_position = matrix.weighting.values(context, topology, matrix.direction);
-    return CoalescedValues{coalesce_values(context, *coalesced, factors.dtype, by_position.data(), factors.row_scale(matrix.direction))};
+    return CoalescedValues{
+        coalesce_values(context, *coalesced, factors.dtype, by_position.data(), factors.row_scale(matrix.direction))};
   });
   if constexpr (kWithCuda) {
     const Memo::Key key{matrix.direction, width, settings.algorithm, reinterpret_cast<int64_t>(context.stream)};
     return memo.get<CusparseProduct>(context, key, [&] {
-      return CusparseProduct(coalesced->csr, values->bytes, topology.columns(side), width, factors.dtype, settings.algorithm);
+      return CusparseProduct(coalesced->csr, values->bytes, topology.columns(side), width, factors.dtype,
+                             settings.algorithm);
     });
   }
   return nullptr;

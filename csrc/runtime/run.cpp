@@ -34,7 +34,8 @@ void run_on_csr(const Context& context, const Call& call, Operands operands, con
   const Memo::Key plan{matrix.direction, settings.group_size, settings.by_community, settings.by_length};
   const bool has_run = marks.peek<HasRun>(context, plan) != nullptr;
   const Bytes values = matrix.weighting.values(context, matrix.topology(), matrix.direction);
-  const Bytes tie_weights = call.tie_weights ? call.tie_weights->values(context, matrix.topology(), matrix.direction) : Bytes{};
+  const Bytes tie_weights =
+      call.tie_weights ? call.tie_weights->values(context, matrix.topology(), matrix.direction) : Bytes{};
   operands.ties.weights = tie_weights.data();
   const auto csr = matrix.topology().csr(context, matrix.side());
   const SparseRows rows{csr->indptr.data(), csr->indices.data(), values.data(), has_run};
@@ -58,10 +59,16 @@ void run_hybrid(const Context& context, const Call& call, Operands operands, con
   operands.carry = {plan.schedule->spans.data(), carry.data(), stride};
 
   const bool weighted = weighting.has_edge_weights();
-  const Bytes values = weighted ? weighting.values(context, matrix.topology(), matrix.direction, tiles.in_tiles()) : Bytes{};
+  const Bytes values =
+      weighted ? weighting.values(context, matrix.topology(), matrix.direction, tiles.in_tiles()) : Bytes{};
   const void* const scale = weighted ? nullptr : weighting.factors().column_scale(matrix.direction);
-  const TileView view{tiles.order.data(), tiles.columns.data(), tiles.bits.data(), tiles.value_offsets.data(),
-                      reinterpret_cast<const float*>(values.data()), static_cast<const float*>(scale), carry.data()};
+  const TileView view{tiles.order.data(),
+                      tiles.columns.data(),
+                      tiles.bits.data(),
+                      tiles.value_offsets.data(),
+                      reinterpret_cast<const float*>(values.data()),
+                      static_cast<const float*>(scale),
+                      carry.data()};
   if (!context.on_gpu()) {
     spmm_tc_cpu(context, view, *plan.schedule, operands);
   } else if constexpr (kWithCuda) {
@@ -69,7 +76,8 @@ void run_hybrid(const Context& context, const Call& call, Operands operands, con
   }
   if (plan.remainder->list.size() == 0) return;
   const Bytes rest = weighting.values(context, matrix.topology(), matrix.direction, tiles.in_remainder());
-  pull(context, {tiles.remainder.indptr.data(), tiles.remainder.indices.data(), rest.data()}, *plan.remainder, operands, settings);
+  pull(context, {tiles.remainder.indptr.data(), tiles.remainder.indices.data(), rest.data()}, *plan.remainder, operands,
+       settings);
 }
 
 // For the kernels that add to memory: y itself if it is Wide, and otherwise a buffer that is rounded into it.
@@ -103,7 +111,8 @@ void run_cusparse(const Context& context, const Matrix& matrix, const Operands& 
                         reinterpret_cast<uintptr_t>(operands.x) % kPackBytes == 0;
     const Bytes copy = usable ? Bytes{} : copy_rows(context, operands, wide_type(operands.dtype), operands.width);
     if constexpr (kWithCuda) {
-      cusparse_for(context, matrix, settings, operands.width)->run(context, usable ? operands.x : copy.data(), sums, seeded);
+      cusparse_for(context, matrix, settings, operands.width)
+          ->run(context, usable ? operands.x : copy.data(), sums, seeded);
     }
   });
 }
@@ -119,7 +128,8 @@ void run(const Context& context, const Call& call, const Settings& settings) {
   Bytes padded;
   if (context.on_gpu() && settings.crew.packed && !operands.x_packed) {
     const int sector = kSectorBytes / element_bytes(operands.dtype), pack = sector / 2;
-    padded = replace_x(context, operands, operands.dtype, operands.width <= pack ? pack : round_up(operands.width, sector));
+    padded =
+        replace_x(context, operands, operands.dtype, operands.width <= pack ? pack : round_up(operands.width, sector));
   }
   if (settings.kernel == Kernel::kSagPush) return run_push(context, call.matrix, operands, settings);
   if (settings.kernel == Kernel::kSpmmTc) return run_hybrid(context, call, operands, settings);

@@ -15,7 +15,7 @@ constexpr double kTrialUs = 150;        // Of calls, to time one candidate.
 constexpr double kHopeless = 1.6;       // An estimate this many times the best is not tried.
 constexpr double kWorthAtomics = 1.03;  // A kernel that is not repeatable must win by this much.
 constexpr int kChallenges = 3;
-constexpr double kLongCallUs = 2000;    // Calls longer than this get fewer trials.
+constexpr double kLongCallUs = 2000;  // Calls longer than this get fewer trials.
 
 double time_calls(const Context& context, int repeats, const std::function<void()>& launch) {
   if constexpr (kWithCuda) {
@@ -38,7 +38,8 @@ std::vector<Candidate*> entrants(std::vector<Candidate>& ranked) {
     const Settings& settings = candidate.settings;
     const bool is_tiles = settings.kernel == Kernel::kSpmmTc;
     int& kind = entered[{int(settings.kernel), settings.by_community, 0, -1}];
-    int& shape = entered[{int(settings.kernel), settings.by_community, is_tiles ? settings.min_column_edges : settings.crew.vectors,
+    int& shape = entered[{int(settings.kernel), settings.by_community,
+                          is_tiles ? settings.min_column_edges : settings.crew.vectors,
                           is_tiles ? settings.bulk_copy : settings.crew.in_flight}];
     if (kind == of_a_kind || shape == of_a_shape) continue;
     ++kind, ++shape;
@@ -48,11 +49,12 @@ std::vector<Candidate*> entrants(std::vector<Candidate>& ranked) {
 }
 
 bool differ_in_one_setting(const Settings& a, const Settings& b) {
-  const bool loads_differ = a.crew.vectors != b.crew.vectors || a.crew.in_flight != b.crew.in_flight || a.crew.packed != b.crew.packed;
-  const int differences = loads_differ + (a.crew.lanes * a.crew.vectors != b.crew.lanes * b.crew.vectors) +
-                          (a.crew.teams != b.crew.teams) + (a.group_size != b.group_size) +
-                          (a.threads_per_block != b.threads_per_block) + (a.rounds != b.rounds) + (a.bulk_copy != b.bulk_copy) +
-                          (a.by_community != b.by_community) + (a.min_column_edges != b.min_column_edges);
+  const bool loads_differ =
+      a.crew.vectors != b.crew.vectors || a.crew.in_flight != b.crew.in_flight || a.crew.packed != b.crew.packed;
+  const int differences =
+      loads_differ + (a.crew.lanes * a.crew.vectors != b.crew.lanes * b.crew.vectors) + (a.crew.teams != b.crew.teams) +
+      (a.group_size != b.group_size) + (a.threads_per_block != b.threads_per_block) + (a.rounds != b.rounds) +
+      (a.bulk_copy != b.bulk_copy) + (a.by_community != b.by_community) + (a.min_column_edges != b.min_column_edges);
   return a.kernel == b.kernel && differences == 1;
 }
 
@@ -62,7 +64,8 @@ std::vector<Candidate*> challengers(std::vector<Candidate>& ranked, const Candid
   std::vector<Candidate*> chosen;
   for (Candidate& candidate : ranked) {
     if (chosen.size() == most || candidate.estimated_us > kHopeless * leader.estimated_us) break;
-    if (!candidate.measured_us && differ_in_one_setting(candidate.settings, leader.settings)) chosen.push_back(&candidate);
+    if (!candidate.measured_us && differ_in_one_setting(candidate.settings, leader.settings))
+      chosen.push_back(&candidate);
   }
   return chosen;
 }
@@ -93,7 +96,8 @@ double time_us(const Context& context, const Call& call, const Settings& setting
 
 Decision hold_trials(const Context& context, const Call& call, const Request& request) {
   const auto span = context.span("gcnrt::trials");
-  Decision decision{{measure_what_fits(context, call.matrix, request), request, describe_device(context)}, {}, Basis::kTrials};
+  Decision decision{
+      {measure_what_fits(context, call.matrix, request), request, describe_device(context)}, {}, Basis::kTrials};
   decision.candidates = rank(decision.problem, Search::kThorough);
   Context trial = context;
   trial.trial = true;

@@ -11,8 +11,8 @@ GraphStats measure_what_fits(const Context& context, const Matrix& matrix, const
 // The time of one call with its plan ready, from about `budget_us` of calls. Synchronises.
 double time_us(const Context& context, const Call& call, const Settings& settings, double budget_us);
 
-// Measures the graph fully, times the candidates whose estimates are close and then the leader's neighbours, and keeps only the winner's plan.
-// Overwrites the call's result. What does not fit in memory is passed over.
+// Measures the graph fully, times the candidates whose estimates are close and then the leader's neighbours, and keeps
+// only the winner's plan. Overwrites the call's result. What does not fit in memory is passed over.
 Decision hold_trials(const Context& context, const Call& call, const Request& request);
 
 }  // namespace gcnrt

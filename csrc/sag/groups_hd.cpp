@@ -1,7 +1,6 @@
-#include "sag/groups.h"
-
 #include "common/errors.h"
 #include "common/for_each.h"
+#include "sag/groups.h"
 
 namespace gcnrt {
 namespace {

@@ -89,8 +89,8 @@ void sag_cuda(const Context& context, const SparseRows& matrix, const Groups& gr
       meeting.partials = partials.data();
       meeting.counters = gpu::zeroed_counters(context, grid.tiles * groups.slots);
     }
-    launch(context, sag_pull<Tile, RowSum<Tile, kReducer>>, grid, matrix, groups.list.data(), groups.list.size(), meeting, operands,
-           crew);
+    launch(context, sag_pull<Tile, RowSum<Tile, kReducer>>, grid, matrix, groups.list.data(), groups.list.size(),
+           meeting, operands, crew);
   });
 }
 

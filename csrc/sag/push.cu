@@ -32,7 +32,9 @@ __global__ void __launch_bounds__(1024) sag_push(Push push, int run_length, Oper
   await_previous_kernel();
   const typename Tile::Reader x(crew, operands.x, operands.x_stride, operands.width);
   const int64_t begin = int64_t{crew.item(0)} * run_length, end = min(begin + run_length, int64_t{push.edges.count});
-  const auto factor = [](const void* factors, int64_t index) { return factors ? static_cast<const W*>(factors)[index] : 1; };
+  const auto factor = [](const void* factors, int64_t index) {
+    return factors ? static_cast<const W*>(factors)[index] : 1;
+  };
 
   int current = -1;
   typename Tile::Sums sums{};
@@ -79,8 +81,7 @@ void sag_push_cuda(const Context& context, const Push& push, const Operands& ope
   const Crew crew(settings);
   const auto run = [&]<class Tile>(Tile) {
     const int64_t runs = ceil_div(int64_t{push.edges.count}, settings.group_size);
-    launch(context, sag_push<Tile>, crew.grid<Tile>(runs, operands.width), push,
-           settings.group_size, operands, crew);
+    launch(context, sag_push<Tile>, crew.grid<Tile>(runs, operands.width), push, settings.group_size, operands, crew);
   };
   with_scalar(operands.dtype, [&]<class T>(T) {
     settings.crew.packed ? run(Tile<T, kPackBytes / sizeof(T), 1, 4>{}) : run(Tile<T, 1, 4, 2>{});

@@ -11,7 +11,8 @@ __device__ void prefetch_own_rows(const Crew& crew, const typename Tile::Reader&
 #pragma unroll 1
   for (int round = 0; round < crew.rounds && crew.item(round) < rows; ++round) {
 #pragma unroll
-    for (int v = 0; v < Tile::kVectors; ++v) asm volatile("prefetch.global.L2 [%0];" ::"l"(x.address(crew.item(round), v)));
+    for (int v = 0; v < Tile::kVectors; ++v)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(x.address(crew.item(round), v)));
   }
 }
 

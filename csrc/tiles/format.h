@@ -21,7 +21,8 @@ struct BitPlace {
 GCNRT_HD constexpr BitPlace bit_place(int row, int column) {
   const int operand = row / 16, step = column / 16, quarter = column % 16 / 4;
   const int fragment_register = row % 16 / 8 + quarter / 2 * 2;
-  return {row % 8 * 4 + column % 4, operand / 2 * 32 + quarter % 2 * 16 + operand % 2 * 8 + step * 4 + fragment_register};
+  return {row % 8 * 4 + column % 4,
+          operand / 2 * 32 + quarter % 2 * 16 + operand % 2 * 8 + step * 4 + fragment_register};
 }
 
 GCNRT_HD inline int bits_below(uint64_t word, int bit) { return count_bits(word & ((uint64_t{1} << bit) - 1)); }

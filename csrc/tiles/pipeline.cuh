@@ -33,7 +33,9 @@ class Ring {
   __device__ StageHeader& header() const {
     return *reinterpret_cast<StageHeader*>(memory_ + index_ * stage_bytes(tile_bytes_));
   }
-  __device__ char* row(int column) const { return reinterpret_cast<char*>(&header() + 1) + column * row_pitch(tile_bytes_); }
+  __device__ char* row(int column) const {
+    return reinterpret_cast<char*>(&header() + 1) + column * row_pitch(tile_bytes_);
+  }
   __device__ int tile_bytes() const { return tile_bytes_; }
   __device__ int parity() const { return parity_; }
 
@@ -58,7 +60,8 @@ class Producer {
   // Each lane arrives once for its small copies, and one lane once more to announce the bulk copies.
   __device__ static int arrivals(bool bulk_copy) { return kWarpLanes + bulk_copy; }
 
-  __device__ Producer(const TileView& tiles, Ring ring, bool bulk_copy) : tiles_(tiles), ring_(ring), bulk_(bulk_copy) {}
+  __device__ Producer(const TileView& tiles, Ring ring, bool bulk_copy)
+      : tiles_(tiles), ring_(ring), bulk_(bulk_copy) {}
 
   // A stage's rows are found through two dependent loads, its number and then its columns. Each is made a batch ahead.
   __device__ void feed(const int* stages, int count, const RowSlice& x) {

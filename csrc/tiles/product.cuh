@@ -72,7 +72,8 @@ class WindowProduct {
 #pragma unroll
       for (int i = 0; i < kQuad; ++i) {
         // The products are rounded here and not fused into the split, whose terms must add up exactly.
-        split_pair<kTerms, (kTerms < 3)>(__fmul_rn(low_quad.wide(i), low_scale), __fmul_rn(high_quad.wide(i), high_scale),
+        split_pair<kTerms, (kTerms < 3)>(__fmul_rn(low_quad.wide(i), low_scale),
+                                         __fmul_rn(high_quad.wide(i), high_scale),
                                          [&](int term, uint32_t both) { right[term][pair / 2][i][pair % 2] = both; });
       }
     }
@@ -88,7 +89,8 @@ class WindowProduct {
     for (int i = 0; i < 4 * kSteps; ++i) {
       if constexpr (kWeighted) {
         const float low_value = word >> i & 1 ? *low++ : 0, high_value = word >> (16 + i) & 1 ? *high++ : 0;
-        split_pair<kTerms, true>(low_value, high_value, [&](int term, uint32_t both) { left[term][i / 4][i % 4] = both; });
+        split_pair<kTerms, true>(low_value, high_value,
+                                 [&](int term, uint32_t both) { left[term][i / 4][i % 4] = both; });
       } else {
         left[0][i / 4][i % 4] = word << (14 - i) & 0x40004000;
       }

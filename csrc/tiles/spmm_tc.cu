@@ -85,11 +85,13 @@ __device__ bool is_finite(Product& product, int columns_left) {
 #pragma unroll
     for (int i = 0; i < kQuad; ++i) probes[quad] += product.sum(row, quad, i) * 0.0f;
   });
-  return (probes[0] == 0 || Product::column(0) >= columns_left) && (probes[1] == 0 || Product::column(1) >= columns_left);
+  return (probes[0] == 0 || Product::column(0) >= columns_left) &&
+         (probes[1] == 0 || Product::column(1) >= columns_left);
 }
 
 template <class T, class Product>
-__device__ __noinline__ void sum_by_edges(const TileView& tiles, const Operands& operands, Piece piece, int first_column) {
+__device__ __noinline__ void sum_by_edges(const TileView& tiles, const Operands& operands, Piece piece,
+                                          int first_column) {
 #pragma unroll 1
   for (int i = 0; i < Product::kRows * Product::kQuads; ++i) {
     sum_quad_by_edges<T>(tiles, operands, piece, Product::place(i / Product::kQuads),
@@ -147,7 +149,8 @@ __global__ void __maxnreg__(168)
   const int column = blockIdx.y * tile_columns;
   if (warp == consumers) {
     const int bytes = round_up(min(tile_columns, operands.width - column) * sizeof(T), kPackBytes);
-    const RowSlice x{static_cast<const char*>(operands.x) + column * sizeof(T), operands.x_stride * int(sizeof(T)), bytes};
+    const RowSlice x{static_cast<const char*>(operands.x) + column * sizeof(T), operands.x_stride * int(sizeof(T)),
+                     bytes};
     Producer(tiles, ring, work.bulk_copy).feed(work.stages + begin.stage, end.stage - begin.stage, x);
     ptx::wait_for_copies();
   } else {
@@ -165,8 +168,10 @@ void launch_tiles(const Context& context, const TileView& tiles, const TilePlan&
   const auto kernel = tiles.values ? spmm_tc<T, kTerms, true> : spmm_tc<T, kTerms, false>;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes(kMostConsumers)));
   const int consumers = consumer_warps(operands.width);
-  const Grid grid{plan.starts.size() - 1, (consumers + 1) * kWarpLanes, ceil_div(operands.width, consumers * kColumnsPerConsumer), shared_bytes(consumers)};
-  launch(context, kernel, grid, tiles, Work{plan.starts.data(), plan.pieces.data(), plan.stages.data(), bulk_copy}, operands);
+  const Grid grid{plan.starts.size() - 1, (consumers + 1) * kWarpLanes,
+                  ceil_div(operands.width, consumers * kColumnsPerConsumer), shared_bytes(consumers)};
+  launch(context, kernel, grid, tiles, Work{plan.starts.data(), plan.pieces.data(), plan.stages.data(), bulk_copy},
+         operands);
 }
 
 }  // namespace

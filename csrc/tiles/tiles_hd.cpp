@@ -1,10 +1,9 @@
-#include "tiles/tiles.h"
-
 #include <algorithm>
 #include <atomic>
 
 #include "common/for_each.h"
 #include "graph/gather.h"
+#include "tiles/tiles.h"
 
 namespace gcnrt {
 namespace {

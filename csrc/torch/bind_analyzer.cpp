@@ -21,52 +21,99 @@ py::class_<T> record(py::module_& module, const char* name) {
 
 void bind_enums(py::module_& module) {
   py::enum_<Kernel> kernels(module, "Kernel");
-  for (int kernel = 0; kernel <= int(Kernel::kCusparse); ++kernel) kernels.value(kernel_name(Kernel(kernel)), Kernel(kernel));
+  for (int kernel = 0; kernel <= int(Kernel::kCusparse); ++kernel)
+    kernels.value(kernel_name(Kernel(kernel)), Kernel(kernel));
   py::enum_<DType>(module, "DType")
-      .value("float32", DType::kFloat32).value("float64", DType::kFloat64)
-      .value("float16", DType::kFloat16).value("bfloat16", DType::kBFloat16);
+      .value("float32", DType::kFloat32)
+      .value("float64", DType::kFloat64)
+      .value("float16", DType::kFloat16)
+      .value("bfloat16", DType::kBFloat16);
   py::enum_<Reducer>(module, "Reducer")
-      .value("sum", Reducer::kSum).value("max", Reducer::kMax).value("min", Reducer::kMin).value("tied", Reducer::kTied);
+      .value("sum", Reducer::kSum)
+      .value("max", Reducer::kMax)
+      .value("min", Reducer::kMin)
+      .value("tied", Reducer::kTied);
 }
 
 void bind_problem(py::module_& module) {
   record<Degrees>(module, "Degrees")
-      .GCNRT_FIELD(Degrees, rows).GCNRT_FIELD(Degrees, edges).GCNRT_FIELD(Degrees, largest).GCNRT_FIELD(Degrees, sum_of_squares);
+      .GCNRT_FIELD(Degrees, rows)
+      .GCNRT_FIELD(Degrees, edges)
+      .GCNRT_FIELD(Degrees, largest)
+      .GCNRT_FIELD(Degrees, sum_of_squares);
   record<Census>(module, "Census").GCNRT_FIELD(Census, columns);
   record<Locality>(module, "Locality")
-      .GCNRT_FIELD(Locality, known).GCNRT_FIELD(Locality, distances).GCNRT_FIELD(Locality, has_census).GCNRT_FIELD(Locality, census)
+      .GCNRT_FIELD(Locality, known)
+      .GCNRT_FIELD(Locality, distances)
+      .GCNRT_FIELD(Locality, has_census)
+      .GCNRT_FIELD(Locality, census)
       .def("share_beyond", share_beyond);
   record<GraphStats>(module, "GraphStats")
-      .GCNRT_FIELD(GraphStats, rows).GCNRT_FIELD(GraphStats, columns).GCNRT_FIELD(GraphStats, edges)
-      .GCNRT_FIELD(GraphStats, loops).GCNRT_FIELD(GraphStats, measured).GCNRT_FIELD(GraphStats, symmetric)
-      .GCNRT_FIELD(GraphStats, sorted).GCNRT_FIELD(GraphStats, degrees).GCNRT_FIELD(GraphStats, natural)
+      .GCNRT_FIELD(GraphStats, rows)
+      .GCNRT_FIELD(GraphStats, columns)
+      .GCNRT_FIELD(GraphStats, edges)
+      .GCNRT_FIELD(GraphStats, loops)
+      .GCNRT_FIELD(GraphStats, measured)
+      .GCNRT_FIELD(GraphStats, symmetric)
+      .GCNRT_FIELD(GraphStats, sorted)
+      .GCNRT_FIELD(GraphStats, degrees)
+      .GCNRT_FIELD(GraphStats, natural)
       .GCNRT_FIELD(GraphStats, by_community);
   record<Device>(module, "Device")
-      .GCNRT_FIELD(Device, is_gpu).GCNRT_FIELD(Device, capability).GCNRT_FIELD(Device, processors)
-      .GCNRT_FIELD(Device, threads_per_processor).GCNRT_FIELD(Device, cycles_per_us)
-      .GCNRT_FIELD(Device, memory_bytes_per_us).GCNRT_FIELD(Device, l2_bytes);
+      .GCNRT_FIELD(Device, is_gpu)
+      .GCNRT_FIELD(Device, capability)
+      .GCNRT_FIELD(Device, processors)
+      .GCNRT_FIELD(Device, threads_per_processor)
+      .GCNRT_FIELD(Device, cycles_per_us)
+      .GCNRT_FIELD(Device, memory_bytes_per_us)
+      .GCNRT_FIELD(Device, l2_bytes);
   record<Choice>(module, "Choice")
       .def(py::init(&make_choice))
-      .GCNRT_FIELD(Choice, kernel).GCNRT_FIELD(Choice, group_size).GCNRT_FIELD(Choice, threads_per_block).GCNRT_FIELD(Choice, portable);
+      .GCNRT_FIELD(Choice, kernel)
+      .GCNRT_FIELD(Choice, group_size)
+      .GCNRT_FIELD(Choice, threads_per_block)
+      .GCNRT_FIELD(Choice, portable);
   record<Request>(module, "Request")
-      .GCNRT_FIELD(Request, width).GCNRT_FIELD(Request, dtype).GCNRT_FIELD(Request, reducer).GCNRT_FIELD(Request, packed)
-      .GCNRT_FIELD(Request, weighted).GCNRT_FIELD(Request, deterministic).GCNRT_FIELD(Request, allow_tf32).GCNRT_FIELD(Request, choice);
-  record<Problem>(module, "Problem").GCNRT_FIELD(Problem, graph).GCNRT_FIELD(Problem, request).GCNRT_FIELD(Problem, device);
+      .GCNRT_FIELD(Request, width)
+      .GCNRT_FIELD(Request, dtype)
+      .GCNRT_FIELD(Request, reducer)
+      .GCNRT_FIELD(Request, packed)
+      .GCNRT_FIELD(Request, weighted)
+      .GCNRT_FIELD(Request, deterministic)
+      .GCNRT_FIELD(Request, allow_tf32)
+      .GCNRT_FIELD(Request, choice);
+  record<Problem>(module, "Problem")
+      .GCNRT_FIELD(Problem, graph)
+      .GCNRT_FIELD(Problem, request)
+      .GCNRT_FIELD(Problem, device);
 }
 
 void bind_decision(py::module_& module) {
   record<CrewShape>(module, "CrewShape")
-      .GCNRT_FIELD(CrewShape, lanes).GCNRT_FIELD(CrewShape, teams).GCNRT_FIELD(CrewShape, vectors)
-      .GCNRT_FIELD(CrewShape, in_flight).GCNRT_FIELD(CrewShape, packed);
+      .GCNRT_FIELD(CrewShape, lanes)
+      .GCNRT_FIELD(CrewShape, teams)
+      .GCNRT_FIELD(CrewShape, vectors)
+      .GCNRT_FIELD(CrewShape, in_flight)
+      .GCNRT_FIELD(CrewShape, packed);
   record<Settings>(module, "Settings")
-      .GCNRT_FIELD(Settings, kernel).GCNRT_FIELD(Settings, group_size).GCNRT_FIELD(Settings, threads_per_block)
-      .GCNRT_FIELD(Settings, crew).GCNRT_FIELD(Settings, rounds).GCNRT_FIELD(Settings, prefetch).GCNRT_FIELD(Settings, bulk_copy)
-      .GCNRT_FIELD(Settings, algorithm).GCNRT_FIELD(Settings, by_community).GCNRT_FIELD(Settings, by_length)
+      .GCNRT_FIELD(Settings, kernel)
+      .GCNRT_FIELD(Settings, group_size)
+      .GCNRT_FIELD(Settings, threads_per_block)
+      .GCNRT_FIELD(Settings, crew)
+      .GCNRT_FIELD(Settings, rounds)
+      .GCNRT_FIELD(Settings, prefetch)
+      .GCNRT_FIELD(Settings, bulk_copy)
+      .GCNRT_FIELD(Settings, algorithm)
+      .GCNRT_FIELD(Settings, by_community)
+      .GCNRT_FIELD(Settings, by_length)
       .GCNRT_FIELD(Settings, min_column_edges)
       .def("describe", describe);
   record<Candidate>(module, "Candidate")
-      .GCNRT_FIELD(Candidate, settings).GCNRT_FIELD(Candidate, estimated_us).GCNRT_FIELD(Candidate, preparation_us)
-      .GCNRT_FIELD(Candidate, measured_us).GCNRT_FIELD(Candidate, repeatable);
+      .GCNRT_FIELD(Candidate, settings)
+      .GCNRT_FIELD(Candidate, estimated_us)
+      .GCNRT_FIELD(Candidate, preparation_us)
+      .GCNRT_FIELD(Candidate, measured_us)
+      .GCNRT_FIELD(Candidate, repeatable);
   py::class_<Decision, std::shared_ptr<Decision>>(module, "Decision")
       .def_readonly("problem", &Decision::problem)
       .def_readonly("candidates", &Decision::candidates)
@@ -78,7 +125,8 @@ auto itemise(const Problem& problem, const Settings& settings) {
   std::vector<Charge> charges;
   gpu_estimate_us(problem, settings, &charges);
   std::vector<std::tuple<int, const char*, int, double, double>> lines;
-  for (const auto& [phase, term, load] : charges) lines.emplace_back(phase, term->name, term->resource, term->coefficient, load);
+  for (const auto& [phase, term, load] : charges)
+    lines.emplace_back(phase, term->name, term->resource, term->coefficient, load);
   return lines;
 }
 
@@ -88,7 +136,9 @@ void bind_analyzer(py::module_& module) {
   bind_enums(module);
   bind_problem(module);
   bind_decision(module);
-  module.def("rank", [](const Problem& problem, bool thorough) { return rank(problem, thorough ? Search::kThorough : Search::kQuick); });
+  module.def("rank", [](const Problem& problem, bool thorough) {
+    return rank(problem, thorough ? Search::kThorough : Search::kQuick);
+  });
   module.def("estimate_us", estimate_us);
   module.def("itemise", itemise);
 }

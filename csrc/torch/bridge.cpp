@@ -85,8 +85,8 @@ at::Tensor empty_tensor(at::IntArrayRef sizes, at::ScalarType type, c10::Device 
 }
 
 at::Tensor dense_as(const at::Tensor& tensor, at::ScalarType type) {
-  const bool ready = tensor.scalar_type() == type && tensor.is_contiguous() && !tensor.is_neg() && !tensor._is_zerotensor() &&
-                     reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % kPackBytes == 0;
+  const bool ready = tensor.scalar_type() == type && tensor.is_contiguous() && !tensor.is_neg() &&
+                     !tensor._is_zerotensor() && reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % kPackBytes == 0;
   return ready ? tensor : empty_tensor(tensor.sizes(), type, tensor.device()).copy_(tensor.detach());
 }
 
@@ -94,7 +94,8 @@ Bytes share_memory(const OptionalTensor& tensor, at::ScalarType type) {
   if (!tensor || tensor->numel() == 0) return {};
   const at::Tensor dense = dense_as(*tensor, type);
   const auto owner = std::make_shared<c10::Storage>(dense.storage());
-  return {std::shared_ptr<void>(owner, const_cast<void*>(dense.const_data_ptr())), static_cast<int64_t>(dense.nbytes())};
+  return {std::shared_ptr<void>(owner, const_cast<void*>(dense.const_data_ptr())),
+          static_cast<int64_t>(dense.nbytes())};
 }
 
 void check_device(const char* name, const at::Tensor& tensor, c10::Device device) {

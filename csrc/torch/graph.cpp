@@ -9,8 +9,8 @@ namespace {
 void check_weights(const char* name, const OptionalTensor& weights, int64_t count, const char* of, c10::Device device) {
   if (!weights) return;
   check_device(name, *weights, device);
-  require(weights->dim() == 1 && weights->size(0) == count, name, " has shape ", weights->sizes(), ", but the graph has ",
-          count, " ", of, " and needs one value for each");
+  require(weights->dim() == 1 && weights->size(0) == count, name, " has shape ", weights->sizes(),
+          ", but the graph has ", count, " ", of, " and needs one value for each");
 }
 
 }  // namespace
@@ -22,7 +22,8 @@ RawEdges raw_edges(const at::Tensor& edge_index) {
   const at::ScalarType type = edge_index.scalar_type();
   require(type == at::kLong || type == at::kInt, "edge_index must hold int64 or int32 values, but it holds torch.",
           c10::getDtypeNames(type).first, ". Convert it with .long()");
-  return {edge_index.const_data_ptr(), type == at::kLong, edge_index.size(1), edge_index.stride(0), edge_index.stride(1)};
+  return {edge_index.const_data_ptr(), type == at::kLong, edge_index.size(1), edge_index.stride(0),
+          edge_index.stride(1)};
 }
 
 std::shared_ptr<Structure> build_structure(const at::Tensor& edge_index, int64_t sources, int64_t targets) {
@@ -40,7 +41,10 @@ Norm parse_norm(std::string_view name) {
 }
 
 Graph::Graph(std::shared_ptr<Structure> structure, Norm norm, OptionalTensor edge_weight, OptionalTensor loop_weight)
-    : structure_(std::move(structure)), norm_(norm), edge_weight_(std::move(edge_weight)), loop_weight_(std::move(loop_weight)) {
+    : structure_(std::move(structure)),
+      norm_(norm),
+      edge_weight_(std::move(edge_weight)),
+      loop_weight_(std::move(loop_weight)) {
   const Topology& topology = structure_->topology;
   check_weights("edge_weight", edge_weight_, topology.edge_count(), "edges", device());
   check_weights("loop_weight", loop_weight_, topology.rows(kForward), "nodes", device());

@@ -12,10 +12,13 @@ namespace {
 
 at::Tensor column_sum(const at::Tensor& matrix) {
   if constexpr (kWithCuda) {
-    if (matrix.is_cuda() && matrix.scalar_type() == at::kFloat && matrix.dim() == 2 && matrix.is_contiguous() && matrix.numel() > 0) {
+    if (matrix.is_cuda() && matrix.scalar_type() == at::kFloat && matrix.dim() == 2 && matrix.is_contiguous() &&
+        matrix.numel() > 0) {
       const Scope scope(matrix.device());
-      const at::Tensor rows = dense_as(matrix, at::kFloat), sums = empty_tensor({matrix.size(1)}, at::kFloat, matrix.device());
-      column_sum_cuda(scope.context(), rows.const_data_ptr<float>(), rows.size(0), rows.size(1), sums.mutable_data_ptr<float>());
+      const at::Tensor rows = dense_as(matrix, at::kFloat),
+                       sums = empty_tensor({matrix.size(1)}, at::kFloat, matrix.device());
+      column_sum_cuda(scope.context(), rows.const_data_ptr<float>(), rows.size(0), rows.size(1),
+                      sums.mutable_data_ptr<float>());
       return sums;
     }
   }
@@ -24,18 +27,21 @@ at::Tensor column_sum(const at::Tensor& matrix) {
 
 }  // namespace
 
-std::pair<at::Tensor, OptionalTensor> project_and_aggregate(const Graph& graph, const at::Tensor& x, const at::Tensor& weight,
-                                                            const OptionalTensor& bias, bool aggregate_first, const Choice& choice) {
+std::pair<at::Tensor, OptionalTensor> project_and_aggregate(const Graph& graph, const at::Tensor& x,
+                                                            const at::Tensor& weight, const OptionalTensor& bias,
+                                                            bool aggregate_first, const Choice& choice) {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   check_device("x", x, graph.device());
-  if (!aggregate_first) return {aggregate(graph, at::mm(x, weight.t()), bias, Reducer::kSum, kForward, choice), std::nullopt};
+  if (!aggregate_first)
+    return {aggregate(graph, at::mm(x, weight.t()), bias, Reducer::kSum, kForward, choice), std::nullopt};
   const at::Tensor sums = aggregate(graph, x, std::nullopt, Reducer::kSum, kForward, choice);
   return {bias ? at::addmm(*bias, sums, weight.t()) : at::mm(sums, weight.t()), sums};
 }
 
 std::array<OptionalTensor, 3> project_and_aggregate_backward(const Graph& graph, const at::Tensor& gradient,
                                                              const at::Tensor& product_input, const at::Tensor& weight,
-                                                             bool aggregate_first, std::array<bool, 3> wanted, const Choice& choice) {
+                                                             bool aggregate_first, std::array<bool, 3> wanted,
+                                                             const Choice& choice) {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   const auto [wants_x, wants_weight, wants_bias] = wanted;
   const auto gather_back = [&](const at::Tensor& rows) {

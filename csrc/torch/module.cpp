@@ -25,7 +25,8 @@ using WithoutGil = py::call_guard<py::gil_scoped_release>;
 
 // Calls body(context, matrix, request) for a contiguous x of this width and type.
 template <class Body>
-auto with_request(const Graph& graph, int64_t width, at::ScalarType type, bool transposed, const Choice& choice, const Body& body) {
+auto with_request(const Graph& graph, int64_t width, at::ScalarType type, bool transposed, const Choice& choice,
+                  const Body& body) {
   const Scope scope(graph.device());
   const auto weighting = graph.weighting(scope.context(), type);
   return body(scope.context(), Matrix{*graph.structure(), *weighting, Direction(transposed)},
@@ -36,7 +37,8 @@ std::shared_ptr<Decision> for_python(const std::shared_ptr<const Decision>& deci
   return std::const_pointer_cast<Decision>(decision);
 }
 
-std::shared_ptr<Decision> explain_graph(const Graph& graph, int64_t width, at::ScalarType type, bool transposed, const Choice& choice) {
+std::shared_ptr<Decision> explain_graph(const Graph& graph, int64_t width, at::ScalarType type, bool transposed,
+                                        const Choice& choice) {
   return for_python(with_request(graph, width, type, transposed, choice, explain));
 }
 
@@ -45,30 +47,37 @@ void optimize_graph(const Graph& graph, int64_t width, at::ScalarType type, bool
 }
 
 Problem problem_of(const Graph& graph, int64_t width, at::ScalarType type, bool thorough) {
-  return with_request(graph, width, type, false, {}, [&](const Context& context, const Matrix& matrix, const Request& request) {
-    return Problem{measure(context, matrix.topology(), matrix.side(), {thorough, thorough}), request, describe_device(context)};
-  });
+  return with_request(graph, width, type, false, {},
+                      [&](const Context& context, const Matrix& matrix, const Request& request) {
+                        return Problem{measure(context, matrix.topology(), matrix.side(), {thorough, thorough}),
+                                       request, describe_device(context)};
+                      });
 }
 
 // Runs given settings into y and returns their time. The settings must come from `rank`: they are not checked.
-double time_settings(const Graph& graph, const at::Tensor& x, const at::Tensor& y, const Settings& settings, double budget_us) {
+double time_settings(const Graph& graph, const at::Tensor& x, const at::Tensor& y, const Settings& settings,
+                     double budget_us) {
   const Topology& topology = graph.structure()->topology;
   check_device("x", x, graph.device());
   check_device("y", y, graph.device());
   require(x.dim() == 2 && x.size(0) == topology.columns(kForward) && x.is_contiguous() && y.is_contiguous() &&
               y.sizes() == at::IntArrayRef{topology.rows(kForward), x.size(1)} && y.scalar_type() == x.scalar_type(),
           "x and y must be contiguous, of one type and width, and fit the graph");
-  return with_request(graph, x.size(1), x.scalar_type(), false, {}, [&](const Context& context, const Matrix& matrix, const Request& request) {
-    return time_us(context, {matrix, operands_for(x, y), nullptr, request.allow_tf32}, settings, budget_us);
-  });
+  return with_request(
+      graph, x.size(1), x.scalar_type(), false, {},
+      [&](const Context& context, const Matrix& matrix, const Request& request) {
+        return time_us(context, {matrix, operands_for(x, y), nullptr, request.allow_tf32}, settings, budget_us);
+      });
 }
 
 void bind_graph(py::module_& module) {
   py::class_<Structure, std::shared_ptr<Structure>>(module, "Structure")
       .def("edge_index", lend_edge_index, WithoutGil());
   py::class_<Graph>(module, "Graph")
-      .def(py::init([](std::shared_ptr<Structure> structure, std::string_view norm, OptionalTensor edge_weight, OptionalTensor loop_weight) {
-        return std::make_unique<Graph>(std::move(structure), parse_norm(norm), std::move(edge_weight), std::move(loop_weight));
+      .def(py::init([](std::shared_ptr<Structure> structure, std::string_view norm, OptionalTensor edge_weight,
+                       OptionalTensor loop_weight) {
+        return std::make_unique<Graph>(std::move(structure), parse_norm(norm), std::move(edge_weight),
+                                       std::move(loop_weight));
       }))
       .def("explain", explain_graph, WithoutGil())
       .def("optimize", optimize_graph, WithoutGil())
@@ -85,9 +94,12 @@ void bind_recorder(py::module_& module) {
 }
 
 void bind_primitives(py::module_& module) {
-  module.def("aggregate", [](const Graph& graph, const at::Tensor& x, const OptionalTensor& bias, bool transposed, const Choice& choice) {
-    return aggregate(graph, x, bias, Reducer::kSum, Direction(transposed), choice);
-  }, WithoutGil());
+  module.def(
+      "aggregate",
+      [](const Graph& graph, const at::Tensor& x, const OptionalTensor& bias, bool transposed, const Choice& choice) {
+        return aggregate(graph, x, bias, Reducer::kSum, Direction(transposed), choice);
+      },
+      WithoutGil());
   module.def("project_and_aggregate", project_and_aggregate, WithoutGil());
   module.def("project_and_aggregate_backward", project_and_aggregate_backward, WithoutGil());
   module.def("last_decision", [] { return for_python(last_decision()); });

@@ -14,7 +14,9 @@ namespace {
 thread_local std::shared_ptr<const Decision> latest;
 
 const char* nodes_named(const Topology& topology, Direction rows) {
-  return topology.rows(kForward) == topology.rows(kBackward) ? " nodes" : rows == kForward ? " target nodes" : " source nodes";
+  return topology.rows(kForward) == topology.rows(kBackward) ? " nodes"
+         : rows == kForward                                  ? " target nodes"
+                                                             : " source nodes";
 }
 
 // `rows` is the direction whose rows the features belong to.
@@ -23,25 +25,30 @@ void check_features(const char* name, const at::Tensor& features, const Graph& g
   check_device(name, features, graph.device());
   dtype_of(features.scalar_type());
   require(features.dim() == 2, name, " must have shape [nodes, width], but its shape is ", features.sizes());
-  require(features.size(1) <= kMostColumns, name, " has ", features.size(1), " columns, but the limit is ", kMostColumns);
+  require(features.size(1) <= kMostColumns, name, " has ", features.size(1), " columns, but the limit is ",
+          kMostColumns);
   if (features.size(0) == topology.rows(rows)) return;
   const std::string message = text(name, " has ", features.size(0), " rows, but the graph has ", topology.rows(rows),
-                                   nodes_named(topology, rows), ". Do they belong together? A Graph made without "
+                                   nodes_named(topology, rows),
+                                   ". Do they belong together? A Graph made without "
                                    "num_nodes ends at its largest id");
   if (features.size(0) < topology.rows(rows)) throw IndexError(message);
   throw ValueError(message);
 }
 
-at::Tensor checked_like(const char* name, const at::Tensor& features, const at::Tensor& model, const Graph& graph, Direction rows) {
+at::Tensor checked_like(const char* name, const at::Tensor& features, const at::Tensor& model, const Graph& graph,
+                        Direction rows) {
   check_features(name, features, graph, rows);
-  require(features.size(1) == model.size(1) && features.scalar_type() == model.scalar_type(), name, " has ", features.size(1),
-          " columns of ", features.scalar_type(), ", but needs ", model.size(1), " of ", model.scalar_type());
+  require(features.size(1) == model.size(1) && features.scalar_type() == model.scalar_type(), name, " has ",
+          features.size(1), " columns of ", features.scalar_type(), ", but needs ", model.size(1), " of ",
+          model.scalar_type());
   return dense_as(features, features.scalar_type());
 }
 
 // The kernels take any distance between rows, but none between columns.
 at::Tensor with_adjacent_columns(const at::Tensor& x) {
-  const bool usable = (x.size(1) == 1 || x.stride(1) == 1) && x.stride(0) <= 16 * kMostColumns && !x.is_neg() && !x._is_zerotensor();
+  const bool usable =
+      (x.size(1) == 1 || x.stride(1) == 1) && x.stride(0) <= 16 * kMostColumns && !x.is_neg() && !x._is_zerotensor();
   return usable ? x : dense_as(x, x.scalar_type());
 }
 
@@ -58,22 +65,25 @@ struct DenseExtremes {
         weighting(weighted.weighting(context, model.scalar_type())) {}
 
   Ties ties(Direction direction) const {
-    return {inputs.const_data_ptr(), results.const_data_ptr(), weighting->factors().weights.data(), direction == kBackward};
+    return {inputs.const_data_ptr(), results.const_data_ptr(), weighting->factors().weights.data(),
+            direction == kBackward};
   }
 };
 
 // All that a profiler needs to know of the call, as words that gcnrt/profiling parses.
 std::string span_name(const Decision& decision, Direction direction) {
   const auto& [graph, request, device] = decision.problem;
-  return text("gcnrt::aggregate kernel=", kernel_name(decision.chosen().settings.kernel), " transposed=", int(direction),
-              " rows=", graph.rows, " columns=", graph.columns, " edges=", graph.edges, " width=", request.width,
-              " element_bytes=", element_bytes(request.dtype));
+  return text("gcnrt::aggregate kernel=", kernel_name(decision.chosen().settings.kernel),
+              " transposed=", int(direction), " rows=", graph.rows, " columns=", graph.columns, " edges=", graph.edges,
+              " width=", request.width, " element_bytes=", element_bytes(request.dtype));
 }
 
-at::Tensor reduce_rows(const Context& context, const Graph& graph, const at::Tensor& features, const OptionalTensor& bias,
-                       Reducer reducer, Direction direction, const Choice& choice, const DenseExtremes* extremes) {
+at::Tensor reduce_rows(const Context& context, const Graph& graph, const at::Tensor& features,
+                       const OptionalTensor& bias, Reducer reducer, Direction direction, const Choice& choice,
+                       const DenseExtremes* extremes) {
   const at::Tensor x = with_adjacent_columns(features);
-  const at::Tensor y = empty_tensor({graph.structure()->topology.rows(direction), x.size(1)}, x.scalar_type(), x.device());
+  const at::Tensor y =
+      empty_tensor({graph.structure()->topology.rows(direction), x.size(1)}, x.scalar_type(), x.device());
   if (y.numel() == 0) return y;
   const Bytes offsets = share_memory(bias, wide_scalar_type(x.scalar_type()));
   const auto weighting = graph.weighting(context, x.scalar_type());
@@ -103,7 +113,8 @@ Reducer parse_reducer(std::string_view name) {
 
 std::shared_ptr<const Decision> last_decision() { return latest; }
 
-Request request_for(const Context& context, const Weighting& weighting, int64_t width, at::ScalarType type, const Choice& choice) {
+Request request_for(const Context& context, const Weighting& weighting, int64_t width, at::ScalarType type,
+                    const Choice& choice) {
   require(width >= 1 && width <= kMostColumns, "width is ", width, ", but must be from 1 to ", kMostColumns);
   const at::Context& flags = at::globalContext();
   Request request;
@@ -112,8 +123,9 @@ Request request_for(const Context& context, const Weighting& weighting, int64_t 
   request.packed = width * element_bytes(request.dtype) % kPackBytes == 0;
   request.weighted = weighting.has_edge_weights();
   request.deterministic = flags.deterministicAlgorithms();
-  request.allow_tf32 = context.on_gpu() && !choice.exact && type == at::kFloat &&
-                       flags.float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) == at::Float32Precision::TF32;
+  request.allow_tf32 =
+      context.on_gpu() && !choice.exact && type == at::kFloat &&
+      flags.float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) == at::Float32Precision::TF32;
   request.choice = choice;
   return request;
 }
@@ -139,7 +151,8 @@ at::Tensor aggregate(const Graph& graph, const at::Tensor& x, const OptionalTens
           "max and min take no norm, loop_weight or bias, and cannot be transposed");
   if (bias) {
     check_device("bias", *bias, graph.device());
-    require(bias->dim() == 1 && bias->size(0) == x.size(1), "bias has shape ", bias->sizes(), ", but x has ", x.size(1), " columns");
+    require(bias->dim() == 1 && bias->size(0) == x.size(1), "bias has shape ", bias->sizes(), ", but x has ", x.size(1),
+            " columns");
   }
   const Scope scope(graph.device());
   return reduce_rows(scope.context(), graph, x, bias, reducer, direction, choice, nullptr);
@@ -154,7 +167,8 @@ at::Tensor aggregate_tied(const Graph& graph, const at::Tensor& x, const Extreme
     return reduce_rows(scope.context(), graph, x, std::nullopt, Reducer::kTied, direction, choice, &dense);
   }
   // Both sets of weights must follow the same CSR, which an unweighted symmetric graph would not.
-  const Graph with_ones(graph.structure(), Norm::kNone, at::ones(extremes.edge_weight->sizes(), x.options()), std::nullopt);
+  const Graph with_ones(graph.structure(), Norm::kNone, at::ones(extremes.edge_weight->sizes(), x.options()),
+                        std::nullopt);
   return reduce_rows(scope.context(), with_ones, x, std::nullopt, Reducer::kTied, direction, choice, &dense);
 }
 
@@ -171,11 +185,18 @@ at::Tensor edge_dot(const Graph& graph, const at::Tensor& at_sources, const at::
   if (left.size(1) == 0 || result.numel() == 0) return result.zero_();
   const auto weighting = graph.weighting(context, left.scalar_type());
   // A graph that has earned no CSR has earned no sort for this either.
-  const Buffer<int> visits = topology.has_csr(context, kForward) ? topology.edge_order(context, kForward) : Buffer<int>{};
+  const Buffer<int> visits =
+      topology.has_csr(context, kForward) ? topology.edge_order(context, kForward) : Buffer<int>{};
   const auto span = context.span("gcnrt::edge_dots");
-  const EdgeDot dot{dtype_of(left.scalar_type()), int(left.size(1)), topology.edges(context, kForward), visits.data(),
-                    left.const_data_ptr(), right.const_data_ptr(), weighting->factors().row_scale(kForward),
-                    dense ? dense->ties(kForward) : Ties{}, result.mutable_data_ptr()};
+  const EdgeDot dot{dtype_of(left.scalar_type()),
+                    int(left.size(1)),
+                    topology.edges(context, kForward),
+                    visits.data(),
+                    left.const_data_ptr(),
+                    right.const_data_ptr(),
+                    weighting->factors().row_scale(kForward),
+                    dense ? dense->ties(kForward) : Ties{},
+                    result.mutable_data_ptr()};
   if (!context.on_gpu()) {
     edge_dot_cpu(context, dot);
   } else if constexpr (kWithCuda) {
@@ -188,8 +209,9 @@ at::Tensor first_winner(const Graph& graph, const Extremes& extremes) {
   const Scope scope(graph.device());
   const DenseExtremes dense(scope.context(), graph, extremes, extremes.inputs);
   const at::Tensor winners = empty_tensor(dense.results.sizes(), at::kInt, graph.device());
-  first_winner(scope.context(), dtype_of(dense.inputs.scalar_type()), graph.structure()->topology.edges(scope.context(), kForward),
-               dense.ties(kForward), winners.size(0), winners.size(1), winners.mutable_data_ptr<int>());
+  first_winner(scope.context(), dtype_of(dense.inputs.scalar_type()),
+               graph.structure()->topology.edges(scope.context(), kForward), dense.ties(kForward), winners.size(0),
+               winners.size(1), winners.mutable_data_ptr<int>());
   return winners;
 }
 

@@ -33,7 +33,8 @@ at::Tensor first_winner(const Graph& graph, const Extremes& extremes);
 std::shared_ptr<const Decision> last_decision();
 
 // The request that a contiguous x of this width and type would make, under torch's current flags.
-Request request_for(const Context& context, const Weighting& weighting, int64_t width, at::ScalarType type, const Choice& choice);
+Request request_for(const Context& context, const Weighting& weighting, int64_t width, at::ScalarType type,
+                    const Choice& choice);
 
 // The operands for x and y as they are: both two-dimensional, with columns adjacent.
 Operands operands_for(const at::Tensor& x, const at::Tensor& y);

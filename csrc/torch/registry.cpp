@@ -25,7 +25,8 @@ bool fits(const Structure& structure, const at::Tensor& edge_index, int64_t sour
 
 std::shared_ptr<Structure> lender_of(const at::Tensor& edge_index) {
   const auto* const owner = edge_index.storage().data_ptr().cast_context<std::shared_ptr<Structure>>(end_loan);
-  const bool whole = edge_index.is_contiguous() && edge_index.storage_offset() == 0 && edge_index.scalar_type() == at::kInt;
+  const bool whole =
+      edge_index.is_contiguous() && edge_index.storage_offset() == 0 && edge_index.scalar_type() == at::kInt;
   return owner && whole ? *owner : nullptr;
 }
 
@@ -39,7 +40,8 @@ at::Tensor lend_edge_index(const std::shared_ptr<Structure>& structure) {
   c10::DataPtr memory(ends.data(), new std::shared_ptr<Structure>(structure), end_loan, device);
   c10::Storage storage(c10::Storage::use_byte_size_t(), ends.bytes(), std::move(memory));
   const c10::DispatchKey key = device.is_cuda() ? c10::DispatchKey::CUDA : c10::DispatchKey::CPU;
-  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), c10::DispatchKeySet(key), caffe2::TypeMeta::Make<int>());
+  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), c10::DispatchKeySet(key),
+                                                               caffe2::TypeMeta::Make<int>());
   tensor.unsafeGetTensorImpl()->set_sizes_contiguous({2, ends.size() / 2});
   return tensor;
 }

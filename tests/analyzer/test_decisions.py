@@ -73,7 +73,9 @@ def test_bulk_copies_need_hopper_and_are_off_in_portable_mode():
     given = random_edges(500, 500, 9000, "blocks")
 
     def bulk(gpu, portable):
-        return any(each.settings.bulk_copy for each in ranking(given, 128, gpu, thorough=True, choice={"portable": portable}))
+        return any(
+            each.settings.bulk_copy for each in ranking(given, 128, gpu, thorough=True, choice={"portable": portable})
+        )
 
     assert (bulk("H100", False), bulk("H100", True), bulk("A100", False)) == (True, False, False)
 

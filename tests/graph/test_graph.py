@@ -21,7 +21,9 @@ def test_a_torch_sparse_matrix_has_targets_as_rows(device, layout):
     assert torch.equal(matrix_of(gcnrt.Graph.from_sparse(dense.to(device).to_sparse(layout=layout))), dense)
 
 
-@pytest.mark.parametrize("form", [scipy.sparse.csr_matrix, scipy.sparse.coo_array, scipy.sparse.csc_array, scipy.sparse.lil_matrix])
+@pytest.mark.parametrize(
+    "form", [scipy.sparse.csr_matrix, scipy.sparse.coo_array, scipy.sparse.csc_array, scipy.sparse.lil_matrix]
+)
 @pytest.mark.parametrize("dtype", [np.float32, np.int64, bool])
 def test_a_scipy_matrix_has_targets_as_rows(form, dtype):
     dense = random_edges(7, 5, 12).dense().numpy().astype(dtype)
@@ -65,14 +67,18 @@ def test_weights_that_are_learned_are_read_afresh(device):
 @given(edges(square=True))
 def test_a_normalised_graph_spells_out_its_edges(device, given):
     index, weight = given.graph(device).gcn_norm().edges()
-    torch.testing.assert_close(Edges(index.cpu(), given.sources, given.targets).dense(weight).float(), gcn_matrix(given).float())
+    torch.testing.assert_close(
+        Edges(index.cpu(), given.sources, given.targets).dense(weight).float(), gcn_matrix(given).float()
+    )
 
 
 def test_normalising_twice_normalises_the_first_result(device):
     given = random_edges(9, 9, 20)
     once = gcn_matrix(given)
     scale = once.sum(1).rsqrt()
-    torch.testing.assert_close(matrix_of(given.graph(device).gcn_norm().gcn_norm()).float(), (scale[:, None] * once * scale).float())
+    torch.testing.assert_close(
+        matrix_of(given.graph(device).gcn_norm().gcn_norm()).float(), (scale[:, None] * once * scale).float()
+    )
 
 
 def test_a_graph_moves_with_its_weights_and_types(device):

@@ -16,7 +16,10 @@ def test_statistics_match_the_dense_matrix(device, given):
     assert stats.symmetric == (square and torch.equal(matrix, matrix.t()))
     assert stats.self_loops == (matrix.trace() if square else 0)
     assert stats.skew * stats.mean_degree == pytest.approx(degrees.std(correction=0).item(), abs=1e-4)
-    assert all(sum(count for bin, count in stats.degree_histogram if bin <= top) == (degrees <= top).sum() for top, _ in stats.degree_histogram)
+    assert all(
+        sum(count for bin, count in stats.degree_histogram if bin <= top) == (degrees <= top).sum()
+        for top, _ in stats.degree_histogram
+    )
 
 
 def test_a_batch_of_graphs_is_block_diagonal(device):

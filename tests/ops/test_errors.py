@@ -81,10 +81,32 @@ def test_both_devices_are_named():
 
 @pytest.mark.parametrize(
     ("position", "value", "words"),
-    [(3, torch.ones(1, 4), "1 rows"), (4, torch.ones(3), "edge_weight"), (6, torch.ones(3), "bias"), (7, "gin", "'gin'"), (12, 7, "is 7")],
+    [
+        (3, torch.ones(1, 4), "1 rows"),
+        (4, torch.ones(3), "edge_weight"),
+        (6, torch.ones(3), "bias"),
+        (7, "gin", "'gin'"),
+        (12, 7, "is 7"),
+    ],
 )
 def test_the_raw_operator_checks_its_arguments_too(position, value, words):
-    arguments = [torch.tensor([[0], [1]]), 2, 2, torch.ones(2, 4), None, None, None, "none", "sum", False, "auto", 0, 0, False, False]
+    arguments = [
+        torch.tensor([[0], [1]]),
+        2,
+        2,
+        torch.ones(2, 4),
+        None,
+        None,
+        None,
+        "none",
+        "sum",
+        False,
+        "auto",
+        0,
+        0,
+        False,
+        False,
+    ]
     arguments[position] = value
     with pytest.raises((ValueError, IndexError), match=words):
         torch.ops.gcnrt.aggregate(*arguments)

@@ -30,7 +30,10 @@ def test_every_proposal_sums_small_integers_exactly(device, dtype, width):
             settings.rounds = 1 + number % 3
         y = torch.full_like(expected, float("nan"))
         graph._native().time_us(x, y, settings, 0)
-        assert torch.equal(y, expected), (settings.kernel, settings.describe(graph._native().problem(1, dtype, False).device))
+        assert torch.equal(y, expected), (
+            settings.kernel,
+            settings.describe(graph._native().problem(1, dtype, False).device),
+        )
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -39,7 +39,10 @@ def test_result_and_gradient_match_a_dense_product(kernel, dtype, device, given,
     ours = gcnrt.aggregate(given.graph(device, weight), x, reduce=reduce, kernel=kernel)
     theirs = given.scatter(x.cpu(), weight, reduce)
     assert_as_accurate_as_torch(ours, theirs, matrix @ x.detach().cpu().double())
-    (our_gradient,), (their_gradient,) = torch.autograd.grad(ours, x, upstream.to(device)), torch.autograd.grad(theirs, x, upstream)
+    (our_gradient,), (their_gradient,) = (
+        torch.autograd.grad(ours, x, upstream.to(device)),
+        torch.autograd.grad(theirs, x, upstream),
+    )
     assert_as_accurate_as_torch(our_gradient, their_gradient, matrix.t() @ upstream.double())
 
 
@@ -73,7 +76,9 @@ def test_edge_weight_gradient_is_each_edges_dot_product(dtype, device, given, wi
     source, target = given.index.long()
     exact = (x.double()[source] * upstream.double()[target]).sum(1)
     exact = exact / given.dense().sum(1)[target] if reduce == "mean" else exact
-    assert_as_accurate_as_torch(gradient(ours, upstream.to(device)), gradient(given.scatter(x, weight, reduce), upstream), exact)
+    assert_as_accurate_as_torch(
+        gradient(ours, upstream.to(device)), gradient(given.scatter(x, weight, reduce), upstream), exact
+    )
 
 
 @pytest.mark.parametrize("kernel", ["auto", "sag", "sag_push", "spmm", "spmm_tc"])
@@ -91,7 +96,9 @@ def test_gradients_agree_with_finite_differences(kernel, device):
     given = random_edges(6, 5, 14, "hubs")
     graph = given.graph(device)
     x, weight = (torch.randn(size, dtype=torch.float64, device=device, requires_grad=True) for size in ((6, 3), 14))
-    assert torch.autograd.gradcheck(lambda *args: gcnrt.aggregate(graph, *args, "mean", kernel), (x, weight), nondet_tol=1e-12)
+    assert torch.autograd.gradcheck(
+        lambda *args: gcnrt.aggregate(graph, *args, "mean", kernel), (x, weight), nondet_tol=1e-12
+    )
 
 
 @every_kernel
