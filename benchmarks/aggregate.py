@@ -7,6 +7,7 @@ of its two row-major algorithms.
 """
 
 import argparse
+import functools
 import json
 import statistics
 import time
@@ -34,16 +35,6 @@ def device_us(call):
     return statistics.median(burst(count) for _ in range(3))
 
 
-def cusparse_us(graph, x):
-    times = []
-    torch.utils.deterministic.fill_uninitialized_memory = False
-    for repeatable in (False, True):  # Algorithms 2 and 3.
-        torch.use_deterministic_algorithms(repeatable)
-        times.append(device_us(lambda: gcnrt.aggregate(graph, x, kernel="cusparse")))
-    torch.use_deterministic_algorithms(False)
-    return min(times)
-
-
 def measure(graph, width, dtype, kernels):
     x = torch.randn(graph.num_sources, width, device="cuda", dtype=dtype)
     torch.cuda.synchronize()
@@ -53,12 +44,7 @@ def measure(graph, width, dtype, kernels):
     row = {"optimize_ms": round((time.perf_counter() - start) * 1e3, 1)}
     row["choice"] = gcnrt.explain_kernel(graph, width, dtype).kernel
     for kernel in kernels:
-        took = (
-            cusparse_us(graph, x)
-            if kernel == "cusparse"
-            else device_us(lambda k=kernel: gcnrt.aggregate(graph, x, kernel=k))
-        )
-        row[kernel] = round(took, 1)
+        row[kernel] = round(device_us(functools.partial(gcnrt.aggregate, graph, x, kernel=kernel)), 1)
     return row
 
 

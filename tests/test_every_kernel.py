@@ -36,7 +36,7 @@ def test_each_compiled_form_of_each_kernel(dtype, width, weighted):
         if form not in forms or each.group_size < forms[form].group_size:  # Small groups split rows.
             forms[form] = each
     for settings in forms.values():
-        settings.rounds = 1 + weighted * (settings.kernel != C.Kernel.sag_push)
+        settings.rounds = 1 + weighted * (settings.kernel == C.Kernel.spmm)
         y = torch.empty_like(x, device="cuda")
         native.time_us(x.cuda(), y, settings, 0)
         assert_near(y, gcn_matrix(given, weight) @ x.double())

@@ -30,7 +30,7 @@ def varied(settings, rng):
     """With one field changed, perhaps to a value that the analyzer never proposes."""
     settings, name = copy.copy(settings), rng.choice(list(VARIATIONS))
     is_spmm = settings.kernel == C.Kernel.spmm
-    applies = {"threads_per_block": True, "prefetch": is_spmm, "rounds": settings.kernel != C.Kernel.sag_push}
+    applies = {"threads_per_block": True, "prefetch": is_spmm, "rounds": is_spmm}
     if settings.kernel != C.Kernel.cusparse and applies.get(name, settings.group_size > 0):
         setattr(settings, name, rng.choice(VARIATIONS[name]))
     return settings

@@ -48,9 +48,6 @@ std::vector<Settings> row_settings(const Problem& problem, Search search) {
   if (!problem.device.is_gpu) return all;
   vary(all, &Settings::crew, crew_shapes(problem, search));
   vary(all, &Settings::threads_per_block, block_sizes(problem, search));
-  // Further rounds would leave part of the GPU idle on a small graph.
-  const bool is_large = problem.graph.rows * problem.request.width > kColumnsPerProcessor * problem.device.processors;
-  if (is_large) vary(all, &Settings::rounds, search == Search::kQuick ? std::vector{1, 4} : std::vector{1, 2, 4});
   return all;
 }
 
@@ -67,6 +64,10 @@ std::vector<bool> orders(const Problem& problem) {
 std::vector<Settings> propose_spmm(const Problem& problem, Search search) {
   if (wants_groups(problem)) return {};
   std::vector<Settings> all = row_settings(problem, search);
+  // Further rounds would leave part of the GPU idle on a small graph.
+  const bool is_large = problem.graph.rows * problem.request.width > kColumnsPerProcessor * problem.device.processors;
+  if (problem.device.is_gpu && is_large)
+    vary(all, &Settings::rounds, search == Search::kQuick ? std::vector{1, 4} : std::vector{1, 2, 4});
   vary(all, &Settings::prefetch, {problem.device.is_gpu && is_local(problem.graph)});
   return all;
 }

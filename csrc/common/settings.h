@@ -30,7 +30,7 @@ struct Settings {
   int group_size = 0;         // The most edges that one crew, or one CPU task, sums for a row.
   int threads_per_block = 0;  // Means nothing on the CPU, nor does what follows up to `by_community`.
   CrewShape crew;
-  int rounds = 1;             // Rows or groups that a crew takes in turn, so that a block reuses more of its L1.
+  int rounds = 1;             // spmm: rows that a crew takes in turn, so that a block reuses more of its L1.
   bool prefetch = false;      // spmm: ask for a row's own features early, since nearby rows will want them.
   bool bulk_copy = false;     // spmm_tc: Hopper's bulk copies in place of cp.async.
   int algorithm = 0;          // cusparse: 2 or 3, as in CUSPARSE_SPMM_CSR_ALG2.

@@ -17,12 +17,18 @@ constexpr double kMeasuringGain = 0.25, kTrialsGain = 0.1;
 
 bool is_free_choice(const Request& request) { return request.choice.kernel == Kernel::kAuto && !request.deterministic; }
 
+// cuSPARSE is what the others are compared with, so its algorithms are timed on its first call.
+bool is_baseline(const Request& request) {
+  return request.choice.kernel == Kernel::kCusparse && !request.deterministic;
+}
+
 // A forced kernel takes its settings from the trials that were held for the free choice, if there were any.
 std::optional<Decision> from_trials(const Matrix& matrix, const Request& request) {
   Request free = request;
   free.choice.kernel = Kernel::kAuto;
   const auto found = matrix.structure.accounts.find({matrix.side(), free});
-  if (found == matrix.structure.accounts.end() || found->second.stage != Account::kTried) return std::nullopt;
+  if (is_baseline(request) || found == matrix.structure.accounts.end() || found->second.stage != Account::kTried)
+    return std::nullopt;
   Decision decision = *found->second.settled;
   decision.problem.request = request;
   std::erase_if(decision.candidates,
@@ -98,13 +104,14 @@ void buy_trials(const Context& context, const Call& call, const Request& request
   if (decision.chosen().measured_us) account.settled = std::make_shared<const Decision>(std::move(decision));
   account.interim = nullptr;
   account.stage = Account::kTried;
+  if (is_baseline(request)) return;
   // Forced kernels choose their settings afresh, from what is known now.
   std::erase_if(call.matrix.structure.accounts,
                 [](const auto& entry) { return entry.first.second.choice.kernel != Kernel::kAuto; });
 }
 
 bool may_buy(const Context& context, const Matrix& matrix, const Request& request, const Account& account) {
-  return account.stage != Account::kTried && is_free_choice(request) && !context.recording &&
+  return account.stage != Account::kTried && (is_free_choice(request) || is_baseline(request)) && !context.recording &&
          matrix.topology().measured();
 }
 
@@ -119,7 +126,7 @@ std::shared_ptr<const Decision> decide(const Context& context, const Call& call,
   if (!may_buy(context, matrix, request, account)) return account.settled;
   const Problem& problem = account.settled->problem;
   const double call_us = account.settled->chosen().estimated_us;
-  if (context.tune_now || kTrialsGain * account.spent_us >= trials_us(problem, call_us)) {
+  if (context.tune_now || is_baseline(request) || kTrialsGain * account.spent_us >= trials_us(problem, call_us)) {
     buy_trials(context, call, request, account);
   } else if (account.stage == Account::kEstimated && kMeasuringGain * account.spent_us > measuring_us(problem)) {
     buy_measurements(context, call, request, account);

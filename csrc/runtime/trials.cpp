@@ -77,6 +77,7 @@ double score(const Candidate& candidate) {
 }  // namespace
 
 GraphStats measure_what_fits(const Context& context, const Matrix& matrix, const Request& request) {
+  if (request.choice.kernel == Kernel::kCusparse) return matrix.topology().stats(matrix.side());
   try {
     const bool tiles = context.on_gpu() && request.reducer == Reducer::kSum && request.dtype != DType::kFloat64;
     return measure(context, matrix.topology(), matrix.side(), {.communities = true, .tiles = tiles});

@@ -10,7 +10,7 @@ namespace gcnrt {
 struct alignas(16) Group {
   static constexpr int kNone = -1;
 
-  int row;         // kNone for padding, which comes last.
+  int row;         // kNone for padding.
   int begin, end;  // Positions in the CSR.
   int slot;        // kNone if the group is its whole row. The parts of a split row have consecutive slots.
 };

@@ -49,30 +49,29 @@ __device__ bool meet(const Crew& crew, const Meeting& meeting, const int* indptr
   return true;
 }
 
-// In each round, one crew sums one neighbour group over one tile of columns.
+// One crew sums one neighbour group over one tile of columns. It takes no further rounds, as spmm's crews do: the loop
+// costs more in registers than it saves.
 template <class Tile, class Sum>
 __global__ void __maxnreg__(Sum::kRegisters)
     sag_pull(SparseRows matrix, const Group* groups, unsigned count, Meeting meeting, Operands operands, Crew crew) {
   const typename Tile::Reader x(crew, operands.x, operands.x_stride, operands.width);
   if (!matrix.complete) await_previous_kernel();
-#pragma unroll 1
-  for (int round = 0; round < crew.rounds && crew.item(round) < count; ++round) {
-    const Group group = groups[crew.item(round)];
-    if (group.row == Group::kNone) return;
-    const bool split = group.slot != Group::kNone, leads = !split || group.begin == matrix.indptr[group.row];
-    const auto batch = Sum::first_batch(crew, matrix, group.begin, group.end);
-    if (round == 0 && matrix.complete) await_previous_kernel();
-    Sum sum(crew, operands, x, group.row);
-    if (leads) {
-      sum.add_self();
-      sum.add_carry();
-    }
-    sum.add_edges(matrix, batch);
-    sum.join_teams();
-    // The group is read again: keeping it would cost registers that the loop needs.
-    if (split && !meet<Tile>(crew, meeting, matrix.indptr, *settled(groups + crew.item(settled(round))), sum)) continue;
-    sum.write(group.begin == group.end);
+  if (crew.item(0) >= count) return;
+  const Group group = groups[crew.item(0)];
+  if (group.row == Group::kNone) return;
+  const bool split = group.slot != Group::kNone, leads = !split || group.begin == matrix.indptr[group.row];
+  const auto batch = Sum::first_batch(crew, matrix, group.begin, group.end);
+  if (matrix.complete) await_previous_kernel();
+  Sum sum(crew, operands, x, group.row);
+  if (leads) {
+    sum.add_self();
+    sum.add_carry();
   }
+  sum.add_edges(matrix, batch);
+  sum.join_teams();
+  // The group is read again: keeping it would cost registers that the loop needs.
+  if (split && !meet<Tile>(crew, meeting, matrix.indptr, *settled(groups + crew.item(0)), sum)) return;
+  sum.write(group.begin == group.end);
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ def test_every_proposal_sums_small_integers_exactly(device, dtype, width):
     graph, x = given.graph(device, weight), torch.randint(-2, 3, (900, width)).to(device, dtype)
     expected = (given.dense(weight) @ x.cpu().double()).to(device, dtype)
     for number, settings in enumerate(proposals(graph, width, dtype)):
-        if settings.kernel != C.Kernel.sag_push:  # Only large graphs are offered more rounds.
+        if settings.kernel == C.Kernel.spmm:  # Only large graphs are offered more rounds.
             settings.rounds = 1 + number % 3
         y = torch.full_like(expected, float("nan"))
         graph._native().time_us(x, y, settings, 0)
