@@ -2,6 +2,7 @@
 
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/addmm.h>
+#include <ATen/ops/as_strided_native.h>
 #include <ATen/ops/mm.h>
 
 #include "dense/column_sum.h"
@@ -9,6 +10,13 @@
 namespace gcnrt {
 
 namespace {
+
+// matrix.t() without two trips through the dispatcher, which cost a third as much as launching a product.
+at::Tensor transposed(const at::Tensor& matrix) {
+  if (matrix.dim() != 2 || matrix.layout() != at::kStrided || matrix._is_zerotensor()) return matrix.t();
+  return at::native::as_strided_tensorimpl(matrix, {matrix.size(1), matrix.size(0)},
+                                           {matrix.stride(1), matrix.stride(0)});
+}
 
 at::Tensor column_sum(const at::Tensor& matrix) {
   if constexpr (kWithCuda) {
@@ -33,9 +41,9 @@ std::pair<at::Tensor, OptionalTensor> project_and_aggregate(const Graph& graph, 
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   check_device("x", x, graph.device());
   if (!aggregate_first)
-    return {aggregate(graph, at::mm(x, weight.t()), bias, Reducer::kSum, kForward, choice), std::nullopt};
+    return {aggregate(graph, at::mm(x, transposed(weight)), bias, Reducer::kSum, kForward, choice), std::nullopt};
   const at::Tensor sums = aggregate(graph, x, std::nullopt, Reducer::kSum, kForward, choice);
-  return {bias ? at::addmm(*bias, sums, weight.t()) : at::mm(sums, weight.t()), sums};
+  return {bias ? at::addmm(*bias, sums, transposed(weight)) : at::mm(sums, transposed(weight)), sums};
 }
 
 std::array<OptionalTensor, 3> project_and_aggregate_backward(const Graph& graph, const at::Tensor& gradient,
@@ -51,7 +59,7 @@ std::array<OptionalTensor, 3> project_and_aggregate_backward(const Graph& graph,
   if (wants_bias) gradients[2] = column_sum(gradient);
   if (!wants_x && !wants_weight) return gradients;
   const at::Tensor of_product = aggregate_first ? gradient : gather_back(gradient);
-  if (wants_weight) gradients[1] = at::mm(of_product.t(), product_input);
+  if (wants_weight) gradients[1] = at::mm(transposed(of_product), product_input);
   if (wants_x) gradients[0] = aggregate_first ? gather_back(at::mm(of_product, weight)) : at::mm(of_product, weight);
   return gradients;
 }

@@ -232,8 +232,12 @@ class Graph:
                 f"GCN normalisation needs as many sources as targets, "
                 f"but this graph has {self.num_sources} and {self.num_targets}"
             )
-        plain = self if self._recipe is None else self._explicit(torch.float32)
-        return self._remember(recipe, lambda: plain._with_weights(plain._weight, recipe))
+
+        def build() -> Graph:
+            plain = self if self._recipe is None else self._explicit(torch.float32)
+            return plain._with_weights(plain._weight, recipe)
+
+        return self._remember(recipe, build)
 
     def _explicit(self, dtype: torch.dtype) -> "Graph":
         """A normalised graph as a plain one with weights."""

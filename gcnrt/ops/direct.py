@@ -10,6 +10,7 @@ from gcnrt.choice import Choice, native_choice
 from gcnrt.graph.graph import Graph
 from gcnrt.modes import is_eager
 from gcnrt.ops import sparse_product
+from gcnrt.ops.primitive import bare_apply
 
 _is_batched = torch._C._functorch.is_legacy_batchedtensor
 
@@ -54,8 +55,8 @@ class AggregateLinear(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, product: Sum, aggregate_first: bool
     ) -> Tensor:
-        ctx.product, ctx.aggregate_first = product, aggregate_first
         native, choice = product.graph._native(product.norm), native_choice(product.choice)
+        ctx.call = product, aggregate_first, native, choice
         result, sums = C.project_and_aggregate(native, x, weight, bias, aggregate_first, choice)
         # Once it is aggregated, x is needed only for a second derivative.
         ctx.save_for_backward(x if sums is None or x.requires_grad else None, weight, sums)
@@ -64,9 +65,8 @@ class AggregateLinear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         x, weight, sums = ctx.saved_tensors
-        product, first, wanted = ctx.product, ctx.aggregate_first, ctx.needs_input_grad[:3]
+        (product, first, native, choice), wanted = ctx.call, ctx.needs_input_grad[:3]
         if _is_last_derivative(gradient):
-            native, choice = product.graph._native(product.norm), native_choice(product.choice)
             gradients = C.project_and_aggregate_backward(
                 native, gradient, sums if first else x, weight, first, wanted, choice
             )
@@ -80,6 +80,4 @@ class AggregateLinear(torch.autograd.Function):
         return of_x, of_weight, gradient.sum(0) if wanted[2] else None, None, None
 
 
-# Function.apply is a Python wrapper for torch.func, which never comes this way. It is a quarter of a small call.
-aggregate = super(torch.autograd.Function, Aggregate).apply  # type: ignore[misc]
-aggregate_linear = super(torch.autograd.Function, AggregateLinear).apply  # type: ignore[misc]
+aggregate, aggregate_linear = bare_apply(Aggregate), bare_apply(AggregateLinear)

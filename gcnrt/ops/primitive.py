@@ -66,7 +66,7 @@ def register(rules: type[Primitive]) -> Callable[..., Tensor]:
 
     def call(*args: Any) -> Tensor:
         if is_eager():
-            return eager.apply(*args)
+            return apply_eagerly(*args) if torch.is_grad_enabled() else forward(*args)
         if not is_transforming():
             return operator(*args)
         if torch.compiler.is_dynamo_compiling():
@@ -78,12 +78,18 @@ def register(rules: type[Primitive]) -> Callable[..., Tensor]:
 
     methods = {"forward": staticmethod(eager_forward), "backward": staticmethod(rules.backward)}
     eager: Any = type(rules.__name__, (torch.autograd.Function,), methods)
+    apply_eagerly = bare_apply(eager)
     transforms: list[Callable[..., Any]] = [forward, jvp, vmap]
     for method in transforms:
         setattr(rules, method.__name__, staticmethod(method))
     torch.library.register_autograd(operator, rules.backward, setup_context=rules.setup_context)
     torch.library.register_vmap(operator, vmap)
     return call
+
+
+def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """For eager code. `Function.apply` is a Python wrapper for torch.func, and a quarter of a small call's time."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
 
 
 def _run_while_tracing(function: Any) -> Any:

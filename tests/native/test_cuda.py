@@ -1,5 +1,6 @@
 """Which CUDA compiler is chosen, and what the user is told."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,7 @@ def test_asking_for_cuda_with_no_compiler_is_an_error():
 
 def test_nvcc_from_pypi_is_found(monkeypatch, tmp_path):
     toolkit(tmp_path / "nvidia/cu13", "13.0")
-    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("sys.path", [str(tmp_path), *sys.path])
     assert choose().toolkit.nvcc == tmp_path / "nvidia/cu13/bin/nvcc"
     assert choose(cuda=False).toolkit is None
 
@@ -75,5 +76,5 @@ def test_cusparse_h_may_come_from_the_packages_beside_torch(monkeypatch, tmp_pat
     headers = tmp_path / "site/nvidia/cu13/include"
     headers.mkdir(parents=True)
     (headers / "cusparse.h").touch()
-    monkeypatch.syspath_prepend(tmp_path / "site")
+    monkeypatch.setattr("sys.path", [str(tmp_path / "site"), *sys.path])
     assert choose().toolkit.includes == (tmp_path / "include", headers)

@@ -24,26 +24,36 @@ every_kernel = pytest.mark.parametrize("kernel", KERNELS)
 every_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 
 
+def assert_product_is_as_accurate_as_torch(ours, theirs, matrix, new_x, kernel):
+    """Forward and backward. Atomics add in a new order on each run, which makes the error of a few sums a matter of
+    luck, so a kernel that may use them is judged on at least 64 columns."""
+    results, columns = [], 0
+    while columns == 0 or (columns < 64 and results[0][0].is_cuda and kernel in ("auto", "sag_push", "cusparse")):
+        x = new_x().requires_grad_()
+        upstream = torch.randn(len(matrix), x.shape[1], dtype=x.dtype)
+        outputs = [ours(x), theirs(x.cpu())]
+        gradients = [torch.autograd.grad(y, x, upstream.to(y.device))[0] for y in outputs]
+        results.append([*outputs, matrix @ x.detach().cpu().double(), *gradients, matrix.t() @ upstream.double()])
+        columns += x.shape[1]
+    joined = [torch.cat(each, 1) for each in zip(*results, strict=True)]
+    assert_as_accurate_as_torch(*joined[:3])
+    assert_as_accurate_as_torch(*joined[3:])
+
+
 @every_kernel
 @every_dtype
 @given(edges(), widths(), layouts(), st.booleans(), st.sampled_from(["sum", "mean"]))
 def test_result_and_gradient_match_a_dense_product(kernel, dtype, device, given, width, layout, weighted, reduce):
     skip_if_impossible(kernel, device, dtype)
     weight = torch.randn(given.count).to(dtype) if weighted else None
-    x = laid_out(torch.randn(given.sources, width, dtype=dtype, device=device), layout).requires_grad_()
-    upstream = torch.randn(given.targets, width, dtype=dtype)
-    matrix = given.dense(weight)
-    if reduce == "mean":
-        matrix /= given.dense().sum(1, keepdim=True).clamp(min=1)
-
-    ours = gcnrt.aggregate(given.graph(device, weight), x, reduce=reduce, kernel=kernel)
-    theirs = given.scatter(x.cpu(), weight, reduce)
-    assert_as_accurate_as_torch(ours, theirs, matrix @ x.detach().cpu().double())
-    (our_gradient,), (their_gradient,) = (
-        torch.autograd.grad(ours, x, upstream.to(device)),
-        torch.autograd.grad(theirs, x, upstream),
+    graph, matrix = given.graph(device, weight), given.dense(weight)
+    assert_product_is_as_accurate_as_torch(
+        lambda x: gcnrt.aggregate(graph, x, reduce=reduce, kernel=kernel),
+        lambda x: given.scatter(x, weight, reduce),
+        matrix / given.dense().sum(1, keepdim=True).clamp(min=1) if reduce == "mean" else matrix,
+        lambda: laid_out(torch.randn(given.sources, width, dtype=dtype, device=device), layout),
+        kernel,
     )
-    assert_as_accurate_as_torch(our_gradient, their_gradient, matrix.t() @ upstream.double())
 
 
 @every_kernel
@@ -53,14 +63,14 @@ def test_gcn_norm_matches_its_formula(kernel, device, given, width, weighted, lo
     pyg = pytest.importorskip("torch_geometric.nn.conv.gcn_conv")
     weight = torch.rand(given.count) + 0.1 if weighted else None
     graph = given.graph(device, weight).gcn_norm(loops, improved)
-    matrix = gcn_matrix(given, weight, loops, 2.0 if improved and weighted else 1.0)
-    x, upstream = torch.randn(2, given.targets, width, device=device)
-    y = gcnrt.aggregate(graph, x.requires_grad_(), kernel=kernel)
     index, normalized = pyg.gcn_norm(given.index.long(), weight, given.targets, improved, loops)
-    theirs = Edges(index, given.targets, given.targets).scatter(x.cpu(), normalized)
-    assert_as_accurate_as_torch(y, theirs, matrix @ x.detach().cpu().double())
-    (ours,), (theirs,) = torch.autograd.grad(y, x, upstream), torch.autograd.grad(theirs, x, upstream.cpu())
-    assert_as_accurate_as_torch(ours, theirs, matrix.t() @ upstream.cpu().double())
+    assert_product_is_as_accurate_as_torch(
+        lambda x: gcnrt.aggregate(graph, x, kernel=kernel),
+        lambda x: Edges(index, given.targets, given.targets).scatter(x, normalized),
+        gcn_matrix(given, weight, loops, 2.0 if improved and weighted else 1.0),
+        lambda: torch.randn(given.targets, width, device=device),
+        kernel,
+    )
 
 
 @every_dtype

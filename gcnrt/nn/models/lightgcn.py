@@ -34,12 +34,29 @@ class LightGCN(models.LightGCN):
 
     def get_embedding(self, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
         """[N, width]: the sum of each layer's output times its `alpha`."""
-        x, shares = self.embedding.weight, self.alpha.unbind()
-        total = x * shares[0]
+        outputs = [self.embedding.weight]
         for index in range(self.num_layers):
-            x = self.convs[index](x, edge_index, edge_weight)
-            total = torch.addcmul(total, x, shares[index + 1])
-        return total
+            outputs.append(self.convs[index](outputs[-1], edge_index, edge_weight))
+        # A third of the kernels, forward and backward, of adding the outputs one by one.
+        return (torch.stack(outputs) * self.alpha.view(-1, 1, 1).to(outputs[-1].dtype)).sum(0)
+
+    def recommendation_loss(
+        self,
+        pos_edge_rank: Tensor,
+        neg_edge_rank: Tensor,
+        node_id: Tensor | None = None,
+        lambda_reg: float = 1e-4,
+        **kwargs: Any,
+    ) -> Tensor:
+        """The BPR loss of [P] scores, with the embeddings of `node_id`, or of all nodes, regularised."""
+        is_ids = isinstance(node_id, Tensor) and node_id.dim() == 1 and node_id.dtype == torch.int64
+        if kwargs or not (is_ids or node_id is None) or lambda_reg == 0 or pos_edge_rank.shape[0] == 0:
+            return super().recommendation_loss(pos_edge_rank, neg_edge_rank, node_id, lambda_reg, **kwargs)
+        # Half the kernels of PyG's form. The gradient of indexing sorts the ids, and that of index_select does not.
+        weight = self.embedding.weight
+        squares = (weight if node_id is None else weight.index_select(0, node_id)).square().sum()
+        ranking = torch.nn.functional.softplus(neg_edge_rank - pos_edge_rank).mean()
+        return torch.add(ranking, squares, alpha=lambda_reg / pos_edge_rank.shape[0])
 
     def forward(
         self, edge_index: Edges, edge_label_index: Tensor | None = None, edge_weight: Tensor | None = None

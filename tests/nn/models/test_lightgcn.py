@@ -22,6 +22,10 @@ CALLS = {
     "no pairs": lambda model, edges, weight: model(edges, edges[:, :0]),
     "pairs as a tuple": lambda model, edges, weight: model(edges, (edges[1], edges[0])),
     "matrix": lambda model, edges, weight: model(adjacency(edges, weight.detach(), (NODES, NODES))),
+    "loss": lambda model, edges, weight: model.recommendation_loss(*model(edges, edges[:, :8]).chunk(2), None, 0.3),
+    "loss of some nodes": lambda model, edges, weight: model.recommendation_loss(
+        *model(edges, edges[:, :8]).chunk(2), edges[0, :9], 0.3
+    ),
     "links": lambda model, edges, weight: model.predict_link(edges, prob=True),
     "recommendations": lambda model, edges, weight: model.recommend(edges, k=2),
 }
