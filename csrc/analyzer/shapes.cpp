@@ -23,12 +23,14 @@ int lanes_to_span(const Request& request, const CrewShape& shape) {
 
 // `shape` with column tiles from a whole row down to one cache line, and with as many teams as a row might feed.
 void add_layouts(const Problem& problem, Search search, CrewShape shape, std::vector<CrewShape>& shapes) {
-  constexpr int kLineBytes = 128;
+  constexpr int kLineBytes = 128, kMostTiles = 65'535;  // CUDA's limit on a grid's second dimension.
   const int lane_bytes = columns_per_lane(shape, problem.request.dtype) * element_bytes(problem.request.dtype);
   const int widest = lanes_to_span(problem.request, shape);
   // Narrow tiles mostly serve to keep a slice of x in L2.
   const int64_t x_bytes = problem.graph.columns * problem.request.width * element_bytes(problem.request.dtype);
-  const bool narrows = search == Search::kThorough || (x_bytes > problem.device.l2_bytes && !is_local(problem.graph));
+  const bool may_pay = search == Search::kThorough || (x_bytes > problem.device.l2_bytes && !is_local(problem.graph));
+  const bool narrows =
+      may_pay && problem.request.width * element_bytes(problem.request.dtype) / kLineBytes < kMostTiles;
   for (shape.lanes = widest; shape.lanes == widest || (narrows && shape.lanes * lane_bytes >= kLineBytes);
        shape.lanes /= 2) {
     for (shape.teams = 1; shape.lanes * shape.teams <= kWarpLanes; shape.teams *= 2) {

@@ -26,7 +26,7 @@ void check_features(const char* name, const at::Tensor& features, const Graph& g
   dtype_of(features.scalar_type());
   require(features.dim() == 2, name, " must have shape [nodes, width], but its shape is ", features.sizes());
   require(features.size(1) <= kMostColumns, name, " has ", features.size(1), " columns, but the limit is ",
-          kMostColumns);
+          kMostColumns, ", of all members of a batch together");
   if (features.size(0) == topology.rows(rows)) return;
   const std::string message = text(name, " has ", features.size(0), " rows, but the graph has ", topology.rows(rows),
                                    nodes_named(topology, rows),

@@ -6,6 +6,7 @@ import torch
 
 from gcnrt._native import C
 from gcnrt.choice import choose, native_choice
+from gcnrt.graph import inputs
 from gcnrt.graph.graph import Graph
 
 
@@ -89,5 +90,6 @@ def explain_kernel(
     """
     if not isinstance(graph, Graph):
         raise TypeError(f"graph is a {type(graph).__name__}, but must be a gcnrt.Graph")
+    inputs.check_features(width, dtype)
     choice = native_choice(choose(kernel, group_size, threads_per_block))
     return from_native(graph._native().explain(width, dtype, backward, choice))

@@ -57,6 +57,7 @@ class Graph:
     # What those were made from.
     _given_weight: Tensor | None
     _recipe: Recipe | None
+    _is_live: bool  # The weights are the caller's own tensor, so nothing made from them is kept.
     _structure: C.Structure | None
     _derived: dict[Any, Any]
 
@@ -99,7 +100,10 @@ class Graph:
 
     @classmethod
     def from_sparse(cls, adj_t: Any) -> "Graph":
-        """From a torch.sparse (COO, CSR, CSC) or SciPy matrix whose rows are targets. Its values get gradients."""
+        """From a torch.sparse (COO, CSR, CSC) or SciPy matrix whose rows are targets.
+
+        Its values get gradients. If they are learned, call this on each step.
+        """
         edge_index, values, counts = inputs.sparse_entries(adj_t)
         return cls(edge_index, counts, values)
 
@@ -134,12 +138,15 @@ class Graph:
 
     def optimize(self, width: int, dtype: torch.dtype = torch.float32) -> "Graph":
         """Prepares now what reuse would earn for features of this width: communities, tiles and timed trials."""
+        inputs.check_features(width, dtype)
         for transposed in (False, True):
             self._native().optimize(width, dtype, transposed, native_choice(choose()))
         return self
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Graph":
-        """The same graph on another device, or this one if it is there already."""
+        """The same graph on another device, or this one if it is there already. Learned weights are copied."""
+        if isinstance(device, torch.dtype):
+            raise TypeError(f"Graph.to takes a device, not {device}: a graph serves features of any type")
         if torch.empty(0, device=device).device == self.device:
             return self
         state = {key: value.to(device) if isinstance(value, Tensor) else value for key, value in self._state().items()}
@@ -187,11 +194,12 @@ class Graph:
     def _set_weights(self, weight: Tensor | None, recipe: Recipe | None) -> None:
         self._given_weight, self._recipe, self._derived = weight, recipe, {}
         self._norm, self._weight, self._loop_weight = "none", weight, None
+        self._is_live = weight is not None and weight.requires_grad
         if recipe is None:
             return
         if weight is None and recipe.loop_weight == 1 and recipe.loops in ("none", "remaining"):
             self._norm = "gcn" if recipe.loops == "none" else "gcn_loops"
-        elif is_eager() and not self._is_learned():
+        elif is_eager() and not self._is_live:
             with torch.inference_mode(False):
                 self._weight, self._loop_weight = self._normalize(torch.float32)[:2]
         else:
@@ -250,7 +258,7 @@ class Graph:
 
     def _remember(self, key: Any, build: Callable[[], "Graph"]) -> "Graph":
         """What is made from constant weights in eager code is made once."""
-        if not is_eager() or self._is_learned():
+        if not is_eager() or self._is_live:
             return build()
         if key not in self._derived:
             if is_recording(self._edge_index):
@@ -258,8 +266,10 @@ class Graph:
             self._derived[key] = build()
         return self._derived[key]
 
-    def _is_learned(self) -> bool:
-        return self._weight is not None and self._weight.requires_grad
+    def _current(self) -> "Graph":
+        """This graph, normalised afresh if its weights may have changed since."""
+        is_stale = self._is_live and self._recipe is not None
+        return self._with_weights(self._given_weight, self._recipe) if is_stale else self
 
     def _native(self, norm: str | None = None) -> C.Graph:
         """For eager calls. `norm` replaces the graph's own."""
@@ -273,7 +283,7 @@ class Graph:
             weight = None if self._weight is None else self._weight.detach()
             loop_weight = None if self._loop_weight is None else self._loop_weight.detach()
             native = C.Graph(self._structure, norm, weight, loop_weight)
-            if not self._is_learned():
+            if not self._is_live:
                 self._derived[norm] = native
         return native
 

@@ -46,6 +46,8 @@ def node_counts(edge_index: Tensor, num_nodes: NodeCounts | None) -> tuple[int, 
 
 def one_for_each(name: str, values: Any, count: int, of: str, device: torch.device) -> Tensor:
     """`values` as a [count] tensor. A column is accepted too."""
+    if isinstance(values, str):
+        raise TypeError(f"{name} is {values!r}, but must be a tensor. Was it meant as a keyword, such as reduce=?")
     if not isinstance(values, Tensor):
         values = torch.as_tensor(values, device=device)
     if values.device != device:
@@ -59,6 +61,13 @@ def one_for_each(name: str, values: Any, count: int, of: str, device: torch.devi
     if values.is_complex():
         raise TypeError(f"{name} holds {values.dtype}, but must hold real values")
     return values
+
+
+def check_features(width: Any, dtype: Any) -> None:
+    if not hasattr(width, "__index__"):
+        raise TypeError(f"width is {width!r}, but must be an integer")
+    if not isinstance(dtype, torch.dtype):
+        raise TypeError(f"dtype is {dtype!r}, but must be a torch.dtype such as torch.float32")
 
 
 def expand_offsets(indptr: Any, indices: Any) -> tuple[Tensor, Tensor]:
@@ -94,6 +103,8 @@ def sparse_entries(adj_t: Any) -> tuple[Tensor, Tensor, tuple[int, int]]:
             raise TypeError(
                 f"adj_t is a {type(adj_t).__name__}, but must be a torch.sparse tensor or a SciPy sparse matrix"
             )
+        if len(adj_t.shape) != 2:
+            raise ValueError(f"adj_t has shape {list(adj_t.shape)}, but must be a matrix")
         matrix = adj_t.tocsr()
         ends = expand_offsets(torch.tensor(matrix.indptr), torch.tensor(matrix.indices))
         return torch.stack(ends), torch.tensor(matrix.data), (matrix.shape[1], matrix.shape[0])
@@ -101,6 +112,8 @@ def sparse_entries(adj_t: Any) -> tuple[Tensor, Tensor, tuple[int, int]]:
         raise ValueError(
             f"adj_t has layout {adj_t.layout} and shape {list(adj_t.shape)}, but must be a COO, CSR or CSC matrix"
         )
+    if adj_t.dense_dim() != 0:
+        raise ValueError("adj_t has a dense dimension, but must be sparse in both; make it with .to_sparse()")
     if adj_t.layout == torch.sparse_coo:
         adj_t = adj_t.coalesce()
         edge_index = adj_t.indices().flip(0)

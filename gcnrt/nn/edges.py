@@ -28,7 +28,7 @@ def read_edges(edges: Any, counts: tuple[int, int], weight: Tensor | None, flip:
     if isinstance(edges, Tensor) and edges.layout == torch.strided:
         return graph_of(edges, counts, weight, flip)
     if isinstance(edges, Graph):
-        return _read_graph(edges, weight, flip, weighted)
+        return _read_graph(edges._current(), weight, flip, weighted)
     if flip:
         raise ValueError(f"flow is {REVERSED!r}, which a sparse adjacency cannot have. Pass its transpose instead")
     return graph_of_matrix(edges, weighted)

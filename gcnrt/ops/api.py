@@ -53,6 +53,7 @@ def aggregate(
     if reduce not in REDUCTIONS:
         raise ValueError(f"reduce is {reduce!r}, but must be one of {', '.join(REDUCTIONS)}")
     choice = choose(kernel, group_size, threads_per_block)
+    graph = graph._current()
     if edge_weight is not None:
         factor = inputs.one_for_each("edge_weight", edge_weight, graph.num_edges, "edges", graph.device)
         graph = _times(graph, factor, reduce, wide(x.dtype))
@@ -95,7 +96,7 @@ def aggregate_linear(
 
 
 def _is_direct(graph: Graph, x: Tensor) -> bool:
-    return is_eager() and type(x) in _PLAIN and not graph._is_learned()
+    return is_eager() and type(x) in _PLAIN and not graph._is_live
 
 
 def _plain(graph: Graph, dtype: torch.dtype) -> Graph:
@@ -112,7 +113,9 @@ def _product(graph: Graph, reduce: str, choice: Choice, dtype: torch.dtype) -> d
 def _times(graph: Graph, factor: Tensor, reduce: str, dtype: torch.dtype) -> Graph:
     """The graph with its given edges' weights multiplied."""
     if graph._recipe is None:
-        return graph._with_weights(factor if graph._weight is None else factor * graph._weight)
+        scaled = graph._with_weights(factor if graph._weight is None else factor.to(dtype) * graph._weight.to(dtype))
+        scaled._is_live = True  # So that autograd notices a write to the weights before the backward pass.
+        return scaled
     if reduce != "sum":
         edge_index, weight = graph._spell_out(factor, dtype)
         return Graph(edge_index, graph.num_targets, weight)

@@ -27,19 +27,21 @@ class Winners(NamedTuple):
         return first_winner(self.edge_index, *self._constants())
 
     def backward(self, gradient: Tensor, wants_x: bool, wants_weight: bool) -> tuple[Tensor | None, Tensor | None]:
-        share = gradient / self._count()
-        return self.sum(share, self.edge_weight, True) if wants_x else None, self.dot(
-            self.inputs, share
-        ) if wants_weight else None
+        share = self._shared(gradient)
+        of_x = self.sum(share, self.edge_weight, True) if wants_x else None
+        return of_x, self.dot(self.inputs, share) if wants_weight else None
 
     def jvp(self, of_x: Tensor, of_weight: Tensor | None) -> Tensor:
         change = self.sum(of_x, self.edge_weight, False)
-        return (change if of_weight is None else change + self.sum(self.inputs, of_weight, False)) / self._count()
+        return self._shared(change if of_weight is None else change + self.sum(self.inputs, of_weight, False))
 
-    def _count(self) -> Tensor:
-        ones = self.inputs.new_ones(1, self.inputs.shape[1]).expand_as(self.inputs)
+    def _shared(self, values: Tensor) -> Tensor:
+        """[targets, width] values, each divided by the number of edges that tie there."""
+        # Counted in small units, so that a hub's count fits float16.
+        units = self.inputs.new_full((1, self.inputs.shape[1]), 1 / 1024).expand_as(self.inputs)
+        count = self.sum(units, None, False).to(wide(values.dtype)) * 1024
         # In PyG an extreme of zero also ties with the zero that its result starts from.
-        return (self.sum(ones, None, False) + (self.extremes == 0)).clamp(min=1)
+        return (values / (count + (self.extremes == 0)).clamp(min=1)).to(values.dtype)
 
     def _constants(self) -> tuple[Tensor, Tensor, Tensor | None]:
         return (

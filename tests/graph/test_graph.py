@@ -118,9 +118,31 @@ def test_the_first_index_out_of_range_is_named(device, edge, words):
         (lambda: gcnrt.Graph.from_csr([0, 1], [0, 0]), ValueError, "from 0 to 2"),
         (lambda: gcnrt.Graph.from_csr([0, 1, 2], [0, 5]), IndexError, r"indices\[1\] is 5"),
         (lambda: gcnrt.Graph.from_sparse(torch.eye(2)), ValueError, "torch.strided"),
+        (lambda: gcnrt.Graph.from_sparse(torch.eye(2).to_sparse(1)), ValueError, "dense dimension"),
+        (lambda: gcnrt.Graph([[0], [1]]).to(torch.float64), TypeError, "takes a device"),
+        (lambda: gcnrt.Graph([[0], [1]]).optimize(4, "float32"), TypeError, "dtype is 'float32'"),
         (lambda: gcnrt.Graph([[0], [1]]).optimize(0), ValueError, "width is 0"),
     ],
 )
 def test_what_is_no_graph_is_refused_by_name(build, error, words):
     with pytest.raises(error, match=words):
         build()
+
+
+def test_learned_weights_are_normalised_afresh_and_get_a_gradient_on_every_step(device):
+    given, weight = random_edges(5, 5, 12), torch.ones(12, dtype=torch.float64, device=device, requires_grad=True)
+    with torch.no_grad():
+        graph = gcnrt.Graph(given.index.to(device), 5, weight).gcn_norm()
+    for _ in range(2):
+        matrix = matrix_of(graph)
+        torch.testing.assert_close(matrix, gcn_matrix(given, weight.detach()))
+        weight.data -= 0.1 * torch.autograd.grad(matrix[0].sum(), weight)[0]
+
+
+def test_weights_that_are_frozen_later_are_still_read_afresh(device):
+    weight = torch.tensor([2.0, 3.0], dtype=torch.float16, device=device, requires_grad=True)
+    graph = gcnrt.Graph(torch.tensor([[0, 1], [1, 0]], device=device), 2, weight)
+    weight.requires_grad_(False)
+    matrix_of(graph)
+    weight *= 2
+    assert matrix_of(graph).tolist() == [[0, 6], [4, 0]]

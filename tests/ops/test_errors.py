@@ -23,6 +23,7 @@ def graph(device):
         ({"threads_per_block": 33}, ValueError, "threads_per_block is 33"),
         ({"threads_per_block": 2048}, ValueError, "threads_per_block is 2048"),
         ({"edge_weight": [1.0, 2.0, 3.0]}, ValueError, r"\[3\].* 2 edges"),
+        ({"edge_weight": "mean"}, TypeError, "reduce="),
         ({"kernel": "sag_push", "reduce": "max"}, ValueError, "'sag_push' computes only sums"),
         ({"kernel": "spmm_tc", "reduce": "min"}, ValueError, "'spmm_tc' computes only sums"),
     ],
@@ -110,3 +111,11 @@ def test_the_raw_operator_checks_its_arguments_too(position, value, words):
     arguments[position] = value
     with pytest.raises((ValueError, IndexError), match=words):
         torch.ops.gcnrt.aggregate(*arguments)
+
+
+def test_a_write_to_a_calls_weights_before_the_backward_pass_is_noticed(graph):
+    x, weight = torch.ones(3, 4, device=graph.device, requires_grad=True), torch.ones(2, device=graph.device)
+    y = gcnrt.aggregate(graph, x, weight)
+    weight.fill_(2)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()

@@ -60,3 +60,11 @@ def test_on_request_the_first_of_tied_edges_gets_the_whole_gradient(device):
     y.sum().backward()
     assert y.flatten().tolist() == [0, 0, 5]
     assert x.grad.flatten().tolist() == [0, 1, 0]
+
+
+def test_more_ties_than_float16_can_count_still_share_the_gradient(device):
+    leaves = torch.arange(2**17, device=device)
+    x = torch.ones(2**17, 1, dtype=torch.float16, device=device, requires_grad=True)
+    y = gcnrt.aggregate(gcnrt.Graph(torch.stack([leaves, leaves * 0]), (2**17, 1)), x, reduce="max")
+    y.backward(torch.full_like(y, 1024))
+    assert x.grad.unique().tolist() == [2**-7]

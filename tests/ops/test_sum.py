@@ -181,3 +181,10 @@ def test_a_calls_weights_multiply_a_normalised_graphs_given_edges(device, reduce
     with_loops = Edges(torch.cat([index, torch.tensor([[0, 2], [0, 2]])], 1), 3, 3)
     expected = with_loops.scatter(x, torch.cat([factor, torch.ones(2)]) / 2, reduce)  # Every degree is 2.
     torch.testing.assert_close(gcnrt.aggregate(graph, x.to(device), factor.to(device), reduce).cpu(), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16], ids=str)
+def test_two_sets_of_weights_are_multiplied_in_float32(device, dtype):
+    weight = torch.tensor([255], dtype=dtype, device=device)
+    graph = gcnrt.Graph(torch.tensor([[0], [0]], device=device), 1, weight)
+    assert gcnrt.aggregate(graph, torch.ones(1, device=device), weight).item() == 255 * 255
