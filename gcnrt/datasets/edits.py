@@ -29,4 +29,5 @@ def add_reverses(data: Dataset, weight_sign: float = 1.0) -> None:
         if (values := getattr(data, name)) is not None:
             mirrored = values[chosen] * weight_sign if name == "edge_weight" else values[chosen]
             setattr(data, name, torch.cat([values, mirrored]))
-    data.notes.append(f"The graph is undirected, so {len(chosen):,} reverse edges were added.")
+    if len(chosen):
+        data.notes.append(f"The graph is undirected, so {len(chosen):,} reverse edges were added.")
