@@ -24,9 +24,9 @@ def may_cache(tensor: Tensor) -> bool:
 
 def edges_stamp(edge_index: Tensor) -> Hashable:
     """A checksum is cheap on the CPU, and the only witness for an inference tensor, which has no version counter."""
-    if edge_index.is_inference():
-        return C.checksum(edge_index), edge_index.shape
-    return stamp_of(edge_index) if edge_index.is_cuda else (C.checksum(edge_index), edge_index.shape)
+    if edge_index.is_cuda and not edge_index.is_inference():
+        return stamp_of(edge_index)
+    return C.checksum(edge_index), edge_index.shape
 
 
 def _weights_stamp(weight: Tensor) -> Hashable:

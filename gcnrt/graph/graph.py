@@ -234,6 +234,12 @@ class Graph:
         graph._set_weights(weight, recipe)
         return graph
 
+    def _with_weights_and_loops(self, weight: Tensor, loop_weight: Tensor | None) -> "Graph":
+        """The same edges with other weights, and implied loops of these [N] weights. It serves sums only."""
+        graph = self._with_weights(weight)
+        graph._loop_weight = loop_weight
+        return graph
+
     def _normalized(self, recipe: Recipe) -> "Graph":
         if self.num_sources != self.num_targets:
             raise ValueError(

@@ -122,9 +122,7 @@ def _times(graph: Graph, factor: Tensor, reduce: str, dtype: torch.dtype) -> Gra
     weight, loop_weight = (
         (graph._weight, graph._loop_weight) if graph._weight is not None else graph._normalize(dtype)[:2]
     )
-    scaled = graph._with_weights(factor * weight)
-    scaled._loop_weight = loop_weight
-    return scaled
+    return graph._with_weights_and_loops(factor * weight, loop_weight)
 
 
 def _extreme(graph: Graph, x: Tensor, reduce: str, choice: Choice, first_wins: bool) -> Tensor:

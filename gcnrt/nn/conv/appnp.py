@@ -78,7 +78,7 @@ def _with_stored_weights(graph: Graph, reduce: str, dtype: torch.dtype) -> Graph
         return graph
     if graph._recipe is None:
         return graph._with_weights(torch.ones(graph.num_edges, dtype=dtype, device=graph.device))
-    return graph._remember(("stored", dtype), lambda: _reweighted(graph, *graph._normalize(dtype)[:2]))
+    return graph._remember(("stored", dtype), lambda: graph._with_weights_and_loops(*graph._normalize(dtype)[:2]))
 
 
 def _thinned(graph: Graph, probability: float) -> Graph:
@@ -87,13 +87,7 @@ def _thinned(graph: Graph, probability: float) -> Graph:
     if graph._loop_weight is None:
         return graph._with_weights(torch.nn.functional.dropout(graph._weight, probability))
     weights = torch.nn.functional.dropout(torch.cat([graph._weight, graph._loop_weight]), probability)
-    return _reweighted(graph, *weights.split([graph.num_edges, graph.num_targets]))
-
-
-def _reweighted(graph: Graph, weight: Tensor, loop_weight: Tensor | None) -> Graph:
-    result = graph._with_weights(weight)
-    result._loop_weight = loop_weight
-    return result
+    return graph._with_weights_and_loops(*weights.split([graph.num_edges, graph.num_targets]))
 
 
 __getattr__, __dir__ = pass_through(globals())
