@@ -9,17 +9,19 @@ from typing import Any
 
 import torch
 
-from gcnrt.distributed.atomic import replacing
+from gcnrt.atomic import replacing
+from gcnrt.distributed import generators
 from gcnrt.distributed.errors import CheckpointError
 from gcnrt.distributed.group import Group, failing_together, from_first, gather, rank_and_size
 
-FORMAT, VERSION = "gcnrt checkpoint", 1
+FORMAT, VERSION = "gcnrt checkpoint", 2
 
 
 def save_checkpoint(path: str | os.PathLike[str], state: Mapping[str, Any], group: Group = None) -> None:
     """Rank 0 writes its `state` and all ranks' random generators. Killed meanwhile, it leaves the old file whole.
 
-    All ranks call it.
+    All ranks call it. The generators are torch's, `random`'s and `numpy.random`'s. Of several jobs or threads that
+    write one file at once, the last wins.
 
     Args:
         state: tensors, numbers and strings in dicts and lists, as in a `state_dict`.
@@ -27,11 +29,10 @@ def save_checkpoint(path: str | os.PathLike[str], state: Mapping[str, Any], grou
     Example:
         >>> save_checkpoint("run.pt", {"model": model.state_dict(), "adam": adam.state_dict(), "epoch": epoch})
     """
-    on_gpu = torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None
-    generators = gather({"cpu": torch.get_rng_state(), "cuda": on_gpu}, group)
+    states = gather(generators.states(), group)
     with failing_together(CheckpointError, group=group):
         if rank_and_size(group)[0] == 0:
-            _write(path, {"format": FORMAT, "version": VERSION, "state": dict(state), "generators": generators})
+            _write(path, {"format": FORMAT, "version": VERSION, "state": dict(state), "generators": states})
 
 
 def load_checkpoint(path: str | os.PathLike[str], group: Group = None) -> dict[str, Any] | None:
@@ -49,10 +50,8 @@ def load_checkpoint(path: str | os.PathLike[str], group: Group = None) -> dict[s
             saved = _read(path)
     if (saved := from_first(saved, group)) is None:
         return None
-    for generators in saved["generators"][rank : rank + 1]:
-        torch.set_rng_state(generators["cpu"])
-        if generators["cuda"] is not None and torch.cuda.is_initialized():
-            torch.cuda.set_rng_state(generators["cuda"])
+    for own in saved["generators"][rank : rank + 1]:
+        generators.restore(own)
     return saved["state"]
 
 
@@ -72,10 +71,11 @@ def _write(path: str | os.PathLike[str], saved: dict[str, Any]) -> None:
 
 def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
-        with zipfile.ZipFile(os.path.expanduser(path)) as archive:
-            if archive.testzip() is not None:  # torch writes checksums, but does not check them.
+        with open(os.path.expanduser(path), "rb") as file:  # Once, since a writer may replace it meanwhile.
+            if zipfile.ZipFile(file).testzip() is not None:  # torch writes checksums, but does not check them.
                 raise ValueError("a checksum does not match")
-        saved = torch.load(os.path.expanduser(path), map_location="cpu", weights_only=True)
+            file.seek(0)
+            saved = torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # Decoders raise all kinds of types.
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:100]
         raise CheckpointError(f"{path} cannot be read as a checkpoint ({cause}). Is it damaged?") from error
@@ -83,4 +83,6 @@ def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise CheckpointError(f"{path} was saved by torch, but is not a gcnrt checkpoint. Name another file.")
     if saved["version"] > VERSION:
         raise CheckpointError(f"{path} is in format {saved['version']}, but this gcnrt reads up to {VERSION}. Upgrade.")
+    if saved["version"] == 1:
+        saved["generators"] = [each | {"gpus": [], "python": None, "numpy": None} for each in saved["generators"]]
     return saved

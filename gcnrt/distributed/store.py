@@ -18,14 +18,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gcnrt.distributed.atomic import opened_folder, replacing
+from gcnrt.atomic import opened_folder, replacing
 from gcnrt.distributed.errors import PartitionError
 from gcnrt.distributed.part import Part
 from gcnrt.distributed.wire import flat
 
 FORMAT, VERSION = "gcnrt partition", 1
 MANIFEST = "partition.json"
-_PART_FILE = re.compile(r"part-\d+\.[0-9a-f]{12}\.bin|\.part-\d+\.[0-9a-f]{12}\.bin\.partial")
+_PART_FILE = re.compile(r"part-\d+\.[0-9a-f]{12}\.bin|\.part-\d+\.[0-9a-f]{12}\.bin\..*partial")
 _STRUCTURE = ("nodes", "halo", "halo_counts", "sent", "sent_counts", "edge_index", "edge_ids", "edge_weight")
 _DATA = ("node_data", "edge_data")
 _AGAIN = "Copy the folder again, or partition the graph again."

@@ -2,12 +2,11 @@
 
 import contextlib
 import hashlib
-import os
-import threading
 from pathlib import Path
 
 from gcnrt._native import BuildError
 from gcnrt._native.store import Store
+from gcnrt.atomic import replacing
 
 VERSION = 1
 
@@ -25,12 +24,8 @@ def write(kind: str, key: str, content: bytes) -> None:
     with contextlib.suppress(OSError, BuildError):
         path = _path(kind, key)
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}.partial")
-        try:
-            partial.write_bytes(_header(key, content) + b"\n" + content)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path) as file:
+            file.write(_header(key, content) + b"\n" + content)
 
 
 def _path(kind: str, key: str) -> Path:

@@ -2,12 +2,12 @@
 
 import json
 import os
-import secrets
 from pathlib import Path
 
 import torch
 
 import gcnrt
+from gcnrt.atomic import replacing
 from gcnrt.profiling.report import render
 from gcnrt.profiling.summary import summarize
 from gcnrt.profiling.trace import Json
@@ -44,12 +44,8 @@ def write(path: PathLike, content: str) -> None:
     """The file holds its old content or all of the new, even if the process is killed."""
     target = Path(path).expanduser().resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        partial.write_text(content, encoding="utf-8", errors="backslashreplace")
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(target) as file:
+        file.write(content.encode("utf-8", errors="backslashreplace"))
 
 
 def load(path: PathLike) -> Json:

@@ -100,7 +100,7 @@ def test_killed_during_a_checkpoint_it_resumes_from_the_last_whole_one(cli, tmp_
     path = tmp_path / "broken" / "run.pt"
     killed = train(2, *options, path, mishap=(0, die_halfway_through_the_fourth_checkpoint))
     assert [status for status, *_ in killed] == [-signal.SIGKILL, 1]
-    assert sorted(os.listdir(path.parent)) == [".run.pt.partial", "run.pt"]
+    assert sorted(file.suffix for file in path.parent.iterdir()) == [".partial", ".pt"]
 
     resumed = result_of(train(2, *options, path, "--resume"))
     assert f"It resumed from {path}, after epoch 4." in resumed["notes"]

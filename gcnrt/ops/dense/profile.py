@@ -1,17 +1,16 @@
 """A GPU's profile of dense products, and its file: the same format in the package and in the user's cache."""
 
-import contextlib
 import hashlib
 import json
 import math
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gcnrt._native import C
+from gcnrt.atomic import replacing
 
 FORMAT = 1  # Raise it when the fields change, or when the kernels do so much that old times mislead.
 MOST_BYTES = 1 << 20
@@ -111,15 +110,8 @@ def write(path: Path, gpu: Gpu, profile: Profile) -> None:
     fields = {"format": FORMAT, "gpu": gpu, **profile._asdict()}
     text = json.dumps({"checksum": _checksum(fields), **fields}).replace('["', '\n["')
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=".partial")
-    try:
-        with os.fdopen(descriptor, "w") as file:
-            file.write(text + "\n")
-        os.chmod(partial, 0o644)
-        os.replace(partial, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(partial)
+    with replacing(path) as file:
+        file.write(text.encode() + b"\n")
 
 
 def read(path: Path, gpu: Gpu, any_name: bool = False) -> Profile:
