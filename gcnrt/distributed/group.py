@@ -16,6 +16,7 @@ from gcnrt.distributed.errors import LostRankError
 Group = dist.ProcessGroup | None  # None is all ranks.
 
 TIMEOUT_SECONDS = 600
+_GLOO, _NCCL = "gloo", "cpu:gloo,cuda:nccl"
 _FROM_GLOO = re.compile(r"\[[^\]]*gloo[^\]]*:\d+\] *")  # Its errors are plain RuntimeErrors that name a source line.
 
 
@@ -39,17 +40,29 @@ def init(device: torch.device | str | None = None, timeout: float = TIMEOUT_SECO
     if not is_launched():
         raise RuntimeError("RANK, WORLD_SIZE or MASTER_ADDR is not set. Start this with torchrun --nproc-per-node P")
     device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    backend = "gloo"
+    gpus = torch.cuda.device_count() if device.type == "cuda" else 0
     if device.type == "cuda":
-        gpus = torch.cuda.device_count() if device.index is None else 1
         if device.index is None:
             device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % max(gpus, 1))
         torch.cuda.set_device(device)
-        if int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= gpus:  # NCCL refuses two ranks on one GPU.
-            backend = "cpu:gloo,cuda:nccl"
+    likely = _NCCL if int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= gpus else _GLOO
     with watching_ranks():
-        dist.init_process_group(backend, timeout=timedelta(seconds=timeout))
+        dist.init_process_group(likely, timeout=timedelta(seconds=timeout))
+        if rank_and_size()[1] > 1:
+            _settle_backend(likely, device, timedelta(seconds=timeout))
     return device
+
+
+def _settle_backend(current: str, device: torch.device, timeout: timedelta) -> None:
+    """NCCL refuses two ranks on one GPU, and only together can they tell. It connects at first use, so has not yet."""
+    own = str(torch.cuda.get_device_properties(device).uuid) if device.type == "cuda" else None
+    gpus, backends = zip(*gather((own, current)), strict=True)
+    backend = _NCCL if None not in gpus and len(set(gpus)) == len(gpus) else _GLOO
+    if set(backends) != {backend}:
+        rank, size = rank_and_size()
+        store = dist.PrefixStore("settled", dist.distributed_c10d._get_default_store())
+        dist.destroy_process_group()
+        dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
 
 
 def rank_and_size(group: Group = None) -> tuple[int, int]:
