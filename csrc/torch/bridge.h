@@ -6,12 +6,14 @@
 
 #include "common/context.h"
 #include "common/scalar.h"
+#include "torch/fork.h"
 
 namespace gcnrt {
 
 using OptionalTensor = std::optional<at::Tensor>;
 
 // Makes a device current for as long as it lives, and describes its current stream.
+// Take a lock that work on the CPU needs only inside one, which a fork waits for.
 class Scope {
  public:
   explicit Scope(c10::Device device);
@@ -19,6 +21,7 @@ class Scope {
   const Context& context() const { return context_; }
 
  private:
+  ForkGuard fork_guard_;
   c10::DeviceGuard guard_;
   Context context_;
 };

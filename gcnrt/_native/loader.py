@@ -17,6 +17,8 @@ from .toolchain import Torch, find_torch
 MODULE_NAME = f"{__package__}._C"
 
 _loading = threading.Lock()
+if hasattr(os, "register_at_fork"):  # Windows must get as far as being told that it is not supported.
+    os.register_at_fork(after_in_child=_loading._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 def load() -> ModuleType:

@@ -2,12 +2,12 @@
 
 import functools
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import torch
 
+from gcnrt import forks
 from gcnrt._native import C
 from gcnrt.mx import cache, nvrtc
 
@@ -24,7 +24,7 @@ class Case(NamedTuple):
 
 _chosen: dict[Case, C.MxKernel] = {}
 _loaded: dict[tuple[torch.device, str], C.MxKernel] = {}  # By source.
-_lock = threading.Lock()
+_lock = forks.lock()
 
 
 def kernel_for(product: C.MxProduct, case: Case) -> C.MxKernel:

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import _disable_current_modes
 
+from gcnrt import forks
 from gcnrt.compiler import arguments
 from gcnrt.compiler.batches import Data, Fields
 from gcnrt.compiler.capture.markers import Entry
@@ -21,7 +21,7 @@ from gcnrt.compiler.capture.watch import Watch, reason_for
 from gcnrt.compiler.errors import Untraceable, line_of
 from gcnrt.graph.graph import Graph
 
-_tracing = threading.RLock()  # make_fx keeps state for the whole process.
+_tracing = forks.lock()  # make_fx keeps state for the whole process.
 _fake_log = logging.getLogger("torch._subclasses.fake_tensor")  # It prints a traceback before it raises.
 
 

@@ -4,13 +4,13 @@ Traced step by step, it would sort the edges on every call. This operator finds 
 checksums, because under a compiler a tensor's identity says nothing of its contents.
 """
 
-import threading
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from gcnrt import forks
 from gcnrt._native import C
 from gcnrt.choice import Choice
 from gcnrt.graph.graph import Graph
@@ -30,7 +30,7 @@ class _Recent(NamedTuple):
 
 
 _recent: dict[Any, _Recent] = {}
-_lock = threading.Lock()
+_lock = forks.lock()
 
 
 def _find_relations(edge_index: Tensor, counts: tuple[int, int], edge_type: Tensor) -> Relations:
