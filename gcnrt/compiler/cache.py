@@ -6,12 +6,15 @@ from torch import Tensor
 
 from gcnrt.compiler import arguments
 from gcnrt.compiler.capture.trace import Functions, Inputs
+from gcnrt.compiler.errors import Line
 from gcnrt.compiler.pipeline import Program, Refusal, compile_call
 from gcnrt.compiler.state.guards import Guard
 
-MOST_VARIANTS = 8  # Training and evaluation, in a few types and widths.
-MOST_MISSES = 16  # In a row. Compiling takes longer than interpreting, so it must pay off in later calls.
-CALLS_BEFORE_RETRY = 200  # After functions that cannot be guarded, as they may have settled down.
+# Compiling takes as long as hundreds of plain calls, so functions whose values keep changing must not do it for ever.
+PROMPT_COMPILATIONS = 8  # Training and evaluation, in a few types and widths.
+MOST_COMPILATIONS = 16  # In a layer's life.
+CALLS_BEFORE_RETRY = 200  # As the functions may have settled down. It doubles for each compilation that is not prompt.
+KEEPS_CHANGING = "a Python value or a shape that it reads keeps changing; keep changing numbers in tensors"
 
 
 class Compilations:
@@ -24,7 +27,7 @@ class Compilations:
         self.count = 0
         self._as_pyg = as_pyg
         self._variants: list[tuple[Guard, Program | Refusal]] = []
-        self._misses = self._calls_to_skip = 0
+        self._calls_to_skip = 0
         self._why_skipped = Refusal("", None)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -35,7 +38,7 @@ class Compilations:
         for guard, outcome in self._variants:
             weights = guard(*call)
             if weights is not None:
-                self.latest, self._misses = outcome, 0
+                self.latest = outcome
                 return outcome, weights
         self.latest, weights = self._compile(call)
         return self.latest, weights
@@ -43,18 +46,23 @@ class Compilations:
     def _compile(self, call: tuple[Any, ...]) -> tuple[Program | Refusal, tuple[Tensor, ...]]:
         functions, inputs = Functions(*call[:3]), Inputs(*call[3:])
         arguments.read_call(inputs.graph, (inputs.sources, inputs.targets), inputs.edges)
-        if self._calls_to_skip:
+        if self._calls_to_skip > 0 or self.count >= MOST_COMPILATIONS:
             self._calls_to_skip -= 1
             return self._why_skipped, ()
         guard, outcome = compile_call(functions, inputs, self._as_pyg)
-        self.count, self._misses = self.count + 1, self._misses + 1
         weights = None if guard is None else guard(*call)
+        self.count, self._why_skipped = self.count + 1, Refusal(KEEPS_CHANGING, _line_of(outcome))
+        if weights is None or self.count >= PROMPT_COMPILATIONS:
+            self._calls_to_skip = CALLS_BEFORE_RETRY * 2 ** max(self.count - PROMPT_COMPILATIONS, 0)
         if guard is not None and weights is not None:
-            self._variants = [(guard, outcome), *self._variants[: MOST_VARIANTS - 1]]
-            if self._misses < MOST_MISSES:
-                return outcome, weights
-        if isinstance(outcome, Program):
-            reason = "a Python value or a shape that it reads changes on every call; keep changing numbers in tensors"
-            outcome = Refusal(reason, next((row.line for row in outcome.before.rows if row.line), None))
-        self._why_skipped, self._calls_to_skip = outcome, CALLS_BEFORE_RETRY
-        return outcome, ()
+            self._variants = [(guard, outcome), *self._variants]
+            return outcome, weights
+        if isinstance(outcome, Refusal):
+            self._why_skipped = outcome
+        return self._why_skipped, ()
+
+
+def _line_of(outcome: Program | Refusal) -> Line | None:
+    if isinstance(outcome, Refusal):
+        return outcome.line
+    return next((row.line for row in outcome.before.rows if row.line), None)

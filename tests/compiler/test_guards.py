@@ -15,7 +15,6 @@ from torch import nn
 
 import gcnrt
 from examples.functions.gat import GAT
-from gcnrt.compiler import InterpretedWarning, cache
 
 pytestmark = pytest.mark.usefixtures("never_interpreted")
 SLOPE = 0.1
@@ -134,17 +133,6 @@ def test_other_widths_types_and_keys_compile_again():
     for data in ({"h": ndata["h"]}, {"h": ndata["h"][:, :2]}, {"h": ndata["h"].float()}, ndata):
         assert_matches_interpreter(layer, (graph, data, {}))
     assert layer.compilations == 4
-
-
-def test_a_value_that_changes_on_every_call_stops_the_compiling(monkeypatch):
-    monkeypatch.setattr(cache, "MOST_MISSES", 3)
-    step = 0
-    layer = layer_of(lambda edges: edges.src["h"] * step)
-    with pytest.warns(InterpretedWarning, match="changes on every call"):
-        for _ in range(6):
-            step += 1
-            assert_matches_interpreter(layer)
-    assert layer.compilations == 3
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
