@@ -8,7 +8,7 @@ from torch import fx
 from gcnrt.compiler.annotate.reader import annotate
 from gcnrt.compiler.capture.lengths import BRANCHES, IN_PYTHON
 from gcnrt.compiler.capture.markers import ENTER
-from gcnrt.compiler.capture.sizes import LARGE, TINY, Sizes
+from gcnrt.compiler.capture.sizes import LARGE, MEDIUM, TINY, Sizes
 from gcnrt.compiler.capture.trace import Functions, Inputs, Trace, trace
 from gcnrt.compiler.capture.watch import Watch
 from gcnrt.compiler.errors import Untraceable
@@ -20,10 +20,11 @@ def flow_of(functions: Functions, inputs: Inputs, watch: Watch, is_square: bool)
     first = trace(functions, inputs, watch)
     flow = annotate(first, is_square)
     if watch.has_read_counts or any(node.attrs.get("mixes_rows") for node in flow.nodes()):
-        large = trace(functions, inputs, Watch(Sizes.above(LARGE, ()), watch.on_call))
-        _check_flows(flow.nodes(), annotate(large, is_square).nodes())
+        for least in (MEDIUM, LARGE):
+            larger = trace(functions, inputs, watch.again(Sizes.above(least, ())))
+            _check_flows(flow.nodes(), annotate(larger, is_square).nodes())
     if watch.has_lost_counts:
-        _check_traces(first, trace(functions, inputs, Watch(Sizes(TINY, TINY, watch.sizes.degree), watch.on_call)))
+        _check_traces(first, trace(functions, inputs, watch.again(Sizes(TINY, TINY, watch.sizes.degree))))
     return flow
 
 

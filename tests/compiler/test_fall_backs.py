@@ -38,6 +38,8 @@ UNTRACEABLE = {
     "degree in Python": (lambda m, _: m.sum(1) / math.sqrt(m.shape[1]), "computes in Python"),
     "degree as an int": (lambda m, _: m.sum(1) * min(int(m.shape[1]), 3), "computes in Python"),
     "degree by len": (lambda m, _: m.sum(1) if len(m[0]) > 1 else m.amax(1) * 2, "computes in Python"),
+    "each message": (lambda m, _: sum(m.unbind(1)), "loops over them"),
+    "each node": (lambda m, _: torch.stack([each.sum(0) for each in m]), "loops over them"),
     "degree as a key": (lambda m, _: m.sum(1) * {1: 5}.get(m.shape[1], 1), "computes in Python"),
     "few nodes": (lambda m, _: m.sum(1) * (2 if len(m) < 3 else 1), "branches on the length"),
     "many nodes": (lambda m, _: m.sum(1) * (2 if len(m) > 10**6 else 1), "computes in Python"),

@@ -43,9 +43,9 @@ class Mutations:
         packet = getattr(torch.ops.aten, pure, None) if pure != name else None
         if packet is None or not isinstance(changed, fx.Node):
             raise Untraceable(f"{name} writes to a tensor that it is given")
+        if _storage(changed) in self._callers:
+            raise Untraceable(f"{name} changes a weight or an input in place")
         if torch.Tag.inplace_view not in operator.tags:
-            if _storage(changed) in self._callers:
-                raise Untraceable(f"{name} changes a weight or an input in place")
             self._stale.update(self._views.pop(_storage(changed), []))
         wanted = [(argument.name, str(argument.type)) for argument in operator._schema.arguments]
         for overload in (getattr(packet, overload) for overload in packet.overloads()):

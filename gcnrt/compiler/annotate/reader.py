@@ -43,12 +43,14 @@ class _Reader:
         for step in reversed(steps):
             if step in live or is_in_place(step) or self._updates_statistics(step):
                 live.update([step, *step.all_input_nodes])
-        context = Context("message", None, True)
+        context = Context("message", None, True, False)
         try:
             for step, context in zip(steps, self.trace.watch.contexts, strict=False):
                 if step in live and step.op != "placeholder":
                     self.mutations.check_operands(step)
                     self.values[step] = self._value(step, context)
+                elif _draws(step):
+                    raise Untraceable("it draws random numbers that it does not use, and later draws depend on them")
             self.mutations.check_operands(output)
         except Untraceable as error:
             raise Untraceable(error.reason, context.line) from None
@@ -99,6 +101,8 @@ class _Reader:
         place = place_of(shape, self.sizes)
         facts = Step(call, shape, result.dtype, place or Place.SHARED, self.sizes)
         is_effect = self._counts_batches(step) or self._updates_statistics(step)
+        if self._updates_statistics(step) and not all(map(self._is_private_buffer, step.args[3:5])):
+            raise Untraceable(f"{call.name} updates running statistics that it computes, or uses elsewhere")
         node = None if place is None or is_effect else self._by_rule(facts, step, result)
         if node is None:
             node = verbatim(facts, is_effect, context.function)
@@ -132,7 +136,7 @@ class _Reader:
         node.args, node.line = tuple(self._place(arg, context) for arg in node.args), context.line
         if node.op in ("random", "effect"):
             node.attrs["serial"] = len(self.values)
-        if "call" in node.attrs and node.dtype.is_floating_point and torch._C._is_any_autocast_enabled():
+        if "call" in node.attrs and node.dtype.is_floating_point and context.has_autocast:
             node.args = _as_autocast_gave(node)
         if context.function == "reduce" and node.place is Place.TARGET and node.movement is Movement.DENSE:
             node = on_every_row(node, node.args, Place.TARGET)
@@ -143,6 +147,10 @@ class _Reader:
         is_norm = isinstance(step.target, torch._ops.OpOverload) and step.target.overloadpacket.__name__ in _NORMS
         return is_norm and step.args[3] is not None and bool(step.args[5])
 
+    def _is_private_buffer(self, buffer: Any) -> bool:
+        """Effects run before all else, so any other reader would see the buffer after its update."""
+        return self.values[buffer].node.op == "weight" and all(map(self._updates_statistics, buffer.users))
+
     def _counts_batches(self, step: fx.Node) -> bool:
         """A batch norm's `num_batches_tracked.add_(1)`: an addition to a buffer that nothing else reads."""
         if step.target is not torch.ops.aten.add_.Tensor or not isinstance(step.args[1], int):
@@ -151,6 +159,11 @@ class _Reader:
         is_buffer = self.values.get(counter) is not None and self.values[counter].node.op in ("weight", "effect")
         is_private = len(counter.users) == 1 and all(user.target is step.target for user in step.users)
         return is_buffer and is_private and counter.meta["val"].dim() == 0
+
+
+def _draws(step: fx.Node) -> bool:
+    is_operator = isinstance(step.target, torch._ops.OpOverload)
+    return is_operator and elementwise.is_random(Call(step.target, step.args, tuple(step.kwargs.items())))
 
 
 def _as_autocast_gave(node: Node) -> tuple[Node, ...]:

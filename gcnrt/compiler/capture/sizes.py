@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 # Above the numbers that people write in reshapes, and low enough for a loop over the mailbox to end soon.
 SMALL = 1019
-# A second trace, with counts above those that people compare with, shows up any count that leaked into Python.
+# Later traces, with counts above those that people compare with, show up any count that leaked into Python.
+MEDIUM = 30_000  # Finds a list or a loop as long as a count, which at the next size would take minutes.
 LARGE = 100_000_000
-TINY = 2  # A third, if a count was taken as a plain int. At 1, `squeeze()` would drop the rows.
+TINY = 2  # The last, if a count was taken as a plain int. At 1, `squeeze()` would drop the rows.
 
 
 class Sizes(NamedTuple):

@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from gcnrt import forks
 from gcnrt.compiler import arguments
 from gcnrt.compiler.batches import Data, Fields
+from gcnrt.compiler.capture.effects import refusing_assignments
 from gcnrt.compiler.capture.markers import Entry
 from gcnrt.compiler.capture.watch import Watch, reason_for
 from gcnrt.compiler.errors import Untraceable, line_of
@@ -55,7 +56,8 @@ def trace(functions: Functions, inputs: Inputs, watch: Watch) -> Trace:
     def layer(anchor: Any) -> list[Tensor]:
         watch.start(anchor)
         with watch, torch.nn.modules.module.register_module_forward_pre_hook(watch.note_call):
-            results = _run(functions, inputs, watch)
+            with refusing_assignments(watch.refuse):
+                results = _run(functions, inputs, watch)
             keys.extend(results)
             return list(results.values())
 

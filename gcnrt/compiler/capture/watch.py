@@ -1,8 +1,9 @@
 """Stands between the user's code and the tracer, for all that `make_fx` would record wrongly or not at all."""
 
+import math
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
@@ -10,7 +11,8 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.overrides import TorchFunctionMode
 
-from gcnrt.compiler.capture.lengths import Length, plain
+from gcnrt.compiler.capture import effects
+from gcnrt.compiler.capture.lengths import IN_PYTHON, Length, plain
 from gcnrt.compiler.capture.markers import ENTER, Entry
 from gcnrt.compiler.capture.sizes import SMALL, TINY, Sizes
 from gcnrt.compiler.errors import Line, Untraceable, current_line
@@ -20,8 +22,8 @@ IS_LAZY = "it calls a lazy module, which its first call initialises"
 _ARITHMETIC = frozenset(
     "add add_ sub sub_ mul mul_ div div_ true_divide divide multiply subtract __rsub__ __rdiv__".split()
 )
-_AUTOGRAD = frozenset("grad grad_fn requires_grad requires_grad_ is_leaf register_hook retain_grad backward".split())
-_VALUES = frozenset("item tolist numpy __array__ __bool__ __int__ __float__ __index__ data_ptr equal allclose".split())
+# Those that may return a tensor for every few rows, and the position of their `dim`.
+_SPLITS = {"unbind": 1, **dict.fromkeys("split chunk tensor_split unsafe_split unsafe_chunk".split(), 2)}
 
 
 class Context(NamedTuple):
@@ -30,6 +32,7 @@ class Context(NamedTuple):
     function: str  # "message", "reduce" or "update".
     line: Line | None
     has_gradient: bool
+    has_autocast: bool
 
 
 class Watch(TorchFunctionMode):
@@ -48,6 +51,13 @@ class Watch(TorchFunctionMode):
         self.refusal: Untraceable | None = None  # Kept in case the user's code catches it.
         self._fakes: dict[int, Tensor] = {}
         self._thread = threading.get_ident()
+        self._calls, self._most_calls = 0, math.inf
+
+    def again(self, sizes: Sizes) -> "Watch":
+        """For a trace of the same functions with other counts. It must repeat this one, so it stops if it runs on."""
+        watch = Watch(sizes, self.on_call)
+        watch._most_calls = 2 * self._calls
+        return watch
 
     def start(self, anchor: FakeTensor) -> None:
         self._anchor, self._mode = anchor, anchor.fake_mode
@@ -68,6 +78,10 @@ class Watch(TorchFunctionMode):
     def _note_loss(self) -> None:
         self.has_lost_counts = True
 
+    def refuse(self, reason: str) -> NoReturn:
+        self.refusal = self.refusal or Untraceable(reason, current_line())
+        raise Untraceable(reason)
+
     def note_call(self, module: torch.nn.Module, _: Any) -> None:
         if threading.get_ident() == self._thread:
             self.on_call(module)
@@ -82,9 +96,9 @@ class Watch(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "")
-        if name in ("__get__", "__set__"):
+        if name == "__get__":
             name = getattr(function.__self__, "__name__", "")
-        context = Context(self.function, current_line(), torch.is_grad_enabled())
+        context = Context(self.function, current_line(), torch.is_grad_enabled(), torch._C._is_any_autocast_enabled())
         try:
             return self._run(function, name, args, kwargs or {})
         except Exception as error:
@@ -98,17 +112,20 @@ class Watch(TorchFunctionMode):
             raise Untraceable(f"it takes over {MAX_OPERATIONS} operations, as a loop over the mailbox does")
         if not torch._C._is_fwd_grad_enabled():
             raise Untraceable("it calls a torch.autograd.Function, whose backward pass a trace would lose")
-        if name in _AUTOGRAD:
-            raise Untraceable(f"it uses a tensor's {name}")
-        if name in _VALUES:
-            raise Untraceable("it reads a tensor's values into Python")
+        self._calls += 1
+        if self._calls > self._most_calls:
+            raise Untraceable(IN_PYTHON)
+        effects.check_call(name)
         args, kwargs = _each(args, self._faked), _each(kwargs, self._faked)
+        if name in _SPLITS:
+            self._check_split(name, args, kwargs)
         if name in _ARITHMETIC and len(args) == 2:
             args = self._as_degrees(*args), self._as_degrees(*args[::-1])
         if name in ("__getitem__", "__setitem__"):
             _each(args[1], self._note_slice)
         args, kwargs = _each(args, plain), _each(kwargs, plain)
         result = args[0].detach() if name == "data" and len(args) == 1 else function(*args, **kwargs)
+        effects.check_result(name, (args, kwargs), result)
         if name == "__len__":
             return int(self.length(result))
         if name in ("shape", "size", "numel", "nelement"):
@@ -135,6 +152,12 @@ class Watch(TorchFunctionMode):
         shape = self.sizes.nodes, *(1,) * (other.dim() - 1)
         wide = torch.promote_types(other.dtype, torch.float32)
         return value.of_degree(self.enter(Entry("degree"), shape, wide, other.device)).to(other.dtype)
+
+    def _check_split(self, name: str, args: Any, kwargs: dict[str, Any]) -> None:
+        x, at = args[0] if args else kwargs["input"], _SPLITS[name]
+        dim = args[at] if at < len(args) else kwargs.get("dim", kwargs.get("axis", 0))
+        if self.sizes.edges != TINY and self.sizes.divide(x.shape[dim]):
+            raise Untraceable(f"it takes the edges, the nodes or the mailbox apart with {name}, or loops over them")
 
     def _note_slice(self, index: Any) -> None:
         """torch drops a slice that covers the made-up count, but it may not cover the real one."""

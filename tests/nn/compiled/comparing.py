@@ -3,12 +3,29 @@
 import copy
 
 import torch
+import torch_geometric.nn as pyg
 from reference import random_edges
 from torch.utils._pytree import tree_leaves
 
 import gcnrt
 
 NODES, EDGES, WIDTH = 20, 70, 6
+
+
+class Sending(pyg.MessagePassing):
+    """Its message is `body(layer, x_i, x_j)`."""
+
+    def __init__(self, body, aggr="sum", width=WIDTH):
+        super().__init__(aggr)
+        self.body, self.linear = body, torch.nn.Linear(width, width)
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("variance", torch.ones(width))
+
+    def forward(self, x, edge_index):
+        return self.propagate(edge_index, x=x)
+
+    def message(self, x_i, x_j):
+        return self.body(self, x_i, x_j)
 
 
 def inputs(device="cpu", nodes=NODES, edges=EDGES):
