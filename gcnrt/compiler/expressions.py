@@ -181,10 +181,9 @@ class Expressions:
     def _typed_linear(self, node: Node, *args: str) -> str:
         return f"typed_linear({', '.join(args)})"
 
-    def _attention(self, node: Node, query: str, key: str, value: str, *args: str) -> str:
+    def _attention(self, node: Node, query: str, key: str, value: str, *vector: str) -> str:
         graph, scoring = self._graph(Place.SOURCE_PAIR if node["pairs"] else None), Scoring(*node["scoring"])
-        named = "".join(f", {name}={arg}" for name, arg in zip(node["keywords"], args, strict=True))
-        return f"attend({graph}, {query}, {key}, {value}, {self.constant(scoring)}, choice{named})"
+        return f"attend({', '.join([graph, query, key, value, self.constant(scoring), 'choice', *vector])})"
 
     def _gat(self, node: Node, *args: str) -> str:
         given = ", ".join(args if node["has_bias"] else (*args, "None"))

@@ -235,11 +235,12 @@ def load(source, device):
     return [names[name] for name in ("message", "reduce", "update")], [*weights.values(), *linear.parameters()]
 
 
-def random_call(seed, device):
+def random_call(seed, device, isolated=0):
     """(graph, ndata, edata). Some counts equal a width or each other, so that no shape tells where a value lives."""
     rng = random.Random(seed)
     nodes, count = rng.choice([(6, 6), (12, 12), (3, 4), (1, 1), (2, 13), (20, 70), (20, 70), (31, 90), (31, 90)])
     index = random_edges(nodes, nodes, count, rng.choice(["hubs", "uniform", "gaps"]), seed=seed).index.to(device)
+    nodes += isolated
     edge_type, node_type = torch.randint(EDGE_TYPES, (count,)), torch.randint(NODE_TYPES, (nodes,))
     graph = gcnrt.Graph(index, nodes, edge_type=edge_type.to(device), node_type=node_type.to(device))
     ndata = random_tensors(SHAPES, (nodes,), device) | random_tensors(BY_TYPE, (NODE_TYPES,), device)

@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 import torch
-from compiler.programs import load, program, random_call
+from compiler.programs import SHAPES, load, program, random_call
 
 import gcnrt
 
@@ -40,6 +40,24 @@ def test_a_program_of_supported_operations_is_compiled_and_right(device, seed):
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*interpret")
         check(program(seed, traps=False), seed, device)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_nan_at_unused_nodes_and_in_the_gradients_of_empty_targets_stays_there(device, seed):
+    functions, weights = load(source := program(seed, traps=False), device)
+    graph, ndata, edata = random_call(seed, device, isolated=2)
+    with torch.no_grad():
+        for kind in SHAPES:
+            ndata[kind][-2], ndata[kind][-1] = torch.nan, torch.inf
+    is_empty = graph.edges()[0][1].bincount(minlength=graph.num_nodes) == 0
+
+    def outcome(build):
+        outputs = list(build(*functions[:2])(graph, ndata, edata).values())
+        given = [torch.ones_like(y).movedim(0, -1).masked_fill(is_empty, torch.nan).movedim(-1, 0) for y in outputs]
+        inputs = [*weights, *ndata.values(), *edata.values()]
+        return outputs, torch.autograd.grad(outputs, inputs, given, materialize_grads=True)
+
+    torch.testing.assert_close(outcome(gcnrt.fuse), outcome(gcnrt.interpret), msg=lambda text: f"{text}\n\n{source}")
 
 
 @pytest.mark.filterwarnings("ignore:.*interpret")

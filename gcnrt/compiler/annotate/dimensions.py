@@ -7,7 +7,6 @@ import torch
 from gcnrt.compiler import build
 from gcnrt.compiler.annotate.step import Step, Value, operands_of
 from gcnrt.compiler.flow import Node, Place
-from gcnrt.compiler.unused_rows import stand_in
 
 aten = torch.ops.aten
 _REDUCTIONS = {"sum": "sum", "mean": "mean", "amax": "max", "max": "max", "amin": "min", "min": "min"}
@@ -34,7 +33,8 @@ def along(step: Step) -> Node | None:
         return _over_mailbox(step, inner) if rows == [step.sizes.degree] else None
     if not all(_fits(step, other, dims[0]) for other in operands_of(call)[1:]):
         return None
-    if call.name in ("sum", "mean") and step.dtype.is_floating_point:
+    is_narrow_mean = call.name == "mean" and step.dtype.itemsize < 4  # torch keeps its sum in float32.
+    if call.name in ("sum", "mean") and step.dtype.is_floating_point and not is_narrow_mean:
         return build.reshape(_within_rows(build.cast(x.node, step.dtype), call.name, inner), step.without_rows())
     if call.name == "cosine_similarity":
         left, right = (_unit(step, value, inner[0]) for value in (step["x1"], step["x2"]))
@@ -68,9 +68,7 @@ def _within_rows(x: Node, how: str, dims: list[int]) -> Node:
     count = math.prod(x.shape[dim] for dim in dims)
     if how in ("sum", "mean"):
         summed = build.total(x, dims)
-        return (
-            summed if how == "sum" or count == 1 else build.mul(summed, build.number(1 / (count or math.nan), x.dtype))
-        )
+        return summed if how == "sum" or count == 1 else build.arithmetic("div", summed, build.number(count, x.dtype))
     extreme = build.pointwise(getattr(aten, "a" + how).default, x, tuple(dim + 1 for dim in dims))  # type: ignore[arg-type]
     return extreme.but(op="rowwise", shape=tuple(size for dim, size in enumerate(x.shape) if dim not in dims))
 
@@ -82,6 +80,7 @@ def _over_mailbox(step: Step, inner: list[int]) -> Node | None:
     if not step.dtype.is_floating_point:
         return _of_integers(step, inner)
     x = build.cast(x, step.dtype)
+    wide = build.cast(x, torch.promote_types(x.dtype, torch.float32))  # For what torch does in one operation.
     if name in _REDUCTIONS and not (inner and _REDUCTIONS[name] in ("max", "min")):
         x = _within_rows(x, name, inner) if inner else x
         result = build.reduce(x, _REDUCTIONS[name], "first" if name in ("max", "min") else "share")
@@ -90,17 +89,19 @@ def _over_mailbox(step: Step, inner: list[int]) -> Node | None:
     elif name == "softmax":
         return build.softmax(x)
     elif name == "log_softmax":
-        return build.arithmetic("sub", x, build.broadcast(_log_sum_exp(x), Place.TARGET))
+        shifted = _less(wide, _peak(wide))
+        return build.cast(_less(shifted, _log_sum_exp(shifted)), step.dtype)
     elif name == "logsumexp":
-        result = _log_sum_exp(x)
+        peak = _peak(wide)
+        result = build.add(_log_sum_exp(_less(wide, peak)), peak)
     elif name in ("var", "std"):
-        result = _variance(x, step["correction"] if step["unbiased"] is None else int(step["unbiased"]))
+        result = _variance(wide, step["correction"] if step["unbiased"] is None else int(step["unbiased"]))
         result = result if name == "var" else _root(result)
     elif name == "linalg_vector_norm" and step["ord"] == 2:
-        result = _root(build.reduce(build.mul(x, x), "sum"))
+        result = _root(build.reduce(build.mul(wide, wide), "sum"))
     else:
         return None
-    return build.reshape(result, step.without_rows())
+    return build.reshape(build.cast(result, step.dtype), step.without_rows())
 
 
 def _of_integers(step: Step, inner: list[int]) -> Node | None:
@@ -114,18 +115,25 @@ def _of_integers(step: Step, inner: list[int]) -> Node | None:
     return build.reshape(build.cast(result, step.dtype), step.without_rows())
 
 
-def _log_sum_exp(x: Node) -> Node:
+def _less(x: Node, of_targets: Node) -> Node:
+    return build.arithmetic("sub", x, build.broadcast(of_targets, Place.TARGET))
+
+
+def _peak(x: Node) -> Node:
     peak = build.reduce(build.pointwise(aten.detach.default, x), "max")
-    peak = build.pointwise(aten.nan_to_num.default, peak, 0.0, 0.0, 0.0)
-    powers = build.pointwise(aten.exp.default, build.arithmetic("sub", x, build.broadcast(peak, Place.TARGET)))
-    return build.add(build.pointwise(aten.log.default, stand_in(build.reduce(powers, "sum"), Place.TARGET)), peak)
+    return build.pointwise(aten.nan_to_num.default, peak, 0.0, 0.0, 0.0)
+
+
+def _log_sum_exp(x: Node) -> Node:
+    return build.pointwise(aten.log.default, build.reduce(build.pointwise(aten.exp.default, x), "sum"))
 
 
 def _variance(x: Node, correction: float | None) -> Node:
-    deviation = build.arithmetic("sub", x, build.broadcast(build.reduce(x, "mean"), Place.TARGET))
+    shifted = _less(x, _peak(x))  # Far from the origin, the mean's own rounding would pass for a deviation.
+    deviation = _less(shifted, build.reduce(shifted, "mean"))
     correction = 1 if correction is None else correction
     count = build.arithmetic("sub", build.degree(x.dtype, len(x.shape)), build.number(correction, x.dtype))
-    count = stand_in(build.pointwise(aten.relu.default, count), Place.TARGET)
+    count = build.pointwise(aten.relu.default, count)
     return build.arithmetic("div", build.reduce(build.pointwise(aten.square.default, deviation), "sum"), count)
 
 

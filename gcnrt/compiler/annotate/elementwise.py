@@ -41,19 +41,15 @@ def _keeps_shape(step: Step) -> bool:
 
 
 def arithmetic(step: Step) -> Node | None:
-    if not step.dtype.is_floating_point or step["rounding_mode"] is not None:
+    """With an `alpha`, torch rounds the product and the sum once, and so runs as written."""
+    if not step.dtype.is_floating_point or step["rounding_mode"] is not None or step["alpha"] not in (None, 1):
         return any_elementwise(step)
     left, right = (
         build.cast(step.aligned(value), step.dtype) if isinstance(value, Value) else build.number(value, step.dtype)
         for value in step.call.args[:2]
     )
     left, right = (right, left) if step.call.name == "rsub" else (left, right)
-    if step["alpha"] not in (None, 1):
-        right = build.mul(right, build.number(step["alpha"], step.dtype))
-    op = _ARITHMETIC[step.call.name]
-    if op == "div" and right.op == "number" and right["value"] != 0:
-        op, right = "mul", build.number(1 / right["value"], step.dtype)
-    return build.arithmetic(op, left, right)
+    return build.arithmetic(_ARITHMETIC[step.call.name], left, right)
 
 
 def negative(step: Step) -> Node | None:

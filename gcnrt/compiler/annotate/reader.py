@@ -17,8 +17,7 @@ from gcnrt.compiler.capture.markers import ENTER, SOFTMAX
 from gcnrt.compiler.capture.trace import Trace
 from gcnrt.compiler.capture.watch import Context
 from gcnrt.compiler.errors import Untraceable
-from gcnrt.compiler.flow import Flow, Movement, Node, Place
-from gcnrt.compiler.unused_rows import on_every_row
+from gcnrt.compiler.flow import Flow, Node, Place
 
 _RULES: dict[str, Any] = shapes.RULES | elementwise.RULES | dimensions.RULES | products.RULES
 _SHARED_RULES = (shapes.reshape, shapes.permute, elementwise.copy)
@@ -135,11 +134,9 @@ class _Reader:
             return node
         node.args, node.line = tuple(self._place(arg, context) for arg in node.args), context.line
         if node.op in ("random", "effect"):
-            node.attrs["serial"] = len(self.values)
+            node.attrs |= {"serial": len(self.values), "function": context.function}
         if "call" in node.attrs and node.dtype.is_floating_point and context.has_autocast:
             node.args = _as_autocast_gave(node)
-        if context.function == "reduce" and node.place is Place.TARGET and node.movement is Movement.DENSE:
-            node = on_every_row(node, node.args, Place.TARGET)
         self.placed.update([node, *node.args])
         return node
 

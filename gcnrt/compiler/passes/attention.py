@@ -5,17 +5,7 @@ from dataclasses import dataclass
 
 from gcnrt.compiler import build
 from gcnrt.compiler.flow import Flow, Node, Place, Shape, rewrite
-from gcnrt.compiler.passes.patterns import (
-    SOURCES,
-    calls,
-    either_way,
-    factors,
-    is_private,
-    privately_unshaped,
-    signed,
-    terms,
-    unshaped,
-)
+from gcnrt.compiler.passes.patterns import SOURCES, calls, either_way, factors, is_private, privately_unshaped, unshaped
 from gcnrt.compiler.passes.typed import at_pairs
 
 
@@ -26,7 +16,6 @@ class _Score:
     kind: str
     query: Node
     key: Node
-    edge_key: Node | None
     vector: Node | None = None
     scale: float = 1.0
     slope: float = 0.2
@@ -41,27 +30,26 @@ def _rule(node: Node) -> Node | None:
         return None
     for weights, messages in either_way(node.args[0]):
         heads, (softmax, dropout) = weights.width, _softmax(weights)
-        parts = _ends(messages, messages.shape, has_target=False)
-        if softmax is None or parts is None or messages.shape != node.shape or not _leads(weights.shape, node.shape):
+        is_value = messages.origin in SOURCES and messages.shape == node.shape
+        if softmax is None or not is_value or not _leads(weights.shape, node.shape):
             continue
         logits = unshaped(softmax.args[0])
         score = _additive(logits) or _gatv2(logits) or _dot(logits)
         if score is not None and node.width and score.key.width:
-            return build.reshape(_attention(score, *parts[1:], heads, dropout), node.shape)
+            return build.reshape(_attention(score, messages, heads, dropout), node.shape)
     return None
 
 
-def _attention(score: _Score, value: Node, edge_value: Node | None, heads: int, dropout: float) -> Node:
+def _attention(score: _Score, value: Node, heads: int, dropout: float) -> Node:
     def by_head(x: Node, is_scalar: bool = False) -> Node:
         return build.reshape(x, (heads,) if is_scalar else (heads, x.width // heads))
 
     is_scalar, on_pairs = score.kind == "additive", Place.SOURCE_PAIR in (score.key.origin, value.origin)
     key, value = (at_pairs(x, Place.SOURCE_PAIR) if on_pairs else x.args[0] for x in (score.key, value))
-    named = {"vector": score.vector, "edge_key": score.edge_key, "edge_value": edge_value}
-    extra = {name: by_head(x, is_scalar and name == "edge_key") for name, x in named.items() if x is not None}
-    args = by_head(score.query.args[0], is_scalar), by_head(key, is_scalar), by_head(value), *extra.values()
+    vector = () if score.vector is None else (by_head(score.vector),)
+    args = by_head(score.query.args[0], is_scalar), by_head(key, is_scalar), by_head(value), *vector
     scoring = score.kind, score.scale, score.slope, dropout
-    attrs = {"scoring": scoring, "keywords": tuple(extra), "pairs": on_pairs}
+    attrs = {"scoring": scoring, "pairs": on_pairs}
     if dropout:
         attrs["draw"] = object()  # Unlike any other, so that two draws are never merged.
     return Node("attention", args, Place.TARGET, args[2].shape, value.dtype, attrs)
@@ -75,24 +63,26 @@ def _leads(part: Shape, whole: Shape) -> bool:
 def _softmax(weights: Node) -> tuple[Node | None, float]:
     """The softmax that only these weights use, and the share of them that is dropped."""
     node, dropout = privately_unshaped(weights), 0.0
-    if node is not None and node.op == "random" and calls(node, "dropout") and node["call"].argument("p") < 1:
+    if node is not None and _may_draw_otherwise(node) and calls(node, "dropout") and node["call"].argument("p") < 1:
         dropout = node["call"].argument("p")
         node = privately_unshaped(node.args[0])
     return node if node is not None and node.op == "softmax" else None, dropout
 
 
-def _ends(x: Node, shape: Shape, has_target: bool) -> tuple[Node, Node, Node | None] | None:
-    """x as [target +] source [+ edge], all of this shape. Without a target, the first result means nothing."""
-    parts = terms(x, through_shared_uses=True)
-    targets = [term for term in parts if term[1].origin is Place.TARGET]
-    sources = [term for term in parts if term[1].origin in SOURCES]
-    others = [term for term in parts if term not in targets + sources]
-    if (len(targets), len(sources)) != (has_target, 1) or len(others) > 1:
+def _may_draw_otherwise(node: Node) -> bool:
+    """The kernels have their own masks. A draw in `message` must be torch's, but those in `reduce` go by bucket."""
+    return node.op == "random" and node["function"] == "reduce"
+
+
+def _ends(x: Node) -> tuple[Node, Node] | None:
+    """x as target + source, both of its shape. With a third term, the kernels would add in an order of their own."""
+    if x.op not in ("add", "sub") or any(arg.shape != x.shape or arg.origin is None for arg in x.args):
         return None
-    if any(term.shape != shape or not term.has_rows for _, term in parts):
-        return None
-    ends = [build.broadcast(signed((sign, end.args[0])), end["origin"]) for sign, end in targets + sources]
-    return ends[0], ends[-1], signed(others[0]) if others else None
+    left, right = x.args
+    if x.op == "sub":
+        right = build.broadcast(build.mul(right.args[0], build.number(-1, x.dtype)), right["origin"])
+    orders = (left, right), (right, left)
+    return next((ends for ends in orders if ends[0].origin is Place.TARGET and ends[1].origin in SOURCES), None)
 
 
 def _rectified(x: Node) -> tuple[Node, float]:
@@ -104,7 +94,7 @@ def _rectified(x: Node) -> tuple[Node, float]:
 
 def _additive(logits: Node) -> _Score | None:
     x, slope = _rectified(logits)
-    ends = _ends(x, x.shape, has_target=True)
+    ends = _ends(x)
     return ends and _Score("additive", *ends, slope=slope)
 
 
@@ -124,22 +114,29 @@ def _gatv2(logits: Node) -> _Score | None:
         choices = [] if product is None else [pair for pair in either_way(product) if pair[0].shape == product.shape]
     for hidden, vector in choices:
         x, slope = _rectified(unshaped(hidden))
-        ends = _ends(x, x.shape, has_target=True)
+        ends = _ends(x)
         if ends is not None and not vector.has_rows and vector.op != "number":
             return _Score("gatv2", *ends, build.expand(vector, hidden.shape), slope=slope)
     return None
 
 
 def _dot(logits: Node) -> _Score | None:
-    dots = [factor for factor in factors(logits) if _summed_last(unshaped(factor)) and factor.width == logits.width]
+    parts = _scales(logits)
+    dots = [factor for factor in parts if _summed_last(unshaped(factor)) and factor.width == logits.width]
     product = _summed_last(unshaped(dots[0])) if len(dots) == 1 else None
-    for query, keys in () if product is None else either_way(product):
-        query, keys = _at_source_pairs(query, keys)
-        ends = _ends(keys, query.shape, has_target=False)
-        if query.origin is Place.TARGET and ends is not None:
-            scales = [factor for factor in factors(logits) if factor is not dots[0]]
-            return _scaled(_Score("dot", query, *ends[1:]), scales, logits.width)
+    for query, key in () if product is None else either_way(product):
+        query, key = _at_source_pairs(query, key)
+        if query.origin is Place.TARGET and key.origin in SOURCES and key.shape == query.shape:
+            scales = [factor for factor in parts if factor is not dots[0]]
+            return _scaled(_Score("dot", query, key), scales, logits.width)
     return None
+
+
+def _scales(x: Node) -> list[Node]:
+    """Its factors, among which a number that divides counts as its reciprocal."""
+    if x.op == "div" and x.args[1].op == "number" and x.args[1]["value"]:
+        return [*_scales(x.args[0]), build.number(1 / x.args[1]["value"], x.dtype)]
+    return [scale for factor in factors(x) for scale in ([x] if factor is x else _scales(factor))]
 
 
 def _at_source_pairs(query: Node, key: Node) -> tuple[Node, Node]:
@@ -169,7 +166,7 @@ def _scaled(score: _Score, scales: list[Node], heads: int) -> _Score | None:
             return None
         elif not scale.has_rows:
             score.query = times(score.query.args[0], build.reshape(scale, (scale.width, 1)), Place.TARGET)
-        elif scale.origin is Place.EDGE_TYPE and score.key.origin is Place.SOURCE_PAIR and score.edge_key is None:
+        elif scale.origin is Place.EDGE_TYPE and score.key.origin is Place.SOURCE_PAIR:
             by_type = build.broadcast(
                 build.reshape(scale.args[0], (scale.width, 1)), scale["origin"], Place.SOURCE_PAIR
             )

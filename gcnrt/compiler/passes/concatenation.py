@@ -1,10 +1,11 @@
 """Splits a concatenation under a product: cat(a, b) W becomes a W1 + b W2, whose parts can leave the edges."""
 
+import functools
 import itertools
 
 from gcnrt.compiler import build
 from gcnrt.compiler.flow import Flow, Node, Place, rewrite
-from gcnrt.compiler.passes.patterns import either_way, is_linear_in_nodes, is_private, sum_of
+from gcnrt.compiler.passes.patterns import either_way, is_linear_in_nodes, is_private
 
 
 def split_concatenations(flow: Flow) -> bool:
@@ -24,20 +25,31 @@ def _parts(x: Node) -> list[Node]:
     return parts
 
 
+def _total(parts: list[Node], terms: list[Node], bias: list[Node]) -> Node:
+    """A product adds in no set order. So the terms from one place meet, and can then move there, with the bias."""
+    by_origin: dict[Place | None, list[Node]] = {}
+    for part, term in zip(parts, terms, strict=True):
+        by_origin.setdefault(part.origin, []).append(term)
+    groups = [by_origin[origin] for origin in sorted(by_origin, key=lambda origin: origin is None)]
+    groups[0] += bias
+    return functools.reduce(build.add, (functools.reduce(build.add, group) for group in groups))
+
+
 def _rule(node: Node) -> Node | None:
     if node.op == "linear" and _is_splittable(node.args[0]):
         x, weight, *bias = node.args
         parts = _parts(x)
         columns = build.split(weight, [part.shape[-1] for part in parts])
-        return sum_of((1, term) for term in (*map(build.linear, parts, columns), *bias))
+        return _total(parts, list(map(build.linear, parts, columns)), bias)
     if node.op != "sum" or len(node.args[0].shape) - 1 not in node["dims"]:
         return None
     (product,) = node.args
     if _is_splittable(product):
-        return sum_of((1, build.total(part, node["dims"])) for part in _parts(product))
+        parts = _parts(product)
+        return _total(parts, [build.total(part, node["dims"]) for part in parts], [])
     for x, vector in either_way(product) if is_private(product, "mul") else ():
         if _is_splittable(x) and not vector.has_rows and vector.shape[-1:] == x.shape[-1:]:
             parts = _parts(x)
             pieces = build.split(vector, [part.shape[-1] for part in parts])
-            return sum_of((1, build.total(term, node["dims"])) for term in map(build.mul, parts, pieces))
+            return _total(parts, [build.total(term, node["dims"]) for term in map(build.mul, parts, pieces)], [])
     return None

@@ -3,10 +3,11 @@
 import functools
 from collections.abc import Iterable
 
+import torch
+
 from gcnrt.compiler import build
 from gcnrt.compiler.flow import Node, Place
 
-Term = tuple[int, Node]  # A sign and what it multiplies.
 SOURCES = (Place.SOURCE, Place.SOURCE_PAIR)
 
 
@@ -32,31 +33,21 @@ def privately_unshaped(node: Node) -> Node | None:
     return node if node.uses == 1 else None
 
 
-def terms(node: Node, sign: int = 1, through_shared_uses: bool = False) -> list[Term]:
-    """What a sum on the edges adds up."""
-    if node.op not in ("add", "sub") or node.place is not Place.EDGE:
-        return [(sign, node)]
-    found: list[Term] = []
-    for arg, own in zip(node.args, (sign, sign if node.op == "add" else -sign), strict=True):
-        found += terms(arg, own, through_shared_uses) if through_shared_uses or arg.uses == 1 else [(own, arg)]
-    return found
-
-
 def factors(node: Node) -> list[Node]:
-    """What a product on the edges multiplies."""
+    """What a product on the edges multiplies. They may be multiplied in any order."""
     if node.op != "mul" or node.place is not Place.EDGE:
         return [node]
+    if may_overflow(node):
+        return list(node.args)
     return [factor for arg in node.args for factor in (factors(arg) if arg.uses == 1 else [arg])]
 
 
-def signed(term: Term) -> Node:
-    sign, node = term
-    return node if sign > 0 else build.mul(node, build.number(-1, node.dtype))
-
-
-def sum_of(parts: Iterable[Term]) -> Node:
-    first, *rest = sorted(parts, key=lambda term: -term[0])
-    return functools.reduce(lambda a, b: build.arithmetic("add" if b[0] > 0 else "sub", a, b[1]), rest, signed(first))
+def may_overflow(product: Node) -> bool:
+    """Whether a part of it may be near the end of its type's range, and need the other factors to bring it back."""
+    if product.dtype == torch.float16 or calls(product, "exp", "exp2", "expm1", "cosh", "sinh"):
+        return True
+    is_scaling = product.op in ("mul", "div", "broadcast", "reshape", "expand")
+    return is_scaling and any(map(may_overflow, dict.fromkeys(product.args)))
 
 
 def product_of(parts: Iterable[Node]) -> Node:
@@ -71,10 +62,14 @@ def either_way(node: Node) -> list[tuple[Node, Node]]:
 
 def is_linear_in_nodes(node: Node) -> bool:
     """Whether a linear map of this value on the edges can be taken, wholly or in part, before the broadcasts."""
-    if node.op in ("add", "sub"):
-        return all(map(is_linear_in_nodes, node.args))
-    if node.op == "mul":
-        return any(
-            b.shape[-1:] in ((), (1,)) and a.shape == node.shape and is_linear_in_nodes(a) for a, b in either_way(node)
-        )
-    return any(map(is_linear_in_nodes, node.args)) if node.op == "cat" else node.op == "broadcast"
+    if node.op == "cat":
+        return any(map(is_linear_in_nodes, node.args))
+    return node.op == "broadcast" or scaled_broadcast(node) is not None
+
+
+def scaled_broadcast(node: Node) -> tuple[Node, Node] | None:
+    """Its operands, if it is such a value times a number for each of its vectors."""
+    for x, scale in either_way(node) if node.op == "mul" and not may_overflow(node) else ():
+        if scale.shape[-1:] in ((), (1,)) and x.shape == node.shape and is_linear_in_nodes(x):
+            return x, scale
+    return None

@@ -2,7 +2,6 @@
 
 from gcnrt.compiler import build
 from gcnrt.compiler.flow import Flow, Movement, Node, Place, rewrite
-from gcnrt.compiler.unused_rows import on_every_row
 
 
 def reorder_broadcasts(flow: Flow) -> bool:
@@ -18,5 +17,6 @@ def _rule(node: Node) -> Node | None:
         return None
     if origin is Place.SHARED and (node.op in ("rowwise", "matvec") or (node.op == "pointwise" and node.args[1:])):
         return None  # Their arguments count on a row dimension.
-    moved = on_every_row(node, [arg.args[0] if arg.has_rows else arg for arg in node.args], origin)
+    args = tuple(arg.args[0] if arg.has_rows else arg for arg in node.args)
+    moved = node.but(args=args, place=next((arg.place for arg in args if arg.has_rows), Place.SHARED))
     return build.broadcast(moved, origin, node.place)

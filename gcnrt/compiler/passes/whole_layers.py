@@ -28,8 +28,7 @@ def _is_plain_sum(node: Node, *ops: str) -> bool:
 
 def _given_number(x: Node) -> Node | None:
     """The input, of one number for each node, that x is."""
-    while x.op in ("reshape", "stand_in"):
-        x = x.args[0]
+    x = unshaped(x)
     return x if x.op == "input" and x.width == 1 else None
 
 
@@ -48,15 +47,12 @@ def _node_factors(node: Node) -> Node | None:
 
 
 def _with_linear(node: Node) -> Node | None:
-    """`aggregate_linear` sums on the narrower side of the weight."""
-    if len(node.shape) != 1:
+    """`aggregate_linear` sums on the narrower side of the weight, which must be the side that was written."""
+    if len(node.shape) != 1 or not _is_plain_sum(node, "aggregate") or not is_private(x := node.args[0], "linear"):
         return None
-    if _is_plain_sum(node, "aggregate") and is_private(node.args[0], "linear") and len(node.args[0].args) == 2:
-        return node.but(op="aggregate_linear", args=(*node.args[0].args, *node.args[1:]))
-    if node.op == "linear" and _is_plain_sum(y := node.args[0], "aggregate") and y.uses == 1:
-        args, attrs = (y.args[0], *node.args[1:], *y.args[1:]), y.attrs | {"has_bias": len(node.args) == 3}
-        return y.but(op="aggregate_linear", args=args, shape=node.shape, attrs=attrs)
-    return None
+    if len(x.args) != 2 or x.args[0].width <= x.width:
+        return None
+    return node.but(op="aggregate_linear", args=(*x.args, *node.args[1:]))
 
 
 def _relational(node: Node) -> Node | None:
@@ -100,7 +96,7 @@ def _projection(score: Node, heads: int) -> tuple[Node, Node] | None:
 
 
 def _gat(node: Node) -> Node | None:
-    if node.op != "attention" or node["scoring"][0] != "additive" or node["keywords"] or node["pairs"]:
+    if node.op != "attention" or node["scoring"][0] != "additive" or node["pairs"]:
         return None
     (query, key, value), heads = node.args, node.shape[0]
     z, of_targets, of_sources = unshaped(value), _projection(query, heads), _projection(key, heads)

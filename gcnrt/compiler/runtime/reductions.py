@@ -43,17 +43,19 @@ class Factors:
 
 
 def typed_route(graph: Graph, weight: Tensor, how: str, choice: Choice, factors: Factors | None) -> Route:
-    """`aggregate_typed`'s way, with the weights' plan kept where they are constant."""
+    """`aggregate_typed`'s way, with the weights' plan kept where they are constant.
+
+    It multiplies before it sums, as was written: a product may remove an offset that would swamp the sum.
+    """
     if factors is None:
-        return route_for(relations_of(graph), weight, how, False, choice)[0]
+        return route_for(relations_of(graph), weight, how, False, choice, "source")[0]
 
     def build() -> Route:
         relations = relations_of(graph)
-        plain, weights = route_for(relations, weight, how, False, choice)[0], factors.product(graph)
+        plain, weights = route_for(relations, weight, how, False, choice, "source")[0], factors.product(graph)
         assert plain.edges is not None
         edges = plain.edges._with_weights(weights if plain.edges._weight is None else weights * plain.edges._weight)
-        pairs = relations.pairs("source" if plain.at_sources else "target")
-        return Route(pairs, weight.shape[0], edges, plain.reduce, choice)
+        return Route(relations.pairs("source"), weight.shape[0], edges, plain.reduce, choice)
 
     return factors.once(graph, (weight.shape, weight.dtype, how, choice), build)
 

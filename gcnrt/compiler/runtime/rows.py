@@ -77,6 +77,8 @@ def broadcast(graph: Graph, x: Tensor, origin: Place, onto: Place) -> Tensor:
 
 
 def _counts(graph: Graph, side: Place, rows: int) -> Tensor:
+    if side is Place.NODE:
+        return _counts(graph, Place.SOURCE, rows) + _counts(graph, Place.TARGET, rows)
     ends = index(graph, side).long().clamp(min=0)  # A recording's skipped edges end at -1.
     return ends.new_zeros(rows).scatter_add(0, ends, torch.ones_like(ends))
 

@@ -31,13 +31,10 @@ def attend(m, nodes):
 # (the score, then the message), of the edges, their source, target and edge features, and a [12, 6] weight
 ATTENTION = {
     "additive": lambda _, s, d, e, w: (F.leaky_relu(torch.cat([s, d], 1) @ w[:, :1], 0.1), s),
-    "additive with edge terms": lambda edges, s, d, e, w: (
-        (dot(s, w[0]) - dot(d, w[1]) + edges.data["w"]).relu(),
-        s + e,
-    ),
-    "gatv2": lambda _, s, d, e, w: (dot(by_head(F.leaky_relu(s + d + e)), w[0].view(2, 3)), by_head(s)),
+    "additive with a difference": lambda _, s, d, e, w: ((dot(s, w[0]) - dot(d, w[1])).relu(), s),
+    "gatv2": lambda _, s, d, e, w: (dot(by_head(F.leaky_relu(s + d)), w[0].view(2, 3)), by_head(s)),
     "gatv2 over a concatenation": lambda _, s, d, e, w: (F.leaky_relu(torch.cat([s, d], 1) @ w) @ w[:1].T, s),
-    "dot": lambda _, s, d, e, w: (dot(by_head(d), by_head(s + e)) / 3**0.5, by_head(s @ w[:6])),
+    "dot": lambda _, s, d, e, w: (dot(by_head(d), by_head(s)) / 3**0.5, by_head(s @ w[:6])),
     "dot with a learned scale": lambda _, s, d, e, w: (w[0, 0] * dot(F.normalize(s), F.normalize(d)), s[:, :2]),
     "dot by relation": lambda edges, s, d, e, w: (dot(d, by_type(s, edges.type["R"])) * edges.type["r"][:, :1], s),
     "dot by the target's relation": lambda edges, s, d, e, w: (dot(by_type(d, edges.type["R"]), s), s),

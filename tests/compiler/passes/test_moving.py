@@ -45,7 +45,7 @@ def test_a_concatenation_is_split_under_a_dot_product():
     assert description.edge_bytes_after == 0
 
 
-def test_edge_conv_multiplies_its_first_layer_at_the_nodes(device):
+def test_edge_conv_multiplies_the_targets_half_at_the_nodes(device):
     mlp = nn.Sequential(nn.Linear(12, 8), nn.ReLU(inplace=True), nn.Linear(8, 5)).to(device, torch.float64)
     description = compiled(
         lambda edges: mlp(torch.cat([edges.dst["h"], edges.src["h"] - edges.dst["h"]], -1)),
@@ -53,36 +53,33 @@ def test_edge_conv_multiplies_its_first_layer_at_the_nodes(device):
         weights=mlp.parameters(),
         call=arguments(device),
     )
-    assert description.edge_bytes_after == 8 * (8 + 5)
-
-
-def test_a_linear_map_of_edge_features_waits_for_the_sum():
-    linear = nn.Linear(6, 3, bias=False).double()
-    assert compiled(lambda edges: linear(edges.data["e"]), weights=linear.parameters()).edge_bytes_after == 0
+    assert description.edge_bytes_after == 8 * (6 + 8 + 8 + 5)
 
 
 @pytest.mark.parametrize("how", ["sum", "mean"])
-@pytest.mark.parametrize("read", [lambda edges: edges.src["h"], lambda edges: edges.data["e"]], ids=["source", "edge"])
-@pytest.mark.parametrize("is_weighted", [False, True])
-def test_a_bias_moved_past_a_sum_scales_with_the_degree(how, read, is_weighted):
-    linear = nn.Linear(6, 9).double()
+def test_a_linear_map_of_scaled_sources_is_taken_at_the_nodes(how):
+    linear = nn.Linear(6, 9, bias=False).double()
     description = compiled(
-        lambda edges: linear(read(edges)) * edges.data["w"] if is_weighted else linear(read(edges)),
+        lambda edges: linear(edges.src["h"] * edges.data["w"]),
         lambda m, _: getattr(m, how)(1),
         weights=linear.parameters(),
     )
     assert description.edge_bytes_after == 0
-    assert ("degree" in after(description)) == (how == "sum" and not is_weighted)
 
 
 @pytest.mark.parametrize("how", ["sum", "mean", "amax", "amin"])
-def test_a_targets_own_term_leaves_every_reduction(how):
-    description = compiled(lambda edges: edges.dst["h"] - edges.src["h"] + 2, lambda m, _: getattr(m, how)(1))
+def test_a_difference_of_the_ends_is_never_written_out(how):
+    description = compiled(lambda edges: edges.dst["h"] - edges.src["h"], lambda m, _: getattr(m, how)(1))
     assert description.edge_bytes_after == 0
 
 
-def test_a_weighted_difference_is_two_aggregations():
-    assert compiled(lambda edges: (edges.src["h"] - edges.dst["h"]) * edges.data["w"]).edge_bytes_after == 0
+@pytest.mark.parametrize("how", ["sum", "mean"])
+def test_a_targets_factors_wait_for_the_sum(how):
+    description = compiled(
+        lambda edges: edges.dst["n"] * edges.src["h"] * edges.data["w"] / edges.dst["h"] / 3,
+        lambda m, _: getattr(m, how)(1),
+    )
+    assert description.edge_bytes_after == 0
 
 
 @pytest.mark.parametrize(
@@ -131,7 +128,7 @@ def test_the_mailboxs_length_is_each_nodes_degree(reduce):
 def test_a_node_without_messages_reduces_to_zeros_whatever_reduce_adds():
     bias = learned(6)
     assert "masked" in after(compiled(lambda edges: edges.src["h"], lambda m, _: m.sum(1) + bias, weights=[bias]))
-    assert "masked" not in after(compiled(lambda edges: edges.src["h"], lambda m, _: m.sum(1).relu() * bias))
+    assert "masked" not in after(compiled(lambda edges: edges.src["h"], lambda m, _: m.sum(1).relu() * 2))
 
 
 def test_zero_over_zero_at_a_node_without_messages_reaches_no_gradient(device):
@@ -147,12 +144,14 @@ def test_zero_over_zero_at_a_node_without_messages_reaches_no_gradient(device):
         lambda edges, w: (edges.src["h"] @ w) * edges.src["out"] ** -0.5 * edges.dst["in"] ** -0.5,
         lambda edges, w: (edges.src["h"] * edges.src["out"].log()) @ w / edges.dst["in"],
         lambda edges, w: (edges.src["h"] @ w).tanh() * edges.dst["norm"] + edges.dst["norm"],
+        lambda edges, w: edges.src["h"] @ w / (edges.dst["h"] * edges.dst["in"]) + edges.src["h"],
     ],
-    ids=["power", "log", "given"],
+    ids=["power", "log", "given", "quotient"],
 )
 def test_infinite_factors_at_unused_nodes_do_no_harm(device, message):
     w, (graph, ndata, edata) = learned(6, 6, device=device), arguments(device)
     for key, ends in zip(("out", "in"), graph.edges()[0], strict=True):
         ndata[key] = ends.bincount(minlength=graph.num_nodes).double()[:, None]
     ndata["norm"] = 1 / ndata["in"]
-    assert compiled(lambda edges: message(edges, w), weights=[w], call=(graph, ndata, edata)).edge_bytes_after == 0
+    description = compiled(lambda edges: message(edges, w), weights=[w], call=(graph, ndata, edata))
+    assert "stand_in" in after(description)
