@@ -77,4 +77,4 @@ def test_first_winners_checksums_and_the_way_back_from_nan():
     torch.testing.assert_close(gcnrt.aggregate(graph, on_gpu, kernel="spmm_tc").cpu(), given.scatter(x), equal_nan=True)
     largest = reduce_neighbours(graph, on_gpu, "max", Choice(), first_wins=True)
     torch.testing.assert_close(largest.cpu(), given.scatter(x, reduce="max"), equal_nan=True)
-    assert C.checksum(given.index.cuda()) == C.checksum(given.index)
+    assert C.checksum(given.index.cuda()) == C.checksum(given.index.cuda()) != C.checksum(given.index.cuda() + 1)

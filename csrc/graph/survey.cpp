@@ -51,17 +51,4 @@ void survey_cpu(const Context& context, const Survey& survey) {
   }
 }
 
-uint64_t checksum(const Context& context, const RawEdges& raw) {
-  if constexpr (kWithCuda) {
-    if (context.on_gpu()) return checksum_cuda(context, raw);
-  }
-  uint64_t total = 0;
-  parallel_ranges(context, raw.count, [&](int64_t begin, int64_t end) {
-    uint64_t sum = 0;
-    for (int64_t edge = begin; edge < end; ++edge) sum += edge_checksum(raw, edge);
-    atomic_add(&total, sum);
-  });
-  return total;
-}
-
 }  // namespace gcnrt

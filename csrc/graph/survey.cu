@@ -93,13 +93,6 @@ __global__ void survey_degrees(Survey survey) {
   edges.flush(total.edges);
 }
 
-__global__ void sum_checksums(RawEdges raw, uint64_t* total) {
-  await_previous_kernel();
-  uint64_t sum = 0;
-  for (int64_t edge = thread_index(); edge < raw.count; edge += grid_threads()) sum += edge_checksum(raw, edge);
-  add_from_warp(*total, sum);
-}
-
 }  // namespace
 
 void survey_cuda(const Context& context, const Survey& survey) {
@@ -109,12 +102,6 @@ void survey_cuda(const Context& context, const Survey& survey) {
   Grid grid = striding_grid(context, std::max(survey.nodes[kForward], survey.nodes[kBackward]));
   grid.tiles = 2;
   launch(context, survey_degrees, grid, survey);
-}
-
-uint64_t checksum_cuda(const Context& context, const RawEdges& raw) {
-  const auto total = zeros<uint64_t>(context, 1);
-  launch(context, sum_checksums, striding_grid(context, raw.count), raw, total.data());
-  return last_of(context, total);
 }
 
 }  // namespace gcnrt

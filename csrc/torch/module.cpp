@@ -78,7 +78,6 @@ void bind_graph(py::module_& module) {
       .def("problem", problem_of, WithoutGil())
       .def("time_us", time_settings, WithoutGil());
   module.def("build_structure", build_structure, WithoutGil());
-  module.def("checksum", py::overload_cast<const at::Tensor&>(checksum), WithoutGil());
   module.def("raise_if_recording_met_bad_index", raise_if_recording_met_bad_index);
 }
 

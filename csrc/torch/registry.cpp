@@ -4,6 +4,8 @@
 
 #include <list>
 
+#include "torch/stamps.h"
+
 namespace gcnrt {
 namespace {
 
@@ -49,12 +51,6 @@ at::Tensor lend_edge_index(const std::shared_ptr<Structure>& structure) {
   return tensor;
 }
 
-uint64_t checksum(const at::Tensor& edge_index) {
-  const Scope scope(edge_index.device());
-  const auto span = scope.context().span("gcnrt::checksum");
-  return checksum(scope.context(), raw_edges(edge_index));
-}
-
 std::shared_ptr<Structure> find_structure(const at::Tensor& edge_index, int64_t sources, int64_t targets) {
   static std::mutex mutex;
   static auto& recent = *new std::list<Recent>;  // Never freed: the allocator dies first at exit.
@@ -63,7 +59,7 @@ std::shared_ptr<Structure> find_structure(const at::Tensor& edge_index, int64_t 
   const Scope scope(edge_index.device());
   if (scope.context().recording) return build_structure(edge_index, sources, targets);
 
-  Recent found{edge_index.storage().getWeakStorageImpl(), checksum(edge_index), nullptr};
+  Recent found{edge_index.storage().getWeakStorageImpl(), stamp_of(edge_index), nullptr};
   const std::lock_guard lock(mutex);
   recent.remove_if([&](const Recent& entry) {
     const bool same = entry.checksum == found.checksum && fits(*entry.structure, edge_index, sources, targets);

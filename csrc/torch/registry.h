@@ -17,6 +17,4 @@ inline Graph plain_graph(const at::Tensor& edge_index, int64_t sources, int64_t 
   return {find_structure(edge_index, sources, targets), Norm::kNone, std::nullopt, std::nullopt};
 }
 
-uint64_t checksum(const at::Tensor& edge_index);
-
 }  // namespace gcnrt

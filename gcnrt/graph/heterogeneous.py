@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gcnrt.graph.cache import may_cache
+from gcnrt.graph.cache import BUDGET, may_cache
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.identity import IdentityCache
 from gcnrt.graph.relations import Listed, Pairs, Relations, can_count, checked_ends, lasting
@@ -21,7 +21,7 @@ class Place(NamedTuple):
     first_target: int
 
 
-_joined: IdentityCache[Pairs] = IdentityCache()
+_joined: IdentityCache[Pairs] = IdentityCache(BUDGET)
 
 
 def joint_source_pairs(graphs: Sequence[Graph], places: Sequence[Place], nodes: int) -> Pairs:

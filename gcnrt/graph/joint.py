@@ -6,17 +6,16 @@ each output that it is the root of. The graph sums, into each row of each output
 
 import functools
 import itertools
-from collections.abc import Hashable, Sequence
+import weakref
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from gcnrt.graph.cache import edges_stamp, may_cache
+from gcnrt.graph.cache import graphs, may_cache
 from gcnrt.graph.graph import Graph, is_recording
-from gcnrt.graph.identity import IdentityCache
-
-MOST_KEPT = 4  # Joint graphs that share their first relation, as the splits of one data set do.
+from gcnrt.graph.identity import queue_stamps
 
 
 class Schema(NamedTuple):
@@ -42,30 +41,21 @@ def slots_of(schema: Schema) -> Slots:
     return Slots(counts, slots[: len(schema.sources)], slots[len(schema.sources) :])
 
 
-_serials: IdentityCache[int] = IdentityCache()  # A number for each state of each edge_index.
-_next_serial = itertools.count().__next__
-_joints: IdentityCache[dict[Hashable, Graph]] = IdentityCache()
-
-
 def joint_graph(schema: Schema, edges: Sequence[Tensor], nodes: tuple[int, ...], dtype: torch.dtype) -> Graph | None:
     """From the slots of `nodes` nodes of each type to the outputs' rows, with weights of this type.
 
     It is found again while the edges are unchanged. None if it would have to be built while a CUDA graph is recorded.
     """
-    kept, key = {}, None
-    if may_cache(edges[0]):
-        serials = tuple(_serials.get(each, edges_stamp(each), None, _next_serial) for each in edges)
-        kept, key = _joints.get(edges[0], serials[0], None, dict), (serials, schema, nodes, dtype)
-    graph = kept.pop(key, None)
-    if graph is None:
-        if is_recording(edges[0]):
-            return None
+
+    def build() -> Graph:
         with torch.inference_mode(False):
-            graph = _build(schema, edges, nodes, dtype)
-    kept[key] = graph
-    if len(kept) > MOST_KEPT:
-        del kept[next(iter(kept))]
-    return graph
+            return _build(schema, edges, nodes, dtype)
+
+    if not may_cache(edges[0]):
+        return None if is_recording(edges[0]) else build()
+    # The splits of a data set may share their first relation.
+    stamps, key = queue_stamps(*edges), (*map(weakref.ref, edges), schema, nodes, dtype)
+    return graphs.peek(edges[0], stamps, key) if is_recording(edges[0]) else graphs.get(edges[0], stamps, key, build)
 
 
 def _build(schema: Schema, edges: Sequence[Tensor], nodes: tuple[int, ...], dtype: torch.dtype) -> Graph:

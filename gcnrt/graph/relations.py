@@ -8,9 +8,9 @@ from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.graph import inputs
-from gcnrt.graph.cache import cache_on, may_cache, vector_stamp
+from gcnrt.graph.cache import cache_on, may_cache
 from gcnrt.graph.graph import Graph, is_recording
-from gcnrt.graph.identity import IdentityCache
+from gcnrt.graph.identity import IdentityCache, queue_stamps
 from gcnrt.modes import is_eager
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ def made_from(cache: IdentityCache[T], integers: Tensor, key: Hashable, build: C
     """What `build` makes of a caller's vector of integers, made again only when that has changed."""
     if not may_cache(integers):
         return build()
-    return cache.get(integers, vector_stamp(integers), key, lambda: lasting(build))
+    return cache.get(integers, queue_stamps(integers), key, lambda: lasting(build))
 
 
 def lasting(build: Callable[[], T]) -> T:

@@ -1,18 +1,13 @@
 """Finds the Graph of a torch.sparse or torch_sparse adjacency. New values on the same indices rebuild nothing."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gcnrt._native import C
 from gcnrt.graph import Graph
-from gcnrt.graph.cache import edges_stamp, may_cache, with_weights
-from gcnrt.graph.identity import IdentityCache
-
-_by_matrix: IdentityCache[Graph] = IdentityCache()
-_by_indices: IdentityCache[Graph] = IdentityCache()
+from gcnrt.graph.cache import graphs, has_stamp, may_cache, with_weights
+from gcnrt.graph.identity import queue_stamps
 
 
 def graph_of_matrix(adj_t: Any, with_values: bool = True) -> Graph:
@@ -28,7 +23,7 @@ def pattern_of(adj_t: Any) -> tuple[Graph, Tensor | None]:
     def build() -> Graph:
         return Graph.from_sparse(_with_unit_values(merged(adj_t.detach())))._with_weights(None)
 
-    graph = _by_matrix.get(adj_t, _stamp(adj_t), "pattern", build) if may_cache(adj_t) else build()
+    graph = graphs.get(adj_t, _stamp(adj_t), "pattern", build) if may_cache(adj_t) else build()
     return graph, merged(adj_t).values() if adj_t.dim() > 2 else None
 
 
@@ -47,12 +42,14 @@ def _of_sparse_tensor(adj_t: Any, with_values: bool) -> Graph:
     def build() -> Graph:
         return Graph(torch.stack([sources, targets]), counts)
 
+    values, stamps = values if with_values else None, [None]
     if may_cache(sources):
-        stamp = edges_stamp(sources.expand(2, -1)), edges_stamp(targets.expand(2, -1))
-        graph = _by_indices.get(sources, stamp, counts, build)
+        constants = [values] if has_stamp(values, sources) else []
+        source_stamp, target_stamp, *stamps = queue_stamps(sources, targets, *constants)
+        graph = graphs.get(sources, (source_stamp, target_stamp), counts, build)
     else:
         graph = build()
-    return with_weights(graph, values) if with_values and values is not None else graph
+    return graph if values is None else with_weights(graph, values, *stamps)
 
 
 def _of_torch_sparse(adj_t: Tensor) -> Graph:
@@ -60,13 +57,14 @@ def _of_torch_sparse(adj_t: Tensor) -> Graph:
         return Graph.from_sparse(adj_t)
     if adj_t.requires_grad:
         entries = merged(adj_t)
-        return with_weights(_by_matrix.get(adj_t, _stamp(adj_t), "edges", lambda: _edges(entries)), entries.values())
+        return with_weights(graphs.get(adj_t, _stamp(adj_t), "edges", lambda: _edges(entries)), entries.values())
 
     def build() -> Graph:
         entries = merged(adj_t)
         return with_weights(_edges(entries), entries.values())
 
-    return _by_matrix.get(adj_t, _stamp(adj_t), "weighted", build)
+    values = adj_t._values() if adj_t.layout == torch.sparse_coo else adj_t.values()
+    return graphs.get(adj_t, _stamp(adj_t, values), "weighted", build)
 
 
 def merged(adj_t: Tensor) -> Tensor:
@@ -75,11 +73,8 @@ def merged(adj_t: Tensor) -> Tensor:
 
 def _edges(adj_t: Tensor) -> Graph:
     """The Graph without weights. Matrices made from the same index tensors share nothing but their memory."""
-    indices = _indices(adj_t)
-    stamp = adj_t.layout, adj_t.shape, *map(_checksum, indices)
-    return _by_indices.get(
-        indices[-1].untyped_storage(), stamp, None, lambda: Graph.from_sparse(adj_t.detach())._with_weights(None)
-    )
+    memory = _indices(adj_t)[-1].untyped_storage()
+    return graphs.get(memory, _stamp(adj_t), None, lambda: Graph.from_sparse(adj_t.detach())._with_weights(None))
 
 
 def _indices(adj_t: Tensor) -> tuple[Tensor, ...]:
@@ -90,14 +85,5 @@ def _indices(adj_t: Tensor) -> tuple[Tensor, ...]:
     return adj_t.ccol_indices(), adj_t.row_indices()
 
 
-def _checksum(integers: Tensor) -> Hashable:
-    return C.checksum(integers.expand(2, -1)), integers.shape
-
-
-def _stamp(adj_t: Tensor) -> Hashable:
-    """A checksum would make a GPU synchronise, so there it is only for a tensor that has no version counter."""
-    if adj_t.is_cuda and not adj_t.is_inference():
-        return adj_t._version, adj_t.dtype, adj_t.device
-    values = adj_t._values() if adj_t.layout == torch.sparse_coo else adj_t.detach().values()
-    bits = values.flatten().double().view(torch.int64)
-    return adj_t.shape, adj_t.dtype, *map(_checksum, (*_indices(adj_t), bits))
+def _stamp(adj_t: Tensor, *values: Tensor) -> tuple[Any, ...]:
+    return adj_t.layout, adj_t.shape, *queue_stamps(*_indices(adj_t), *values)

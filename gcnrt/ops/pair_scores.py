@@ -8,15 +8,15 @@ from torch import Tensor
 from gcnrt._native import C
 from gcnrt.choice import Choice
 from gcnrt.graph import inputs
-from gcnrt.graph.cache import edges_stamp, may_cache
-from gcnrt.graph.identity import IdentityCache
+from gcnrt.graph.cache import BUDGET, may_cache
+from gcnrt.graph.identity import IdentityCache, queue_stamps
 from gcnrt.modes import is_eager
 from gcnrt.ops import sparse_product
 from gcnrt.ops.primitive import PLAIN_TENSORS, bare_apply, is_last_derivative
 
 _FIRST, _SECOND, _BOTH = range(3)  # As Pairs::Side in csrc/segments/segments.h.
 
-_known: IdentityCache[C.Pairs] = IdentityCache()
+_known: IdentityCache[C.Pairs] = IdentityCache(BUDGET)
 
 
 def edge_dot(a: Tensor, b: Tensor, pairs: Tensor) -> Tensor:
@@ -33,7 +33,7 @@ def edge_dot(a: Tensor, b: Tensor, pairs: Tensor) -> Tensor:
         [P] in the features' type, or in float32 under autocast on a GPU, as torch's sum is.
 
     Raises:
-        IndexError: for an id out of range. Checking new pairs waits for the GPU once.
+        IndexError: for an id out of range. Checking the pairs waits for the GPU once.
 
     Example:
         >>> logits = gcnrt.edge_dot(z, z, data.edge_label_index)
@@ -48,8 +48,8 @@ def edge_dot(a: Tensor, b: Tensor, pairs: Tensor) -> Tensor:
         a, b = a.to(dtype), b.to(dtype)
     if is_eager() and type(a) in PLAIN_TENSORS and type(b) in PLAIN_TENSORS:
         rows, sides = (a.shape[0], b.shape[0]), _learned_sides(a, b)
-        if may_cache(plain) and not plain.is_inference():
-            checked = _known.get(plain, edges_stamp(plain), rows, lambda: C.pairs_of(plain, *rows))
+        if may_cache(plain):
+            checked = _known.get(plain, queue_stamps(plain), rows, lambda: C.pairs_of(plain, *rows))
         else:
             checked = C.pairs_of(plain, *rows)
         scores = _score(a, None if b is a else b, plain, checked, sides)

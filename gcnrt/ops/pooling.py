@@ -7,12 +7,12 @@ from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function_variadic
 
 from gcnrt._native import C
-from gcnrt.graph.cache import may_cache, vector_stamp
-from gcnrt.graph.identity import IdentityCache
+from gcnrt.graph.cache import BUDGET, may_cache
+from gcnrt.graph.identity import IdentityCache, queue_stamps
 from gcnrt.modes import is_eager
 from gcnrt.ops.primitive import PLAIN_TENSORS, Primitive, bare_apply, is_last_derivative, register, save, wide
 
-_memberships: IdentityCache[C.Membership] = IdentityCache()
+_memberships: IdentityCache[C.Membership] = IdentityCache(BUDGET)
 _sorted_counts: IdentityCache[int] = IdentityCache()  # Of the vectors that a loader vouches for.
 
 
@@ -26,17 +26,14 @@ def pool(x: Tensor, batch: Tensor, size: int | None, reducer: str, is_sorted: bo
 
 
 def vouch_sorted(batch: Tensor, count: int) -> None:
-    """Notes that the ids ascend and that the last is `count - 1`, which saves a sort, and a wait for the size."""
-    if _may_remember(batch):
-        _sorted_counts.put(batch, vector_stamp(batch), None, count)
+    """Notes that the ids ascend and that the last is `count - 1`, which saves a sort. Nothing waits for the GPU."""
+    if may_cache(batch):
+        _sorted_counts.put(batch, queue_stamps(batch), None, count)
 
 
 def vouched_count(batch: Tensor) -> int | None:
-    return _sorted_counts.peek(batch, vector_stamp(batch), None) if _may_remember(batch) else None
-
-
-def _may_remember(batch: Tensor) -> bool:
-    return may_cache(batch) and not batch.is_inference()
+    is_vouched = may_cache(batch) and _sorted_counts.holds(batch, None)
+    return _sorted_counts.peek(batch, queue_stamps(batch), None) if is_vouched else None
 
 
 def _count(batch: Tensor) -> int:
@@ -51,13 +48,14 @@ def _count(batch: Tensor) -> int:
 
 
 def _membership(batch: Tensor, size: int | None, is_sorted: bool) -> C.Membership:
-    vouched = vouched_count(batch)
+    stamp = queue_stamps(batch) if may_cache(batch) else None
+    vouched = None if stamp is None else _sorted_counts.peek(batch, stamp, None)
     count = vouched if size is None else size
 
     def build() -> C.Membership:
         return C.membership_of(batch, _count(batch) if count is None else count, is_sorted or vouched is not None)
 
-    return _memberships.get(batch, vector_stamp(batch), count, build) if _may_remember(batch) else build()
+    return build() if stamp is None else _memberships.get(batch, stamp, count, build)
 
 
 def _shares(batch: Tensor, size: int, reducer: str, x: Any, maxima: Any, like: Tensor) -> Tensor | None:

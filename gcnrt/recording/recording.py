@@ -14,6 +14,7 @@ from gcnrt.recording.bindings import Bindings
 from gcnrt.recording.gradients import Gradients, renew_accumulators
 from gcnrt.recording.guards import Cast, Guards
 from gcnrt.recording.nests import map_tensors
+from gcnrt.recording.sightings import version_of
 from gcnrt.recording.watch import Unrecordable, Watch
 
 
@@ -29,6 +30,7 @@ class Recording:
         bindings: Bindings,
         watch: Watch,
         backend: Cuda,
+        is_constant: Callable[[Tensor], bool],
     ) -> None:
         args, kwargs = call.reading_from(inputs.buffers)
         if inputs.padded is not None and call.offer is not None:
@@ -38,7 +40,7 @@ class Recording:
         renew_accumulators(cast.leaves)
         self._inputs, self._gradients, self._keeper = inputs, Gradients(cast.leaves), C.Keeper()
         try:
-            with witnessing(backend.is_recording) as witness:
+            with witnessing(backend.is_recording, is_constant, version_of) as witness:
                 self._launch, self._outputs = backend.record(
                     cast.device, lambda: map_tensors(watch.run(step, args, kwargs), Tensor.detach)
                 )
@@ -61,8 +63,8 @@ class Recording:
         stepped = [leaf for each in watch.optimizers for group in each.param_groups for leaf in group["params"]]
         written = [tensor for tensor, sighting in watch.sightings.outsiders() if sighting.is_written()]
         self._written = [tensor.detach() for tensor in {id(each): each for each in stepped + written}.values()]
-        self._constants = witness.values, watch.indices_used
-        self.guards = Guards(watch, bindings.unchanged(), witness.tensors)
+        self._constants = witness.values, witness.tensors, watch.indices_used
+        self.guards = Guards(watch, bindings.unchanged(), [(each, version_of(each)) for each, _ in witness.tensors])
 
     def replay(self, call: Call) -> Any:
         """Does one step on the arguments that `Inputs.load` was last given."""

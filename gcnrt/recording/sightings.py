@@ -47,6 +47,10 @@ class Sightings:
         sighting = _find(self._by_id, tensor)
         return sighting is not None and sighting.is_used
 
+    def is_unwritten(self, tensor: Tensor) -> bool:
+        sighting = _find(self._by_id, tensor)
+        return not tensor.is_inference() and (sighting is None or not sighting.is_written())
+
     def outsiders(self) -> list[tuple[Tensor, Sighting]]:
         """The tensors that came from outside the step and are still alive."""
         pairs = ((each.tensor(), each) for each in self._by_id.values() if not each.is_result)

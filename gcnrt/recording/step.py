@@ -132,8 +132,9 @@ class CapturedStep(Generic[P, R]):
 
     def _record(self, form: _Form, situation: Hashable, call: Call) -> Any:
         watch, bindings = Watch(backend, self._masks, None, is_recording=True), self._bindings(form, call)
+        is_constant = (form.sightings or watch.sightings).is_unwritten
         try:
-            recording = Recording(self._step, call, form.inputs, form.cast, bindings, watch, backend)
+            recording = Recording(self._step, call, form.inputs, form.cast, bindings, watch, backend, is_constant)
         except Exception as error:
             obstacle = watch.obstacle or obstacles.failure(error)
         else:

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from torch import Tensor
 
-from gcnrt.graph.cache import cache_on, is_constant, vector_stamp
+from gcnrt.graph.cache import DERIVED_BUDGET, cache_on, is_constant
 from gcnrt.graph.graph import Graph
-from gcnrt.graph.identity import IdentityCache
+from gcnrt.graph.identity import IdentityCache, queue_stamps
 from gcnrt.graph.relations import lasting
 
 T = TypeVar("T")
@@ -17,10 +17,10 @@ def while_unchanged(graph: Graph, tensors: Sequence[Tensor], key: Hashable, buil
     """Each tensor has one number in a row. What is built must not refer to them."""
     if not all(map(is_constant, tensors)):
         return build()
-    cache = cache_on(graph, "given")
-    for x in tensors[:-1]:
-        cache = cache.get(x, vector_stamp(x), None, IdentityCache)
-    return cache.get(tensors[-1], vector_stamp(tensors[-1]), key, lambda: lasting(build))
+    cache, stamps = cache_on(graph, "given"), queue_stamps(*tensors)
+    for x, stamp in zip(tensors[:-1], stamps, strict=False):
+        cache = cache.get(x, stamp, None, lambda: IdentityCache(DERIVED_BUDGET))
+    return cache.get(tensors[-1], stamps[-1], key, lambda: lasting(build))
 
 
 def kept_masks(graph: Graph, make: Callable[..., tuple[Tensor, ...]], *tensors: Tensor) -> tuple[Tensor, ...]:

@@ -5,20 +5,18 @@ edges, where a new Graph costs two sorts, and would never be used often enough t
 """
 
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from torch import Tensor
 
-from gcnrt._native import C
 from gcnrt.graph import Graph, graph_of, inputs
-from gcnrt.graph.cache import edges_stamp, may_cache
+from gcnrt.graph.cache import find_graph, may_cache
 from gcnrt.graph.graph import is_recording
-from gcnrt.graph.identity import IdentityCache
+from gcnrt.graph.identity import queue_stamps
 
 # A layer may propagate along several edge lists in one call, such as one for each relation.
 REMEMBERED = 32
 
-_by_identity: IdentityCache[Graph] = IdentityCache()
 _by_contents: "weakref.WeakValueDictionary[Hashable, Graph]" = weakref.WeakValueDictionary()
 
 
@@ -37,19 +35,17 @@ class RecentGraphs:
 
     def find(self, edge_index: Tensor, counts: tuple[int, int], flip: bool) -> Graph:
         plain = inputs.as_edge_index(edge_index)
-        if not may_cache(plain):
+        if not may_cache(plain) or is_recording(plain):
             return graph_of(edge_index, counts, flip=flip)
-        return _by_identity.get(
-            edge_index, edges_stamp(plain), (counts, flip), lambda: self._recognize(edge_index, plain, counts, flip)
+        (stamp,) = queue_stamps(plain)
+        return find_graph(
+            edge_index, plain, stamp, counts, flip, lambda build: self._recognize((stamp.read(), counts, flip), build)
         )
 
-    def _recognize(self, edge_index: Tensor, plain: Tensor, counts: tuple[int, int], flip: bool) -> Graph:
-        if is_recording(plain):  # A checksum would have to synchronise.
-            return graph_of(edge_index, counts, flip=flip)
-        key = C.checksum(plain), plain.shape[1], plain.device, counts, flip
+    def _recognize(self, key: Hashable, build: Callable[[], Graph]) -> Graph:
         graph = _by_contents.get(key)
         if graph is None:
-            graph = _by_contents[key] = graph_of(edge_index, counts, flip=flip)
+            graph = _by_contents[key] = build()
         if key in self._seen:
             self._seen[key] = graph
         else:  # The edges change from call to call, as mini-batches do.

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from gcnrt.choice import Choice
+from gcnrt.graph.cache import cache_on
 from gcnrt.graph.graph import Graph
-from gcnrt.graph.identity import IdentityCache
 from gcnrt.graph.relations import Relations, checked_ends, made_from
 from gcnrt.modes import is_eager
 from gcnrt.ops import reduce_neighbours
@@ -24,7 +24,7 @@ def renamed(relations: Relations, ids: Tensor, count: int) -> Relations:
         ends = torch.stack([names[checked_ends(graph, 0)], graph._edge_index[1].int()])
         return Relations(Graph(ends, (count, graph.num_targets)), relations.types)
 
-    return made_from(relations.keep("renamed", IdentityCache), ids, count, build) if is_eager() else build()
+    return made_from(cache_on(relations.graph, "renamed"), ids, count, build) if is_eager() else build()
 
 
 def _shares(relations: Relations, reduce: str, dtype: torch.dtype) -> Tensor | None:

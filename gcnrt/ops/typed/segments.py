@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gcnrt.graph.cache import BUDGET
 from gcnrt.graph.identity import IdentityCache
 from gcnrt.graph.relations import Pairs, made_from
 from gcnrt.ops.typed.rules import checked_types
@@ -15,7 +16,7 @@ class Segments(NamedTuple):
     order: Tensor | None
 
 
-_segments: IdentityCache[Segments] = IdentityCache()
+_segments: IdentityCache[Segments] = IdentityCache(BUDGET)
 
 
 def offsets_of(sorted_types: Tensor, count: int) -> Tensor:

@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from gcnrt import forks
-from gcnrt._native import C
 from gcnrt.choice import Choice
 from gcnrt.graph.graph import Graph
+from gcnrt.graph.identity import stamps_of
 from gcnrt.graph.inputs import check_one_of
 from gcnrt.graph.relations import Relations, can_count, lasting
 from gcnrt.modes import is_transforming
@@ -29,8 +28,7 @@ class _Recent(NamedTuple):
     relations: Relations
 
 
-_recent: dict[Any, _Recent] = {}
-_lock = forks.lock()
+_recent: dict[Any, _Recent] = {}  # The latest is last. It has no lock, which a forked child could inherit closed.
 
 
 def _find_relations(edge_index: Tensor, counts: tuple[int, int], edge_type: Tensor) -> Relations:
@@ -39,15 +37,13 @@ def _find_relations(edge_index: Tensor, counts: tuple[int, int], edge_type: Tens
 
     if not can_count(edge_index):
         return build()
-    key = C.checksum(edge_index), C.checksum(edge_type.expand(2, -1)), edge_index.shape, counts, edge_index.device
-    with _lock:
-        found = _recent.pop(key, None)
-        for other in [other for other, each in _recent.items() if each.storage.expired()]:
-            del _recent[other]
-        if len(_recent) == _MOST_RECENT:
-            del _recent[next(iter(_recent))]
-        relations = build() if found is None else found.relations
-        _recent[key] = _Recent(StorageWeakRef(edge_index.untyped_storage()), relations)
+    key = *stamps_of([edge_index, edge_type]), counts
+    found = _recent.pop(key, None)
+    for age, (other, each) in enumerate([*_recent.items()][::-1], 1):
+        if age >= _MOST_RECENT or each.storage.expired():
+            _recent.pop(other, None)
+    relations = build() if found is None else found.relations
+    _recent[key] = _Recent(StorageWeakRef(edge_index.untyped_storage()), relations)
     return relations
 
 
