@@ -3,6 +3,7 @@
 import gc
 import weakref
 
+import pytest
 import torch
 
 import gcnrt
@@ -42,12 +43,17 @@ def test_on_the_cpu_a_write_through_numpy_is_noticed():
     assert result(graph_of(index, (3, 3), weight)) == [0, 3, 3]
 
 
-def test_with_the_cache_off_even_a_hidden_write_is_seen(device):
+def test_with_the_cache_off_every_call_builds(device):
     index = chain(device)
-    graph_of(index, (3, 3))
-    index.data[0, 1] = 0
+    cached = graph_of(index, (3, 3))
     with gcnrt.options(cache=False):
-        assert result(graph_of(index, (3, 3))) == [0, 1, 1]
+        assert graph_of(index, (3, 3)) is not cached
+
+
+def test_a_write_that_changes_nothing_rebuilds_nothing(device):
+    index, weight = chain(device), torch.ones(2, device=device)
+    cached = graph_of(index, (3, 3), weight)
+    assert graph_of(index.add_(0), (3, 3), weight.mul_(1)) is cached
 
 
 def test_new_weights_rebuild_nothing(device):
@@ -66,3 +72,33 @@ def test_a_graph_dies_with_its_edge_index_without_the_collector(device):
         assert [graph() for graph in graphs] == [None] * 4
     finally:
         gc.enable()
+
+
+def count_alive(references):
+    return sum(reference() is not None for reference in references)
+
+
+def test_a_changing_node_count_keeps_few_graphs_and_the_one_in_use(device):
+    index, others = chain(device), []
+    in_use = graph_of(index, (3, 3))
+    for nodes in range(4, 40):
+        others.append(weakref.ref(graph_of(index, (nodes, nodes))))
+        assert graph_of(index, (3, 3)) is in_use
+    assert count_alive(others) == 3
+
+
+def test_of_many_kept_weights_few_stay_cached(device):
+    index, weights = chain(device), [torch.rand(2, device=device) for _ in range(50)]
+    assert count_alive([weakref.ref(graph_of(index, (3, 3), weight)) for weight in weights]) == 16
+
+
+@pytest.mark.parametrize("snapshots, edges, kept", [(300, 10, 128), (40, 40_000, 32)])
+def test_of_many_kept_snapshots_the_latest_stay_cached(device, snapshots, edges, kept):
+    indices = [torch.randint(9, (2, edges), device=device) for _ in range(snapshots)]
+    graphs = [weakref.ref(graph_of(index, (9, 9))) for index in indices]
+    assert count_alive(graphs) == count_alive(graphs[-kept:]) == kept
+
+
+def test_a_hundred_relations_of_unequal_sizes_all_stay_cached(device):
+    indices = [torch.randint(9, (2, 300_000 // rank), device=device) for rank in range(1, 101)]
+    assert count_alive([weakref.ref(graph_of(index, (9, 9))) for index in indices]) == 100
