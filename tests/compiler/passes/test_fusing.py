@@ -6,9 +6,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 from functions import after, arguments, assert_matches_interpreter, awkward_graph, compiled, layer_of, learned
+from torch.utils._pytree import tree_leaves
 
 import gcnrt
-from examples.functions import gat, gcn, hgt, rgcn
+from examples.functions import cgat, gat, gcn, hgt, rgcn
 from gcnrt.compiler.runtime import rows
 
 
@@ -113,6 +114,27 @@ def test_the_examples_call_what_the_hand_written_layers_do(never_interpreted, ma
     rows = [row.split() for row in after(model.layer.describe()).splitlines()]
     assert sorted(row[1].partition("(")[0] for row in rows if "fused" in row) == sorted(primitives)
     assert len(primitives) > 1 or not any("dense" in row for row in rows)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda build: gcn.GCN(6, 4, build),
+        lambda build: gat.GAT(6, 4, 2, build),
+        lambda build: cgat.CGAT(6, 4, 0.1, build),
+    ],
+    ids=["GCN", "GAT", "C-GAT"],
+)
+def test_a_whole_layer_keeps_nan_at_an_unused_node_out_of_its_gradients(device, never_interpreted, make):
+    graph, ndata, edata = arguments(device)
+    x, outcomes = ndata["h"].detach().index_fill(0, torch.tensor([13], device=device), torch.nan).requires_grad_(), []
+    others = {gcn.GCN: [edata["w"][:, 0]], cgat.CGAT: [graph.node_type]}
+    for build in (gcnrt.fuse, gcnrt.interpret):
+        torch.manual_seed(0)
+        model = make(build).to(device, torch.float64)
+        y = tree_leaves(model(graph, x, *others.get(type(model), [])))[0]
+        outcomes.append((y, torch.autograd.grad(y.sin().sum(), [x, *model.parameters()])))
+    torch.testing.assert_close(*outcomes)
 
 
 def test_the_papers_gcn_and_gat_as_printed(device, never_interpreted):
