@@ -7,7 +7,7 @@ import torch
 from gcnrt.compiler.calls import Call, Count, Slot
 from gcnrt.compiler.flow import Node, Place
 from gcnrt.compiler.passes.patterns import unshaped
-from gcnrt.compiler.runtime import reductions, rows
+from gcnrt.compiler.runtime import parts, reductions, rows
 from gcnrt.compiler.source import Source
 from gcnrt.ops import At, Scoring, aggregate_linear, attend, edge_map, edge_softmax, gat, reduce_neighbours
 from gcnrt.ops.typed import project_pairs, typed_linear
@@ -15,6 +15,7 @@ from gcnrt.ops.typed import project_pairs, typed_linear
 _FUNCTIONS: tuple[Any, ...] = (
     *(At, aggregate_linear, attend, edge_map, edge_softmax, gat, project_pairs, reduce_neighbours, typed_linear),
     *(
+        parts.linear_of_part,
         reductions.Factors,
         reductions.extreme,
         reductions.reduce_integers,
@@ -102,8 +103,8 @@ class Expressions:
     def _permute(self, node: Node, x: str) -> str:
         return f"{x}.permute({(0,) * node.has_rows + tuple(dim + node.has_rows for dim in node['order'])})"
 
-    def _cat(self, node: Node, *parts: str) -> str:
-        return f"torch.cat([{', '.join(parts)}], {node['dim'] + node.has_rows})"
+    def _cat(self, node: Node, *args: str) -> str:
+        return f"torch.cat([{', '.join(args)}], {node['dim'] + node.has_rows})"
 
     def _part(self, node: Node, x: str) -> str:
         return f"{x}.split_with_sizes({node['sizes']}, -1)"
@@ -112,7 +113,8 @@ class Expressions:
         return f"{x}.sum({tuple(dim + node.has_rows for dim in node['dims'])})"
 
     def _linear(self, node: Node, *args: str) -> str:
-        return f"linear({', '.join(args)})"
+        function = "linear_of_part" if node.args[1].op == "part" else "linear"
+        return f"{function}({', '.join(args)})"
 
     def _matvec(self, node: Node, x: str, matrices: str) -> str:
         return f"({x}.unsqueeze(-2) @ {matrices}).squeeze(-2)"

@@ -14,7 +14,7 @@ from torch_geometric.utils import softmax
 
 import gcnrt
 
-NODES, EDGES = 40, 400
+NODES, EDGES = 40, 1200
 
 
 def contrasts(x):
@@ -54,13 +54,13 @@ def outcome(layer, x, edge_index, gradient):
     return y, *torch.autograd.grad(y, [x, *layer.parameters()], given, materialize_grads=True)
 
 
-def check_accuracy(theirs, offset, spoiler, device):
+def check_accuracy(theirs, offset, spoiler, device, nodes=NODES, edges=EDGES):
     """The last node has no edge and holds the spoiler, as does the gradient of its result."""
     ours, exact = gcnrt.accelerate(copy.deepcopy(theirs)).to(device), copy.deepcopy(theirs).double()
-    edge_index = random_edges(NODES - 1, NODES - 1, EDGES).index
+    edge_index = random_edges(nodes - 1, nodes - 1, edges).index
 
     def draw():
-        x, gradient = offset + 4 * torch.randn(NODES, WIDTH), torch.randn(NODES, WIDTH)
+        x, gradient = offset + 4 * torch.randn(nodes, WIDTH), torch.randn(nodes, WIDTH)
         x[-1] = gradient[-1] = spoiler
         mine = outcome(ours, x.to(device), edge_index.to(device), gradient)
         others = outcome(theirs, x, edge_index, gradient), outcome(exact, x.double(), edge_index, gradient)
@@ -91,6 +91,10 @@ class Locating(pyg.PointNetConv):
 def test_point_net_on_map_coordinates(device):
     network = torch.nn.Sequential(torch.nn.Linear(WIDTH, WIDTH), torch.nn.ReLU())
     check_accuracy(Locating(network, add_self_loops=False), 5e6, torch.nan, device)
+
+
+def test_the_narrow_parts_of_a_concatenation_over_many_edges(device):
+    check_accuracy(pyg.EdgeConv(torch.nn.Linear(2 * WIDTH, WIDTH), "sum"), 0.0, 0.0, device, 10_000, 30_000)
 
 
 # Each is finite as written. (the message, the type, the features' mean)
