@@ -6,6 +6,7 @@ from torch import Tensor
 
 from gcnrt.compiler import arguments
 from gcnrt.compiler.capture.trace import Functions, Inputs
+from gcnrt.compiler.capture.watch import has_global_hooks
 from gcnrt.compiler.errors import Line
 from gcnrt.compiler.pipeline import Program, Refusal, compile_call
 from gcnrt.compiler.state.guards import Guard
@@ -35,6 +36,9 @@ class Compilations:
 
     def find(self, *call: Any) -> tuple[Program | Refusal, tuple[Tensor, ...]]:
         """The program and its weights. `call` is the members of Functions and then those of Inputs."""
+        if has_global_hooks():  # Not even a trace, which would show them fake tensors.
+            self.latest = Refusal("there is a hook on every module", None)
+            return self.latest, ()
         for guard, outcome in self._variants:
             weights = guard(*call)
             if weights is not None:

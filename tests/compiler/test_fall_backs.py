@@ -124,6 +124,19 @@ def test_a_hook_runs_for_as_long_as_it_is_there():
     assert calls == [1] and layer.describe().interpreted is None
 
 
+@pytest.mark.parametrize("is_compiled_first", [False, True])
+def test_a_hook_on_every_module_sees_each_call_and_real_tensors(is_compiled_first):
+    linear, seen = nn.Linear(6, 2).double(), []
+    layer = layer_of(lambda edges: linear(edges.src["h"]))
+    if is_compiled_first:
+        layer(*arguments())
+    with nn.modules.module.register_module_forward_pre_hook(lambda _, given: seen.append(type(given[0]))):
+        with pytest.warns(InterpretedWarning, match="every module"):
+            layer(*arguments())
+    layer(*arguments())
+    assert seen == [torch.Tensor] and layer.describe().interpreted is None
+
+
 def test_a_lazy_module_is_initialised_and_then_compiled(never_interpreted):
     linear = nn.LazyLinear(2, dtype=torch.float64)
     layer = layer_of(lambda edges: linear(edges.src["h"]))
