@@ -55,7 +55,7 @@ def test_features_far_from_the_origin(device, name):
             y = layer(graph.to(place), {"h": x}, {key: each.to(place, dtype) for key, each in edata.items()})["y"]
             return y, *torch.autograd.grad(y, x, gradient[:, : y.shape[1]].to(y))
 
-        ways = (fused, device, torch.float32), (literal, "cpu", torch.float32), (literal, "cpu", torch.float64)
+        ways = (fused, device, torch.float32), (literal, device, torch.float32), (literal, "cpu", torch.float64)
         return list(zip(*(outcome(*way) for way in ways), strict=True))
 
     assert_as_accurate_over_draws(draw)

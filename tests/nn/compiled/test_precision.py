@@ -62,9 +62,8 @@ def check_accuracy(theirs, offset, spoiler, device, nodes=NODES, edges=EDGES):
     def draw():
         x, gradient = offset + 4 * torch.randn(nodes, WIDTH), torch.randn(nodes, WIDTH)
         x[-1] = gradient[-1] = spoiler
-        mine = outcome(ours, x.to(device), edge_index.to(device), gradient)
-        others = outcome(theirs, x, edge_index, gradient), outcome(exact, x.double(), edge_index, gradient)
-        return list(zip(mine, *others, strict=True))
+        results = [outcome(layer, x.to(device), edge_index.to(device), gradient) for layer in (ours, theirs.to(device))]
+        return list(zip(*results, outcome(exact, x.double(), edge_index, gradient), strict=True))
 
     assert_as_accurate_over_draws(draw)
     assert gcnrt.report(ours)[0].kernel == "compiled", reason(ours)
