@@ -1,6 +1,6 @@
 """Finds the Graph of a raw `edge_index`, so that layers given the same tensor build it once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -40,15 +40,28 @@ def graph_of(
     edge_index: Tensor, num_nodes: tuple[int, int], edge_weight: Tensor | None = None, flip: bool = False
 ) -> Graph:
     """The Graph of these edges on (sources, targets) nodes. With `flip`, row 1 holds the sources."""
+    graph, stamp = graph_and_stamp(edge_index, num_nodes, edge_weight, flip)
+    return graph if edge_weight is None else with_weights(graph, edge_weight, stamp)
+
+
+def graph_and_stamp(edge_index: Tensor, num_nodes: tuple[int, int], values: Any, flip: bool) -> tuple[Graph, Any]:
+    """(the Graph without weights, the stamp of its weights or types if they have one), for one wait."""
     plain = inputs.as_edge_index(edge_index)
     if not may_cache(plain):
-        graph = Graph(plain.flip(0) if flip else plain, num_nodes)
-        return graph if edge_weight is None else with_weights(graph, edge_weight)
-    if edge_weight is None or not has_stamp(edge_weight, plain):
-        graph = find_graph(edge_index, plain, queue_stamps(plain)[0], num_nodes, flip)
-        return graph if edge_weight is None else with_weights(graph, edge_weight)
-    edges, weights = queue_stamps(plain, edge_weight)
-    return with_weights(find_graph(edge_index, plain, edges, num_nodes, flip), edge_weight, weights)
+        return Graph(plain.flip(0) if flip else plain, num_nodes), None
+    if values is None or not has_stamp(values, plain):
+        return find_graph(edge_index, plain, queue_stamps(plain)[0], num_nodes, flip), None
+    of_edges, of_values = queue_stamps(plain, values)
+    return find_graph(edge_index, plain, of_edges, num_nodes, flip), of_values
+
+
+def graphs_of(edge_lists: Sequence[Tensor], counts: Sequence[tuple[int, int]]) -> list[Graph]:
+    """The `graph_of` each, for one wait."""
+    plains = [inputs.as_edge_index(each) for each in edge_lists]
+    if not all(map(may_cache, plains)):
+        return [graph_of(*each) for each in zip(edge_lists, counts, strict=True)]
+    found = zip(edge_lists, plains, queue_stamps(*plains), counts, strict=True)
+    return [find_graph(edges, plain, stamp, nodes, False) for edges, plain, stamp, nodes in found]
 
 
 def has_stamp(values: Any, edges: Tensor) -> bool:

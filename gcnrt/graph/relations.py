@@ -29,11 +29,11 @@ def check_types(name: str, types: Any, count: int, of: str, device: torch.device
     return types
 
 
-def made_from(cache: IdentityCache[T], integers: Tensor, key: Hashable, build: Callable[[], T]) -> T:
+def made_from(cache: IdentityCache[T], integers: Tensor, key: Hashable, build: Callable[[], T], stamp: Any = None) -> T:
     """What `build` makes of a caller's vector of integers, made again only when that has changed."""
     if not may_cache(integers):
         return build()
-    return cache.get(integers, queue_stamps(integers), key, lambda: lasting(build))
+    return cache.get(integers, stamp or queue_stamps(integers)[0], key, lambda: lasting(build))
 
 
 def lasting(build: Callable[[], T]) -> T:
@@ -154,7 +154,7 @@ class Relations(Keeper):
         return self.keep(("mean", per_relation, dtype), build)
 
 
-def relations_of(graph: Graph, edge_type: Tensor | None = None) -> Relations:
+def relations_of(graph: Graph, edge_type: Tensor | None = None, stamp: Any = None) -> Relations:
     """The graph's edges with these types, or else with its own. They are found again while neither changes."""
     types = graph.edge_type if edge_type is None else edge_type
     if types is None:
@@ -162,7 +162,7 @@ def relations_of(graph: Graph, edge_type: Tensor | None = None) -> Relations:
     if not is_eager() or not isinstance(types, Tensor) or types.dim() != 1:
         return Relations(graph, types)
     if edge_type is not None:
-        return made_from(cache_on(graph, "typed"), edge_type, None, lambda: Relations(graph, edge_type))
+        return made_from(cache_on(graph, "typed"), edge_type, None, lambda: Relations(graph, edge_type), stamp)
     relations = graph._derived.get(Relations)
     if relations is None:
         relations = lasting(lambda: Relations(graph, types))

@@ -10,10 +10,11 @@ from torch_geometric.typing import EdgeType, Metadata, NodeType
 
 from gcnrt.choice import choose
 from gcnrt.graph import Graph
+from gcnrt.graph.cache import graphs_of
 from gcnrt.graph.heterogeneous import Place, joint_source_pairs
 from gcnrt.graph.relations import Pairs
 from gcnrt.nn import obstacles
-from gcnrt.nn.edges import REVERSED, edges_for_pyg, read_edges
+from gcnrt.nn.edges import REVERSED, edges_for_pyg, is_matrix, read_edges
 from gcnrt.nn.layer import Layer
 from gcnrt.nn.node_types import NodeTypes
 from gcnrt.nn.passthrough import pass_through
@@ -120,13 +121,17 @@ class HGTConv(Layer, PygHGTConv, replaces=PygHGTConv):
         firsts, nodes = {}, 0
         for name, count in counts.items():
             firsts[name], nodes = nodes, nodes + count
-        graphs, places = [], []
-        for name, each in edges.items():
+        sizes, places = [], []
+        for name in edges:
             source, target = name[0], name[-1]
             if source not in counts or target not in counts:
                 raise KeyError(f"edge_index_dict has {name}, but x_dict has features only for {list(counts)}")
-            graphs.append(_read(name, each, (counts[source], counts[target])))
+            sizes.append((counts[source], counts[target]))
             places.append(Place(self.edge_types_map[name], firsts[source], firsts[target]))
+        if any(isinstance(each, Graph) or is_matrix(each) for each in edges.values()):
+            graphs = [_read(name, edges[name], size) for name, size in zip(edges, sizes, strict=True)]
+        else:
+            graphs = graphs_of([*edges.values()], sizes)
         return joint_source_pairs(graphs, places, nodes)
 
     def _by_relation(self, weight: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch_geometric.typing import OptTensor
 
 from gcnrt.choice import Choice, choose
 from gcnrt.graph import Graph
+from gcnrt.graph.cache import graph_and_stamp
 from gcnrt.graph.relations import Relations, relations_of
 from gcnrt.nn import obstacles
 from gcnrt.nn.edges import REVERSED, is_matrix, read_edges
@@ -202,7 +203,8 @@ def _read(edges: Any, edge_type: Tensor | None, counts: tuple[int, int], flip: b
     if not isinstance(edges, Graph):
         if edge_type is None:
             raise ValueError("edge_type is None, but must give the relation of each edge of edge_index")
-        return relations_of(read_edges(edges, counts, None, flip), edge_type)
+        graph, stamp = graph_and_stamp(edges, counts, edge_type, flip)
+        return relations_of(graph, edge_type, stamp)
     if edges._recipe is not None:
         raise ValueError("the graph has GCN's normalisation, but RGCNConv has its own; pass it without .gcn_norm()")
     graph = read_edges(edges, counts, None, flip) if flip else edges
