@@ -53,6 +53,8 @@ class NormalizingLayer(Layer):
         if kept is None:
             graph = self._gcn_graph(x, edges, weight, state["add_self_loops"], improved)
             if state["cached"]:
+                if graph._is_live and graph._given_weight is not None:  # Copies and PyG's code normalise it again.
+                    graph._given_weight = graph._given_weight.clone()
                 setattr(self, slot, graph)
             return graph
         if isinstance(kept, Graph):

@@ -1,5 +1,7 @@
 """Every cache sees writes that torch's version counter does not."""
 
+import copy
+
 import pytest
 import torch
 import torch.distributed as dist
@@ -113,6 +115,18 @@ def test_weights_that_a_fused_optimizer_learns_between_frozen_calls(device):
         assert torch.equal(graph_of(edges, (NODES, NODES), weight.requires_grad_(False)).edges()[1], weight)
         weight.grad = torch.ones_like(weight)
         adam.step()
+
+
+@torch.no_grad()
+def test_cached_true_keeps_the_first_values_of_learned_weights_as_pyg_does(device):
+    x, given = torch.randn(NODES, WIDTH, device=device), drawn(device)
+    arguments = x, given["edges"], given["weight"].requires_grad_()
+    layer = gcnrt.nn.GCNConv(WIDTH, 2, cached=True).to(device)
+    first = layer(*arguments)
+    given["weight"].uniform_()
+    torch.testing.assert_close(copy.deepcopy(layer)(*arguments), first)
+    layer.register_message_forward_hook(lambda *_: None)
+    torch.testing.assert_close(layer(*arguments), first)
 
 
 @pytest.mark.gpu
