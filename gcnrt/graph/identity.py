@@ -14,6 +14,7 @@ from torch import Tensor
 from torch._C import DisableTorchFunction
 
 from gcnrt._native import C
+from gcnrt.graph.guessing import HITS_BEFORE_GUESSING, guesses, without_guesses
 
 T = TypeVar("T")
 
@@ -71,6 +72,7 @@ class _Kept(Generic[T]):
     stamp: Any
     size: int
     last_use: int
+    hits: int = 0
 
 
 class IdentityCache(Generic[T]):
@@ -92,7 +94,7 @@ class IdentityCache(Generic[T]):
         value = self.peek(owner, stamp, key)
         if value is None:
             tally.misses += 1
-            self.put(owner, stamp, key, value := build())
+            self.put(owner, stamp, key, value := without_guesses(build))
         else:
             tally.hits += 1
         return value
@@ -110,11 +112,15 @@ class IdentityCache(Generic[T]):
 
     def _peek(self, owner: Any, stamp: Any, key: Hashable) -> T | None:
         variants = self._variants(owner)
-        if (kept := variants.get(key)) is not None and kept.stamp == stamp:
-            kept.last_use = _now()
-            return kept.value
-        variants.pop(key, None)  # Before its successor is built, which needs the memory.
-        return None
+        if (kept := variants.get(key)) is None:
+            return None
+        if kept.hits >= HITS_BEFORE_GUESSING and (unchecked := guesses.stamps) is not None:
+            unchecked.append((kept.stamp, stamp))
+        elif kept.stamp != stamp:
+            variants.pop(key, None)  # Before its successor is built, which needs the memory.
+            return None
+        kept.last_use, kept.hits = _now(), kept.hits + 1
+        return kept.value
 
     def _put(self, owner: Any, stamp: Any, key: Hashable, value: T) -> None:
         if not (variants := self._variants(owner)):

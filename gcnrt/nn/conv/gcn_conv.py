@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 
 from gcnrt.choice import choose
+from gcnrt.graph.guessing import ahead_of_checks
+from gcnrt.modes import is_eager
 from gcnrt.nn.edges import is_matrix
 from gcnrt.nn.normalized import NormalizingLayer
 from gcnrt.nn.partitioned import Partitioned
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import project_then_aggregate
+from gcnrt.nn.products import is_bare, project_then_aggregate
 from gcnrt.nn.pyg import HAS_PYG, Edges
 
 if HAS_PYG:
@@ -58,6 +60,8 @@ class GCNConv(NormalizingLayer, PygGCNConv, replaces=PygGCNConv):
             if isinstance(edge_index, Partitioned):
                 return edge_index._convolve("gcn", self, x, weight=edge_weight)
             if self._uses_kernels(x, edge_index, self.normalize):
+                if is_eager() and not self.cached and is_bare(self._modules.get("lin")):
+                    return ahead_of_checks(self._convolve, x, edge_index, edge_weight)
                 return self._convolve(x, edge_index, edge_weight)
             edge_index, edge_weight = self._for_pyg(x, edge_index, edge_weight)
         return self._pyg_forward(x, edge_index, edge_weight)
