@@ -42,14 +42,12 @@ def _of_sparse_tensor(adj_t: Any, with_values: bool) -> Graph:
     def build() -> Graph:
         return Graph(torch.stack([sources, targets]), counts)
 
-    values, stamps = values if with_values else None, [None]
-    if may_cache(sources):
-        constants = [values] if has_stamp(values, sources) else []
-        source_stamp, target_stamp, *stamps = queue_stamps(sources, targets, *constants)
-        graph = graphs.get(sources, (source_stamp, target_stamp), counts, build)
-    else:
-        graph = build()
-    return graph if values is None else with_weights(graph, values, *stamps)
+    values = values if with_values else None
+    if not may_cache(sources):
+        return build() if values is None else with_weights(build(), values)
+    stamps = queue_stamps(sources, targets, *([values] if values is not None and has_stamp(values, sources) else []))
+    graph = graphs.get(sources, stamps[:2], counts, build)
+    return graph if values is None else with_weights(graph, values, *stamps[2:])
 
 
 def _of_torch_sparse(adj_t: Tensor) -> Graph:
