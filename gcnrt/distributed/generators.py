@@ -9,7 +9,7 @@ import torch
 
 def states() -> dict[str, Any]:
     """Of torch's, Python's and NumPy's. "cuda" is the current GPU's, and "gpus" has each one's."""
-    found = {"cpu": torch.get_rng_state(), "cuda": None, "gpus": []}
+    found: dict[str, Any] = {"cpu": torch.get_rng_state(), "cuda": None, "gpus": []}
     if torch.cuda.is_initialized():
         found |= {"cuda": torch.cuda.get_rng_state(), "gpus": torch.cuda.get_rng_state_all()}
     return found | {"python": random.getstate(), "numpy": _without_arrays(np.random.get_state(legacy=False))}

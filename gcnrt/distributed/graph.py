@@ -1,5 +1,6 @@
 """The graph that a rank gives its layers."""
 
+import contextlib
 import functools
 import os
 from typing import Any
@@ -9,7 +10,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from gcnrt.choice import choose
-from gcnrt.distributed import store
+from gcnrt.distributed import norms, store
 from gcnrt.distributed.errors import PartitionError
 from gcnrt.distributed.formulas import Call
 from gcnrt.distributed.group import Group, failing_together, gather, rank_and_size, watching_ranks
@@ -41,7 +42,7 @@ class PartitionedGraph(Partitioned):
         nodes: int64 [N] on the CPU, the ids of this rank's nodes in the whole graph.
         edge_ids: int64 [E] on the CPU, the positions of its edges in the whole list. A call's `edge_weight` and
             `edge_attr` are in this order.
-        edge_weight, node_data, edge_data, about: as in `Part`.
+        halo, edge_weight, node_data, edge_data, about: as in `Part`.
         sizes: a `PartSizes` for each rank.
 
     Raises:
@@ -55,8 +56,8 @@ class PartitionedGraph(Partitioned):
     def __init__(self, part: Part, device: torch.device | str | None = None, group: Group = None) -> None:
         if not isinstance(part, Part):
             raise TypeError(f"part is a {type(part).__name__}, but must be a Part, such as partition.part(rank)")
-        self.sizes = _agreed_sizes(part, group)
-        self.nodes, self.edge_ids, self.about = part.nodes, part.edge_ids, part.about
+        self.sizes, self._group = _agreed_sizes(part, group), group
+        self.nodes, self.halo, self.edge_ids, self.about = part.nodes, part.halo, part.edge_ids, part.about
         self.node_data = {name: each.to(device) for name, each in part.node_data.items()}
         self.edge_data = {name: each.to(device) for name, each in part.edge_data.items()}
         halo = None
@@ -158,7 +159,8 @@ class PartitionedGraph(Partitioned):
         self._check_rows("x", senders)
         if root is not None:
             self._check_rows("the targets' x", root)
-        return getattr(Call(self._reducer, layer, senders, root), formula)(**arguments)
+        with norms.over_all_ranks(layer, self._group) if len(self.sizes) > 1 else contextlib.nullcontext():
+            return getattr(Call(self._reducer, layer, senders, root), formula)(**arguments)
 
     def _check_rows(self, name: str, x: Any, is_matrix: bool = True) -> None:
         if not isinstance(x, (Tensor, CBSR) if is_matrix else Tensor):
