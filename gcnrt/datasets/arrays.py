@@ -8,6 +8,10 @@ from torch import Tensor
 
 from .errors import DatasetError
 from .limits import check_memory
+from .options import Options
+
+_FAR = 1e4  # times a column's spread; float32 then has about a thousand values within that spread
+_SAMPLE_ROWS = 4096
 
 
 def tensor(array: Any, dtype: Any) -> Tensor:
@@ -89,6 +93,18 @@ def finite(array: np.ndarray, what: str, where: object) -> Tensor:
         at = [int(index) for index in np.argwhere(~good)[0]]
         raise DatasetError(f"{where}: {what} must be finite (up to 3e38), but entry {at} is {array[tuple(at)]}.")
     return values
+
+
+def features(array: np.ndarray, what: str, where: object, options: Options, notes: list[str]) -> Tensor:
+    """``[rows, columns]`` as finite float32, recentred first if the options say so."""
+    if options.recentre and array.size and array.dtype.kind in "iuf" and not np.can_cast(array.dtype, np.float32):
+        sample = np.nan_to_num(array[:: 1 + len(array) // _SAMPLE_ROWS].astype(float), posinf=0, neginf=0)
+        least, low, median, high, most = np.quantile(sample, [0, 0.25, 0.5, 0.75, 1], axis=0, method="lower")
+        spread = np.where(high > low, high - low, most - least)
+        if (is_far := (spread > 0) & (np.abs(median) / _FAR > spread)).any():
+            array = array - np.where(is_far, median, 0)
+            notes.append(f"{is_far.sum():,} of the features lie too far from 0 for float32, so were centred.")
+    return finite(array, what, where)
 
 
 def labels(array: np.ndarray, where: object) -> Tensor:

@@ -39,6 +39,7 @@ class Dataset:
         edge_type_names: What each edge type is called in the file.
         class_names: What each class is called in the file, if the classes were renumbered.
         published_widths: (features, classes) of a named graph, for timing it when it comes without them.
+        feature_names: What each column of ``x`` is called, if it is from a table with a header.
     """
 
     name: str
@@ -61,6 +62,7 @@ class Dataset:
     edge_type_names: list[str] | None = None
     class_names: list[str] | None = None
     published_widths: tuple[int, int] | None = None
+    feature_names: list[str] | None = None
 
     @property
     def num_edges(self) -> int:

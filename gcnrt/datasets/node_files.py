@@ -1,5 +1,6 @@
 """Features, labels and a split from further files, lined up with the graph's nodes."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,9 @@ from .formats.numpy_files import NPY_MAGIC, ZIP_MAGIC, read_npy, read_npz, spars
 from .options import Options
 from .tables.ids import note_lookalikes
 from .tables.node_table import NodeRows, read_node_table
+from .tables.vocabulary import plain
+
+_SAYS_NOTHING = re.compile(r"(\w|col|column|unnamed)?\d*")  # names that programs give, such as 0, x and V2
 
 
 def attach(data: Dataset, files: dict[str, Path], options: Options) -> None:
@@ -24,12 +28,23 @@ def attach(data: Dataset, files: dict[str, Path], options: Options) -> None:
         ids = _ids(data)
         order = np.argsort(ids, kind="stable")
         nodes = np.arange(len(ids)) if rows.ids is None else order[np.searchsorted(ids[order], rows.ids)]
-        _place(data, rows, nodes, path)
+        _place(data, rows, nodes, path, options)
+    _leave_out_of_features(data, [name for _, rows in tables for name in rows.label_names or ()])
     if data.y is not None and data.num_classes is not None:
         for name in MASKS:
             if (mask := getattr(data, name)) is not None and (unlabelled := int((mask & (data.y < 0)).sum())):
                 setattr(data, name, mask & (data.y >= 0))
                 data.notes.append(f"{unlabelled:,} nodes without a label were taken out of {name}.")
+
+
+def _leave_out_of_features(data: Dataset, label_names: list[str]) -> None:
+    """A column with the label's name is the label, even where the two files disagree on some rows."""
+    labels = {name for name in map(plain, label_names) if not _SAYS_NOTHING.fullmatch(name)}
+    names = data.feature_names or []
+    if data.x is not None and (left_out := [show(name) for name in names if plain(name) in labels]):
+        kept = [column for column, name in enumerate(names) if plain(name) not in labels]
+        data.x, data.feature_names = (data.x[:, kept], [names[column] for column in kept]) if kept else (None, None)
+        data.notes.append(f"Left out of the features, for having the label's name: {', '.join(left_out[:10])}.")
 
 
 def _ids(data: Dataset) -> np.ndarray:
@@ -54,7 +69,7 @@ def _read(path: Path, purpose: str, data: Dataset, options: Options) -> NodeRows
         return NodeRows(split=arrays.indices(array.ravel(), 3, "the split (0 train, 1 val, 2 test)", path))
     if purpose == "labels":
         return NodeRows(labels=array.astype(object).ravel() if array.dtype.kind == "U" else array)
-    return NodeRows(features=arrays.finite(array.reshape(len(array), -1), "the features", path).numpy())
+    return NodeRows(features=array.reshape(len(array), -1))
 
 
 def _rows_ids(data: Dataset, rows: NodeRows, path: Path, options: Options) -> np.ndarray:
@@ -101,7 +116,7 @@ def _add_isolated_nodes(data: Dataset, listed: np.ndarray, path: Path) -> None:
     data.notes.append(f"{added:,} nodes of {path.name} are in no edge, and were added as isolated nodes.")
 
 
-def _place(data: Dataset, rows: NodeRows, nodes: np.ndarray, path: Path) -> None:
+def _place(data: Dataset, rows: NodeRows, nodes: np.ndarray, path: Path, options: Options) -> None:
     def spread(values: np.ndarray, missing: object) -> np.ndarray:
         result = np.full((data.num_nodes, *values.shape[1:]), missing, values.dtype)
         result[nodes] = arrays.with_rows(values, len(nodes), "the file", path)
@@ -114,7 +129,8 @@ def _place(data: Dataset, rows: NodeRows, nodes: np.ndarray, path: Path) -> None
                 f"{path} has no row for {len(lacking):,} of the nodes, such as {show(lacking[0])}. "
                 "Every node needs features: add rows, of zeros if nothing is known."
             )
-        data.x = torch.from_numpy(spread(rows.features, 0))
+        features = arrays.features(rows.features, "the features", path, options, data.notes)
+        data.x, data.feature_names = torch.from_numpy(spread(features.numpy(), 0)), rows.feature_names
     if rows.labels is not None:
         is_words = rows.labels.dtype == object
         _set_labels(data, spread(rows.labels, "") if is_words else spread(rows.labels.astype(float), np.nan), path)

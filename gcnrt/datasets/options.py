@@ -33,6 +33,7 @@ class Options:
         comments: The characters that start a comment line; "" for none.
         decimal: "." or ",".
         encoding: A Python codec name, such as "shift_jis".
+        recentre: Subtract its median from a feature that lies so far from 0 that float32 would blur its values.
         download: Allow a named graph to be fetched.
         data_dir: Where named graphs are kept. By default ``$GCNRT_DATA_DIR``, else ``~/.cache/gcnrt/datasets``.
         seed: Of a stand-in, or of the graph "generated".
@@ -58,6 +59,7 @@ class Options:
     comments: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    recentre: bool = False
     download: bool = False
     data_dir: PathLike | None = None
     seed: int = 0

@@ -80,7 +80,7 @@ def _read_file(path: Path, options: Options) -> Dataset:
     if start.startswith(NPY_MAGIC):
         data = npz.read_edge_array(path)
     elif start.startswith(ZIP_MAGIC) and is_npz(path):
-        data = npz.read(path)
+        data = npz.read(path, options)
     elif start.startswith(ZIP_MAGIC) or archives.is_tar(path):
         return _read_archive(path, options)
     else:

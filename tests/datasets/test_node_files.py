@@ -104,3 +104,24 @@ def test_files_beside_an_edge_list_are_found_in_its_folder(write):
 def test_a_file_that_does_not_fit_is_refused(read, write, edges, purpose, content, message):
     with pytest.raises(DatasetError, match=message):
         read(edges, **{purpose: write(content, "more.csv")})
+
+
+def test_a_feature_with_the_labels_name_is_left_out(read, write):
+    features = write("id,x,Has Left,b\n10,0.5,1,1\n20,2,1,3\n30,4,0,5\n", "f.csv")
+    data = read(NUMBERS, features=features, labels=write("id,has_left\n10,1\n20,0\n30,0\n", "y.csv"))
+    assert (data.x.tolist(), data.feature_names) == (X, ["x", "b"]) and "label's name: 'Has Left'" in data.notes[-1]
+    assert read(NUMBERS, features=features, labels=write("id,x\n10,1\n20,0\n30,0\n", "r.csv")).x.shape == (3, 3)
+
+
+def test_of_a_file_given_for_both_the_last_column_is_the_label(read, write):
+    both = write("id,a,b,churned\n10,0.5,1,1\n20,2,3,0\n30,4,5,1\n", "f.csv")
+    data = read(NUMBERS, features=both, labels=both)
+    assert (data.x.tolist(), data.y.tolist()) == (X, [1, 0, 1])
+
+
+def test_recentring_keeps_the_differences_that_float32_would_lose(read, write, tmp_path):
+    np.save(tmp_path / "x.npy", [[10**12, 50], [10**12 + 1, 60], [10**12 + 3, 70]])
+    table = write("id,at,age\n10,1000000000000,50\n20,1000000000001,60\n30,1000000000003,70\n", "f.csv")
+    for features in table, tmp_path / "x.npy":
+        assert read(NUMBERS, features=features, recentre=True).x.tolist() == [[-1, 50], [0, 60], [2, 70]]
+        assert read(NUMBERS, features=features).x[:, 0].min() > 9e11

@@ -11,13 +11,14 @@ from .. import arrays
 from ..dataset import Dataset
 from ..errors import DatasetError, blaming, show
 from ..limits import check_count
+from ..options import Options
 from .adjacency import from_entries
 from .numpy_files import read_npy, read_npz, sparse_matrix
 
 Stored = dict[str, np.ndarray]  # each reader takes out what it uses
 
 
-def read(path: Path) -> Dataset:
+def read(path: Path, options: Options) -> Dataset:
     notes: list[str] = []
     stored = read_npz(path, notes)
     kinds = (
@@ -31,7 +32,7 @@ def read(path: Path) -> Dataset:
         if names <= stored.keys():
             with blaming(path, kind):
                 data = reader(stored, path)
-                _add_extras(data, stored, path)
+                _add_extras(data, stored, path, options)
             unused = [f"Not used: the arrays {show(', '.join(stored), 200)}."] if stored else []
             data.notes = [f"Read as {kind}.", *data.notes, *notes, *unused]
             return data
@@ -88,7 +89,7 @@ def _take_matrix(stored: Stored, path: Path, prefix: str) -> Any:
     return matrix
 
 
-def _add_extras(data: Dataset, stored: Stored, path: Path) -> None:
+def _add_extras(data: Dataset, stored: Stored, path: Path, options: Options) -> None:
     def take(name: str, rows: int) -> np.ndarray:
         return arrays.with_rows(stored.pop(name), rows, name, path)
 
@@ -97,7 +98,7 @@ def _add_extras(data: Dataset, stored: Stored, path: Path) -> None:
             matrix = arrays.with_rows(_take_matrix(stored, path, prefix), data.num_nodes, "the features", path)
             stored["x"] = arrays.dense(matrix, path)
     if "x" in stored:
-        data.x = arrays.finite(take("x", data.num_nodes).reshape(data.num_nodes, -1), "x", path)
+        data.x = arrays.features(take("x", data.num_nodes).reshape(data.num_nodes, -1), "x", path, options, data.notes)
     if "edge_weight" in stored:
         data.edge_weight = arrays.finite(
             take("edge_weight", data.num_edges).reshape(data.num_edges), "edge_weight", path

@@ -24,7 +24,10 @@ def read(edge_file: Path, options: Options) -> Dataset:
     def optional(part: str, rows: int) -> np.ndarray | None:
         if not file(part).is_file():
             return None
-        values = (read_integers if part.endswith("labels") else read_reals)(file(part), options, notes)
+        if part.endswith("labels"):
+            values = read_integers(file(part), options, notes)
+        else:
+            values = read_reals(file(part), options, notes, dtype=np.float64)
         return arrays.with_rows(values, rows, "the file", file(part))
 
     graph_of = read_integers(file("graph_indicator"), options, notes, width=1, within=range(1, MAX_COUNT))[:, 0] - 1
@@ -42,7 +45,9 @@ def read(edge_file: Path, options: Options) -> Dataset:
 
     data = Dataset(name, arrays.tensor(edges, np.int64), num_nodes, node_ids=np.arange(1, num_nodes + 1), notes=notes)
     data.graph_ptr = torch.from_numpy(arrays.pointers(np.bincount(graph_of), num_nodes, "the graphs", edge_file))
-    data.x = _features(optional("node_attributes", num_nodes), optional("node_labels", num_nodes), file("node_labels"))
+    if (attributes := optional("node_attributes", num_nodes)) is not None:
+        attributes = arrays.features(attributes, "the attributes", file("node_attributes"), options, notes).numpy()
+    data.x = _features(attributes, optional("node_labels", num_nodes), file("node_labels"))
     if (attributes := optional("edge_attributes", data.num_edges)) is not None:
         data.edge_attr = arrays.tensor(attributes, np.float32)
     if (labels := optional("edge_labels", data.num_edges)) is not None:

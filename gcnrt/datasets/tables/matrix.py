@@ -29,14 +29,16 @@ def read_integers(
     return np.concatenate(parts)
 
 
-def read_reals(path: Path, options: Options, notes: list[str], *, allow_missing: bool = False) -> np.ndarray:
-    """float32 ``[rows, columns]``."""
+def read_reals(
+    path: Path, options: Options, notes: list[str], *, allow_missing: bool = False, dtype: type = np.float32
+) -> np.ndarray:
+    """``[rows, columns]``."""
     table = _open(path, options, None, header=False if allow_missing else None)  # a row with gaps looks like a title
     numbers = RealNumbers(options.decimal, notes)
-    parts = [np.empty((0, table.width), np.float32)]
+    parts: list[np.ndarray] = [np.empty((0, table.width), dtype)]
     for batch in table.batches():
-        values = numbers.read(batch.cells(*range(table.width)), "a value", allow_missing)
-        parts.append(values.reshape(table.width, -1).T)
+        values = numbers.read_wide(batch.cells(*range(table.width)), "a value", allow_missing)
+        parts.append(values.astype(dtype).reshape(table.width, -1).T)
     notes += _skips(table)
     return np.concatenate(parts)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import DatasetError
-from ..options import Options
+from ..options import Options, PathLike
 from . import open_table
 from .ids import holds_number_ids, number_words, words
 from .lines import NO_SEPARATOR
@@ -29,6 +29,8 @@ class NodeRows:
     features: np.ndarray | None = None
     labels: np.ndarray | None = None  # numbers with NaN, or words with "", where there is none
     split: np.ndarray | None = None  # 0 train, 1 validation, 2 test, -1 none
+    feature_names: list[str] | None = None
+    label_names: list[str] | None = None
 
 
 def read_node_table(path: Path, purpose: str, node_ids: np.ndarray, options: Options, notes: list[str]) -> NodeRows:
@@ -51,9 +53,17 @@ def read_node_table(path: Path, purpose: str, node_ids: np.ndarray, options: Opt
     numbers = RealNumbers(options.decimal, table.notes)
     if chosen := columns["features"]:
         pieces = (piece.cells(*chosen) for piece in batch.pieces(max(1, _CELLS_AT_ONCE // len(chosen))))
-        rows.features = np.concatenate([numbers.read(part, "a feature").reshape(len(chosen), -1).T for part in pieces])
+        read = numbers.read_wide if options.recentre else numbers.read
+        rows.features = np.concatenate([read(part, "a feature", False).reshape(len(chosen), -1).T for part in pieces])
+        rows.feature_names = table.names and [table.names[column] for column in chosen]
     if chosen := columns["labels"]:
+        if len(chosen) > 1 and _is_same_file(path, options.features):
+            chosen = columns["labels"] = chosen[-1:]
+            table.notes.append(
+                f"{path.name} has the features too, so the label is its last, {table.describe(*chosen)}."
+            )
         rows.labels = _read_labels(table, batch, chosen, numbers)
+        rows.label_names = table.names and [table.names[column] for column in chosen]
     if chosen := columns["split"]:
         rows.split = _read_split(batch.cells(chosen[0]))
     if not any(columns.values()) or (purpose != "features" and not columns[purpose]):
@@ -62,6 +72,10 @@ def read_node_table(path: Path, purpose: str, node_ids: np.ndarray, options: Opt
         table.notes.append(f"Not used in {path.name}: {', '.join(unused[:10])}.")
     notes += table.notes
     return rows
+
+
+def _is_same_file(path: Path, other: PathLike | None) -> bool:
+    return other is not None and path.samefile(Path(other).expanduser())
 
 
 def _id_column(table: Table, batch: Batch, purpose: str, node_ids: np.ndarray) -> int | None:
