@@ -63,9 +63,9 @@ def partition(
     print_table(("Part", "Nodes", "Edges", "Cut edges", "Rows received", "Rows sent"), rows)
 
 
-def partition_of(dataset: Dataset, parts: int, method: Method, seed: int) -> "Partition":
-    """With the features, classes and split that `gcnrt train` would use in one process."""
-    task, nodes = make_task(dataset, seed, _CPU), dataset.num_nodes
+def partition_of(dataset: Dataset, parts: int, method: Method, seed: int, unscaled: bool = False) -> "Partition":
+    """With the features, classes and split that `gcnrt train` would use. The ranks scale the columns."""
+    task, nodes = make_task(dataset, seed, _CPU, unscaled=unscaled), dataset.num_nodes
     assert task.x is not None
     splits = zip(MASKS, (task.train_nodes, task.val_nodes, task.test_nodes), strict=True)
     masks = {name: torch.zeros(nodes, dtype=torch.bool).index_fill_(0, ids, True) for name, ids in splits}

@@ -9,13 +9,18 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
+from gcnrt.cli import leaks
+from gcnrt.cli.fingerprints import fingerprints
 from gcnrt.cli.output import Mistake
 from gcnrt.cli.recipes import ModelName, Recipe
-from gcnrt.cli.task import Task
+from gcnrt.cli.rows import Rows
+from gcnrt.cli.task import Task, checked_features
 from gcnrt.cli.training import Trainer
 from gcnrt.datasets.dataset import MASKS
 from gcnrt.distributed import PartitionedGraph, global_mean
-from gcnrt.distributed.group import gather
+from gcnrt.distributed.group import failing_together, gather
+
+_WEIGHTED = (ModelName.gcn, ModelName.graphconv)
 
 
 def task_of(graph: PartitionedGraph, model: ModelName, name: str) -> Task:
@@ -33,11 +38,22 @@ def task_of(graph: PartitionedGraph, model: ModelName, name: str) -> Task:
     classes, trained, held_out = map(max, zip(*counts, strict=True))
     if not trained:
         raise Mistake(f"{name} has no labelled node to train on. Check its labels and its training split.")
-    if graph.edge_weight is not None and model not in (ModelName.gcn, ModelName.graphconv):
+    if graph.edge_weight is not None and model not in _WEIGHTED:
         notes.append(f"The edge weights are not used, because {model} layers take none.")
+    with failing_together(Mistake):
+        x, y = checked_features(f"a part of {name}", x.float()), y.long()
+    x = leaks.without(x, leaks.repeats_label(x, y, Rows(graph.nodes, gather)), None, notes)
+    if not x.shape[1]:
+        raise Mistake(f"The parts of {name} have no feature but the label. Write them with gcnrt partition.")
     edges: Any = graph
     features = graph.edge_data.get("edge_attr") if model == ModelName.gat else None
-    return Task(x.float(), y.long(), edges, features, None, classes, train, val, test, held_out > 0, notes)
+    return Task(x, y, edges, features, None, classes, train, val, test, held_out > 0, notes)
+
+
+def fingerprints_of(task: Task, graph: PartitionedGraph, model: ModelName) -> dict[str, int]:
+    edge_index = torch.cat([graph.nodes, graph.halo])[graph.edge_index.cpu()]
+    values = graph.edge_weight if model in _WEIGHTED else task.edge_values
+    return fingerprints(task, edge_index, values, Rows(graph.nodes, gather))
 
 
 class RankTrainer(Trainer):

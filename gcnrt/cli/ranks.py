@@ -17,6 +17,8 @@ from gcnrt.cli.partition import Method, partition_facts, partition_of
 from gcnrt.cli.reading import Reader
 from gcnrt.cli.recipes import ModelName, Recipe
 from gcnrt.cli.resuming import Checkpoints
+from gcnrt.cli.rows import Rows
+from gcnrt.cli.task import with_scaled_columns
 from gcnrt.datasets import Dataset
 
 # gcnrt.distributed brings in PyG, which other commands should not wait for. So functions import it.
@@ -51,7 +53,8 @@ def train(
     if recipe.model not in MODELS:
         raise Mistake(f"--model is {recipe.model}, but a partitioned graph takes {', '.join(MODELS)}.")
     with _joined(device, timeout) as (target, notes):
-        graph = _graph(reader, data, seed, target, notes)
+        checkpoints.look()
+        graph = _graph(reader, data, seed, target, notes, checkpoints.unscaled)
         summary = _fit(graph, str(graph.about.get("dataset", data)), recipe, choice, seed, checkpoints, notes)
         is_first = not dist.is_initialized() or dist.get_rank() == 0
     if is_first and as_json:
@@ -69,15 +72,18 @@ def _fit(
     checkpoints: Checkpoints,
     notes: list[str],
 ) -> dict[str, Any]:
-    from gcnrt.cli.rank_training import RankTrainer, task_of
+    from gcnrt.cli.rank_training import RankTrainer, fingerprints_of, task_of
     from gcnrt.distributed.group import gather, rank_and_size
 
     task, rank = task_of(graph, recipe.model, name), rank_and_size()[0]
+    data = fingerprints_of(task, graph, recipe.model) if checkpoints.path else {}
+    if not checkpoints.unscaled:
+        task = with_scaled_columns(task, Rows(graph.nodes, gather), Rows(graph.edge_ids, gather))
     torch.manual_seed(seed)
     trainer = RankTrainer(make_network(recipe, task, **choice), task, recipe, graph)
     if rank:
         torch.manual_seed(seed + rank * SEED_STRIDE)  # Each rank drops other features.
-    history = checkpoints.fit(trainer, recipe, seed, shows_progress=rank == 0)
+    history = checkpoints.fit(trainer, recipe, seed, data, shows_progress=rank == 0)
 
     notes = [*notes, *graph.about.get("notes", []), *task.notes, *checkpoints.notes]
     facts = partition_facts(graph.sizes)
@@ -114,7 +120,9 @@ def _joined(device: str, timeout: int) -> Iterator[tuple[torch.device, list[str]
         dist.destroy_process_group()
 
 
-def _graph(reader: Reader, data: str | None, seed: int, device: torch.device, notes: list[str]) -> "PartitionedGraph":
+def _graph(
+    reader: Reader, data: str | None, seed: int, device: torch.device, notes: list[str], unscaled: bool
+) -> "PartitionedGraph":
     from gcnrt.distributed import PartitionedGraph, group, metis, store
 
     rank, size = group.rank_and_size()
@@ -127,9 +135,9 @@ def _graph(reader: Reader, data: str | None, seed: int, device: torch.device, no
     with group.failing_together(Mistake):
         if rank == 0:
             method = Method.metis if metis.is_installed() else Method.ranges
-            if (dataset := reader.load(data, seed)).labels_graphs:
+            if (dataset := reader.load(data, seed, recentre=not unscaled)).labels_graphs:
                 raise Mistake(f"{dataset.name} labels graphs, but ranks classify nodes. Train it without torchrun.")
-            whole = partition_of(dataset, size, method, seed)
+            whole = partition_of(dataset, size, method, seed, unscaled)
             if method == Method.ranges and any(each.cut_edges for each in whole.sizes):
                 notes.append(
                     "The parts are ranges of nodes. METIS would cut fewer edges: pip install 'gcnrt[partition]'."

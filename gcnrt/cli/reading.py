@@ -49,9 +49,12 @@ class Reader:
 
     options: dict[str, Any]
 
-    def load(self, data: str | None, seed: int, device: torch.device | None = None) -> datasets.Dataset:
+    def load(
+        self, data: str | None, seed: int, device: torch.device | None = None, recentre: bool = True
+    ) -> datasets.Dataset:
+        name = "generated" if data is None else data
         try:
-            dataset = datasets.load("generated" if data is None else data, seed=seed, device=device, **self.options)
+            dataset = datasets.load(name, seed=seed, device=device, recentre=recentre, **self.options)
         except datasets.DatasetError as error:
             raise Mistake(_with_flags(str(error))) from error
         dataset.notes = [_with_flags(note) for note in dataset.notes]

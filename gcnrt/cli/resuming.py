@@ -13,6 +13,7 @@ from gcnrt.cli.recipes import Recipe
 from gcnrt.cli.training import Epoch, History, Trainer, fit
 
 EVERY = 10
+SCORE_DRIFT = 0.02  # The most that another kernel or precision is taken to move an accuracy.
 
 _PANEL = "Checkpoints"
 File = Annotated[
@@ -25,15 +26,25 @@ Resume = Annotated[
 
 
 class Checkpoints:
-    """The checkpoint options of one command line. Under torchrun, all ranks call `fit`."""
+    """The checkpoint options of one command line. Under torchrun, all ranks call `look` and then `fit`."""
 
     def __init__(self, path: Path | None, every: int | None, resume: bool) -> None:
         if path is None and (resume or every is not None):
             raise Mistake(f"{'--resume' if resume else '--checkpoint-every'} needs a file. Add --checkpoint FILE.")
         self.path, self._every, self._resume = path, every or EVERY, resume
         self.notes: list[str] = []
+        self.unscaled = False  # Whether the run to resume began on columns as they were read, and so must go on.
+        self._fingerprints: dict[str, int] = {}
 
-    def fit(self, trainer: Trainer, recipe: Recipe, seed: int, shows_progress: bool = True) -> History:
+    def look(self) -> None:
+        """Before the data is read."""
+        if (state := self._load()) is not None:
+            self.unscaled = state["unscaled"]
+
+    def fit(
+        self, trainer: Trainer, recipe: Recipe, seed: int, fingerprints: dict[str, int], shows_progress: bool = True
+    ) -> History:
+        self._fingerprints = fingerprints
         settings = {f"--{name}": value for name, value in asdict(recipe).items() if name != "epochs"}
         settings |= {"--model": str(recipe.model), "--seed": seed, "data": _describe_data(trainer)}
         done = self._restore(trainer, settings)
@@ -51,30 +62,54 @@ class Checkpoints:
         if self.path is not None:
             state = {"model": trainer.network.state_dict(), "optimizer": trainer.optimizer.state_dict()}
             epochs = [astuple(epoch) for epoch in done]
-            gcnrt.distributed.save_checkpoint(self.path, {**state, "settings": settings, "epochs": epochs})
+            data = {"fingerprints": self._fingerprints, "unscaled": self.unscaled}
+            gcnrt.distributed.save_checkpoint(self.path, {**state, **data, "settings": settings, "epochs": epochs})
 
-    def _restore(self, trainer: Trainer, settings: dict[str, Any]) -> list[Epoch]:
-        if self.path is None:
-            return []
-        state = gcnrt.distributed.load_checkpoint(self.path)
-        if state is None:
-            self._save(trainer, settings, [])  # A file that cannot be written is found out before the work.
-            self.notes += [f"There was no {self.path} to resume from, so the run began at epoch 1."] * self._resume
-            return []
+    def _load(self) -> dict[str, Any] | None:
+        if self.path is None or (state := gcnrt.distributed.load_checkpoint(self.path)) is None:
+            return None
         if not self._resume:
             raise Mistake(f"{self.path} holds an earlier run. Add --resume to go on from it, or name another file.")
         if not {"model", "optimizer", "settings", "epochs"} <= state.keys():
             raise Mistake(f"{self.path} is a checkpoint, but gcnrt train did not write it. Name another file.")
+        return {"fingerprints": None, "unscaled": True} | state  # Format 1 has neither.
+
+    def _restore(self, trainer: Trainer, settings: dict[str, Any]) -> list[Epoch]:
+        if self.path is None:
+            return []
+        if (state := self._load()) is None:
+            self._save(trainer, settings, [])  # A file that cannot be written is found out before the work.
+            self.notes += [f"There was no {self.path} to resume from, so the run began at epoch 1."] * self._resume
+            return []
         for name, value in settings.items():
             if (saved := state["settings"].get(name)) != value:
                 raise Mistake(
                     f"{self.path} is of a run with {name} {saved}, but this one has {value}. "
                     "Use the same, or name another file."
                 )
+        saved, own = state["fingerprints"] or self._fingerprints, self._fingerprints
+        if names := [name for name in saved | own if saved.get(name) != own.get(name)]:
+            raise Mistake(
+                f"{self.path} is of a run on other data: it differs in the {' and the '.join(names)}. "
+                "Use the same, or name another file."
+            )
         trainer.network.load_state_dict(state["model"])
         trainer.optimizer.load_state_dict(state["optimizer"])
-        self.notes.append(f"It resumed from {self.path}, after epoch {len(state['epochs'])}.")
-        return [Epoch(*epoch) for epoch in state["epochs"]]
+        done = [Epoch(*epoch) for epoch in state["epochs"]]
+        if state["fingerprints"] is None and done:
+            self._check_scores(trainer, done[-1])
+        self.notes += ["Its columns are not scaled, as when the run began. Start afresh to scale them."] * self.unscaled
+        self.notes.append(f"It resumed from {self.path}, after epoch {len(done)}.")
+        return done
+
+    def _check_scores(self, trainer: Trainer, last: Epoch) -> None:
+        """Without fingerprints, the data is known by the accuracy that the saved weights reach on it."""
+        for saved, found in zip((last.val_accuracy, last.test_accuracy), trainer.evaluate(), strict=True):
+            if abs((saved or 0) - (found or 0)) > SCORE_DRIFT:
+                raise Mistake(
+                    f"{self.path} is of a run on other data: its weights scored {saved or 0:.1%}, but score "
+                    f"{found or 0:.1%} here. Use the same, or name another file."
+                )
 
 
 def _describe_data(trainer: Trainer) -> str:

@@ -13,7 +13,7 @@ from gcnrt.cli.models import Stack, make_network, widths_of
 from gcnrt.cli.outcome import fit_with_progress, summary_of
 from gcnrt.cli.output import Mistake, refusals_as_mistakes
 from gcnrt.cli.recipes import ModelName, Recipe
-from gcnrt.cli.task import Task, make_task
+from gcnrt.cli.task import Task, make_task, with_scaled_columns
 from gcnrt.datasets import Dataset
 
 BATCH_SIZE = 1024
@@ -120,7 +120,7 @@ def train_on_samples(
         raise Mistake(f"--fanout samples the neighbours of the nodes to classify, but {why}. Leave it out.")
     batch_size = batch_size or BATCH_SIZE
     with refusals_as_mistakes(device, "Use a smaller --batch-size, --fanout or --hidden."):
-        task = make_task(dataset, seed, device, recipe.model)
+        task = with_scaled_columns(make_task(dataset, seed, device, recipe.model))
         if task.x is None:
             raise Mistake(f"--fanout needs features, but {dataset.name} has none. Give --features, or leave it out.")
         torch.manual_seed(seed)

@@ -1,18 +1,20 @@
 """Turns a data set into a node classification task, filling in what it lacks and saying so."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from gcnrt.cli import leaks
 from gcnrt.cli.edge_values import edges_for, renumbered
 from gcnrt.cli.output import Mistake
 from gcnrt.cli.recipes import TYPED, ModelName
+from gcnrt.cli.rows import WHOLE, Rows
+from gcnrt.cli.scaling import is_bag_of_words, is_sparse, scaled_columns, scaled_rows
 from gcnrt.datasets import Dataset
 
 GENERATED_WIDTHS = (64, 8)  # Features and classes, for a graph that comes with neither.
 HELD_OUT_SHARE = 0.2  # Of the labelled nodes, for validation and again for testing, when there is no split.
-SPARSE_DENSITY = 0.25  # Bags of words are far below it: Cora has 1.3% of its features non-zero, PubMed 10%.
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,10 @@ class Task:
         return 1 if self.edge_values is None else int(self.edge_values.max()) + 1
 
 
-def make_task(data: Dataset, seed: int, device: torch.device, model: ModelName = ModelName.gcn) -> Task:
+def make_task(
+    data: Dataset, seed: int, device: torch.device, model: ModelName = ModelName.gcn, unscaled: bool = False
+) -> Task:
+    """`unscaled` says that `with_scaled_columns` will not follow, so any sparse features count as a bag of words."""
     if data.num_nodes == 0:
         raise Mistake(f"{data.name} has no nodes, so there is nothing to train on.")
     generator = torch.Generator().manual_seed(seed)
@@ -58,15 +63,16 @@ def make_task(data: Dataset, seed: int, device: torch.device, model: ModelName =
     has_classes = data.y is not None and data.num_classes and data.y.shape == (data.num_nodes,)
     y = data.y if has_classes and not data.labels_graphs else None
 
-    x: Tensor | None
-    missing: list[str]
-    if data.x is not None and data.x.numel():
-        x, missing = checked_features(data.name, data.x), []
-        if is_sparse(x) and x.min() >= 0:
-            x = torch.nn.functional.normalize(x, p=1, dim=1)
+    x = None if data.x is None else checked_features(data.name, data.x)
+    if x is not None and y is not None:
+        x = leaks.without(x, leaks.repeats_label(x, y), data.feature_names, notes)
+    missing: list[str] = []
+    if x is not None and x.numel():
+        if (is_sparse(x) and x.min() >= 0) if unscaled else is_bag_of_words(x):
+            x = scaled_rows(x)
             notes.append("The features look like a bag of words, so each row is scaled to sum to 1.")
     elif model in TYPED and y is not None:
-        x, missing = None, []
+        x = None
         notes.append("It has no features, so the model learns a row of weights for each node.")
     else:
         # Drawn where they are used: a large graph's take the CPU seconds.
@@ -89,13 +95,21 @@ def make_task(data: Dataset, seed: int, device: torch.device, model: ModelName =
         raise Mistake(f"{data.name} has no labelled node to train on. Check its labels and its training split.")
 
     node_type = None if data.node_type is None or model != ModelName.hgt else renumbered(data.node_type)
+    if node_type is not None and not missing and leaks.repeats_label(node_type.unsqueeze(1), y):
+        node_type = None
+        notes.append("The node types are left out, as the label in another form.")
     x, edge_values, node_type = (None if each is None else each.to(device) for each in (x, edge_values, node_type))
     y, edge_index, train, val, test = (tensor.to(device) for tensor in (y, edge_index, train, val, test))
     return Task(x, y, edge_index, edge_values, node_type, num_classes, train, val, test, not missing, notes)
 
 
-def is_sparse(x: Tensor) -> bool:
-    return int(x.count_nonzero()) < SPARSE_DENSITY * x.numel()
+def with_scaled_columns(task: Task, nodes: Rows = WHOLE, edges: Rows = WHOLE) -> Task:
+    x, values, notes = task.x, task.edge_values, list(task.notes)
+    if x is not None:
+        x = scaled_columns(x, "features", notes, nodes)
+    if values is not None and values.dim() == 2:
+        values = scaled_columns(values, "edge features", notes, edges)
+    return replace(task, x=x, edge_values=values, notes=notes)
 
 
 def checked_features(name: str, x: Tensor) -> Tensor:

@@ -11,14 +11,16 @@ from gcnrt.cli import options, ranks, resuming
 from gcnrt.cli.amdahl import compare_with_relu
 from gcnrt.cli.devices import choose_device
 from gcnrt.cli.edge_values import with_generated_types
+from gcnrt.cli.fingerprints import fingerprints
 from gcnrt.cli.graphs.command import graph_recipe, train_on_graphs
 from gcnrt.cli.models import make_network, widths_of
 from gcnrt.cli.outcome import show, summary_of
 from gcnrt.cli.output import Mistake, print_json, refusals_as_mistakes
 from gcnrt.cli.reading import Reader, reads_data
 from gcnrt.cli.recipes import ModelName, Recipe, recipe_for
+from gcnrt.cli.rows import WHOLE
 from gcnrt.cli.sampled import parse_fanout, train_on_samples
-from gcnrt.cli.task import make_task
+from gcnrt.cli.task import make_task, with_scaled_columns
 from gcnrt.cli.training import Trainer
 from gcnrt.datasets import Dataset
 
@@ -73,7 +75,9 @@ def train(
         with gcnrt.options(precision=str(precision)):
             return ranks.train(reader, data, recipe, choice, seed, device, timeout, checkpoints, as_json)
     target, device_notes = choose_device(device)
-    dataset = reader.load(data, seed)
+    with refusals_as_mistakes(target, "Use a machine with more."):
+        checkpoints.look()
+    dataset = reader.load(data, seed, recentre=not checkpoints.unscaled)
     dataset = with_generated_types(dataset, model, seed) if data is None else dataset
     _ = _native.C  # A first use compiles, which must not happen under the progress bar or the clock.
 
@@ -105,10 +109,12 @@ def _train_on_nodes(
     checkpoints: resuming.Checkpoints,
 ) -> dict[str, Any]:
     with refusals_as_mistakes(device, "Use a smaller --hidden or fewer --layers."):
-        task = make_task(dataset, seed, device, recipe.model)
+        task = make_task(dataset, seed, device, recipe.model, checkpoints.unscaled)
+        data = fingerprints(task, task.edge_index, task.edge_values, WHOLE) if checkpoints.path else {}
+        task = task if checkpoints.unscaled else with_scaled_columns(task)
         torch.manual_seed(seed)
         network = make_network(recipe, task, **choice)
-        history = checkpoints.fit(Trainer(network, task, recipe), recipe, seed)
+        history = checkpoints.fit(Trainer(network, task, recipe), recipe, seed, data)
     notes = [*task.notes, *checkpoints.notes]
     summary = summary_of(dataset, recipe, widths_of(recipe, task), network, history, device, seed, notes)
     if recipe.maxk is not None:  # Last, because the ReLU model must not count in the peak memory.

@@ -13,7 +13,8 @@ from torch.nn.functional import cross_entropy, dropout
 from gcnrt.cli.devices import now_ms
 from gcnrt.cli.output import Mistake
 from gcnrt.cli.recipes import Recipe
-from gcnrt.cli.task import Task, is_sparse
+from gcnrt.cli.scaling import is_sparse
+from gcnrt.cli.task import Task
 
 
 class Trains(Protocol):

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 
 from gcnrt.cli import main
@@ -50,3 +51,15 @@ def broken_pyg(monkeypatch):
     for name, value in {"HAS_PYG": False, "_TROUBLE": "fails to import", "_REMEDY": "Mend it."}.items():
         monkeypatch.setattr(pyg, name, value, raising=False)
     return "fails to import"
+
+
+@pytest.fixture
+def write_table(tmp_path):
+    """Writes a CSV file of numbers from its columns, and returns its path."""
+
+    def write(name, **columns):
+        rows = np.column_stack(list(columns.values()))
+        np.savetxt(tmp_path / name, rows, "%.17g", ",", header=",".join(columns), comments="")
+        return tmp_path / name
+
+    return write

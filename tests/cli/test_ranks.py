@@ -6,12 +6,13 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from ranks import LOOPBACK, free_port, launch
 
 from gcnrt.cli import main
-from gcnrt.distributed import load_checkpoint
+from gcnrt.distributed import Partition, load_checkpoint
 
 EXACT = ("--epochs", 20, "--dropout", 0, "--device", "cpu", "--json")  # Ranks draw other masks than one process.
 
@@ -135,3 +136,21 @@ def test_one_part_needs_no_launcher(cli, tmp_path):
     cli("partition", "--parts", 1, "--out", tmp_path)
     outcome = cli("train", tmp_path, "--epochs", 2)
     assert outcome.status == 0 and "0 bytes a step" in outcome.stdout
+
+
+def test_ranks_leave_out_the_label_scale_columns_and_know_their_data_as_one_process_does(cli, tmp_path):
+    y, edge_index, weight = torch.randint(2, (300,)), torch.randint(300, (2, 900)), torch.rand(900)
+    x = torch.stack([40 + 9 * torch.randn(300) + 9 * y, (5 * torch.randn(300)).exp(), 3.0 * y], 1)
+    masks = {f"{name}_mask": torch.arange(300) % 3 == at for at, name in enumerate(("train", "val", "test"))}
+    for folder, labels in ("parts", y), ("others", 1 - y):
+        data, owner = {"x": x, "y": labels, **masks}, torch.arange(300) // 200
+        parts = Partition(edge_index, 300, 2, owner=owner, edge_weight=weight, node_data=data, about={"dataset": "g"})
+        parts.save(tmp_path / folder)
+    np.savez(whole := tmp_path / "g.npz", edge_index=edge_index, edge_weight=weight, x=x, y=y, **masks)
+
+    options = *EXACT, "--checkpoint", tmp_path / "run.pt", "--resume"
+    ours = result_of(train(2, tmp_path / "parts", *options))
+    assert_same_run(ours, cli("train", whole, *EXACT).json)
+    assert ours["widths"][0] == 2 and "after epoch 20" in cli("train", whole, *options).json["notes"][-1]
+    for status, _, err in train(2, tmp_path / "others", *options):
+        assert status == 2 and "it differs in the labels." in err

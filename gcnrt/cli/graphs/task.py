@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from gcnrt.cli import leaks
 from gcnrt.cli.edge_values import edges_for
 from gcnrt.cli.graphs.objectives import Objective, objective_for
 from gcnrt.cli.output import Mistake
 from gcnrt.cli.recipes import ModelName
+from gcnrt.cli.scaling import scaled_columns
 from gcnrt.cli.task import checked_features, split
 from gcnrt.datasets import Dataset
 
@@ -47,7 +49,9 @@ def make_graph_task(data: Dataset, seed: int, device: torch.device, model: Model
         raise Mistake(f"{data.name} has no labelled graph to train on. Check its labels and its training split.")
 
     edge_index, values = edges_for(model, data, notes)
-    x, input_width = _features(data, notes)
+    if values is not None and values.dim() == 2:
+        values = scaled_columns(values, "edge features", notes)
+    x, input_width = _features(data, y, notes)
     ready = Dataset(data.name, edge_index, data.num_nodes, x=x, y=y, graph_ptr=data.graph_ptr, edge_attr=values)
     edge_width = values.shape[1] if values is not None and values.dim() == 2 else None
     relations = int(values.max()) + 1 if values is not None and model == ModelName.rgcn else 1
@@ -55,20 +59,26 @@ def make_graph_task(data: Dataset, seed: int, device: torch.device, model: Model
     return GraphTask(train, val, test, objective_for(y, parts[0], device), input_width, edge_width, relations, notes)
 
 
-def _features(data: Dataset, notes: list[str]) -> tuple[Tensor, int]:
-    if data.x is None or not data.x.numel():
+def _features(data: Dataset, y: Tensor, notes: list[str]) -> tuple[Tensor, int]:
+    x = None if data.x is None else _without_labels(checked_features(data.name, data.x), y, data, notes)
+    if x is None or not x.numel():
         notes.append("It has no features, so the model learns a row of weights for each degree.")
         return _codes(data.edge_index[1].bincount(minlength=data.num_nodes).clamp(max=MOST_CODE).unsqueeze(1))
-    x = checked_features(data.name, data.x)
-    is_flag = ((x == 0) | (x == 1)).all(0)
-    if is_flag.all():
+    if ((x == 0) | (x == 1)).all():
         return x, x.shape[1]
     if x.min() >= 0 and x.max() <= MOST_CODE and (x == x.round()).all():
         notes.append("The features are small whole numbers, so the model learns a row of weights for each value.")
         return _codes(x.long())
-    notes.append("Each feature that is not just 0 or 1 is scaled to mean 0 and variance 1.")
-    deviation, mean = torch.std_mean(x, 0, correction=0)
-    return torch.where(is_flag, x, (x - mean) / torch.where(deviation > 0, deviation, 1)), x.shape[1]
+    return scaled_columns(x, "features", notes), x.shape[1]
+
+
+def _without_labels(x: Tensor, y: Tensor, data: Dataset, notes: list[str]) -> Tensor:
+    """A graph's label can be in a column only if all its nodes agree there."""
+    assert data.graph_ptr is not None
+    sizes = data.graph_ptr.diff()
+    firsts = x[data.graph_ptr[:-1][sizes > 0]]
+    is_shared = (x == firsts.repeat_interleave(sizes[sizes > 0], 0)).all(0)
+    return leaks.without(x, leaks.repeats_label(firsts * is_shared, y[sizes > 0]), data.feature_names, notes)
 
 
 def _codes(values: Tensor) -> tuple[Tensor, int]:
