@@ -113,15 +113,18 @@ def assert_as_accurate_over_draws(draw):
 def assert_within_over_draws(draw):
     """`draw()` lists rows of an error and its bounds, of which the largest counts.
 
-    Which of two orders of adding is nearer on a few numbers is luck, so a miss is judged together with further draws.
+    Where a few numbers cancel, torch's error and the result may both be near zero by luck, and the bound with them. So
+    a miss is judged with further draws. The pooled error must be within the pooled bound. As that alone would let one
+    draw be sqrt(DRAWS) times over, no draw's error may exceed the largest bound either. On many numbers the bounds
+    hardly vary, so that holds each draw to its own.
     """
-    squares = 0
-    for count in range(DRAWS):
-        squares = squares + torch.tensor(draw(), dtype=torch.float64).square()
-        is_within = (squares[:, 0] <= squares[:, 1:].amax(1)).all()
-        if count == 0 and is_within:
-            return
-    assert is_within, f"errors, then their bounds: {squares.sqrt().tolist()}"
+    draws = [draw()]
+    if all(error <= max(bounds) for error, *bounds in draws[0]):
+        return
+    draws = torch.tensor(draws + [draw() for _ in range(DRAWS - 1)], dtype=torch.float64)
+    assert draws.isfinite().all(), "an error or a bound is not finite, and an infinite bound would excuse every draw"
+    for how, rows in ("pooled", draws.norm(dim=0)), ("largest", draws.amax(0)):
+        assert (rows[:, 0] <= rows[:, 1:].amax(1)).all(), f"{how} errors, then their bounds: {rows.tolist()}"
 
 
 def _errors(ours, torchs, exact):
