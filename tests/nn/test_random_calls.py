@@ -1,15 +1,16 @@
 """Every layer and model, on random graphs, options, types and strides, against PyG's in float64."""
 
 import copy
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 import torch
 import torch_geometric.nn as pyg
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import DTYPES, edges, gcn_matrix, laid_out, random_edges
+from reference import DTYPES, assert_within_over_draws, edges, gcn_matrix, laid_out, random_edges
 from sparse_reference import keep_largest
 from torch_geometric import EdgeIndex
 
@@ -89,24 +90,44 @@ def outcome(problem, layer, device, dtype, layout="contiguous"):
     return y.detach().cpu(), torch.cat([each.flatten() for each in gradients]).cpu()
 
 
-def assert_as_accurate_as_pyg(problem, draw, device):
-    dtype, layout = draw(st.sampled_from([torch.float64, *DTYPES]), "dtype"), draw(LAYOUT, "layout")
+def redrawn(tensor):
+    """Features are normal, and edge weights positive."""
+    return torch.randn_like(tensor) if tensor.dim() == 2 else torch.rand_like(tensor) + 0.25
+
+
+def outcomes(problem, device, dtype, layout):
+    """Lists (ours, PyG's, exact) for the result and for the gradients, with new parameters on each call."""
     ours, theirs = problem.make(gcnrt.nn), problem.make(pyg)
     for parameter in theirs.parameters():  # Biases, gates and priors start at zero or one.
         parameter.data.add_(0.1 * torch.randn_like(parameter))
     ours.load_state_dict(theirs.to(dtype).state_dict())
-    problem.tensors = [each.to(dtype) for each in problem.tensors]
-    found, exact = outcome(problem, ours, device, dtype, layout), outcome(problem, theirs, "cpu", torch.float64)
+    problem = replace(problem, tensors=[each.to(dtype) for each in problem.tensors])
+    exact = outcome(problem, theirs, "cpu", torch.float64)
+    pygs = exact if dtype == torch.float64 else outcome(problem, theirs, "cpu", dtype)
+    return list(zip(outcome(problem, ours, device, dtype, layout), pygs, exact, strict=True))
+
+
+def error_and_bounds(mine, pygs, right, dtype):
+    assert (mine.shape, mine.dtype) == (pygs.shape, pygs.dtype)
+    error, their_error = (float((each - right).norm()) for each in (mine, pygs))
+    if not math.isfinite(their_error):  # Sums of sums over a hub outgrow float16.
+        return 0, 0, 0
+    return error, TIMES_PYGS_ERROR * their_error, ROUNDINGS * torch.finfo(dtype).eps * float(right.norm())
+
+
+def assert_as_accurate_as_pyg(problem, draw, device):
+    dtype, layout = draw(st.sampled_from([torch.float64, *DTYPES]), "dtype"), draw(LAYOUT, "layout")
     if dtype == torch.float64:
-        for mine, right in zip(found, exact, strict=True):
+        for mine, _, right in outcomes(problem, device, dtype, layout):
             assert mine.shape == right.shape and (mine - right).norm() <= 1e-9 * (1 + right.norm())
         return
-    compared = zip(found, outcome(problem, theirs, "cpu", dtype), exact, strict=True)
-    for mine, pygs, right in list(compared)[: 1 if problem.has_kinks else 2]:
-        assert (mine.shape, mine.dtype) == (pygs.shape, pygs.dtype)
-        error, their_error = ((each - right).norm() for each in (mine, pygs))
-        if their_error.isfinite():  # Sums of sums over a hub outgrow float16.
-            assert error <= max(TIMES_PYGS_ERROR * their_error, ROUNDINGS * torch.finfo(dtype).eps * right.norm())
+
+    def errors():
+        compared = outcomes(problem, device, dtype, layout)[: 1 if problem.has_kinks else 2]
+        problem.tensors = [redrawn(each) for each in problem.tensors]
+        return [error_and_bounds(*three, dtype) for three in compared]
+
+    assert_within_over_draws(errors)
 
 
 def first_arguments(name, widths, width_out):
