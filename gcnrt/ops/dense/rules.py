@@ -35,9 +35,10 @@ class Linear(Primitive):
         gradient = gradient.contiguous()
         of_x = of_weight = of_scale = None
         if wants_scale:
-            unscaled = product(gradient, weight.t(), None, None, *ctx.options)
-            of_scale = (unscaled * x).sum(1, dtype=row_scale.dtype)
-            of_x = _scaled(unscaled, row_scale) if wants_x else None
+            wide = torch.promote_types(x.dtype, torch.float32)  # Terms rounded to 16 bits swamp a sum that cancels.
+            unscaled = product(gradient.to(wide), weight.t().to(wide), None, None, *ctx.options)
+            of_scale = (unscaled * x).sum(1).to(row_scale.dtype)
+            of_x = _scaled(unscaled, row_scale).to(x.dtype) if wants_x else None
         elif wants_x:
             of_x = product(gradient, weight.t(), None, row_scale, *ctx.options)
         if wants_weight:

@@ -48,6 +48,15 @@ def test_the_result_and_every_gradient_are_as_accurate_as_torchs(where, dtype, l
         assert_as_accurate_as_torch(*each)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_row_scales_gradient_survives_terms_that_cancel(where, dtype):
+    eps = torch.finfo(dtype).eps
+    x, weight, scale = (torch.tensor(each, device=where[0], dtype=dtype) for each in ([[1, -1]], [[1 + eps, 1]], [1]))
+    y = linear(x, weight, row_scale=scale.requires_grad_(), kernel=where[1])
+    y.backward(torch.full_like(y, 1.5))
+    assert scale.grad.item() == 1.5 * eps
+
+
 @pytest.mark.parametrize("sizes", [(0, 5, 3), (4, 0, 3), (4, 5, 0)])
 def test_a_size_may_be_zero(where, sizes):
     tensors = operands(where[0], sizes[:1], torch.float32, *sizes[1:])
