@@ -7,6 +7,10 @@
 
 namespace gcnrt {
 
+// A self-loop may outweigh a row's other edges, and each term added after it is then rounded at its size. This many
+// cost about one rounding, so a short row starts from its loop, whose load is hidden there. A longer row ends with it.
+inline constexpr int kMostTermsAfterLoop = 16;
+
 template <class Tile, Reducer kReducer>
 class RowSum {
   using T = typename Tile::Scalar;
@@ -43,7 +47,9 @@ class RowSum {
 
   // The loop ends on the loads of features: were they added in the pass that loads them, the compiler would interleave
   // the two and leave fewer loads in flight.
-  __device__ void add_edges(const SparseRows& matrix, Batch batch) {
+  __device__ void add_edges(const SparseRows& matrix, Batch batch, bool ends_row) {
+    const bool loop_leads = batch.left <= kMostTermsAfterLoop * crew_.teams;
+    if (ends_row && loop_leads) add_self();
     const int step = crew_.teams * Tile::kInFlight;
     Slice slices[Tile::kInFlight];
     gather(batch, slices);
@@ -54,14 +60,7 @@ class RowSum {
       gather(batch, slices);
     }
     add(batch, slices);
-  }
-
-  // The self-loop. Only the first team adds it.
-  __device__ void add_self() {
-    if (kIsMax || !operands_.epilogue.self_weight || crew_.team() != 0) return;
-    const W weight = factor(operands_.epilogue.self_weight, row_);
-    const Slice own = x_[row_];
-    Tile::each([&](int v, int i) { sums_[v][i] += weight == 0 ? 0 : weight * own.packs[v].wide(i); });
+    if (ends_row && !loop_leads) add_self();
   }
 
   __device__ void add_carry() {
@@ -138,6 +137,14 @@ class RowSum {
 #pragma unroll
     for (int u = 0; u < Tile::kInFlight; ++u) batch.weights[u] = u < weighted_left ? values[u] : 1;
     return batch;
+  }
+
+  // The self-loop. Only the first team adds it.
+  __device__ void add_self() {
+    if (kIsMax || !operands_.epilogue.self_weight || crew_.team() != 0) return;
+    const W weight = factor(operands_.epilogue.self_weight, row_);
+    const Slice own = x_[row_];
+    Tile::each([&](int v, int i) { sums_[v][i] += weight == 0 ? 0 : weight * own.packs[v].wide(i); });
   }
 
   // Edges past the end get features of zero.

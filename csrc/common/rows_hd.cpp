@@ -41,22 +41,18 @@ void copy_as(const Context& context, const Operands& operands, To* to, int64_t s
 }
 
 template <class T>
-void seed_as(const Context& context, const Operands& operands, Wide<T>* sums) {
+void finish_as(const Context& context, const Operands& operands, const Wide<T>* sums) {
   const auto* x = static_cast<const T*>(operands.x);
   const auto* row_scale = static_cast<const Wide<T>*>(operands.epilogue.row_scale);
   const auto* self_weight = static_cast<const Wide<T>*>(operands.epilogue.self_weight);
   const auto* bias = static_cast<const Wide<T>*>(operands.epilogue.bias);
-  const int64_t x_stride = operands.x_stride;
-  fill_matrix(context, sums, operands.rows, operands.width, [=] GCNRT_HD(int64_t row, int column) {
+  const int64_t width = operands.width, x_stride = operands.x_stride;
+  fill_matrix(context, static_cast<T*>(operands.y), operands.rows, width, [=] GCNRT_HD(int64_t row, int column) {
     const Wide<T> weight = self_weight ? self_weight[row] : 0,
                   own = self_weight ? widen(x[row * x_stride + column]) : 0;
-    return (weight == 0 ? 0 : weight * own) * (row_scale ? row_scale[row] : 1) + (bias ? bias[column] : 0);
+    const Wide<T> loop = (weight == 0 ? 0 : weight * own) * (row_scale ? row_scale[row] : 1);
+    return narrow<T>(sums[row * width + column] + loop + (bias ? bias[column] : 0));
   });
-}
-
-template <class T>
-void round_as(const Context& context, const Wide<T>* sums, T* y, int64_t count) {
-  for_each(context, count, [=] GCNRT_HD(int64_t i) { y[i] = narrow<T>(sums[i]); });
 }
 
 template <class T>
@@ -75,19 +71,9 @@ Bytes copy_rows(const Context& context, const Operands& operands, DType to, int6
   return copy;
 }
 
-void seed_sums(const Context& context, const Operands& operands, void* sums) {
-  if (!operands.epilogue.self_weight && !operands.epilogue.bias) {
-    return clear_bytes(context, sums,
-                       int64_t{operands.rows} * operands.width * element_bytes(wide_type(operands.dtype)));
-  }
-  with_scalar(operands.dtype, [&]<class T>(T) { seed_as<T>(context, operands, static_cast<Wide<T>*>(sums)); });
-}
-
-void round_sums(const Context& context, const Operands& operands, const void* sums) {
-  with_scalar(operands.dtype, [&]<class T>(T) {
-    round_as(context, static_cast<const Wide<T>*>(sums), static_cast<T*>(operands.y),
-             int64_t{operands.rows} * operands.width);
-  });
+void finish_sums(const Context& context, const Operands& operands, const void* sums) {
+  if (sums == operands.y && !operands.epilogue.self_weight && !operands.epilogue.bias) return;
+  with_scalar(operands.dtype, [&]<class T>(T) { finish_as<T>(context, operands, static_cast<const Wide<T>*>(sums)); });
 }
 
 void fill_sample(const Context& context, DType dtype, void* features, int64_t count) {

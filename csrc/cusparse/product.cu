@@ -64,7 +64,7 @@ CusparseProduct::CusparseProduct(const Csr& csr, Bytes values, int columns, int 
     : state_(new State{csr, std::move(values), columns, width, dtype == DType::kFloat64 ? CUDA_R_64F : CUDA_R_32F,
                        algorithm == 2 ? CUSPARSE_SPMM_CSR_ALG2 : CUSPARSE_SPMM_CSR_ALG3}) {}
 
-void CusparseProduct::run(const Context& context, const void* x, void* sums, bool accumulate) const {
+void CusparseProduct::run(const Context& context, const void* x, void* sums) const {
   constexpr auto kPlain = CUSPARSE_OPERATION_NON_TRANSPOSE;
   static const float kFloats[] = {0, 1};
   static const double kDoubles[] = {0, 1};
@@ -86,16 +86,16 @@ void CusparseProduct::run(const Context& context, const void* x, void* sums, boo
   GCNRT_CUSPARSE(cusparseDnMatSetValues, s.sums, sums);
   if (s.workspace.size() == 0) {
     size_t bytes = 0;
-    GCNRT_CUSPARSE(cusparseSpMM_bufferSize, handle, kPlain, kPlain, scalar(1), s.matrix, s.x, scalar(accumulate),
-                   s.sums, s.type, s.algorithm, &bytes);
+    GCNRT_CUSPARSE(cusparseSpMM_bufferSize, handle, kPlain, kPlain, scalar(1), s.matrix, s.x, scalar(0), s.sums, s.type,
+                   s.algorithm, &bytes);
     s.workspace = {context, static_cast<int64_t>(bytes) + kPackBytes};
     if (!context.recording) {  // Optional, and not documented as safe to record.
-      GCNRT_CUSPARSE(cusparseSpMM_preprocess, handle, kPlain, kPlain, scalar(1), s.matrix, s.x, scalar(accumulate),
-                     s.sums, s.type, s.algorithm, s.workspace.data());
+      GCNRT_CUSPARSE(cusparseSpMM_preprocess, handle, kPlain, kPlain, scalar(1), s.matrix, s.x, scalar(0), s.sums,
+                     s.type, s.algorithm, s.workspace.data());
     }
   }
-  GCNRT_CUSPARSE(cusparseSpMM, handle, kPlain, kPlain, scalar(1), s.matrix, s.x, scalar(accumulate), s.sums, s.type,
-                 s.algorithm, s.workspace.data());
+  GCNRT_CUSPARSE(cusparseSpMM, handle, kPlain, kPlain, scalar(1), s.matrix, s.x, scalar(0), s.sums, s.type, s.algorithm,
+                 s.workspace.data());
 }
 
 }  // namespace gcnrt

@@ -25,8 +25,8 @@ class CusparseProduct {
   // `dtype` is float32 or float64, and `algorithm` 2 or 3. Only 3 is repeatable.
   CusparseProduct(const Csr& csr, Bytes values, int columns, int width, DType dtype, int algorithm);
 
-  // sums = matrix * x, or sums += that. Both are contiguous and aligned to 16 bytes.
-  void run(const Context& context, const void* x, void* sums, bool accumulate) const;
+  // sums = matrix * x. Both are contiguous and aligned to 16 bytes.
+  void run(const Context& context, const void* x, void* sums) const;
 
  private:
   struct State;

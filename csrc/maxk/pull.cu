@@ -1,4 +1,5 @@
 // The gradient without atomics: a warp takes a neighbour group of one source, and 32 of its kept columns.
+#include "common/row_sum.cuh"
 #include "maxk/meeting.cuh"
 #include "maxk/products.h"
 
@@ -22,12 +23,14 @@ __global__ void sspmm_pull(Product product, Kept<T, Index> kept, const Group* gr
   const int64_t entry = int64_t{group.row} * kept.k + min(within_row, kept.k - 1);
   const T* const column = static_cast<const T*>(product.dense) + kept.column(entry);
   const W scale = factor<W>(product.epilogue.row_scale, group.row);
-  W sum = 0;
-  if (product.epilogue.self_weight && team == 0 && group.begin == matrix.indptr[group.row]) {
+  const auto loop_term = [&] {
     const W loop = factor<W>(product.epilogue.self_weight, group.row);
     const W own = widen(column[int64_t{group.row} * kept.width]);
-    sum = loop == 0 ? 0 : loop * own;
-  }
+    return loop == 0 ? 0 : loop * own;
+  };
+  const bool has_loop = product.epilogue.self_weight && team == 0 && group.end == matrix.indptr[group.row + 1];
+  const bool loop_leads = group.end - group.begin <= kMostTermsAfterLoop * teams;
+  W sum = has_loop && loop_leads ? loop_term() : 0;
 #pragma unroll 1
   for (int first = group.begin + team; first < group.end; first += teams * kInFlight) {
     int neighbours[kInFlight];
@@ -39,6 +42,7 @@ __global__ void sspmm_pull(Product product, Kept<T, Index> kept, const Group* gr
 #pragma unroll
     for (int u = 0; u < kInFlight; ++u) sum += first + u * teams < group.end ? weights[u] * widen(gradients[u]) : 0;
   }
+  if (has_loop && !loop_leads) sum += loop_term();
   for (int distance = 1 << lane_bits; distance < kWarpLanes; distance *= 2)
     sum += __shfl_xor_sync(kWholeWarp, sum, distance);
   meeting.finish(

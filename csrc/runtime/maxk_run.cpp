@@ -91,13 +91,12 @@ void run_outer_products(const Context& context, const SparseCall& call, const Fo
   void* const sums = sparse.dtype == wide ? sparse.values : buffer.data();
   clear_bytes(context, sums, bytes);
   (settings.form == Form::kPush ? run_push : run_windows)(context, call, settings, sums);
-  if (sums == sparse.values) return;
   Operands result;
   result.dtype = sparse.dtype;
   result.rows = sparse.rows;
   result.width = sparse.k;
   result.y = sparse.values;
-  round_sums(context, result, sums);
+  finish_sums(context, result, sums);
 }
 
 void run_dense(const Context& context, const SparseCall& call) {

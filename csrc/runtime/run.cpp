@@ -1,5 +1,6 @@
 #include "runtime/run.h"
 
+#include "common/arrays.h"
 #include "common/rows.h"
 #include "runtime/plans.h"
 #include "sag/sag.h"
@@ -70,16 +71,18 @@ void run_hybrid(const Context& context, const Call& call, Operands operands, con
 // For the kernels that add to memory: y itself if it is Wide, and otherwise a buffer that is rounded into it.
 template <class Accumulate>
 void with_wide_sums(const Context& context, const Operands& operands, const Accumulate& accumulate) {
-  if (operands.dtype == wide_type(operands.dtype)) return accumulate(operands.y);
-  const Buffer<float> sums(context, int64_t{operands.rows} * operands.width);
-  accumulate(sums.data());
-  round_sums(context, operands, sums.data());
+  const DType wide = wide_type(operands.dtype);
+  const int64_t bytes = int64_t{operands.rows} * operands.width * element_bytes(wide);
+  const Bytes buffer(context, operands.dtype == wide ? 0 : bytes);
+  void* const sums = operands.dtype == wide ? operands.y : buffer.data();
+  accumulate(sums, bytes);
+  finish_sums(context, operands, sums);
 }
 
 void run_push(const Context& context, const Matrix& matrix, const Operands& operands, const Settings& settings) {
   const Factors& factors = matrix.weighting.factors();
-  with_wide_sums(context, operands, [&](void* sums) {
-    seed_sums(context, operands, sums);
+  with_wide_sums(context, operands, [&](void* sums, int64_t bytes) {
+    clear_bytes(context, sums, bytes);
     const Push push{matrix.topology().edges(context, matrix.direction), factors.weights.data(),
                     factors.column_scale(matrix.direction), factors.row_scale(matrix.direction), sums};
     if (!context.on_gpu()) return sag_push_cpu(context, push, operands);
@@ -89,17 +92,13 @@ void run_push(const Context& context, const Matrix& matrix, const Operands& oper
 
 // cuSPARSE takes no float32 values with 16-bit features, so those are widened first.
 void run_cusparse(const Context& context, const Matrix& matrix, const Operands& operands, const Settings& settings) {
-  with_wide_sums(context, operands, [&](void* sums) {
-    const bool has_edges = matrix.topology().edge_count() > 0;
-    const bool seeded = operands.epilogue.self_weight || operands.epilogue.bias || !has_edges;
-    if (seeded) seed_sums(context, operands, sums);
-    if (!has_edges) return;
+  with_wide_sums(context, operands, [&](void* sums, int64_t bytes) {
+    if (matrix.topology().edge_count() == 0) return clear_bytes(context, sums, bytes);
     const bool usable = operands.dtype == wide_type(operands.dtype) && operands.x_stride == operands.width &&
                         reinterpret_cast<uintptr_t>(operands.x) % kPackBytes == 0;
     const Bytes copy = usable ? Bytes{} : copy_rows(context, operands, wide_type(operands.dtype), operands.width);
     if constexpr (kWithCuda) {
-      cusparse_for(context, matrix, settings, operands.width)
-          ->run(context, usable ? operands.x : copy.data(), sums, seeded);
+      cusparse_for(context, matrix, settings, operands.width)->run(context, usable ? operands.x : copy.data(), sums);
     }
   });
 }

@@ -15,15 +15,12 @@ __global__ void __maxnreg__(Sum::kRegisters)
   if (crew.item(0) >= count) return;
   const Group group = groups[crew.item(0)];
   if (group.row == Group::kNone) return;
-  const bool split = group.slot != Group::kNone, leads = !split || group.begin == matrix.indptr[group.row];
+  const bool split = group.slot != Group::kNone, ends_row = !split || group.end == matrix.indptr[group.row + 1];
   const auto batch = Sum::first_batch(crew, matrix, group.begin, group.end);
   if (matrix.complete) await_previous_kernel();
   Sum sum(crew, operands, x, group.row);
-  if (leads) {
-    sum.add_self();
-    sum.add_carry();
-  }
-  sum.add_edges(matrix, batch);
+  if (ends_row) sum.add_carry();
+  sum.add_edges(matrix, batch, ends_row);
   sum.join_teams();
   // The group is read again: keeping it would cost registers that the loop needs.
   if (split && !meet<Tile>(crew, meeting, matrix.indptr, *settled(groups + crew.item(0)), sum)) return;

@@ -28,8 +28,7 @@ __global__ void __maxnreg__(Sum::kRegisters) spmm_rows(SparseRows matrix, Operan
     const auto batch = Sum::first_batch(crew, matrix, begin, end);
     if (round == 0 && matrix.complete) await_previous_kernel();
     Sum sum(crew, operands, x, row);
-    sum.add_self();
-    sum.add_edges(matrix, batch);
+    sum.add_edges(matrix, batch, true);
     sum.join_teams();
     sum.write(begin == end);
   }

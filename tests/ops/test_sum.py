@@ -20,6 +20,8 @@ from reference import (
 )
 
 import gcnrt
+from gcnrt.choice import Choice
+from gcnrt.ops import reduce_neighbours
 
 every_kernel = pytest.mark.parametrize("kernel", KERNELS)
 every_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -61,14 +63,35 @@ def test_gcn_norm_matches_its_formula(kernel, device, given, width, weighted, lo
     weight = torch.rand(given.count) + 0.1 if weighted else None
     graph = given.graph(device, weight).gcn_norm(loops, improved)
     index, normalized = pyg.gcn_norm(given.index.long(), weight, given.targets, improved, loops)
-    if loops and kernel in ("auto", "sag_push", "cusparse"):  # These may start each sum from its loop, not end with it.
-        index, normalized = index.roll(given.targets, 1), normalized.roll(given.targets)
     assert_product_is_as_accurate_as_torch(
         lambda x: gcnrt.aggregate(graph, x, kernel=kernel),
         lambda x: Edges(index, given.targets, given.targets).scatter(x, normalized),
         gcn_matrix(given, weight, loops, 2.0 if improved and weighted else 1.0),
         lambda: torch.randn(given.targets, width, device=device),
     )
+
+
+@every_kernel
+def test_a_loop_that_outweighs_many_edges_does_not_round_them(kernel, device):
+    """A user has no incoming edge, so its loop weighs 1, and its gradient adds 120 edges that weigh 0.03."""
+    skip_if_impossible(kernel, device)
+    pyg = pytest.importorskip("torch_geometric.nn.conv.gcn_conv")
+    given = Edges(torch.cartesian_prod(torch.arange(1000), torch.arange(1000, 1120)).t(), 1120, 1120)
+    graph, (index, normalized) = given.graph(device).gcn_norm(), pyg.gcn_norm(given.index)
+    assert_product_is_as_accurate_as_torch(
+        lambda x: gcnrt.aggregate(graph, x, kernel=kernel),
+        lambda x: Edges(index, 1120, 1120).scatter(x, normalized),
+        gcn_matrix(given),
+        lambda: torch.randn(1120, 64, device=device),
+    )
+
+
+@every_kernel
+def test_a_large_bias_does_not_round_the_edges(kernel, device):
+    skip_if_impossible(kernel, device)
+    given, x, bias = random_edges(50, 5, 4000), torch.randn(50, 16), torch.randn(16) + 100
+    y = reduce_neighbours(given.graph(device), x.to(device), "mean", Choice(kernel), bias.to(device))
+    assert_as_accurate_as_torch(y, *(given.scatter(each, reduce="mean") + bias for each in (x, x.double())))
 
 
 @every_dtype
