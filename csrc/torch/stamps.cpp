@@ -1,6 +1,7 @@
 #include "torch/stamps.h"
 
 #include <ATen/core/grad_mode.h>
+#include <ATen/record_function.h>
 
 #include "common/errors.h"
 #include "graph/checksum.h"
@@ -14,7 +15,11 @@ struct QueuedStamp {
   size_t bytes;
   Checksum values;
 
-  uint64_t read() const { return form + values.read(); }
+  uint64_t read() const {
+    at::RecordFunction span(at::RecordScope::FUNCTION);  // No CUDA call shows this wait to a profiler.
+    if (span.isActive() && values.mailbox) span.before(std::string("gcnrt::await_checksum"));
+    return form + values.read();
+  }
 };
 
 // The tensor itself if its values fill one aligned region, as a transposed edge list's do. Otherwise a copy.

@@ -67,6 +67,7 @@ _OWN_RANGES = {
     "gcnrt::trials": Part.choice,
     "gcnrt::build": Part.preparation,
     "gcnrt::checksum": Part.preparation,
+    "gcnrt::await_checksum": Part.waiting,
     "gcnrt::checked_types": Part.preparation,
     PREPARATION: Part.preparation,
     "gcnrt::allocate": Part.allocation,

@@ -1,6 +1,8 @@
 """A stamp changes exactly when a tensor does."""
 
 import itertools
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -91,6 +93,25 @@ def test_a_stamp_follows_the_work_before_it_and_not_the_work_after():
     (queued,) = queue_stamps(x.add_(1))
     torch.cuda._sleep(2 * 10**9)
     assert queued.read() == expected and not torch.cuda.current_stream().query()
+
+
+FAILING_STREAM = """
+import torch
+from gcnrt.graph.identity import stamp_of
+
+x, index = torch.zeros(4, device="cuda"), torch.tensor([9], device="cuda")
+stamp_of(x)
+x.index_select(0, index - 9)  # Loading a kernel would wait.
+torch.cuda._sleep(10**9)
+x.index_select(0, index)
+stamp_of(x)
+"""
+
+
+@pytest.mark.gpu
+def test_a_failed_stream_ends_the_wait_with_its_error():
+    result = subprocess.run([sys.executable, "-c", FAILING_STREAM], capture_output=True, text=True, timeout=120)
+    assert "CUDA error in gcnrt" in result.stderr
 
 
 def test_a_recording_is_told_all_that_it_relies_on(device):
