@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gcnrt._native import C
-from gcnrt.graph import Graph
+from gcnrt.devices import has_kernels
 from gcnrt.loader.sampler import Sample
 
 
@@ -20,7 +20,7 @@ class Attribute(NamedTuple):
     dim: int
 
     def travels_to(self, device: torch.device) -> bool:
-        """Whether its rows go from the host to a GPU, and may do so ahead of their batch."""
+        """Whether its rows go from the host to a GPU, which they may do while the last batch trains."""
         value = self.value
         is_plain = isinstance(value, Tensor) and value.layout == torch.strided and not value.requires_grad
         return device.type == "cuda" and is_plain and value.is_cpu
@@ -36,7 +36,7 @@ class Attribute(NamedTuple):
             return value[ids.to(value.device)].to(device)
         if not self.travels_to(device):
             return _index_select(value, self.dim, ids.to(value.device)).to(device)
-        if self.dim == 0 and value.is_contiguous() and value.is_pinned():
+        if self.dim == 0 and value.is_contiguous() and value.is_pinned() and has_kernels(device):
             return C.fetch_rows(value, ids.to(device, non_blocking=True))
         shape = [len(ids) if dim == self.dim else size for dim, size in enumerate(value.shape)]
         staged = torch.empty(shape, dtype=value.dtype, pin_memory=True)
@@ -49,12 +49,11 @@ def _index_select(value: Tensor, dim: int, ids: Tensor) -> Tensor:
     return value.index_select(dim, ids)
 
 
-def attributes_of(data: Any, graph: Graph) -> list[Attribute]:
-    """Those that belong to nodes or edges, by PyG's own rule. `graph` is the one that is sampled."""
-    if (data.num_nodes, data.num_edges) != (graph.num_nodes, graph.num_edges):
+def attributes_of(data: Any, nodes: int) -> list[Attribute]:
+    """Those that belong to nodes or edges, by PyG's own rule. The seeds were checked against `nodes`."""
+    if data.num_nodes != nodes:
         raise ValueError(
-            f"data has {data.num_nodes} nodes and {data.num_edges} edges, but had {graph.num_nodes} and "
-            f"{graph.num_edges} when the loader was made. Make a new loader"
+            f"data has {data.num_nodes} nodes now, but had {nodes} when the loader was made. Make a new one"
         )
     found = []
     for name, value in data.items():

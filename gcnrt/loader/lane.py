@@ -14,10 +14,9 @@ class Lane:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._stream = torch.cuda.Stream(device, priority=-1) if device.type == "cuda" else None
-        self._handed_over: list[torch.cuda.Event] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Lane, (self._device,)  # Streams and events belong to one process.
+        return Lane, (self._device,)  # Streams belong to one process.
 
     def catch_up(self) -> None:
         """What the lane does next will see all that the caller has queued."""
@@ -25,18 +24,18 @@ class Lane:
             self._stream.wait_stream(torch.cuda.current_stream(self._device))
 
     def working(self) -> contextlib.AbstractContextManager[Any]:
-        """Makes the lane current. It first waits until at most one step is queued, or batches would pile up."""
-        while len(self._handed_over) > 1:
-            self._handed_over.pop(0).synchronize()
+        """Makes the lane current."""
         return contextlib.nullcontext() if self._stream is None else torch.cuda.stream(self._stream)
 
     def hand_over(self, tensors: Iterable[Tensor]) -> None:
-        """Gives the caller's stream all that the lane has done, and these tensors that it made."""
+        """Gives the caller's stream all that the lane has done, and these tensors that it made.
+
+        It waits for the lane, which may be reading host memory that the caller is about to change.
+        """
         if self._stream is None:
             return
         caller = torch.cuda.current_stream(self._device)
-        self._handed_over.append(caller.record_event())
-        caller.wait_stream(self._stream)
+        self._stream.synchronize()
         for tensor in tensors:
             if tensor.is_cuda and tensor.layout == torch.strided:
                 tensor.record_stream(caller)

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,17 +11,9 @@ from torch.utils.data import DataLoader, RandomSampler
 from torch_geometric.loader import NeighborLoader as PygNeighborLoader
 
 from gcnrt.loader import neighbor_arguments as arguments
-from gcnrt.loader.attributes import Attribute, attributes_of
+from gcnrt.loader.attributes import attributes_of
 from gcnrt.loader.lane import Lane
-from gcnrt.loader.sampler import Sample, Sampler
-
-
-class _Prepared(NamedTuple):
-    """A batch but for the attributes that are on its device already, which are read as late as can be."""
-
-    sample: Sample
-    input_id: Tensor
-    fetched: dict[str, Tensor]
+from gcnrt.loader.sampler import Sampler
 
 
 class NeighborLoader(PygNeighborLoader):
@@ -32,7 +24,7 @@ class NeighborLoader(PygNeighborLoader):
     `num_sampled_edges`. gcnrt's layers find its Graph ready, also after `trim_to_layer`.
 
     Args:
-        data: a `Data` with an `edge_index`, whose edges are copied now.
+        data: a `Data` with an `edge_index`, which each batch reads as it is then.
         num_neighbors: how many incoming edges each node gets in each hop; -1 for all.
         input_nodes: the seeds, as node ids or a mask. By default every node.
         replace: whether an edge may be drawn more than once.
@@ -89,7 +81,8 @@ class NeighborLoader(PygNeighborLoader):
         if graph_device.type == "cuda" and graph_device != self.device:
             raise ValueError(f"device is {self.device}, but the graph is on {graph_device}, and its batches stay there")
         seeds, ids = arguments.seeds_and_ids(input_nodes, input_id, data.num_nodes)
-        self._seeds, self._input_ids, self._lane = seeds.to(graph_device), ids.to(self.device), Lane(self.device)
+        self._seeds, self._input_ids, self._lane = seeds.cpu(), ids.cpu(), Lane(self.device)
+        self._lane.catch_up()
         # PyG's own constructor would prepare its sampler. torch's refuses to shuffle nothing.
         places: Any = range(len(seeds))
         shuffle = bool(shuffle and places)
@@ -97,18 +90,21 @@ class NeighborLoader(PygNeighborLoader):
         self._is_ordered_here = sampler is None
 
     def __iter__(self) -> Iterator[Any]:
-        key, order = self._draw_key(), None
-        if self._is_ordered_here and isinstance(self.sampler, RandomSampler):  # It would make a Python list.
-            order = torch.randperm(len(self._seeds), generator=self.generator, device=self._random_device())
-        elif not self._is_ordered_here:
-            order = self._checked(list(self.sampler))
-        return self._batches(order, key, self.batch_size, self.drop_last)
+        key, size, count = self._draw_key(), self.batch_size, len(self._seeds)
+        self._follow_edges()
+        if not self._is_ordered_here:
+            return self._batches(map(self._checked, self.batch_sampler), key)
+        order = torch.arange(count, device="cpu")
+        if isinstance(self.sampler, RandomSampler):  # It would make a Python list.
+            order = torch.randperm(count, generator=self.generator, device=self._random_device()).cpu()
+        starts = range(0, count - (size - 1 if self.drop_last else 0), size)
+        return self._batches((order[at : at + size] for at in starts), key)
 
     def __call__(self, index: Tensor | Sequence[int]) -> Any:
         """One batch, whose seeds are at these places in `input_nodes`."""
         if not len(index):
             raise ValueError("index is empty, but a batch needs a seed")
-        return next(self._batches(self._checked(index), self._draw_key(), len(index), False))
+        return next(self._batches([self._checked(index)], self._draw_key()))
 
     def enable_cpu_affinity(self, loader_cores: Any = None) -> contextlib.AbstractContextManager[None]:
         """It has no effect, since there are no workers."""
@@ -124,46 +120,47 @@ class NeighborLoader(PygNeighborLoader):
         return int(torch.randint(1 << 62, (), generator=self.generator, device=self._random_device()))
 
     def _checked(self, places: Tensor | Sequence[int]) -> Tensor:
-        order = torch.as_tensor(places, dtype=torch.int64)
+        order = torch.as_tensor(places, dtype=torch.int64, device="cpu")
         if len(outside := order[(order < 0) | (order >= len(self._seeds))]):
             raise IndexError(f"input node number {int(outside[0])} was asked for, but there are {len(self._seeds)}")
         return order
 
-    def _batches(self, order: Tensor | None, key: int, size: int, drop_last: bool) -> Iterator[Any]:
-        seeds, ids = (each if order is None else each[order.to(each.device)] for each in (self._seeds, self._input_ids))
-        attributes = attributes_of(self.data, self.node_sampler.graph)
+    def _follow_edges(self) -> bool:
+        """Whether `data.edge_index` has changed, and is what will be sampled from now on."""
+        has_changed = self.node_sampler.follow(self.data.edge_index)
+        if has_changed:
+            self._lane.catch_up()
+        return has_changed
+
+    def _batches(self, groups: Iterable[Tensor], key: int) -> Iterator[Any]:
+        """A sampler is asked, and attributes are read, only when a batch is."""
+        for places in groups:
+            yield self._batch(places, key)
+            key += len(places)
+
+    def _batch(self, places: Tensor, key: int) -> Any:
+        attributes = attributes_of(self.data, self.node_sampler.graph.num_targets)
+        if not self.node_sampler.seems_to_hold(self.data.edge_index):
+            self._follow_edges()
         travelling = [each for each in attributes if each.travels_to(self.device)]
-        starts = range(0, len(seeds) - (size - 1 if drop_last else 0), size)
-        self._lane.catch_up()
-        prepared = (self._prepare(seeds[at : at + size], ids[at : at + size], key + at, travelling) for at in starts)
-        coming = next(prepared, None)
-        while coming is not None:
-            batch = self._deliver(coming, attributes)
-            coming = next(prepared, None) if travelling else None
-            yield batch if self.transform is None else self.transform(batch)
-            del batch
-            coming = coming or next(prepared, None)
-
-    def _prepare(self, seeds: Tensor, input_id: Tensor, key: int, travelling: list[Attribute]) -> _Prepared:
-        with self._lane.working(), torch.inference_mode(False):
-            sample = self.node_sampler.sample(seeds, key)
-            moved = sample.to(self.device)
-            return _Prepared(moved, input_id, {each.name: each.select(sample, self.device) for each in travelling})
-
-    def _deliver(self, prepared: _Prepared, attributes: list[Attribute]) -> Any:
-        sample, input_id, fetched = prepared
-        self._lane.hand_over([*sample.tensors, *fetched.values()])
+        with self._lane.working(), torch.inference_mode(False):  # Slices of an inference tensor do not lead to it.
+            drawn = self.node_sampler.sample(self._seeds[places].to(self.node_sampler.graph.device), key)
+            sample, input_id = drawn.to(self.device), self._input_ids[places].to(self.device)
+            fetched = {each.name: each.select(drawn, self.device) for each in travelling}
+        self._lane.hand_over([*sample.tensors, input_id, *fetched.values()])
+        if not drawn.matches(self.data.edge_index) and self._follow_edges():
+            return self._batch(places, key)
         self.node_sampler.attach_graph(sample)
         values: dict[str, Any] = {"n_id": sample.n_id, "e_id": sample.e_id, "edge_index": sample.edge_index, **fetched}
         values |= {each.name: each.select(sample, self.device) for each in attributes if each.name not in fetched}
         values |= {"num_sampled_nodes": sample.node_counts, "num_sampled_edges": sample.edge_counts}
-        values |= {"input_id": input_id.clone(), "batch_size": len(input_id), "batch": None}
+        values |= {"input_id": input_id, "batch_size": len(input_id), "batch": None}
         if "num_nodes" in self.data:
             values["num_nodes"] = len(sample.n_id)
         batch = copy.copy(self.data)
         for name, value in self.data.items():
             if name not in values and isinstance(value, Tensor):
-                batch[name] = value.to(self.device, non_blocking=self.device.type == "cuda")
+                batch[name] = value.to(self.device)
         for name, value in values.items():
             batch[name] = value
-        return batch
+        return batch if self.transform is None else self.transform(batch)

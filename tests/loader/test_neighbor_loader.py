@@ -86,11 +86,64 @@ def test_lists_sparse_features_and_learned_features_are_picked(device, data):
     assert data.learned.grad.sum() == batch.learned.numel()
 
 
-def test_features_are_read_when_their_batch_is_asked_for(device, data):
+@pytest.mark.parametrize("place", ["device", "host", pytest.param("pinned", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_features_are_read_when_their_batch_is_asked_for(device, data, place, is_replaced):
+    put = {"device": lambda x: x.to(device), "host": torch.Tensor.cpu, "pinned": torch.Tensor.pin_memory}[place]
+    data.x, data.edge_index, seen = put(torch.zeros(NODES, 12)), data.edge_index.to(device), []
+    for number, batch in enumerate(NeighborLoader(data, [3], batch_size=50, device=device)):
+        data.x = put(data.x + 1) if is_replaced else data.x.fill_(number + 1)
+        seen.append(batch.x)
+    assert [each.unique().tolist() for each in seen] == [[0], [1], [2], [3]]
+
+
+def reorder(data):
+    order = torch.randperm(data.num_edges, device=data.x.device)
+    data.edge_index.data[:], data.edge_attr.data[:] = data.edge_index[:, order], data.edge_attr[order]
+
+
+REWRITES = {
+    "reordered through .data": reorder,
+    "reversed in place": lambda data: data.edge_index.copy_(data.edge_index.flip(0)),
+    "halved": lambda data: data.update({"edge_index": data.edge_index[:, ::2], "edge_attr": data.edge_attr[::2]}),
+}
+
+
+@pytest.mark.parametrize("rewrite", REWRITES)
+def test_batches_follow_edges_that_are_rewritten(device, data, rewrite):
     data = data.to(device)
-    for number, batch in enumerate(NeighborLoader(data, [3], batch_size=50)):
-        assert number == 0 or (batch.x == number).all()
-        data.x.fill_(number + 1)
+    for batch in NeighborLoader(data, [-1], batch_size=50):
+        assert torch.equal(data.edge_index[:, batch.e_id], batch.n_id[batch.edge_index])
+        assert torch.equal(data.edge_attr[batch.e_id], batch.edge_attr)
+        assert batch.num_edges == torch.isin(data.edge_index[1], batch.n_id[:50]).sum()
+        REWRITES[rewrite](data)
+
+
+def test_an_epoch_finds_an_edge_that_was_moved_to_its_seed(device):
+    data = Data(torch.randn(3, 2), torch.tensor([[0, 0], [1, 2]])).to(device)
+    loader = NeighborLoader(data, [-1], [1])
+    assert next(iter(loader)).e_id.tolist() == [0]
+    data.edge_index.data[1, 1] = 1
+    assert next(iter(loader)).e_id.tolist() == [0, 1]
+
+
+def test_a_sampler_is_asked_only_when_a_batch_is(data):
+    seeds = []
+
+    class Adaptive:
+        def __iter__(self):
+            return (10 * len(seeds) for _ in range(3))
+
+    for batch in NeighborLoader(data, [2], sampler=Adaptive()):
+        seeds.append(int(batch.n_id[0]))
+    assert seeds == [0, 10, 20]
+
+
+def test_a_device_without_kernels_gets_its_batches(device, data, monkeypatch):
+    for module in (gcnrt.loader.sampler, gcnrt.loader.attributes):
+        monkeypatch.setattr(module, "has_kernels", lambda _: False)
+    for batch in NeighborLoader(data.to(device), [3, 2], batch_size=64):
+        assert_has_pygs_attributes(batch, data, device)
 
 
 def test_the_datas_own_ids_are_kept(data):
@@ -198,7 +251,7 @@ def test_a_batch_too_large_to_number_is_refused_at_once(device, data):
 def test_data_that_has_shrunk_is_refused(data):
     loader = NeighborLoader(data, [2])
     data.x = data.x[:10]
-    with pytest.raises(ValueError, match="10 nodes .* had 200"):
+    with pytest.raises(ValueError, match="10 nodes now, but had 200"):
         next(iter(loader))
 
 
