@@ -1,7 +1,9 @@
-// Collation on tensors. gcnrt/loader makes all that these take, and vouches for it.
+// Collation and padding on tensors. The loaders make all that these take, and vouch for it.
 #include "collate/collate.h"
 
-#include "common/errors.h"
+#include <ATen/ops/empty.h>
+
+#include "collate/pad.h"
 #include "graph/ready.h"
 #include "torch/bindings.h"
 #include "torch/graph.h"
@@ -13,54 +15,78 @@ namespace {
 struct Field {
   at::Tensor values;  // With no elements, it stands for zeros.
   int64_t dimension;
-  int length, extra_rows;
-  std::vector<std::pair<int, Tail>> strips;  // Each one's increment and tail.
+  int length;
+  bool has_total;
+  std::vector<int> increments;  // Of each strip.
 };
 
-// `stored` and `chosen` are as in Picks, and the last row of `chosen` holds the ids. `on_host` is a copy of it.
-// `padded` is empty, or the nodes and edges that the batch is to have. `results` is empty, or where it goes.
+int widest_unit(int64_t bytes) { return std::min<int64_t>(bytes & -bytes, kPackBytes); }
+
+// [tallies + 1, graphs + 1]: `chosen` as in Picks, and then the ids. `counts` is [all graphs, tallies].
+at::Tensor table_of(const at::Tensor& counts, const std::vector<int64_t>& ids, bool is_pinned) {
+  const int64_t graphs = ids.size(), tallies = counts.size(1), *const sizes = counts.const_data_ptr<int64_t>();
+  at::Tensor table = at::empty({tallies + 1, graphs + 1}, counts.options().pinned_memory(is_pinned));
+  int64_t* row = table.mutable_data_ptr<int64_t>();
+  for (int64_t tally = 0; tally < tallies; ++tally, row += graphs + 1) {
+    row[0] = 0;
+    for (int64_t at = 0; at < graphs; ++at) row[at + 1] = row[at] + sizes[ids[at] * tallies + tally];
+  }
+  *std::copy(ids.begin(), ids.end(), row) = 0;
+  return table;
+}
+
+// `stored` is as in Picks, and `counts` is on the host. There is at least one id.
 std::vector<at::Tensor> collate_fields(const std::vector<const Field*>& fields, const at::Tensor& stored,
-                                       const at::Tensor& chosen, const at::Tensor& on_host, int64_t first, int64_t last,
-                                       const std::vector<int64_t>& padded, std::vector<at::Tensor> results) {
+                                       const at::Tensor& counts, const std::vector<int64_t>& ids) {
   const Scope scope(stored.device());
   const auto span = scope.context().span("gcnrt::collate");
-  const int64_t stride = chosen.size(1), *const sums = on_host.const_data_ptr<int64_t>();
-  const auto total = [&](int tally) { return sums[tally * stride + last] - sums[tally * stride + first]; };
-  const auto padding = [&](int tally) {
-    return padded.empty() || (tally != kNodes && tally != kEdges) ? 0 : padded[tally - kNodes] - total(tally);
-  };
-  const int64_t* const start = chosen.const_data_ptr<int64_t>() + first;
-  const Picks picks{stored.const_data_ptr<int64_t>(),
-                    start,
-                    start + stored.size(0) * stride,
-                    stored.size(1),
-                    stride,
-                    last - first,
-                    padding(kNodes),
-                    padding(kEdges)};
+  const at::Tensor on_host = table_of(counts, ids, stored.is_cuda());
+  const at::Tensor on_device = on_host.to(stored.device(), at::kLong, /*non_blocking=*/true);
+  const int64_t graphs = ids.size(), *const chosen = on_device.const_data_ptr<int64_t>();
+  const Picks picks{stored.const_data_ptr<int64_t>(), chosen, chosen + stored.size(0) * (graphs + 1), stored.size(1),
+                    graphs};
+  std::vector<at::Tensor> results;
   std::vector<Strip> strips;
-  for (size_t index = 0; index < fields.size(); ++index) {
-    const auto& [values, dimension, length, extra_rows, parts] = *fields[index];
-    const int64_t rows = total(length), tail_rows = padding(length) + extra_rows;
+  for (const Field* const field : fields) {
+    const auto& [values, dimension, length, has_total, increments] = *field;
+    const int64_t rows = on_host.const_data_ptr<int64_t>()[length * (graphs + 1) + graphs];
     std::vector<int64_t> sizes = values.sizes().vec();
-    sizes[dimension] = rows + tail_rows;
-    if (index == results.size()) results.push_back(empty_tensor(sizes, values.scalar_type(), values.device()));
-    require(results[index].sizes() == sizes, "a batch's buffer was resized");
+    sizes[dimension] = rows + has_total;
+    results.push_back(empty_tensor(sizes, values.scalar_type(), values.device()));
     int64_t row_bytes = values.element_size();
     for (size_t inner = dimension + 1; inner < sizes.size(); ++inner) row_bytes *= sizes[inner];
     const auto* const from = values.numel() ? static_cast<const char*>(values.const_data_ptr()) : nullptr;
-    auto* const to = static_cast<char*>(results[index].mutable_data_ptr());
-    for (size_t part = 0; part < parts.size() && row_bytes > 0; ++part) {
-      const auto [increment, tail] = parts[part];
-      const bool counts = increment != kNoTally || tail != Tail::kZero;
-      const int unit = counts ? values.element_size() : std::min<int64_t>(row_bytes & -row_bytes, kPackBytes);
+    auto* const to = static_cast<char*>(results.back().mutable_data_ptr());
+    for (size_t part = 0; part < increments.size() && row_bytes > 0; ++part) {
+      const int unit = increments[part] != kNoTally || has_total ? values.element_size() : widest_unit(row_bytes);
       strips.push_back({from ? from + part * values.size(dimension) * row_bytes : nullptr,
-                        to + part * sizes[dimension] * row_bytes, row_bytes / unit, rows, tail_rows, unit, length,
-                        increment, tail});
+                        to + part * sizes[dimension] * row_bytes, row_bytes / unit, rows, unit, length,
+                        increments[part], has_total});
     }
   }
   collate(scope.context(), picks, strips);
   return results;
+}
+
+// Each buffer is as its tensor, or longer in one dimension. The first holds the edges. `counts` gets [nodes, edges].
+void pad_batch(std::vector<at::Tensor> tensors, const std::vector<at::Tensor>& buffers, const at::Tensor& counts,
+               int64_t nodes, int64_t padded_nodes) {
+  const Scope scope(counts.device());
+  const auto span = scope.context().span("gcnrt::pad");
+  std::vector<PaddedArray> arrays;
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const at::Tensor& buffer = buffers[index];
+    const at::Tensor& tensor = tensors[index] = dense_as(tensors[index].resolve_conj(), buffer.scalar_type());
+    if (buffer.numel() == 0) continue;
+    const bool holds_edges = index == 0;
+    int64_t runs = 1;
+    for (int64_t at = 0; at < tensor.dim() - 1 && tensor.size(at) == buffer.size(at); ++at) runs *= tensor.size(at);
+    const int64_t bytes = tensor.nbytes() / runs, padded_bytes = buffer.nbytes() / runs;
+    const int unit = holds_edges ? tensor.element_size() : widest_unit(bytes | padded_bytes);
+    arrays.push_back({tensor.const_data_ptr(), buffer.mutable_data_ptr(), runs, bytes / unit, padded_bytes / unit, unit,
+                      holds_edges});
+  }
+  pad(scope.context(), {nodes, tensors[0].size(1), padded_nodes - nodes, counts.mutable_data_ptr<int64_t>()}, arrays);
 }
 
 // `by_node` [5, nodes + 1] holds each direction's offsets, then its degrees, and the loops. `by_edge` [6, edges] holds
@@ -89,13 +115,12 @@ std::shared_ptr<Structure> adopt_batch(const at::Tensor& by_node, const at::Tens
 
 const Bindings collate_bindings([](py::module_& module) {
   py::class_<Field>(module, "Field")
-      .def(py::init([](const at::Tensor& values, int64_t dimension, int length, int extra_rows,
-                       const std::vector<std::pair<int, int>>& strips) {
-        Field field{dense_as(values, values.scalar_type()), dimension, length, extra_rows, {}};
-        for (const auto& [increment, tail] : strips) field.strips.emplace_back(increment, Tail(tail));
-        return field;
+      .def(py::init([](const at::Tensor& values, int64_t dimension, int length, bool has_total,
+                       const std::vector<int>& increments) {
+        return Field{dense_as(values, values.scalar_type()), dimension, length, has_total, increments};
       }));
   module.def("collate", collate_fields, WithoutGil());
+  module.def("pad_batch", pad_batch, WithoutGil());
   module.def("adopt_batch", adopt_batch, WithoutGil());
 });
 

@@ -2,6 +2,7 @@
 
 import enum
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -387,7 +388,7 @@ class Pairs: ...
 
 class Field:
     def __init__(
-        self, values: Tensor, dimension: int, length: int, extra_rows: int, strips: Sequence[tuple[int, int]], /
+        self, values: Tensor, dimension: int, length: int, has_total: bool, increments: Sequence[int], /
     ) -> None: ...
 
 def membership_of(batch: Tensor, size: int, known_sorted: bool, /) -> Membership: ...
@@ -396,17 +397,14 @@ def pool_backward(members: Membership, gradient: Tensor, reducer: str, saved: Se
 def pairs_of(pairs: Tensor, first_rows: int, second_rows: int, /) -> Pairs: ...
 def score_pairs(pairs: Pairs, a: Tensor, b: Tensor, sides: Sequence[int], /) -> Tensor: ...
 def sum_partners(pairs: Pairs, side: int, others: Tensor, weights: Tensor, /) -> Tensor: ...
-def collate(
-    fields: Sequence[Field],
-    stored: Tensor,
-    chosen: Tensor,
-    on_host: Tensor,
-    first: int,
-    last: int,
-    padded: Sequence[int],
-    results: Sequence[Tensor],
-    /,
-) -> list[Tensor]: ...
+def collate(fields: Sequence[Field], stored: Tensor, counts: Tensor, ids: Sequence[int], /) -> list[Tensor]: ...
+def pad_batch(
+    tensors: Sequence[Tensor], buffers: Sequence[Tensor], counts: Tensor, nodes: int, padded_nodes: int, /
+) -> None: ...
+def fingerprints_of_graphs(graphs: list[Any], classes: set[type], ignored: set[str], gpu: int, /) -> list[int]: ...
+def fingerprints_of_rows(
+    tables: Sequence[tuple[Tensor, Tensor, Tensor | None]], ids: Sequence[int], seed: int, gpu: int, /
+) -> list[int]: ...
 def adopt_batch(
     by_node: Tensor,
     by_edge: Tensor,

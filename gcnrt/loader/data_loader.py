@@ -1,41 +1,33 @@
-"""Mini-batches of small graphs, collated on the device."""
+"""PyG's DataLoader, which collates on the device whenever that is known to give the same batch."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
-import numpy as np
 import torch
-from torch_geometric.data import Batch, Data
+from torch import Tensor
+from torch_geometric.data.data import BaseData
+from torch_geometric.loader import DataLoader as PygDataLoader
+from torch_geometric.loader.dataloader import Collater
 
 from gcnrt.datasets import Dataset
-from gcnrt.loader.collation.collection import Collection
-from gcnrt.loader.collation.columns import read_dataset, read_graphs
-from gcnrt.loader.collation.selection import Selection
-
-_BATCHES_PER_UPLOAD = 256  # The sampler is asked this far ahead, and may be endless.
-_SAMPLING = {"sampler", "batch_sampler", "drop_last", "generator"}
-# They concern worker processes and copies to the device, of which there are none. PyG ignores `collate_fn` too.
-_MOOT = {"num_workers", "persistent_workers", "prefetch_factor", "timeout", "worker_init_fn", "in_order"}
-_MOOT |= {"multiprocessing_context", "pin_memory", "pin_memory_device", "collate_fn"}
+from gcnrt.loader.collation.held import HeldGraphs
+from gcnrt.loader.collation.packed import PackedGraphs
+from gcnrt.loader.collation.residence import Residence
+from gcnrt.loader.collation.sizes import Sizes, device_of
 
 
-class DataLoader(torch.utils.data.DataLoader[Any]):
-    """PyG's DataLoader, with the whole data set on one device and one kernel for each batch.
+class DataLoader(PygDataLoader):
+    """PyG's DataLoader, with graphs that lie in memory kept on one device and one kernel for each batch.
 
-    The batches are PyG's, in the same order for the same seed. Their Graph comes with them, so layers build nothing,
-    and nothing waits for the GPU. `gcnrt.capture` replays a step that takes such a batch as an argument.
+    The batches are PyG's, in the same order for the same seed. Each batch's graphs are checked against the data set as
+    it is now, and whatever differs or cannot be checked is collated by PyG. `gcnrt.capture` replays a step that takes a
+    batch as an argument.
 
     Args:
-        dataset: a sequence of `Data` or `HeteroData`, or a collection from `gcnrt.datasets.load`. It is read once, or
-            at the start of each epoch if it has a `transform`.
-        device: where the graphs are kept and the batches made. By default where the graphs are.
-        kwargs: `sampler`, `batch_sampler`, `drop_last` and `generator`, as in torch. Options for workers and pinned
-            memory have no effect. The other arguments are PyG's.
-
-    Raises:
-        IndexError: for an edge that leaves its graph.
-        TypeError: for an argument or an attribute that it does not support.
+        dataset: whatever PyG's DataLoader takes, or a collection from `gcnrt.datasets.load`.
+        device: where the batches go. By default where the graphs are.
+        kwargs: torch's, such as `sampler`, `drop_last` and `num_workers`. The other arguments are PyG's.
 
     Example:
         >>> for batch in gcnrt.loader.DataLoader(dataset, batch_size=256, shuffle=True, device="cuda"):
@@ -45,7 +37,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def __init__(
         self,
         dataset: Any,
-        batch_size: int = 1,
+        batch_size: int | None = 1,
         shuffle: bool = False,
         follow_batch: Sequence[str] | None = None,
         exclude_keys: Sequence[str] | None = None,
@@ -53,71 +45,86 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         device: torch.device | str | int | None = None,
         **kwargs: Any,
     ) -> None:
-        if unknown := sorted(set(kwargs) - _SAMPLING - _MOOT):
-            raise TypeError(f"gcnrt's DataLoader does not support the argument {unknown[0]!r}")
-        if isinstance(dataset, torch.utils.data.IterableDataset) or not hasattr(dataset, "__len__"):
-            raise TypeError(f"dataset is a {type(dataset).__name__}, but must have a length. Pass list(dataset)")
-        if batch_size is None:
-            raise ValueError("batch_size is None, but must be at least 1")
-        super().__init__(dataset, batch_size, shuffle, **{name: kwargs[name] for name in _SAMPLING & set(kwargs)})
+        super().__init__(dataset, batch_size, shuffle, follow_batch, exclude_keys, **kwargs)
+        if isinstance(dataset, Dataset) and self.batch_sampler is None:
+            raise ValueError(f"batch_size is None, but must be at least 1 for a collection such as {dataset.name}")
         self.follow_batch, self.exclude_keys = follow_batch, exclude_keys
         self.device = None if device is None else torch.empty(0, device=device).device
-        self._read_once()
+        self._start_afresh()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_collection": None}
+        return vars(self) | dict.fromkeys(("_source", "_residence", "_sizes"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._read_once()
+        self.__dict__.update(state)
+        self._start_afresh()
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        # torch draws its workers' seed here even if it has none, so the shuffle that follows is the same.
+        if not self._reads_here():
+            return _Epoch(self._delivered, super().__iter__(), self)
+        self._source.refresh()
+        sampler = iter(self.batch_sampler)
+        # torch draws its workers' seed here even if it has none, so the draws that follow are the same.
         torch.empty((), dtype=torch.int64, device="cpu").random_(generator=self.generator)
-        return self._batches(iter(self.batch_sampler or ()))
+        return _Epoch(self._batch_at, sampler, self)
 
-    def _read_once(self) -> None:
-        dataset: Any = self.dataset
-        self._collection = None if _is_transformed(dataset) or not len(dataset) else self._collect()
+    def _start_afresh(self) -> None:
+        self._source = PackedGraphs(self.dataset) if isinstance(self.dataset, Dataset) else HeldGraphs(self.dataset)
+        self._residence, self._sizes = Residence(self._source), Sizes()
 
-    def _batches(self, sampler: Iterator[Sequence[int]]) -> Iterator[Any]:
-        collection = self._collection
-        while groups := list(itertools.islice(sampler, _BATCHES_PER_UPLOAD)):
-            collection = collection or self._collect()
-            ends = list(itertools.accumulate(map(len, groups), initial=0))
-            itinerary = collection.itinerary(np.fromiter(itertools.chain(*groups), np.int64, ends[-1]))
-            for first, last in itertools.pairwise(ends):
-                if first == last:
-                    raise ValueError("the batch sampler gave an empty batch")
-                selection = Selection(collection, itinerary, first, last)
-                yield _outside_inference(selection) if torch.is_inference_mode_enabled() else selection.batch()
+    def _reads_here(self) -> bool:
+        """Workers show in what a batch sees of the data and the sampler, so they run wherever they could in PyG."""
+        if isinstance(self._source, PackedGraphs):
+            return True
+        if self.batch_sampler is None or not self._source.is_in_memory():
+            return False
+        return self.num_workers == 0 or self._source.home().type != "cpu"
 
-    @torch.inference_mode(False)
-    def _collect(self) -> Collection:
-        dataset: Any = self.dataset
-        excluded = set(self.exclude_keys or ())
-        if isinstance(dataset, Dataset):
-            template, stores = Batch(_base_cls=Data), {None: read_dataset(dataset, excluded)}
-        else:
-            graphs = [dataset[number] for number in range(len(dataset))]
-            stores = read_graphs(graphs, excluded)
-            template = Batch(_base_cls=type(graphs[0])).stores_as(graphs[0])
-            stores = {storage._key: stores[storage._key] for storage in template.stores}
-        places = [column.values.device for store in stores.values() for column in store.columns.values()]
-        device = self.device or next((each for each in places if each.type != "cpu"), torch.device("cpu"))
-        return Collection(template, stores, len(dataset), set(self.follow_batch or ()), device)
+    def _batch_at(self, ids: Any) -> Any:
+        ids = ids.tolist() if hasattr(ids, "tolist") else list(ids)
+        collater = self.collate_fn
+        found = self._residence.find(ids, collater, self.device) if type(collater) is Collater else None
+        if found is None:
+            return self._pinned(self._delivered(collater(self._source.__getitems__(ids))))
+        collection, places = found
+        batch = collection.batch(places)
+        if collection.adjacency is not None:
+            self._sizes.offer(batch, *collection.sizes, collection.has_empty_graphs)
+        return self._pinned(batch)
+
+    def _delivered(self, collated: Any) -> Any:
+        """What PyG has collated."""
+        device = self.device or device_of(collated)
+        is_moved = self.device is not None or device.type != "cpu"
+        batch = _moved(collated, device, self.pin_memory and device.type == "cuda") if is_moved else collated
+        if type(self.collate_fn) is Collater:
+            self._sizes.offer_collated(batch, collated)
+        return batch
+
+    def _pinned(self, batch: Any) -> Any:
+        is_wanted = self.pin_memory and torch.cuda.is_available() and isinstance(batch, BaseData)
+        return batch.pin_memory() if is_wanted and device_of(batch).type == "cpu" else batch
 
 
-@torch.inference_mode(False)
-def _outside_inference(selection: Selection) -> Any:
-    """An inference tensor has no version counter, so the layers would have to read it to find its Graph."""
-    return selection.batch()
+class _Epoch(Iterator[Any]):
+    """Like torch's iterator and unlike a generator, it has a length and goes on after an error."""
+
+    def __init__(self, make: Callable[[Any], Any], items: Iterator[Any], loader: Sized) -> None:
+        self._make, self._items, self._loader = make, items, loader
+
+    def __next__(self) -> Any:
+        return self._make(next(self._items))
+
+    def __len__(self) -> int:
+        return len(self._loader)
 
 
-def _is_transformed(dataset: Any) -> bool:
-    """Whether a graph may differ each time it is read. torch's Subset and ConcatDataset hold other data sets."""
-    if isinstance(dataset, torch.utils.data.Subset):
-        return _is_transformed(dataset.dataset)
-    if isinstance(dataset, torch.utils.data.ConcatDataset):
-        return any(map(_is_transformed, dataset.datasets))
-    return getattr(dataset, "transform", None) is not None
+def _moved(value: Any, device: torch.device, non_blocking: bool) -> Any:
+    if isinstance(value, (Tensor, BaseData)):
+        return (value if isinstance(value, Tensor) else copy.copy(value)).to(device, non_blocking=non_blocking)
+    if isinstance(value, Mapping):
+        return {key: _moved(item, device, non_blocking) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        items = [_moved(item, device, non_blocking) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    return value.to(device) if hasattr(value, "to") else value

@@ -9,27 +9,16 @@ import pytest
 import torch
 import torch_geometric.loader
 import torch_geometric.nn
+from loader.comparing import assert_same, is_by_kernel, packed
 from small_graphs import WIDTH, small_graphs
 from torch_geometric.data import Data, HeteroData, InMemoryDataset
 
 import gcnrt
 from gcnrt.graph import graph_of, identity
 from gcnrt.loader import DataLoader
-from gcnrt.recording.padding import offer_among
 
 
-def assert_same(ours, theirs):
-    assert [storage._key for storage in ours.stores] == [storage._key for storage in theirs.stores]
-    for own, other in zip(ours.stores, theirs.stores, strict=True):
-        assert set(own.keys()) == set(other.keys())
-        for name, value in other.items():
-            if isinstance(value, torch.Tensor):
-                torch.testing.assert_close(own[name].cpu(), value, rtol=0, atol=0, msg=name)
-            else:
-                assert own[name] == value
-
-
-def assert_loads_as_pyg(device, graphs, *arguments, theirs=None, **options):
+def assert_loads_as_pyg(device, graphs, *arguments, theirs=None, by_kernel=True, **options):
     epochs = []
     for loader in (
         DataLoader(graphs, *arguments, device=device, **options),
@@ -41,6 +30,7 @@ def assert_loads_as_pyg(device, graphs, *arguments, theirs=None, **options):
     for ours, expected in zip(*epochs, strict=True):
         assert_same(ours, expected)
         assert ours.num_graphs == expected.num_graphs and ours.is_cuda == (device == "cuda")
+        assert is_by_kernel(ours) == by_kernel
     for own, other in zip(ours.to_data_list(), expected.to_data_list(), strict=True):
         assert_same(own, other)
 
@@ -60,7 +50,7 @@ def test_attributes_of_every_kind(device):
         graph.update({str(dtype): torch.randint(2, (nodes, 3)).to(dtype) for dtype in (torch.bool, torch.half)})
         graph.face, graph.many_index = torch.randint(nodes, (3, number)), torch.randint(nodes, (40, 2)).int()
         graph.root_index, graph.scalar, graph.cube = number % nodes, torch.tensor(0.5 * number), torch.randn(1, 2, 3)
-        graph.smiles, graph.mass, graph.tags = f"C{number}", 1.5 * number, [number, 1]
+        graph.smiles, graph.mass, graph.flag = f"C{number}", 1.5 * number, number % 2 == 0
         graph.cluster_batch, graph.num_nodes = torch.randint(3, (nodes,)), nodes
     assert_loads_as_pyg(device, graphs, 6, shuffle=True, follow_batch=["x", "face"], exclude_keys=["edge_attr"])
 
@@ -78,7 +68,7 @@ def test_a_subclass_says_how_its_attributes_join(device):
         Bipartite(**graph.to_dict(), x_t=torch.randn(30, 2), stacked=torch.randn(4), sideways=graph.x.t()[..., None])
         for graph in small_graphs(9)
     ]
-    assert_loads_as_pyg(device, graphs, 4)
+    assert_loads_as_pyg(device, graphs, 4, by_kernel=False)
     assert isinstance(next(iter(DataLoader(graphs))), Bipartite)
 
 
@@ -96,7 +86,7 @@ def test_samplers_and_transforms(device):
     graphs = small_graphs(12)
     assert_loads_as_pyg(device, graphs, 5, sampler=torch.utils.data.WeightedRandomSampler(torch.rand(12), 20))
     assert_loads_as_pyg(device, graphs, batch_sampler=[[3, 3, -1], [0]] * 130)
-    endless = DataLoader(graphs, batch_sampler=itertools.repeat([1, 2]), num_workers=4, pin_memory=True)
+    endless = DataLoader(graphs, batch_sampler=itertools.repeat([1, 2]))
     assert next(iter(endless)).num_graphs == 2
 
     dataset = InMemoryDataset(transform=lambda graph: graph.update({"x": torch.rand_like(graph.x)}))
@@ -138,13 +128,8 @@ def assert_convolves_as_pyg(batch, device):
 
 @pytest.mark.sanitized
 @pytest.mark.parametrize("symmetric", [False, True])
-@pytest.mark.parametrize("is_padded", [False, True])
-def test_layers_find_a_graph_that_gives_pygs_results(device, symmetric, is_padded):
+def test_layers_find_a_graph_that_gives_pygs_results(device, symmetric):
     for batch in DataLoader(small_graphs(30, symmetric), 16, shuffle=True, device=device):
-        if is_padded:
-            source = offer_among([batch])[1].source
-            batch, _, graph = source.padded(source.fill(source.form()[1], []))
-            gcnrt.graph.cache.attach(batch.edge_index, graph)
         misses = identity.tally.misses
         graph = graph_of(batch.edge_index, (batch.num_nodes, batch.num_nodes))
         assert identity.tally.misses == misses and torch.equal(graph.edges()[0], batch.edge_index)
@@ -173,42 +158,35 @@ def test_a_dropped_batch_is_freed_at_once(device):
 
 def test_mistakes_are_named():
     graphs = small_graphs(3)
-
-    def changed(**values):
-        return [*graphs[:2], graphs[2].clone().update(values)]
-
     for error, message, load in [
         (TypeError, "'fanout'", lambda: DataLoader(graphs, fanout=2)),
-        (TypeError, r"dataset\[0\] is a Tensor", lambda: DataLoader([torch.ones(1)])),
-        (TypeError, "must have a length", lambda: DataLoader(iter(graphs))),
-        (TypeError, "'adj' is a sparse", lambda: DataLoader([Data(adj=torch.eye(2).to_sparse(), num_nodes=2)])),
-        (TypeError, "'parts' is a dict", lambda: DataLoader([Data(parts={"a": torch.ones(1)}, num_nodes=2)])),
         (ValueError, "batch_size", lambda: DataLoader(graphs, 0)),
-        (ValueError, r"dataset\[1\] has no 'z'", lambda: DataLoader(changed(z=1)[::-1])),
-        (ValueError, "'x' cannot be joined", lambda: DataLoader(changed(x=torch.ones(20, 1)))),
+        (ValueError, "batch_size is None", lambda: DataLoader(packed(graphs), None)),
+        (KeyError, "z", lambda: list(DataLoader([graphs[0].clone().update({"z": 1}), graphs[1]], 2))),
         (ValueError, "NeighborLoader", lambda: DataLoader(gcnrt.datasets.Dataset("one", graphs[0].edge_index, 20))),
-        (
-            IndexError,
-            r"\[2\].edge_index\[1, 0\] is 99",
-            lambda: DataLoader(changed(edge_index=torch.tensor([[0], [99]]))),
-        ),
-        (IndexError, "the sampler gave 3", lambda: list(DataLoader(graphs, sampler=[3]))),
+        (IndexError, "out of range", lambda: list(DataLoader(graphs, sampler=[3]))),
+        (IndexError, "the sampler gave 3", lambda: list(DataLoader(packed(graphs), sampler=[3]))),
     ]:
         with pytest.raises(error, match=message):
             load()
 
 
+def test_an_edge_that_leaves_its_graph_is_served_and_not_followed(device):
+    graphs = small_graphs(3)
+    graphs[2].edge_index = torch.tensor([[0], [99]])
+    assert_loads_as_pyg(device, graphs, 3, exclude_keys=["edge_attr"], by_kernel=False)
+    batch = next(iter(DataLoader(graphs, 3, device=device)))
+    with pytest.raises(IndexError, match="but there are"):
+        gcnrt.nn.LGConv()(batch.x, batch.edge_index)
+
+
 @pytest.mark.gpu
-def test_an_epoch_never_waits_for_the_gpu():
-    loader, conv = DataLoader(small_graphs(40), 8, shuffle=True, device="cuda"), gcnrt.nn.GCNConv(WIDTH, 8).cuda()
-
-    def epoch():
-        for batch in loader:
-            gcnrt.nn.global_max_pool(conv(batch.x, batch.edge_index), batch.batch).sum().backward()
-
-    epoch()
-    torch.cuda._sleep(2 * 10**9)
-    epoch()
+def test_making_batches_never_waits_for_the_gpu():
+    loader = DataLoader(small_graphs(40), 8, device="cuda")
+    for _ in range(3):  # The first rounds make the copy, and fill the pools of memory.
+        torch.cuda.synchronize()
+        torch.cuda._sleep(10**9)
+        assert all(map(is_by_kernel, loader))
     assert not torch.cuda.current_stream().query()
 
 

@@ -1,5 +1,8 @@
 """A loader's batches are replayed from padded buffers, with the results of plain steps on the real ones."""
 
+import warnings
+from unittest import mock
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -8,6 +11,7 @@ import torch_geometric.nn as pyg
 from recording.twins import assert_close
 from small_graphs import CLASSES, WIDTH, small_graphs
 from torch.utils.checkpoint import checkpoint
+from torch_geometric.utils.num_nodes import maybe_num_nodes
 
 import gcnrt
 from gcnrt.loader import DataLoader
@@ -24,8 +28,8 @@ class Net(torch.nn.Module):
         self.first, self.norm, self.last = nn.GCNConv(WIDTH, 8), nn.BatchNorm(8), torch.nn.Linear(8, CLASSES)
         self.gine, self.gat = nn.GINEConv(nn.MLP([8, 8, 8]), edge_dim=WIDTH), nn.GATv2Conv(8, 4, 2, edge_dim=WIDTH)
         self.theirs, self.graph_norm = pyg.SAGEConv(8, 8, aggr=["mean", "max"]), nn.GraphNorm(8)
-        self.rgcn = nn.RGCNConv(8, 8, 2)
-        self.compiled = pyg.EdgeConv(pyg.MLP([16, 8, 8]), aggr="mean")
+        self.rgcn, self.counting = nn.RGCNConv(8, 8, 2), Counting()
+        self.compiled = Dividing()
         if nn is gcnrt.nn:
             gcnrt.accelerate(self.compiled)
         for parameter in self.parameters():
@@ -53,9 +57,19 @@ def trainer(nn, between, device):
     return net, step
 
 
+def measured_graphs(count):
+    """With attributes for which zero is far from any real value."""
+    graphs, generator = small_graphs(count, symmetric=True), torch.Generator().manual_seed(2)
+    for number, graph in enumerate(graphs):
+        graph.edge_attr = torch.randn(graph.num_edges, WIDTH, generator=generator)
+        graph.count = 2 + graph.edge_attr[:, 0].abs()
+        graph.time, graph.name = 1.7e6 + graph.x[:, :1], f"graph {number}"
+    return graphs
+
+
 def train_twins(device, between, graphs=None, **options):
     """Compares each step with PyG's on PyG's batches. Returns the captured step."""
-    graphs, options = graphs or small_graphs(48), options or {"batch_size": 8}
+    graphs, options = graphs or measured_graphs(48), options or {"batch_size": 8}
     (ours, step), (theirs, reference) = trainer(gcnrt.nn, between, device), trainer(pyg, between, device)
     captured = gcnrt.capture(step)
     loaders = DataLoader(graphs, device=device, **options), torch_geometric.loader.DataLoader(graphs, **options)
@@ -71,9 +85,54 @@ def unit_lengths(batch):
     return (batch.edge_attr / batch.edge_attr.square().sum(1, keepdim=True).sqrt()) * batch.x[source].sin()
 
 
-def positions(batch):
-    """Within each graph. Those of the padding are beyond any table."""
-    return torch.arange(batch.num_nodes, device=batch.x.device) - batch.ptr[batch.batch]
+def codes(batch):
+    """Zero, less one, would be outside the table."""
+    return (batch.x[:, 0] > 0).long() + (batch.time[:, 0] > 1).long() - 1
+
+
+def centred(batch):
+    time = batch.time.clone()
+    time -= 1.7e6
+    return time
+
+
+class Centre(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 1
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient - gradient.mean(0)
+
+
+class Counting(pyg.MessagePassing):
+    def forward(self, x, edge_index):
+        return self.propagate(edge_index, x=x)
+
+    def message(self, x_j, size_i):
+        return x_j if size_i < 200 else -x_j
+
+
+class Dividing(pyg.MessagePassing):
+    def forward(self, x, edge_index, count):
+        return self.propagate(edge_index, x=x, count=count)
+
+    def message(self, x_j, count):
+        return x_j / count.view(-1, 1)
+
+
+def hooked(net, nn, x, batch):
+    gain = net.last.bias[0] * 1
+    gain.register_hook(lambda gradient: gradient * x.detach().mean())
+    return x * gain
+
+
+def centre(x):
+    return x - x.mean(0)
+
+
+scripted = torch.jit.script(centre)
 
 
 ALLOWED = {
@@ -89,8 +148,17 @@ ALLOWED = {
     "index_add": lambda net, nn, x, b: x + x.new_zeros(b.num_graphs, 8).index_add(0, b.batch, x + 1).mean(),
     "singular": lambda net, nn, x, b: net.gine(x, b.edge_index, unit_lengths(b) * net.last.bias[0]),
     "within rows": lambda net, nn, x, b: torch.cat([x[:, :4], x.view(-1, 2, 4).sum(1)], 1).softmax(-1) * x,
-    "positions": lambda net, nn, x, b: x * F.embedding(positions(b), net.gat.lin_l.weight.repeat(2, 1)),
-    "compiled message": lambda net, nn, x, b: net.compiled(x, b.edge_index),
+    "codes": lambda net, nn, x, b: x * F.embedding(codes(b), net.gat.lin_l.weight.repeat(2, 1)),
+    "logarithm as weight": lambda net, nn, x, b: x * net.first(b.x, b.edge_index, b.count.log()),
+    "learned power": lambda net, nn, x, b: x * net.first(b.x, b.edge_index, (b.count - 1) ** net.last.bias[0]),
+    "overflow": lambda net, nn, x, b: x + (b.time - 1.7e6).half().float() * net.last.bias[0],
+    "overflow in place": lambda net, nn, x, b: x + centred(b).exp_().square_().neg_().tanh() * net.last.bias[0],
+    "infinite constant": lambda net, nn, x, b: (
+        x * (x.masked_fill(b.time < 1, -torch.inf) * net.last.bias[0]).softmax(1)
+    ),
+    "negated mask": lambda net, nn, x, b: x * ~(x > 0) + F.elu(x * 1, inplace=True),
+    "widths": lambda net, nn, x, b: x * x.size(1) / b.num_features / len(b) + F.dropout(x, 0.5, training=False),
+    "moved": lambda net, nn, x, b: x * b.to(x.device).x[:, :1] * ("name" in b),
     "last nodes": lambda net, nn, x, b: x * x[b.ptr[1:] - 1 - b.ptr[-1]].mean(0) / b.ptr[-1],
 }
 REFUSED = {
@@ -104,9 +172,37 @@ REFUSED = {
     "`mse_loss`": lambda net, nn, x, b: x * F.mse_loss(x[:, :WIDTH], b.x),
     "`floordiv`": lambda net, nn, x, b: net.gine(x, b.edge_index // 2, b.edge_attr),
     "`batch_norm`": lambda net, nn, x, b: checkpoint(net.norm, x, use_reentrant=True, preserve_rng_state=False),
-    "number of nodes or": lambda net, nn, x, b: x / b.num_nodes,
-    "the number of nodes": lambda net, nn, x, b: x * len(x) ** -0.5,
-    "writes to the batch": lambda net, nn, x, b: net.gine(x, b.edge_index, b.edge_attr.mul_(2)),
+}
+REFUSED_FOR = {
+    "uses the number of nodes": [
+        lambda net, nn, x, b: x / b.num_nodes,
+        lambda net, nn, x, b: x if b.num_nodes < 200 else -x,
+        lambda net, nn, x, b: x if b.num_edges < 400 else -x,
+        lambda net, nn, x, b: x if len(x) < 200 else -x,
+        lambda net, nn, x, b: x if x.size(0) < 200 else -x,
+        lambda net, nn, x, b: x if b.edge_index.shape[1] < 400 else -x,
+        lambda net, nn, x, b: x if x.numel() < 1600 else -x,
+        lambda net, nn, x, b: x if x.nbytes < 6400 else -x,
+        lambda net, nn, x, b: x if b.edge_index.stride(0) < 400 else -x,
+        lambda net, nn, x, b: x if maybe_num_nodes(b.edge_index, b.size(0)) < 200 else -x,
+        lambda net, nn, x, b: net.counting(x, b.edge_index),
+    ],
+    "is no tensor": [
+        lambda net, nn, x, b: x if b.name[0] < "graph 2" else -x,
+        lambda net, nn, x, b: x if getattr(b, "name", None) else -x,
+        lambda net, nn, x, b: x if b.to_dict()["name"][0] < "graph 2" else -x,
+    ],
+    "cannot be seen": [
+        lambda net, nn, x, b: Centre.apply(x),
+        hooked,
+        lambda net, nn, x, b: scripted(x),
+        lambda net, nn, x, b: x * (gcnrt.edge_dot(x, x, b.edge_index) if nn is gcnrt.nn else x)[0].isfinite().all(),
+    ],
+    "writes to the batch": [
+        lambda net, nn, x, b: net.gine(x, b.edge_index, b.edge_attr.mul_(2)),
+        lambda net, nn, x, b: x * b.y.data.clamp_(max=1).sum(),
+        lambda net, nn, x, b: b.update({"hidden": x.detach()}).hidden * x,
+    ],
 }
 
 
@@ -127,7 +223,61 @@ def test_what_a_layer_derives_from_a_batch_does_not_pass_for_a_change(device):
 @pytest.mark.parametrize("reason", REFUSED)
 def test_what_padding_would_alter_is_refused_and_runs_plainly(device, reason):
     with pytest.warns(CaptureWarning, match=f"test_padding.py.*{reason}"):
-        assert train_twins(device, REFUSED[reason], small_graphs(32)).replays == 0
+        assert train_twins(device, REFUSED[reason], measured_graphs(32)).replays == 0
+
+
+@pytest.mark.parametrize(("reason", "case"), [(it, case) for it, cases in REFUSED_FOR.items() for case in cases])
+def test_what_would_learn_of_the_padding_runs_plainly(device, reason, case):
+    with pytest.warns(CaptureWarning, match=reason):
+        assert train_twins(device, case, measured_graphs(32)).replays == 0
+
+
+def test_a_compiled_message_may_divide_by_an_edges_attribute(device):
+    """A GPU refuses it. Under the stand-in for CUDA graphs the layer runs PyG's code, which is audited."""
+    warnings.simplefilter("ignore", CaptureWarning)
+    train_twins(device, lambda net, nn, x, b: net.first.bias * net.compiled(x, b.edge_index, b.count))
+
+
+def test_dropout_on_nodes_draws_what_pyg_draws(device):
+    def dropped(pool, batch):
+        return pool(F.dropout(batch.x, 0.5), batch.batch, batch.num_graphs)
+
+    step = gcnrt.capture(lambda batch: dropped(gcnrt.nn.global_add_pool, batch))
+    with pytest.warns(CaptureWarning, match="draws random numbers"):
+        batches = [*DataLoader(small_graphs(20), 4, device=device)]
+        torch.manual_seed(3)
+        found = [step(batch) for batch in batches]
+    torch.manual_seed(3)
+    assert_close(found, [dropped(pyg.global_add_pool, batch) for batch in batches])
+
+
+def test_a_step_that_returns_its_batch_returns_the_real_one(device):
+    step = gcnrt.capture(lambda batch: (batch.x.sin(), batch))
+    with pytest.warns(CaptureWarning, match="is no tensor"):
+        for batch in DataLoader(measured_graphs(20), 4, device=device):
+            assert step(batch)[1].name == batch.name
+
+
+def test_float16_does_not_overflow_in_the_padding(device):
+    encoder = torch.nn.Linear(1, 4).to(device)
+
+    def gradient(pool, batch):
+        with torch.autocast(device, torch.float16):
+            hidden = encoder(batch.time - 1.7e6).float()
+        return torch.autograd.grad(pool(hidden, batch.batch, batch.num_graphs).sum(), encoder.weight)[0]
+
+    step = gcnrt.capture(lambda batch: gradient(gcnrt.nn.global_add_pool, batch))
+    for batch in DataLoader(measured_graphs(24), 4, device=device):
+        torch.testing.assert_close(step(batch).half(), gradient(pyg.global_add_pool, batch).half())
+    assert step.replays == 4
+
+
+def test_batches_that_pyg_collates_are_replayed_too(device):
+    graphs = measured_graphs(48)
+    for graph in graphs:
+        graph.extra = {"energy": torch.ones(1)}
+    step = train_twins(device, ALLOWED["batch norm"], graphs)
+    assert (step.recordings, step.replays) == (1, 4)
 
 
 def test_a_large_batch_and_a_short_one_get_their_own_recordings(device):
@@ -137,15 +287,44 @@ def test_a_large_batch_and_a_short_one_get_their_own_recordings(device):
     assert (step.recordings, step.replays) == (3, 6)
 
 
-def test_a_batch_that_was_changed_is_not_padded(device):
-    step = gcnrt.capture(lambda batch: gcnrt.nn.global_add_pool(batch.x, batch.batch, batch.num_graphs))
+CHANGES = {
+    "features replaced": lambda batch: batch.update({"x": batch.x + 1}),
+    "features through .data": lambda batch: batch.x.data.add_(1),
+    "edges through .data": lambda batch: batch.edge_index.data[0].copy_(batch.edge_index[0].flip(0)),
+    "graphs through .data": lambda batch: batch.batch.data.copy_(batch.batch.flip(0)),
+}
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_replay_reads_the_batch_as_it_is_now(device, change):
+    def pooled(nn, batch):
+        return nn.global_add_pool(nn.LGConv()(batch.x, batch.edge_index), batch.batch)
+
+    step = gcnrt.capture(lambda batch: pooled(gcnrt.nn, batch))
     for number, batch in enumerate(DataLoader(small_graphs(24), 4, device=device)):
+        if number >= 4:
+            CHANGES[change](batch)
+        assert_close(step(batch), pooled(pyg, batch))
+    assert step.replays == 4
+
+
+def test_graphs_that_were_merged_are_counted_again(device):
+    step = gcnrt.capture(lambda batch: gcnrt.nn.global_add_pool(batch.x, batch.batch))
+    for number, batch in enumerate(DataLoader(small_graphs(20), 4, device=device)):
         if number == 4:
-            batch.x = batch.x + 1
-        if number == 5:
-            batch.x += 1
+            batch.batch //= 2
         assert_close(step(batch), pyg.global_add_pool(batch.x, batch.batch))
     assert step.replays == 2
+
+
+def test_the_layers_of_a_recording_share_one_graph(device, monkeypatch):
+    conv, build = gcnrt.nn.LGConv(), mock.Mock(wraps=gcnrt.Graph)
+    monkeypatch.setattr(gcnrt.graph.cache, "Graph", build)
+    step = gcnrt.capture(lambda batch: conv(conv(batch.x, batch.edge_index), batch.edge_index))
+    for batch in DataLoader(small_graphs(16), 4, device=device):
+        step(batch)
+    assert (step.replays, build.call_count) == (2, 1)
 
 
 def test_evaluation_replays_beside_training(device):

@@ -1,120 +1,103 @@
-"""A data set on a device, and the tables that tell the kernel which of its graphs make each batch."""
+"""A data set on a device, from which one kernel makes PyG's Batch of any of its graphs."""
 
 import copy
+import dataclasses
 import math
 from collections.abc import Collection as Names
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from gcnrt._native import C
+from gcnrt.graph.cache import attach
 from gcnrt.loader.collation.adjacency import Adjacency
-from gcnrt.loader.collation.capacity import Capacities
 from gcnrt.loader.collation.columns import Column, Store
-from gcnrt.loader.collation.layout import EDGES, GRAPHS, NO_TALLY, NODES, Tail
-
-
-class Itinerary(NamedTuple):
-    """The graphs of many batches in turn: each tally's running sum over them, and in the last row their ids."""
-
-    on_device: Tensor
-    on_host: Tensor
-    table: np.ndarray  # The memory of `on_host`.
+from gcnrt.loader.collation.layout import EDGES, GRAPHS, NO_TALLY, NODES
+from gcnrt.loader.collation.separation import PerAttribute, increments_of, slices_of
+from gcnrt.ops.pooling import vouch_sorted
 
 
 class Collection:
-    """G graphs. `template` is an empty batch, and `stores` are in the order of its storages.
+    """G graphs. `template` is PyG's batch of one of them, which shows the storages and the order of their attributes.
 
     Attributes:
-        places: for each of the first `fields`, the number of its storage and its name there.
-        fields: what the kernel collates: those, and then the adjacency's.
-        capacities: None if batches cannot be padded, or need not be.
+        sizes: [G] counts of nodes, and of edges.
+        adjacency: None unless the graphs are homogeneous, with an ordinary `edge_index`.
     """
 
     def __init__(
         self, template: Any, stores: dict[Any, Store], count: int, followed: Names[str], device: torch.device
     ) -> None:
-        self.template, self.stores, self.count, self.device = template, stores, count, device
-        self.places: list[tuple[int, str]] = []
-        self.fields: list[C.Field] = []
-        self._is_paddable = True
+        self.device, self._template = device, template
+        self._stores = {storage._key: stores[storage._key] for storage in template.stores}
+        self._places: list[tuple[int, str]] = []  # For each of the first fields, its storage's number and its name.
+        self._fields: list[C.Field] = []
         whole = stores[None] if len(stores) == 1 else Store()
         edges, nothing = _edges_of(whole), np.zeros(count, np.int64)
-        nodes = nothing if whole.nodes is None else whole.nodes
-        self._tallies = [nothing + 1, nodes, nothing if edges is None else edges.lengths]
-        for number, store in enumerate(stores.values()):
+        self.sizes = nothing if whole.nodes is None else whole.nodes, nothing if edges is None else edges.lengths
+        self.has_empty_graphs = not self.sizes[0].all()
+        self._tallies = [nothing + 1, *self.sizes]
+        for number, (storage, store) in enumerate(zip(template.stores, self._stores.values(), strict=True)):
             for name, column in store.columns.items():
                 self._add_column(number, name, column)
                 if name in followed:
-                    self._add_membership(number, f"{name}_", self._tally(column.lengths, name))
+                    self._add_membership(number, f"{name}_", self._tally(column.lengths))
             for name in filter(followed.__contains__, store.lists):
                 self._add_membership(number, f"{name}_", GRAPHS)
             if store.nodes is not None:
                 self._add_membership(number, "", self._tally(store.nodes))
-        self._counts = np.stack(self._tallies)
-        self._stored = torch.from_numpy(np.pad(self._counts.cumsum(1), ((0, 0), (1, 0)))).to(device)
-        self.has_empty_graphs = not nodes.all()
-
-        self.adjacency = self.capacities = None
+            store.names = [name for name in storage._mapping if name in store.columns or name in store.lists]
+            storage._mapping = dict.fromkeys(storage._mapping)
+        self._counts = torch.from_numpy(np.stack(self._tallies, 1))
+        self._stored = torch.from_numpy(np.pad(np.stack(self._tallies).cumsum(1), ((0, 0), (1, 0)))).to(device)
+        self.adjacency = None
         if edges is not None:
             counts = self._stored[[NODES, EDGES]].diff()
             self.adjacency = Adjacency(edges.values.to(device), counts[0], counts[1])
-            self.fields += self.adjacency.fields
-            if self._is_paddable and (np.ptp(nodes) or np.ptp(edges.lengths)):
-                taken = {size for column in whole.columns.values() for size in column.values.shape}
-                self.capacities = Capacities(nodes, edges.lengths, taken)
-                self.edge_offsets = self._offsets(EDGES)
+            self._fields += self.adjacency.fields
         for store in stores.values():  # Only the fields need the values, and they have copies on the device.
-            store.columns = {name: _without_values(column) for name, column in store.columns.items()}
+            store.columns = {name: dataclasses.replace(it, values=torch.empty(0)) for name, it in store.columns.items()}
 
-    def itinerary(self, ids: np.ndarray) -> Itinerary:
-        if (outside := (ids < -self.count) | (ids >= self.count)).any():
-            raise IndexError(f"the sampler gave {ids[outside][0]}, but the data set has {self.count} graphs")
-        table = np.zeros((len(self._counts) + 1, len(ids) + 1), np.int64)
-        table[-1, :-1] = ids % self.count
-        np.cumsum(self._counts[:, ids], 1, out=table[:-1, 1:])
-        on_host = torch.from_numpy(table)
-        source = on_host.pin_memory() if self.device.type == "cuda" else on_host
-        return Itinerary(source.to(self.device, non_blocking=True), on_host, table)
+    def batch(self, ids: list[int]) -> Any:
+        """Exactly what PyG's DataLoader gives, with the Graph of its `edge_index` in the layers' cache."""
+        tensors, batch = C.collate(self._fields, self._stored, self._counts, ids), copy.copy(self._template)
+        storages = batch.stores
+        for (number, name), tensor in zip(self._places, tensors, strict=False):
+            storages[number]._mapping[name] = tensor
+        for storage, store in zip(storages, self._stores.values(), strict=True):
+            for name, values in store.lists.items():
+                storage._mapping[name] = [*map(values.__getitem__, ids)]
+            if store.states_nodes and store.nodes is not None:
+                storage._num_nodes = store.nodes[ids].tolist()
+                storage._mapping["num_nodes"] = sum(storage._num_nodes)
+        slices, increments = (PerAttribute(self._stores, ids, each) for each in (slices_of, increments_of))
+        vars(storages[0]).update(_num_graphs=len(ids), _slice_dict=slices, _inc_dict=increments)
+        if not self.has_empty_graphs:
+            vouch_sorted(storages[0]._mapping["batch"], len(ids))
+        if self.adjacency is not None:
+            attach(storages[0]._mapping["edge_index"], self.adjacency.graph(tensors[-2], tensors[-1]))
+        return batch
 
-    def collate(
-        self, itinerary: Itinerary, first: int, last: int, padded: tuple[int, ...] = (), into: Any = ()
-    ) -> list[Tensor]:
-        """A tensor for each field. `padded` is (nodes, edges), and adds one more: where each graph's edges start."""
-        fields = [*self.fields, self.edge_offsets] if padded else self.fields
-        return C.collate(fields, self._stored, itinerary.on_device, itinerary.on_host, first, last, padded, into)
-
-    def _tally(self, counts: np.ndarray, name: str = "") -> int:
-        """Where graphs have as many edges as nodes, only the name tells which an attribute belongs to."""
-        preferred = [EDGES, NODES] if "edge" in name else [NODES, EDGES]
-        for tally in (*preferred, *range(len(self._tallies))):
-            if np.array_equal(self._tallies[tally], counts):
+    def _tally(self, counts: np.ndarray) -> int:
+        for tally, known in enumerate(self._tallies):
+            if np.array_equal(known, counts):
                 return tally
         self._tallies.append(counts)
         return len(self._tallies) - 1
 
     def _add_column(self, number: int, name: str, column: Column) -> None:
-        values, dimension, length = column.values, column.dimension, self._tally(column.lengths, name)
+        values, dimension, length = column.values, column.dimension, self._tally(column.lengths)
         increments = [NO_TALLY] * math.prod(values.shape[:dimension])
         if column.increments is not None:
-            increments = [self._tally(each) for each in _increments_by_strip(name, column)]
-        if length in (NODES, EDGES):
-            self._is_paddable &= set(increments) <= {NO_TALLY, NODES}
-        else:
-            self._is_paddable &= not np.ptp(column.lengths)
-        strips = [(each, Tail.PADDING_NODE if each == NODES else Tail.ZERO) for each in increments]
-        self.places.append((number, name))
-        self.fields.append(C.Field(values.to(self.device, copy=True), dimension, length, 0, strips))
+            increments = [self._tally(each) for each in _increments_by_strip(column)]
+        self._places.append((number, name))
+        self._fields.append(C.Field(values.to(self.device, copy=True), dimension, length, False, increments))
 
     def _add_membership(self, number: int, prefix: str, length: int) -> None:
         zeros = torch.empty(0, dtype=torch.int64, device=self.device)
-        self.places += [(number, f"{prefix}batch"), (number, f"{prefix}ptr")]
-        self.fields += [C.Field(zeros, 0, length, 0, [(GRAPHS, Tail.LAST_GRAPH)]), self._offsets(length)]
-
-    def _offsets(self, tally: int) -> C.Field:
-        return C.Field(torch.empty(0, dtype=torch.int64, device=self.device), 0, GRAPHS, 1, [(tally, Tail.TOTAL)])
+        self._places += [(number, f"{prefix}batch"), (number, f"{prefix}ptr")]
+        self._fields += [C.Field(zeros, 0, length, False, [GRAPHS]), C.Field(zeros, 0, GRAPHS, True, [length])]
 
 
 def _edges_of(store: Store) -> Column | None:
@@ -125,22 +108,10 @@ def _edges_of(store: Store) -> Column | None:
     return column if column.increments is not None and np.array_equal(column.increments, store.nodes) else None
 
 
-def _increments_by_strip(name: str, column: Column) -> np.ndarray:
-    """[strips, G]"""
+def _increments_by_strip(column: Column) -> np.ndarray:
+    """[strips, G]. Increments that differ within a strip raise ValueError."""
     assert column.increments is not None
     outer, rank = column.values.shape[: column.dimension], column.values.dim()
     by_graph = column.increments.reshape(-1, *[1] * (rank + 1 - column.increments.ndim), *column.increments.shape[1:])
-    try:
-        spread = np.broadcast_to(by_graph, (len(by_graph), *outer, *[1] * (rank - len(outer))))
-    except ValueError:
-        raise TypeError(
-            f"__inc__ gives {name!r} a different increment for each column, which gcnrt's DataLoader does not "
-            "collate. Store its transpose, or use PyG's DataLoader"
-        ) from None
+    spread = np.broadcast_to(by_graph, (len(by_graph), *outer, *[1] * (rank - len(outer))))
     return spread.reshape(len(by_graph), -1).T
-
-
-def _without_values(column: Column) -> Column:
-    column = copy.copy(column)
-    column.values = torch.empty(0)
-    return column

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-
-from gcnrt.datasets import Dataset
-from gcnrt.datasets.collections import edge_owners, levels_of
+from torch_geometric.data.storage import NodeStorage
 
 
 @dataclass
@@ -30,91 +28,63 @@ class Store:
     nodes: np.ndarray | None = None  # [G]
     states_nodes: bool = False  # Whether `num_nodes` is an attribute.
     columns: dict[str, Column] = field(default_factory=dict)
-    lists: dict[str, list[Any]] = field(default_factory=dict)  # What is no tensor, and stays on the host.
-
-
-def read_dataset(data: Dataset, excluded: Collection[str]) -> Store:
-    if data.graph_ptr is None:
-        raise ValueError(f"{data.name} is one graph, not a collection of them. For its mini-batches use NeighborLoader")
-    owners = edge_owners(data)
-    order = owners.argsort(stable=True)
-    nodes = data.graph_ptr.diff().cpu().numpy()
-    edges = owners.bincount(minlength=data.num_graphs).cpu().numpy()
-    lengths = {"node": nodes, "edge": edges, "graph": np.ones_like(nodes)}
-    columns = {"edge_index": Column((data.edge_index - data.graph_ptr[owners])[:, order], 1, edges, nodes)}
-    for name, level in levels_of(data).items():
-        values = getattr(data, name)
-        columns[name] = Column(values[order] if level == "edge" else values, 0, lengths[level])
-    return Store(nodes, data.x is None, {name: each for name, each in columns.items() if name not in excluded})
+    lists: dict[str, list[str]] = field(default_factory=dict)  # They stay on the host.
+    names: list[str] = field(default_factory=list)  # Of both, in a batch's order.
 
 
 def read_graphs(graphs: Sequence[Any], excluded: Collection[str]) -> dict[Any, Store]:
-    """PyG's `Data` or `HeteroData`, by the key of each storage, following their `__cat_dim__` and `__inc__`."""
-    from torch_geometric.data.data import BaseData
-    from torch_geometric.data.storage import NodeStorage
+    """PyG's `Data` or `HeteroData` of tensors, numbers and strings, by the key of each storage.
 
-    for number, graph in enumerate(graphs):
-        if not isinstance(graph, BaseData):
-            raise TypeError(f"dataset[{number}] is a {type(graph).__name__}, but must be PyG's Data or HeteroData")
-    storages = [{storage._key: storage for storage in graph.stores} for graph in graphs]
+    It raises if what PyG makes of an attribute would depend on which graphs share a batch.
+    """
+    first = _form(graphs[0], excluded)
+    if any(_form(graph, excluded) != first for graph in graphs):
+        raise TypeError("the graphs' attributes differ in name, order or type")
     stores = {}
-    for key, first in storages[0].items():
-        names = [name for name in first.keys() if name not in excluded and name != "ptr"]
-        for number, own in enumerate(storages):
-            if missing := [name for name in names if name not in own.get(key, ())]:
-                raise ValueError(f"dataset[{number}] has no {missing[0]!r}, but dataset[0] has. Add it to exclude_keys")
-        store = stores[key] = Store(states_nodes="num_nodes" in names)
-        if isinstance(first, NodeStorage) and first.can_infer_num_nodes:
-            store.nodes = np.array([own[key].num_nodes or 0 for own in storages], np.int64)
+    for storages in zip(*(graph.stores for graph in graphs), strict=True):
+        names = [name for name in storages[0].keys() if name not in excluded and name != "ptr"]
+        store = stores[storages[0]._key] = Store(states_nodes="num_nodes" in names)
+        if isinstance(storages[0], NodeStorage) and storages[0].can_infer_num_nodes:
+            store.nodes = np.array([storage.num_nodes or 0 for storage in storages], np.int64)
+        if store.states_nodes and (store.nodes is None or type(storages[0]["num_nodes"]) is not int):
+            raise TypeError("num_nodes is no count of nodes")
         for name in (name for name in names if name != "num_nodes"):
-            values = [own[key][name] for own in storages]
-            if isinstance(values[0], (Tensor, int, float)):
-                store.columns[name] = _column(name, values, graphs, [own[key] for own in storages])
+            values = [storage[name] for storage in storages]
+            if isinstance(values[0], str):
+                store.lists[name] = values
             else:
-                store.lists[name] = _listed(name, values)
+                store.columns[name] = _column(name, values, graphs, storages)
     return stores
 
 
-def _column(name: str, values: list[Any], graphs: Sequence[Any], storages: list[Any]) -> Column:
-    first = values[0]
-    if isinstance(first, Tensor) and (first.layout != torch.strided or first.is_nested or first.requires_grad):
-        raise _unsupported(name, "a sparse, nested or learned tensor")
+def _form(graph: Any, excluded: Collection[str]) -> list[Any]:
+    form: list[Any] = [type(graph)]
+    for storage in graph.stores:
+        form += [storage._key, isinstance(storage, NodeStorage) and storage.can_infer_num_nodes]
+        for name, value in storage._mapping.items():
+            if name not in excluded:
+                form.append((name, (value.dtype, value.dim(), value.device) if type(value) is Tensor else type(value)))
+    return form
+
+
+def _column(name: str, values: list[Any], graphs: Sequence[Any], storages: Sequence[Any]) -> Column:
+    if isinstance(values[0], Tensor):
+        dimension = graphs[0].__cat_dim__(name, values[0], storages[0])
+        if dimension is None or values[0].dim() == 0:
+            values, dimension = [value.unsqueeze(0) for value in values], 0
+        joined, lengths = torch.cat(values, dimension), np.array([value.size(dimension) for value in values])
+    else:
+        joined, dimension, lengths = torch.tensor(values), 0, np.ones(len(values), np.int64)
     increments = np.array(
         [_on_host(graph.__inc__(name, *own)) for graph, *own in zip(graphs, values, storages, strict=True)]
     )
-    if isinstance(first, Tensor):
-        dimension = graphs[0].__cat_dim__(name, first, storages[0])
-        if dimension is None or first.dim() == 0:
-            values, dimension = [value.unsqueeze(0) for value in values], 0
-        if hasattr(type(first), "as_tensor"):  # PyG's EdgeIndex and Index.
-            values = [value.as_tensor() if hasattr(type(value), "as_tensor") else value for value in values]
-        try:
-            joined, lengths = torch.cat(values, dimension), np.array([value.size(dimension) for value in values])
-        except (RuntimeError, IndexError, TypeError) as error:
-            raise ValueError(f"the graphs' {name!r} cannot be joined: {error}") from error
-    else:
-        joined, dimension, lengths = torch.tensor(values), 0, np.ones(len(values), np.int64)
-    if not increments.any():
+    if increments.ndim == 1 and not increments.any():
         return Column(joined, dimension % joined.dim(), lengths)
-    if joined.dtype not in (torch.int64, torch.int32) or increments.dtype.kind not in "iu":
-        raise _unsupported(name, f"an index of type {joined.dtype}")
+    is_promoted = joined.dtype != torch.int64 and (joined.dtype != torch.int32 or increments.ndim > 1)
+    if is_promoted or increments.dtype.kind not in "iu":
+        raise TypeError(f"adding its increments would change the type of {name!r}")
     return Column(joined, dimension % joined.dim(), lengths, increments.astype(np.int64))
 
 
 def _on_host(increment: Any) -> Any:
     return increment.cpu().numpy() if isinstance(increment, Tensor) else increment
-
-
-def _listed(name: str, values: list[Any]) -> list[Any]:
-    first = values[0]
-    holds_tensors = isinstance(first, (list, tuple)) and len(first) > 0 and isinstance(first[0], Tensor)
-    if holds_tensors or isinstance(first, dict) or type(first).__name__ in ("SparseTensor", "TensorFrame"):
-        raise _unsupported(name, f"a {type(first).__name__}")
-    return values
-
-
-def _unsupported(name: str, what: str) -> TypeError:
-    return TypeError(
-        f"the graphs' {name!r} is {what}, which gcnrt's DataLoader does not collate. "
-        "Add it to exclude_keys, or use PyG's DataLoader"
-    )

@@ -1,15 +1,3 @@
-"""What csrc/collate/collate.h calls tallies and tails."""
-
-import enum
+"""The tallies, in the sense of csrc/collate/collate.h, that every collection starts with."""
 
 NO_TALLY, GRAPHS, NODES, EDGES = range(-1, 3)
-
-
-class Tail(enum.IntEnum):
-    ZERO = 0
-    TOTAL = enum.auto()
-    LAST_GRAPH = enum.auto()
-    PADDING_NODE = enum.auto()
-    PADDING_EDGE = enum.auto()
-    FIRST_EDGE = enum.auto()
-    DEGREE = enum.auto()

@@ -4,6 +4,7 @@ A loader's batches are never padded, and nor are the warm-up calls. Only the rec
 work while it is made. So an operation that padding would alter is either corrected or refused before any harm is done.
 """
 
-from gcnrt.recording.padding.offers import Offer, Paddable, Padded, offer, offer_among
+from gcnrt.recording.padding.capacity import Capacities
+from gcnrt.recording.padding.offers import Offer, offer, offer_among
 
-__all__ = ["Offer", "Paddable", "Padded", "offer", "offer_among"]
+__all__ = ["Capacities", "Offer", "offer", "offer_among"]

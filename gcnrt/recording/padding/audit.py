@@ -1,7 +1,8 @@
 """Watches a step that is being recorded on a padded batch, and lets through only what padding cannot alter.
 
-Two things are kept true of every tensor: its real rows do not depend on padding, and its padding is finite. The
-padding's gradient is then zero, so the backward pass needs no watching.
+Two things are kept true of every tensor: its real rows do not depend on padding, and its padding is finite, because
+whatever computes on it is followed by setting it to zero. That also makes the padding's gradient zero, so torch's own
+backward pass needs no watching.
 """
 
 import math
@@ -9,25 +10,27 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from gcnrt.ops import pooling
-from gcnrt.recording import obstacles
 from gcnrt.recording.nests import map_tensors, numbers_in, tensors_in
 from gcnrt.recording.obstacles import Obstacle, here
-from gcnrt.recording.padding import corrections, functions
+from gcnrt.recording.padding import corrections, functions, reasons
 from gcnrt.recording.padding.corrections import Refused, Rows
-from gcnrt.recording.padding.offers import Padded
+from gcnrt.recording.padding.offers import is_edge_list
+from gcnrt.recording.padding.outsiders import is_outsider, kept_from_outsiders, secret_among
 from gcnrt.recording.watch import Unrecordable, Watch
 
 _PACKAGE = os.path.dirname(os.path.dirname(pooling.__file__))
-# gcnrt's own layers mix rows only along edges, and no edge leaves the padding.
-_TRUSTED = tuple(os.path.join(_PACKAGE, folder, "") for folder in ("graph", "nn", "ops", "compiler/runtime"))
+# gcnrt's own layers mix rows only along edges, no edge leaves the padding, and they keep zeros finite.
+_TRUSTED = tuple(os.path.join(_PACKAGE, folder, "") for folder in ("graph", "nn", "ops"))
 _POOLS = os.path.join(_PACKAGE, "nn", "pool", "")  # For integers they fall back on torch.
+# Their kernels compute what the user wrote, where nothing can set the padding to zero.
+_OPAQUE = tuple(os.path.join(_PACKAGE, *path) for path in [("compiler", ""), ("ops", "pair_scores.py")])
 _DIMENSIONS = {-2, -1, 0, 1, 2}  # A library may name one in a recording that it did not name before.
 # Modules that act for their caller.
 _HELPERS = (
@@ -41,64 +44,97 @@ _HELPERS = (
 
 
 class Audit(TorchFunctionMode):
-    """`numbers` are those that the step gave to torch without padding. Any other is made from a padded length."""
+    """`numbers` are those that the step gave to torch without padding. Any other is made from a padded length.
 
-    def __init__(self, padded: Padded, numbers: set[float], watch: Watch) -> None:
+    `buffers` are the batch's tensors, with `edge_index` first.
+    """
+
+    def __init__(self, rows: Rows, buffers: list[Tensor], numbers: set[float], watch: Watch) -> None:
         super().__init__()
-        self._rows, self._numbers, self._watch = Rows(padded.real_rows), numbers | _DIMENSIONS, watch
-        self._edge_ends = {id(padded.batch.edge_index): padded.batch.edge_index}  # And rearrangements of them.
+        self._rows, self._numbers, self._watch = rows, numbers | _DIMENSIONS, watch
+        self._edge_ends = {id(buffers[0]): buffers[0]}  # And rearrangements of them.
+        self._memory = {*map(_memory_of, buffers)} - {0}
 
-    def run(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with self:
+    def run(self, step: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        lengths = self._rows.counts
+        with self, kept_from_outsiders(lengths, self._refuse):
             result = step(*args, **kwargs)
+        if reason := secret_among(result, lengths):
+            self._watch.note(Obstacle(reason))
         if not self._numbers.issuperset(numbers_in(result)):
-            self._watch.note(Obstacle(obstacles.COUNTS_PADDING))
-        if any(isinstance(module, torch.jit.ScriptModule) for module in self._watch.modules.values()):
-            self._watch.note(Obstacle(obstacles.HIDES_PADDING))
+            self._watch.note(Obstacle(reasons.COUNTS_PADDING))
+        for module in self._watch.modules.values():
+            if any(size in lengths for each in (*module.parameters(), *module.buffers()) for size in each.shape):
+                self._watch.note(Obstacle(reasons.SHARES_LENGTH))
         return result
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        is_tracing = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
-        if is_tracing or (func is not pooling.pool and _is_trusted(func, sys._getframe(1))):
+        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None:
             return func(*args, **kwargs)
-        name, problem = functions.plain_name(func), obstacles.COUNTS_PADDING
+        name = functions.plain_name(func)
         try:
-            length = self._length_given(name, numbers_in((args, kwargs))) if func is not pooling.pool else None
-            problem = obstacles.mixes_padding(name)
-            operands = [each for each in tensors_in((args, kwargs)) if self._rows.dimension(each) is not None]
-            if not operands and length is None:
-                return func(*args, **kwargs)
-            if name in functions.TYPED_LIKE:
-                operands = [each for each in args[: functions.TYPED_LIKE[name]] if self._rows.length(each)]
-            lengths = {length, *map(self._rows.length, operands)}
-            result = self._call(func, name, *self._with_ids_in_range(name, args, kwargs), lengths - {None} or {None})
-            self._follow_edges(name, args[:1] if name.endswith("_as") else operands, result)
+            return self._audit(func, name, args, kwargs, is_outsider(sys._getframe(1)), _file_of(sys._getframe(1)))
+        except Refused as refusal:
+            self._refuse(str(refusal) or reasons.mixes_padding(name))
+
+    def _refuse(self, reason: str) -> NoReturn:
+        self._watch.note(Obstacle(reason, here()))
+        raise Unrecordable from None
+
+    def _audit(self, func: Any, name: str, args: Any, kwargs: Any, by_outsider: bool, file: str) -> Any:
+        rows, writes = self._rows, functions.is_in_place(func, kwargs)
+        written = tensors_in((args[:1] if writes else (), kwargs.get("out")))
+        if any(_memory_of(each) in self._memory for each in written):
+            raise Refused(reasons.WRITES_TO_BATCH)
+        is_trusted = file.startswith(_TRUSTED) and not file.startswith((_POOLS, *_OPAQUE)) and name != "normalize"
+        if is_trusted and functions.draws(name, kwargs):
+            raise Refused(reasons.DRAWS_FOR_PADDING)
+        if (is_trusted or name.startswith("gcnrt.")) and func is not pooling.pool:
+            return func(*args, **kwargs)
+        numbers = [] if func is pooling.pool else numbers_in((args, kwargs))
+        given = [int(number) for number in numbers if number in rows.counts]
+        if len(given) > (name in functions.SHAPING and not by_outsider) or not self._numbers >= {*numbers} - {*given}:
+            raise Refused(reasons.COUNTS_PADDING)
+        operands = [each for each in tensors_in((args, kwargs)) if rows.length(each)]
+        if not operands and not given:
+            return func(*args, **kwargs)
+        if file.startswith(_OPAQUE) or kwargs.get("out") is not None:
+            raise Refused(reasons.HIDES_PADDING)
+        if functions.draws(name, kwargs):
+            raise Refused(reasons.DRAWS_FOR_PADDING)
+        if by_outsider and name in functions.REVEALING:
+            raise Refused(reasons.COUNTS_PADDING)
+        if name in functions.TYPED_LIKE:
+            operands = [each for each in args[: functions.TYPED_LIKE[name]] if rows.length(each)]
+        self._check_ids(name, args, kwargs)
+        lengths: set[int | None] = {*given, *map(rows.length, operands)} or {None}
+        if writes and _leads(args) and rows.length(args[0]) and not _keeps_finite(name, args, operands, args[0]):
+            if id(args[0]) in self._edge_ends:
+                raise Refused
+            return args[0].copy_(rows.zeroed(self._call(func, name, (args[0].clone(), *args[1:]), kwargs, lengths)))
+        result = self._call(func, name, args, kwargs, lengths)
+        operands = args[:1] if name.endswith("_as") and rows.length(args[0]) else operands
+        return map_tensors(result, lambda tensor: self._settled(name, args, operands, tensor))
+
+    def _check_ids(self, name: str, args: Any, kwargs: Any) -> None:
+        """Other ids have zeros for padding, but those in edges name padding nodes, which only padded tensors have."""
+        is_table = name in ("embedding", "one_hot")
+        ids = tensors_in((args, kwargs) if is_table else (args[1:], kwargs) if name in functions.INDEXING else ())
+        if any(id(each) in self._edge_ends for each in ids):
+            if is_table or self._rows.length(args[0]) != self._rows.nodes:
+                raise Refused
+
+    def _settled(self, name: str, args: Any, operands: Sequence[Tensor], result: Tensor) -> Tensor:
+        """The layers take any [2, E] integers for edges, and only the batch's own are known to keep padding apart."""
+        if not self._rows.length(result):
             return result
-        except Refused:
-            self._watch.note(Obstacle(problem, here()))
-            raise Unrecordable from None
-
-    def _length_given(self, name: str, numbers: list[float]) -> int | None:
-        """The padded length among a call's numbers, which may only be that of a dimension."""
-        lengths = [int(number) for number in numbers if number in self._rows.counts]
-        if len(lengths) > (name in functions.SHAPING) or not self._numbers.issuperset({*numbers} - {*lengths}):
+        are_ends = name in functions.REARRANGING and operands and all(id(each) in self._edge_ends for each in operands)
+        if are_ends and result.dtype in (torch.int64, torch.int32):
+            return self._edge_ends.setdefault(id(result), result)
+        if is_edge_list(result):
             raise Refused
-        return lengths[0] if lengths else None
-
-    def _with_ids_in_range(self, name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
-        """Whatever the step has made of the padding's ids, such as `z - 1`, they must not be followed."""
-        if name not in functions.FOLLOWING:
-            return args, kwargs
-
-        def in_range(ids: Tensor) -> Tensor:
-            is_safe = id(ids) in self._edge_ends or ids.dtype == torch.bool or self._rows.dimension(ids) is None
-            return ids if is_safe else torch.where(self._rows.real(ids), ids, 0)
-
-        position, keyword = functions.FOLLOWING[name]
-        if position < len(args):
-            return (*args[:position], map_tensors(args[position], in_range), *args[position + 1 :]), kwargs
-        return args, kwargs | {keyword: in_range(kwargs[keyword])}
+        return result if _keeps_finite(name, args, operands, result) else self._rows.zeroed(result)
 
     def _call(self, func: Any, name: str, args: Any, kwargs: Any, lengths: set[int | None]) -> Any:
         rows = self._rows
@@ -111,15 +147,14 @@ class Audit(TorchFunctionMode):
         if name in ("scatter_add", "index_add"):
             return corrections.add_at(rows, func, *args, **kwargs)
         if name == "scatter_reduce":
-            return corrections.reduce_at(rows, functions.is_in_place(func), *args, **kwargs)
-        if name in ("getitem", "index_select") and (gathered := self._gather(func, name, args, kwargs)) is not None:
-            return gathered
-        if name not in functions.SINGULAR and not self._may_be_row_wise(name, args, kwargs):
+            return corrections.reduce_at(rows, functions.is_in_place(func, kwargs), *args, **kwargs)
+        if name in ("getitem", "index_select"):
+            if (gathered := corrections.gather(rows, func, name, args, kwargs)) is not None:
+                return gathered
+        if not functions.may_be_row_wise(name, rows.dimension(args[0]) if _leads(args) else None, args, kwargs):
             raise Refused
-        if name in functions.SINGULAR or name in functions.SOFT:
-            writes = functions.is_in_place(func)
-            args = [corrections.without_singularities(rows, each, writes and not i) for i, each in enumerate(args)]
-            kwargs = {key: corrections.without_singularities(rows, each, False) for key, each in kwargs.items()}
+        if name in functions.SINGULAR:
+            args, kwargs = map_tensors((args, kwargs), rows.like_the_first)
         result = func(*args, **kwargs)
         results = tensors_in(result)
         if any({rows.length(each)} != lengths for each in results) or not (results or name in functions.INSPECTING):
@@ -130,51 +165,27 @@ class Audit(TorchFunctionMode):
                 raise Refused
         return result
 
-    def _may_be_row_wise(self, name: str, args: Any, kwargs: Any) -> bool:
-        """Whether the call keeps rows apart, provided that its result still has them."""
-        if name in functions.ALONG:
-            position, default = functions.ALONG[name]
-            given = args[position:] if name == "flip" else args[position : position + 1]
-            dims = numbers_in(given or kwargs.get("dim", kwargs.get("dims", default)))
-            return bool(args and dims) and self._rows.dimension(args[0]) not in [dim % args[0].dim() for dim in dims]
-        if name == "group_norm":
-            return self._rows.dimension(args[0]) == 0
-        if name == "embedding":  # These options heed which ids occur.
-            return not any(kwargs.get(option) for option in ("max_norm", "scale_grad_by_freq", "sparse"))
-        return name in functions.ROW_WISE or name in functions.INSPECTING or name == "index_select"
 
-    def _gather(self, func: Any, name: str, args: Any, kwargs: Any) -> Tensor | None:
-        """The result, if whole rows are picked by a tensor. Real ids name real rows, so that is always right."""
-        source, rows = args[0], self._rows
-        if name == "index_select":
-            is_by_row = rows.dimension(source) == (args[1] if len(args) > 1 else kwargs["dim"]) % source.dim()
-            return func(*args, **kwargs) if is_by_row else None
-        index, *rest = args[1] if isinstance(args[1], tuple) and args[1] else (args[1],)
-        if (
-            rows.dimension(source) != 0
-            or not isinstance(index, Tensor)
-            or index.dtype not in (torch.int64, torch.int32)
-        ):
-            if rows.dimension(source) is not None and any(map(rows.length, tensors_in(args[1]))):
-                raise Refused
-            return None
-        if any(map(rows.length, tensors_in(rest))):
-            raise Refused
-        return func(source, (torch.where(index < 0, index + rows.counts[len(source)], index), *rest))
-
-    def _follow_edges(self, name: str, operands: Sequence[Tensor], result: Any) -> None:
-        """The layers take any [2, E] integers for edges, and only the batch's own are known to keep padding apart."""
-        are_ends = name in functions.REARRANGING and operands and all(id(each) in self._edge_ends for each in operands)
-        for tensor in tensors_in(result):
-            if are_ends:
-                self._edge_ends[id(tensor)] = tensor
-            elif tensor.dim() == 2 and len(tensor) == 2 and tensor.dtype in (torch.int64, torch.int32):
-                if self._rows.dimension(tensor) is not None:
-                    raise Refused
+def _memory_of(tensor: Tensor) -> int:
+    with torch._C.DisableTorchFunction():  # This is none of the step's own operations, which `capture` watches.
+        return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else 0
 
 
-def _is_trusted(function: Any, caller: FrameType) -> bool:
+def _leads(args: Any) -> bool:
+    return bool(args) and isinstance(args[0], Tensor)
+
+
+def _keeps_finite(name: str, args: Any, operands: Sequence[Tensor], result: Tensor) -> bool:
+    """Whether the result's padding is only that of the first argument, moved or cut. Views must stay views."""
+    first = tensors_in(args[:1])
+    if not operands or any(all(each is not own for own in first) or each.dtype != result.dtype for each in operands):
+        return False
+    if name == "relu":  # Through many layers in a row, the padding could outgrow a narrow type.
+        return result.dtype in (torch.float32, torch.float64)
+    return name in functions.REARRANGING or name in functions.PASSING
+
+
+def _file_of(caller: FrameType) -> str:
     while caller.f_back is not None and caller.f_globals.get("__name__", "").startswith(_HELPERS):
         caller = caller.f_back
-    file = caller.f_code.co_filename
-    return (file.startswith(_TRUSTED) and not file.startswith(_POOLS)) or getattr(function, "namespace", "") == "gcnrt"
+    return caller.f_code.co_filename

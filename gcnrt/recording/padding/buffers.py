@@ -1,53 +1,72 @@
 """The padded copy of a batch argument, from which a recording reads."""
 
-import functools
+import copy
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gcnrt.recording import obstacles
+from gcnrt._native import C
 from gcnrt.recording.obstacles import Obstacle
+from gcnrt.recording.padding import reasons
 from gcnrt.recording.padding.audit import Audit
-from gcnrt.recording.padding.offers import Paddable, Padded
+from gcnrt.recording.padding.corrections import Rows
+from gcnrt.recording.padding.offers import Unpadded
+from gcnrt.recording.padding.outsiders import WITHHELD
 from gcnrt.recording.watch import Watch
 
 
 class PaddedBuffers:
-    """For the batches of one form."""
+    """For the batches of one form. They are filled from a batch's own tensors, so no write to those is missed."""
 
     def __init__(self, sizes: tuple[int, int]) -> None:
         self.numbers: set[float] = set()  # What the warm-up calls gave to torch, or returned.
         self._sizes = sizes
         self._buffers: list[Tensor] = []
-        self._kept: list[Padded] = []  # The recordings read them.
 
-    def load(self, source: Paddable) -> None:
-        if self._buffers:
-            source.fill(self._sizes, self._buffers)
-            return
-        with torch.inference_mode(False):
-            self._buffers = source.fill(self._sizes, [])
+    def load(self, source: Unpadded) -> None:
+        tensors = [*source.tensors.values()]
+        if not self._buffers:
+            with torch.inference_mode(False):
+                self._buffers = [each.new_empty(shape) for each, shape in zip(tensors, source.shapes, strict=True)]
+                self._counts = torch.empty(2, dtype=torch.int64, device=tensors[0].device)
+                self._real_rows = dict(zip(self._sizes, self._counts, strict=True))  # The recordings read these views.
+        C.pad_batch(tensors, self._buffers, self._counts, source.counts[0], self._sizes[0])
 
-    def audited(self, step: Callable[..., Any], batch: Any, source: Paddable, watch: Watch) -> Callable[..., Any]:
+    def audited(self, step: Callable[..., Any], batch: Any, source: Unpadded, watch: Watch) -> Callable[..., Any]:
         """The step, given the buffers in place of `batch`."""
-        padded = source.padded(self._buffers)
-        self._kept.append(padded)
-        versions = [buffer._version for buffer in self._buffers]
-        run = functools.partial(Audit(padded, self.numbers, watch).run, step)
+        padded = self._batch_like(batch, source)
+        rows = Rows(self._real_rows, padded.batch, source.known_graphs)
+        audit = Audit(rows, self._buffers, self.numbers, watch)
 
         def on_buffers(*args: Any, **kwargs: Any) -> Any:
-            swap = {id(batch): padded.batch}.get
-            result = run(*[swap(id(each), each) for each in args], **{k: swap(id(v), v) for k, v in kwargs.items()})
-            if [buffer._version for buffer in self._buffers] != versions:
-                watch.note(Obstacle(obstacles.WRITES_TO_BATCH))
+            swap, before = {id(batch): padded}.get, self._state_of(padded)
+            args, kwargs = (*[swap(id(v), v) for v in args],), {k: swap(id(v), v) for k, v in kwargs.items()}
+            result = audit.run(step, args, kwargs)
+            if self._state_of(padded) != before:
+                watch.note(Obstacle(reasons.WRITES_TO_BATCH))
             return result
 
         return on_buffers
 
-    def trimmed(self, result: Tensor, source: Paddable) -> Tensor:
+    def trimmed(self, result: Tensor, source: Unpadded) -> Tensor:
         for dimension, length in enumerate(result.shape):
             if length in self._sizes:
-                return result.narrow(dimension, 0, source.counts()[self._sizes.index(length)])
+                return result.narrow(dimension, 0, source.counts[self._sizes.index(length)])
         return result
+
+    def _batch_like(self, batch: Any, source: Unpadded) -> Any:
+        """What a replay could not follow from batch to batch is withheld."""
+        padded = copy.copy(batch)
+        private, values = vars(padded._store), padded._store._mapping
+        private |= dict.fromkeys(private.keys() - {"_mapping", "_parent", "_num_graphs"}, WITHHELD)
+        values |= dict.fromkeys(values, WITHHELD) | dict(zip(source.tensors, self._buffers, strict=True))
+        if "num_nodes" in values:
+            values["num_nodes"] = self._sizes[0]
+        return padded
+
+    def _state_of(self, padded: Any) -> list[Any]:
+        private = {name: value for name, value in vars(padded._store).items() if name != "_cached_attr"}
+        values = [(name, id(value)) for name, value in (private | padded._store._mapping).items()]
+        return [*values, *(buffer._version for buffer in self._buffers)]

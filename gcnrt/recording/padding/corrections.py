@@ -7,17 +7,21 @@ from torch import Tensor
 
 from gcnrt.ops import pooling
 from gcnrt.recording import obstacles
+from gcnrt.recording.nests import tensors_in
 
 
 class Refused(Exception):
-    """Padding would alter the result."""
+    """Padding would alter the result. It may carry one of the `reasons`."""
 
 
 class Rows:
-    """Which rows are real. `counts` holds their number on the device, by the length of the padded dimension."""
+    """Which rows are real. `counts` holds their number on the device, by the length of the padded dimension.
 
-    def __init__(self, counts: dict[int, Tensor]) -> None:
-        self.counts = counts
+    `ids` is the batch's vector of graphs, and `known_graphs` its largest id plus one, if that is known.
+    """
+
+    def __init__(self, counts: dict[int, Tensor], ids: Tensor, known_graphs: int | None) -> None:
+        self.counts, self.ids, self.known_graphs, self.nodes = counts, ids, known_graphs, len(ids)
         self._masks: dict[int, Tensor] = {}
 
     def dimension(self, tensor: Tensor) -> int | None:
@@ -40,15 +44,23 @@ class Rows:
             self._masks[length] = torch.arange(length, device=tensor.device) < self.counts[length]
         return self._masks[length].view(-1, *[1] * (tensor.dim() - 1 - dimension))
 
+    def zeroed(self, tensor: Tensor) -> Tensor:
+        return torch.where(self.real(tensor), tensor, False)  # A truth value changes no type.
 
-def pool(rows: Rows, x: Tensor, batch: Tensor, size: int | None, reducer: str, is_sorted: bool = False) -> Tensor:
+    def like_the_first(self, tensor: Tensor) -> Tensor:
+        """With the first row for padding, where a function and its derivatives are finite if the real ones are."""
+        if (dimension := self.dimension(tensor)) is None:
+            return tensor
+        return torch.where(self.real(tensor), tensor, tensor.detach().narrow(dimension, 0, 1))
+
+
+def pool(rows: Rows, x: Tensor, batch: Tensor, size: int | None, reducer: str) -> Tensor:
     """The padding is pooled as one more graph, which is dropped."""
-    known = pooling.vouched_count(batch)
-    size = known if size is None else size
+    if size is None and batch is rows.ids and (size := rows.known_graphs) is not None:
+        batch = torch.where(batch.max() == size - 1, batch, -1)  # An unseen write that changed it raises IndexError.
     if size is None or size in rows.counts:
         raise Refused
-    ids = torch.where(rows.real(batch), batch, size)
-    return pooling.pool(x, ids, size + 1, reducer, known is not None and known <= size)[:size]
+    return pooling.pool(x, torch.where(rows.real(batch), batch, size), size + 1, reducer)[:size]
 
 
 def batch_norm(
@@ -86,7 +98,7 @@ def add_at(rows: Rows, function: Any, input: Tensor, dim: int, index: Tensor, *v
     source = values[0] if values else named.pop("src" if "src" in named else "source")
     if rows.dimension(source) != dim % source.dim() or rows.length(index) != rows.length(source):
         raise Refused
-    return function(input, dim, index, source.masked_fill(~rows.real(source), 0), *values[1:], **named)
+    return function(input, dim, index, rows.zeroed(source), *values[1:], **named)
 
 
 def reduce_at(rows: Rows, in_place: bool, input: Tensor, dim: int, index: Tensor, *values: Any, **named: Any) -> Tensor:
@@ -99,9 +111,17 @@ def reduce_at(rows: Rows, in_place: bool, input: Tensor, dim: int, index: Tensor
     return input.copy_(result.narrow(dim, 0, length)) if in_place else result.narrow(dim, 0, length).contiguous()
 
 
-def without_singularities(rows: Rows, value: Any, in_place: bool) -> Any:
-    """An operand of a division, logarithm or the like, with padding at which those are smooth."""
-    if not isinstance(value, Tensor) or rows.dimension(value) is None:
-        return value
-    harmless = 0.5 if value.is_floating_point() else 1
-    return (value.masked_fill_ if in_place else value.masked_fill)(~rows.real(value), harmless)
+def gather(rows: Rows, function: Any, name: str, args: Any, kwargs: Any) -> Tensor | None:
+    """The result, if whole rows are picked by a tensor. Real ids name real rows, so that is always right."""
+    source = args[0]
+    if name == "index_select":
+        is_by_row = rows.dimension(source) == (args[1] if len(args) > 1 else kwargs["dim"]) % source.dim()
+        return function(*args, **kwargs) if is_by_row else None
+    index, *rest = args[1] if isinstance(args[1], tuple) and args[1] else (args[1],)
+    if rows.dimension(source) != 0 or not isinstance(index, Tensor) or index.dtype not in (torch.int64, torch.int32):
+        if rows.dimension(source) is not None and any(map(rows.length, tensors_in(args[1]))):
+            raise Refused
+        return None
+    if any(map(rows.length, tensors_in(rest))):
+        raise Refused
+    return function(source, (torch.where(index < 0, index + rows.counts[len(source)], index), *rest))

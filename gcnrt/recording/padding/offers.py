@@ -1,74 +1,93 @@
-"""How a loader tells `capture` that it can make a batch again, padded."""
+"""Which of a step's arguments is a loader's batch that can be padded, as it is at the time of the call."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
-from gcnrt.graph import Graph
+from gcnrt.devices import has_kernels
 from gcnrt.graph.identity import IdentityCache
-from gcnrt.recording.nests import fields_of
+from gcnrt.recording.padding.capacity import Capacities
 
 
-class Padded(NamedTuple):
-    """Padding follows the real rows. Its edges join only its own nodes."""
+class Unpadded(NamedTuple):
+    """A batch's tensors, with `edge_index` first, and the shapes that they get."""
 
-    batch: Any
-    real_rows: dict[int, Tensor]  # By the length of a padded dimension, which no other dimension has.
-    graph: Graph
+    tensors: dict[str, Tensor]
+    shapes: list[tuple[int, ...]]
+    counts: tuple[int, int]  # The real (nodes, edges).
+    sizes: tuple[int, int]  # The padded ones.
+    known_graphs: int | None  # Their number, if that is known to be the largest id in `batch` plus one.
+    others: Hashable
 
-
-class Paddable(ABC):
-    """The source of one batch."""
-
-    @abstractmethod
-    def counts(self) -> tuple[int, int]:
-        """The real (nodes, edges)."""
-
-    @abstractmethod
     def form(self) -> tuple[Hashable, tuple[int, int]]:
         """(what batches must have in common to share a recording, the padded sizes)."""
-
-    @abstractmethod
-    def fill(self, sizes: tuple[int, int], buffers: list[Tensor]) -> list[Tensor]:
-        """Writes the padded batch to these buffers, or to new ones if there are none, and returns them."""
-
-    @abstractmethod
-    def padded(self, buffers: list[Tensor]) -> Padded:
-        """The batch that reads them."""
+        return (self.others, self.known_graphs, *self.shapes), self.sizes
 
 
-class Offer:
-    """It holds while the batch is as the loader made it."""
-
-    def __init__(self, batch: Any, source: Paddable, hidden: list[Tensor]) -> None:
-        self.source = source
-        self._values = dict(_values_of(batch))
-        self.tensors = [value for value in self._values.values() if isinstance(value, Tensor)] + hidden
-        self._versions = [tensor._version for tensor in self.tensors]
-
-    def holds_for(self, batch: Any) -> bool:
-        values = _values_of(batch)
-        is_same = len(values) == len(self._values) and all(values.get(key) is it for key, it in self._values.items())
-        return is_same and [(each._version, each.requires_grad) for each in self.tensors] == [
-            (version, False) for version in self._versions
-        ]
+class Offer(NamedTuple):
+    source: Unpadded
+    tensors: list[Tensor]
 
 
-_offers: IdentityCache[Offer] = IdentityCache()
+class _Origin(NamedTuple):
+    capacities: Capacities
+    ids: Tensor | None  # The loader's `batch` vector, if its last graph has a node.
+    version: int
 
 
-def offer(batch: Any, source: Paddable, hidden: list[Tensor]) -> None:
-    """`hidden` are further tensors that a step may meet, and that die with the batch."""
-    _offers.put(batch, None, None, Offer(batch, source, hidden))
+_origins: IdentityCache[_Origin] = IdentityCache()
+
+
+def offer(batch: Any, capacities: Capacities, has_empty_graphs: bool) -> None:
+    """For a homogeneous Batch whose `edge_index` counts the nodes of its `batch` vector."""
+    ids = batch._store._mapping["batch"]
+    _origins.put(batch, None, None, _Origin(capacities, None if has_empty_graphs else ids, _version_of(ids)))
 
 
 def offer_among(arguments: Iterable[Any]) -> tuple[Any, Offer] | None:
     """The one batch that can be padded. Two might get the same sizes, and could then not be told apart."""
-    offers = [(each, found) for each in arguments if (found := _offers.peek(each, None, None)) is not None]
-    return offers[0] if len(offers) == 1 and offers[0][1].holds_for(offers[0][0]) else None
+    batches = [(each, origin) for each in arguments if (origin := _origins.peek(each, None, None))]
+    source = _unpadded(*batches[0]) if len(batches) == 1 else None
+    return None if source is None else (batches[0][0], Offer(source, [*source.tensors.values()]))
 
 
-def _values_of(batch: Any) -> dict[Any, Any]:
-    return (fields_of(batch) or [{}])[0]
+def _unpadded(batch: Any, origin: _Origin) -> Unpadded | None:
+    values, graphs = batch._store._mapping, vars(batch._store).get("_num_graphs")
+    edge_index, ids = values.get("edge_index"), values.get("batch")
+    if type(edge_index) is not Tensor or type(ids) is not Tensor or not is_edge_list(edge_index) or ids.dim() != 1:
+        return None
+    nodes, edges, device = ids.shape[0], edge_index.shape[1], edge_index.device
+    if graphs is None or not {nodes, edges}.isdisjoint((0, 1, graphs, graphs + 1)) or not has_kernels(device):
+        return None
+    if type(stated := values.get("num_nodes", nodes)) is not int or stated != nodes:
+        return None
+    sizes = origin.capacities.holding(graphs, nodes, edges)
+    tensors = {"edge_index": edge_index} | {name: each for name, each in values.items() if isinstance(each, Tensor)}
+    shapes, types = [], []
+    for name, tensor in tensors.items():
+        is_plain = type(tensor) is Tensor and tensor.layout == torch.strided and not tensor.is_nested
+        if not is_plain or tensor.requires_grad or tensor.device != device:
+            return None
+        shape, along = [*tensor.shape], -1 if "index" in name or name == "face" else 0  # PyG's rule.
+        if sizes[0] in shape or sizes[1] in shape:
+            return None
+        if shape and shape[along] in (nodes, edges):
+            if tensor is not edge_index and along and is_edge_list(tensor):
+                return None  # A layer would take its padding for loops of node 0.
+            shape[along] = sizes[shape[along] == edges and (nodes != edges or "edge" in name)]
+        shapes.append(tuple(shape))
+        types.append(tensor.dtype)
+    is_counted = ids is origin.ids and _version_of(ids) == origin.version
+    others = type(batch), device, graphs, *values, *types
+    return Unpadded(tensors, shapes, (nodes, edges), sizes, graphs if is_counted else None, others)
+
+
+def is_edge_list(tensor: Tensor) -> bool:
+    """Whether a layer would take it for edges."""
+    return tensor.dim() == 2 and tensor.shape[0] == 2 and tensor.dtype in (torch.int64, torch.int32)
+
+
+def _version_of(tensor: Tensor) -> int:
+    return 0 if tensor.is_inference() else tensor._version

@@ -9,26 +9,24 @@ import numpy as np
 _DEVIATIONS = 4  # The first size holds all but a few batches in 10,000, and each further size costs a recording.
 _GROWTH = 1.5
 _LEAST = 520  # Smaller sizes are no faster, and more likely to be a width of the model.
-_DEGREE_SLACK = 4  # A padding node has at most this many times the mean degree, so that its sums stay finite.
+_DEGREE_SLACK = 4  # A padding node has at most this many times the mean degree, so that no row is slow.
 
 
 class Capacities:
     """For graphs with these [G] counts of nodes and edges.
 
-    Each size is a prime that is no other dimension in sight, so that `capture` can tell a padded dimension by its
-    length.
+    Each size is a prime, which few other dimensions are, so that `capture` can tell a padded dimension by its length.
     """
 
-    def __init__(self, nodes: np.ndarray, edges: np.ndarray, taken: Collection[int]) -> None:
+    def __init__(self, nodes: np.ndarray, edges: np.ndarray) -> None:
         self._moments = [(float(counts.mean()), float(counts.std())) for counts in (nodes, edges)]
-        self.most_padding_loops = _DEGREE_SLACK * max(math.ceil(edges.sum() / max(nodes.sum(), 1)), 1)
-        self._taken = taken
+        self._most_padding_loops = _DEGREE_SLACK * max(math.ceil(edges.sum() / max(nodes.sum(), 1)), 1)
         self._sizes: dict[tuple[int, int], tuple[int, int]] = {}
 
     def holding(self, graphs: int, nodes: int, edges: int) -> tuple[int, int]:
         """The smallest (nodes, edges) that hold such a batch."""
-        sizes, loops = (self._size(graphs, rung) for rung in itertools.count()), self.most_padding_loops
-        return next(size for size in sizes if nodes < size[0] and 0 <= size[1] - edges <= (size[0] - nodes) * loops)
+        sizes, loops = (self._size(graphs, rung) for rung in itertools.count()), self._most_padding_loops
+        return next(size for size in sizes if nodes < size[0] and 0 < size[1] - edges <= (size[0] - nodes) * loops)
 
     def _size(self, graphs: int, rung: int) -> tuple[int, int]:
         if (graphs, rung) not in self._sizes:
@@ -38,10 +36,10 @@ class Capacities:
     def _work_out(self, graphs: int, rung: int) -> tuple[int, int]:
         nodes, edges = (graphs * mean + _DEVIATIONS * deviation * graphs**0.5 for mean, deviation in self._moments)
         edges = max(edges, _LEAST) * _GROWTH**rung
-        room = (edges - graphs * self._moments[1][0]) / self.most_padding_loops  # For a usual batch's padding edges.
+        room = (edges - graphs * self._moments[1][0]) / self._most_padding_loops  # For a usual batch's padding edges.
         nodes = max(max(nodes, _LEAST) * _GROWTH**rung, graphs * self._moments[0][0] + 2 * room)
-        first = _prime_from(nodes, {graphs, graphs + 1, *self._taken})
-        return first, _prime_from(edges, {first, graphs, graphs + 1, *self._taken})
+        first = _prime_from(nodes, {graphs, graphs + 1})
+        return first, _prime_from(edges, {first, graphs, graphs + 1})
 
 
 def _prime_from(least: float, taken: Collection[int]) -> int:

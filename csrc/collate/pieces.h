@@ -1,0 +1,43 @@
+// Hashes many short, unaligned pieces of memory: the tensors of one batch's graphs.
+#pragma once
+
+#include <cstring>
+#include <vector>
+
+#include "graph/checksum.h"
+
+namespace gcnrt {
+
+// Rows of bytes on the context's device.
+struct MemoryPiece {
+  const std::byte* data;
+  const int64_t* order;  // Which rows, or null for the first ones.
+  int64_t rows, row_stride, row_bytes;
+  uint64_t seed;  // Stands for all else that is known of the piece, and for its place among the others.
+};
+
+// The hash of a piece is the sum of this over the lanes, which share its rows if they are short and else their bytes.
+GCNRT_HD inline uint64_t hash_share(const MemoryPiece& piece, int lane, int lanes) {
+  const int64_t pairs = piece.row_bytes / kPackBytes, rest = piece.row_bytes % kPackBytes;
+  const bool by_rows = piece.rows > pairs;
+  uint64_t sum = 0;
+  for (int64_t row = by_rows ? lane : 0; row < piece.rows; row += by_rows ? lanes : 1) {
+    const std::byte* const data = piece.data + (piece.order ? piece.order[row] : row) * piece.row_stride;
+    const uint64_t position = piece.seed + row * (pairs + 1);
+    for (int64_t pair = by_rows ? 0 : lane; pair < pairs; pair += by_rows ? 1 : lanes) {
+      uint64_t words[2];
+      memcpy(words, data + pair * kPackBytes, kPackBytes);
+      sum += checksum_term({words[0], words[1]}, position + pair);
+    }
+    if (rest > 0 && (by_rows || lane == 0)) {
+      sum += checksum_term({checksum_tail({data + pairs * kPackBytes, rest}), 0}, position + pairs);
+    }
+  }
+  return sum;
+}
+
+// On a GPU it waits for the stream.
+std::vector<uint64_t> hash_pieces(const Context& context, const std::vector<MemoryPiece>& pieces);
+std::vector<uint64_t> hash_pieces_cuda(const Context& context, const std::vector<MemoryPiece>& pieces);
+
+}  // namespace gcnrt
