@@ -16,12 +16,12 @@ _memberships: IdentityCache[C.Membership] = IdentityCache(BUDGET)
 _sorted_counts: IdentityCache[int] = IdentityCache()  # Of the vectors that a loader vouches for.
 
 
-def pool(x: Tensor, batch: Tensor, size: int | None, reducer: str, is_sorted: bool = False) -> Tensor:
+def pool(x: Tensor, batch: Tensor, size: int | None, reducer: str) -> Tensor:
     """[N, F] features and [N] graph ids to [size, F]. A graph with no node gets zeros."""
     if not torch.compiler.is_compiling() and has_torch_function_variadic(x, batch):
-        return handle_torch_function(pool, (x, batch), x, batch, size, reducer, is_sorted)  # `capture` must see it.
+        return handle_torch_function(pool, (x, batch), x, batch, size, reducer)  # `capture` must see it.
     if is_eager() and type(x) in PLAIN_TENSORS and type(batch) is Tensor:
-        return _pool_directly(x, batch, _membership(batch, size, is_sorted), reducer)
+        return _pool_directly(x, batch, _membership(batch, size), reducer)
     return pool_operator(x, batch, _count(batch) if size is None else size, reducer)
 
 
@@ -29,11 +29,6 @@ def vouch_sorted(batch: Tensor, count: int) -> None:
     """Notes that the ids ascend and that the last is `count - 1`, which saves a sort. Nothing waits for the GPU."""
     if may_cache(batch):
         _sorted_counts.put(batch, queue_stamps(batch), None, count)
-
-
-def vouched_count(batch: Tensor) -> int | None:
-    is_vouched = may_cache(batch) and _sorted_counts.holds(batch, None)
-    return _sorted_counts.peek(batch, queue_stamps(batch), None) if is_vouched else None
 
 
 def _count(batch: Tensor) -> int:
@@ -47,13 +42,13 @@ def _count(batch: Tensor) -> int:
     return largest + 1
 
 
-def _membership(batch: Tensor, size: int | None, is_sorted: bool) -> C.Membership:
+def _membership(batch: Tensor, size: int | None) -> C.Membership:
     stamp = queue_stamps(batch) if may_cache(batch) else None
     vouched = None if stamp is None else _sorted_counts.peek(batch, stamp, None)
     count = vouched if size is None else size
 
     def build() -> C.Membership:
-        return C.membership_of(batch, _count(batch) if count is None else count, is_sorted or vouched is not None)
+        return C.membership_of(batch, _count(batch) if count is None else count, vouched is not None)
 
     return build() if stamp is None else _memberships.get(batch, stamp, count, build)
 

@@ -12,7 +12,7 @@ import gcnrt
 from gcnrt.graph import graph_of
 from gcnrt.graph.cache import attach
 from gcnrt.graph.identity import queue_stamps, stamp_of, stamps_of, witnessing
-from gcnrt.ops.pooling import vouch_sorted, vouched_count
+from gcnrt.ops.pooling import _sorted_counts, vouch_sorted
 
 TYPES = [torch.bool, torch.uint8, torch.int16, torch.int32, torch.int64, torch.bfloat16, torch.float32, torch.float64]
 VIEWS = {
@@ -121,7 +121,8 @@ def test_a_recording_is_told_all_that_it_relies_on(device):
     vouch_sorted(batch, 4)
 
     def look_up():
-        return graph_of(edges, (4, 4), weight), graph_of(attached, (4, 4)), vouched_count(batch)
+        graphs = graph_of(edges, (4, 4), weight), graph_of(attached, (4, 4))
+        return *graphs, _sorted_counts.peek(batch, queue_stamps(batch), None)
 
     cached, tensors = look_up(), [edges, weight, attached, batch]
     with witnessing(lambda: True, lambda tensor: True, lambda tensor: 0) as witness:
