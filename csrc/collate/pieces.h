@@ -25,12 +25,22 @@ GCNRT_HD inline uint64_t hash_share(const MemoryPiece& piece, int lane, int lane
     const std::byte* const data = piece.data + (piece.order ? piece.order[row] : row) * piece.row_stride;
     const uint64_t position = piece.seed + row * (pairs + 1);
     for (int64_t pair = by_rows ? 0 : lane; pair < pairs; pair += by_rows ? 1 : lanes) {
+#ifndef __CUDA_ARCH__
+      constexpr int kPrefetchBytes = 2048;  // A piece ends before the hardware's own prefetching is up to speed.
+      __builtin_prefetch(data + pair * kPackBytes + kPrefetchBytes);
+#endif
       uint64_t words[2];
       memcpy(words, data + pair * kPackBytes, kPackBytes);
       sum += checksum_term({words[0], words[1]}, position + pair);
     }
     if (rest > 0 && (by_rows || lane == 0)) {
-      sum += checksum_term({checksum_tail({data + pairs * kPackBytes, rest}), 0}, position + pairs);
+      uint64_t word;
+      if (rest == sizeof(word)) {  // The usual row of an edge list, which is worth a single load.
+        memcpy(&word, data + pairs * kPackBytes, sizeof(word));
+      } else {
+        word = checksum_tail({data + pairs * kPackBytes, rest});
+      }
+      sum += checksum_term({word, 0}, position + pairs);
     }
   }
   return sum;
