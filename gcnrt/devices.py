@@ -18,7 +18,8 @@ def has_kernels(device: torch.device) -> bool:
         return device.type == "cpu"
     if device.index is None:
         return has_kernels(torch.device("cuda", torch.cuda.current_device()))
-    return _known.setdefault(device, torch.cuda.get_device_capability(device) >= OLDEST_CAPABILITY)
+    is_recent = torch.cuda.get_device_capability(device) >= OLDEST_CAPABILITY
+    return _known.setdefault(device, is_recent and C.has_image(device.index))
 
 
 # What torch.compiler.assume_constant_result does, without its slow import of Dynamo.

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 
 #include "common/errors.h"
 #include "common/for_each.h"
@@ -24,12 +25,13 @@ void set_mean(const Context& context, Topology& topology, Factors& factors) {
   }));
 }
 
-// A node's own loop stays an ordinary edge, and the epilogue adds one where there is none. Where loops repeat, all
-// get the weight zero and the epilogue adds one everywhere; a graph that was not measured subtracts the surplus.
+// A node's own loop stays an ordinary edge, and the epilogue adds one where there is none. Where loops may repeat, the
+// epilogue adds one everywhere, and those given get a weight that is lost in rounding. Zero would turn an infinite
+// feature into NaN.
 template <class W>
 void set_gcn(const Context& context, Topology& topology, bool add_loops, Factors& factors) {
   const int nodes = topology.rows(kForward);
-  const bool mute_loops = add_loops && topology.has_repeated_loops();
+  const bool mute_loops = add_loops && (topology.has_repeated_loops() || !topology.measured());
   const int *const degrees = topology.degrees(context, kForward), *const loops = topology.loops(context);
   const Buffer<W> scales(context, nodes), self_weights(context, add_loops ? nodes : 0);
   W *const scale = scales.data(), *const self_weight = self_weights.data();
@@ -42,8 +44,10 @@ void set_gcn(const Context& context, Topology& topology, bool add_loops, Factors
   if (add_loops) factors.self_weight = as_bytes(self_weights);
   if (!mute_loops) return;
   const EdgeList edges = topology.edges(context, kForward);
-  factors.weights = as_bytes(tabulate<W>(
-      context, edges.count, [=] GCNRT_HD(int64_t edge) { return W(edges.sources[edge] != edges.targets[edge]); }));
+  const W epsilon = std::numeric_limits<W>::epsilon(), negligible = epsilon * epsilon * epsilon;
+  factors.weights = as_bytes(tabulate<W>(context, edges.count, [=] GCNRT_HD(int64_t edge) {
+    return edges.sources[edge] == edges.targets[edge] ? negligible : W(1);
+  }));
 }
 
 template <class W>

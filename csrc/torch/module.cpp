@@ -3,6 +3,7 @@
 
 #include "common/cpu_isa.h"
 #include "common/errors.h"
+#include "common/image.h"
 #include "runtime/decide.h"
 #include "runtime/plans.h"
 #include "runtime/trials.h"
@@ -66,7 +67,17 @@ double time_settings(const Graph& graph, const at::Tensor& x, const at::Tensor& 
 
 void bind_graph(py::module_& module) {
   py::class_<Structure, std::shared_ptr<Structure>>(module, "Structure")
-      .def("edge_index", lend_edge_index, WithoutGil());
+      .def("edge_index", lend_edge_index, WithoutGil())
+      .def("may_have_loops",
+           [](const Structure& structure) {
+             const Topology& topology = structure.topology;
+             const bool are_counted =
+                 topology.measured() && !topology.ready() && topology.rows(kForward) == topology.rows(kBackward);
+             return !are_counted || topology.stats(kForward).loops > 0;
+           })
+      .def("may_repeat_loops", [](const Structure& structure) {
+        return structure.topology.has_repeated_loops() || !structure.topology.measured();
+      });
   py::class_<Graph>(module, "Graph")
       .def(py::init([](std::shared_ptr<Structure> structure, std::string_view norm, OptionalTensor edge_weight,
                        OptionalTensor loop_weight) {
@@ -95,6 +106,15 @@ void bind_primitives(py::module_& module) {
       WithoutGil());
   module.def("project_and_aggregate", project_and_aggregate, WithoutGil());
   module.def("project_and_aggregate_backward", project_and_aggregate_backward, WithoutGil());
+  module.def(
+      "leave_out_unused_sources",
+      [](const Graph& graph, const at::Tensor& left, const at::Tensor& right, const at::Tensor& result,
+         int64_t first_row,
+         int64_t slots) { leave_out_unused_rows(graph, kBackward, left, right, result, first_row, slots); },
+      WithoutGil());
+  module.def(
+      "unused_rows", [](const Graph& graph, bool transposed) { return unused_rows(graph, Direction(transposed)); },
+      WithoutGil());
   module.def("last_decision", [] { return for_python(last_decision()); });
 }
 
@@ -113,6 +133,10 @@ PYBIND11_MODULE(_C, module) {
     }
   });
   module.attr("with_cuda") = gcnrt::kWithCuda;
+  module.def("has_image", []([[maybe_unused]] int device) {
+    if constexpr (gcnrt::kWithCuda) return gcnrt::gpu::has_image(device);
+    return false;
+  });
   module.def("cpu_isa", gcnrt::cpu_isa_name);
   gcnrt::bind_analyzer(module);
   gcnrt::bind_graph(module);

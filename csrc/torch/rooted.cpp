@@ -54,8 +54,9 @@ std::array<OptionalTensor, kInputs> rooted_backward(const Graph& graph, const at
   };
   const Topology& topology = graph.structure()->topology;
   const at::Tensor of_near = gradient.narrow(0, 0, topology.rows(kForward));
-  const auto pulled = project_and_aggregate_backward(graph, of_near, product_input, weight, aggregate_first,
-                                                     {wanted[kX] && !pushes, wanted[kWeight], false}, choice);
+  const auto pulled =
+      project_and_aggregate_backward(graph, of_near, product_input, weight, aggregate_first, !aggregate_first,
+                                     {wanted[kX] && !pushes, wanted[kWeight], false}, choice);
   std::array<OptionalTensor, kInputs> gradients{pulled[0], std::nullopt, pulled[1]};
   if (wanted[kX] && pushes) {
     gradients[kX] =

@@ -10,6 +10,7 @@ from torch import Tensor
 with_cuda: bool
 most_head_width: int
 
+def has_image(device: int, /) -> bool: ...
 def cpu_isa() -> str: ...
 
 class Kernel(enum.Enum):
@@ -146,6 +147,8 @@ def itemise(problem: Problem, settings: Settings, /) -> list[tuple[int, str, int
 
 class Structure:
     def edge_index(self) -> Tensor: ...
+    def may_have_loops(self) -> bool: ...
+    def may_repeat_loops(self) -> bool: ...
 
 class Graph:
     def __init__(
@@ -218,10 +221,15 @@ def project_and_aggregate_backward(
     product_input: Tensor,
     weight: Tensor,
     aggregate_first: bool,
+    is_reordered: bool,
     wanted: tuple[bool, ...],
     choice: Choice,
     /,
 ) -> list[Tensor | None]: ...
+def leave_out_unused_sources(
+    graph: Graph, left: Tensor, right: Tensor, result: Tensor, first_row: int, slots: int, /
+) -> None: ...
+def unused_rows(graph: Graph, transposed: bool, /) -> Tensor | None: ...
 
 MxParts = tuple[Tensor, Tensor | None, str]
 

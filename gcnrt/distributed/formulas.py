@@ -17,6 +17,7 @@ from gcnrt.graph import Graph
 from gcnrt.graph.normalization import Recipe
 from gcnrt.nn.obstacles import REDUCTIONS, has_hooks
 from gcnrt.nn.products import LINEAR_REDUCTIONS, add_projection, is_bare
+from gcnrt.ops.unused_rows import learns, zeroed
 
 
 class Call:
@@ -28,11 +29,16 @@ class Call:
 
     def gcn(self, weight: Tensor | None) -> Tensor:
         layer, reduce = self.layer, self.layer._reduction()
-        summed = self._summing(reduce, weight, True, self._recipe(weight))
-        if reduce in LINEAR_REDUCTIONS and is_bare(layer.lin) and layer.lin.bias is None:
-            y = _on_narrower_side(summed, self.x, layer.lin.weight, layer.bias)
+        summed, lin = self._summing(reduce, weight, True, self._recipe(weight)), layer.lin
+        if reduce not in LINEAR_REDUCTIONS or not is_bare(lin) or lin.bias is not None:
+            y = summed(lin(self.x), layer.bias)
+        elif not _aggregates_first(self.x, lin.weight):
+            y = summed(linear(self.x, lin.weight), layer.bias)
+        elif layer.add_self_loops:
+            y = linear(summed(self.x, None), lin.weight, layer.bias)
         else:
-            y = summed(layer.lin(self.x), layer.bias)
+            y = zeroed(linear(summed(self.x, None), lin.weight), self._unused(1))
+            y = y if layer.bias is None else y + layer.bias
         # As in PyG, these widen what autocast has narrowed. GCN's own weights have the type of x.
         factors = weight, self.reducer.weight, layer.bias, self.x if layer.normalize else None
         return y.to(
@@ -61,7 +67,7 @@ class Call:
         if first is None or reduce not in LINEAR_REDUCTIONS or first.weight.shape[0] >= first.weight.shape[1]:
             y = summed(x, None)
             return layer.nn(y if root is None else torch.addcmul(y, root, 1 + layer.eps))
-        rows = linear(x, first.weight)
+        rows = linear(x, first.weight) if root is x else self._project_sources(x, first.weight)
         y = summed(rows, first.bias)
         if root is not None:
             y = torch.addcmul(y, rows if root is x else linear(root, first.weight), 1 + layer.eps)
@@ -107,11 +113,28 @@ class Call:
     def _with_root(self, x: Tensor, lin: Any, lin_root: Any, weight: Tensor | None, weighted: bool) -> Tensor:
         reduce, unseen = self.layer._reduction(), is_bare(lin)
         summed = self._summing(reduce, weight, weighted)
-        if reduce in LINEAR_REDUCTIONS and unseen:
-            y = _on_narrower_side(summed, x, lin.weight, lin.bias)
+        if reduce in LINEAR_REDUCTIONS and unseen and not _aggregates_first(x, lin.weight):
+            y = summed(self._project_sources(x, lin.weight), lin.bias)
         else:
             y = lin(summed(x, None))
         return y if self.root is None or lin_root is None else add_projection(y, self.root, lin_root, unseen)
+
+    def _project_sources(self, x: Tensor, weight: Tensor) -> Tensor:
+        """For a layer that PyG projects after it aggregates. See gcnrt/ops/unused_rows.py."""
+        return linear(zeroed(x, self._unused(0)) if learns(weight) else x, weight)
+
+    def _unused(self, end: int) -> Tensor | None:
+        """The mask of this rank's nodes that are at this end of no edge, in any part. None if there is none."""
+        reducer = self.reducer
+
+        def build() -> Tensor | None:
+            ids = reducer.edge_index[end].long()
+            unused = ids.new_ones(reducer.nodes + reducer.halo_nodes, 1, dtype=torch.bool).index_fill_(0, ids, False)
+            if end == 0 and reducer.halo is not None:
+                unused.index_fill_(0, reducer.halo.sent.long(), False)
+            return unused[: reducer.nodes] if unused[: reducer.nodes].any() else None
+
+        return reducer._remember(("unused", end), build)
 
     def _maxk(
         self, kept: Any, reduce: str, weight: Tensor | None = None, weighted: bool = False, recipe: Recipe | None = None
@@ -120,12 +143,10 @@ class Call:
         return self.reducer.reduce(split, kept, reduce, self.choice, self.layer._gather)
 
 
-def _on_narrower_side(summed: Callable[..., Tensor], x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """summed(x) @ weight.T + bias. Features without a gradient need no exchange backwards, which decides a draw."""
+def _aggregates_first(x: Tensor, weight: Tensor) -> bool:
+    """Whether x is the narrower side. Features without a gradient need no exchange backwards, which decides a draw."""
     width_out, width_in = weight.shape
-    if x.layout == torch.strided and (width_in < width_out or (width_in == width_out and not x.requires_grad)):
-        return linear(summed(x, None), weight, bias)
-    return summed(linear(x, weight), bias)
+    return x.layout == torch.strided and (width_in < width_out or (width_in == width_out and not x.requires_grad))
 
 
 def _peeled(network: Any) -> tuple[Any, Any]:

@@ -137,6 +137,17 @@ class Graph:
         """Where the edges are, and where features must be."""
         return self._edge_index.device
 
+    @property
+    def _implies_loops(self) -> bool:
+        """Whether each node has a loop, which may not be among the edges."""
+        return self._norm == "gcn_loops" or self._loop_weight is not None
+
+    def _may_have_loops(self) -> bool:
+        return not is_eager() or self._structure is None or self._structure.may_have_loops()
+
+    def _may_repeat_loops(self) -> bool:
+        return not is_eager() or self._structure is None or self._structure.may_repeat_loops()
+
     def edges(self) -> tuple[Tensor, Tensor | None]:
         """Copies of ([2, E] int64 edge_index, [E] weights or None) as PyG would hold them, added loops included."""
         if self._recipe is None:
@@ -227,7 +238,9 @@ class Graph:
         weight = self._given_weight
         if weight is None:
             weight = torch.ones(self.num_edges, dtype=dtype, device=self.device)
-        return normalize(self._edge_index, self.num_targets, weight, self._recipe)
+        return normalize(
+            self._edge_index, self.num_targets, weight, self._recipe, may_repeat_loops=self._may_repeat_loops()
+        )
 
     def _spell_out(self, factor: Tensor | None, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """A normalised graph's edges with their loops as ordinary edges. `factor` multiplies the given ones."""

@@ -85,14 +85,15 @@ class LoopingAttentionLayer(AttentionLayer):
         check_edge_features(graph, edge_attr)
         if not self.add_self_loops:
             return edge_attr
-        loops = min(graph.num_sources, graph.num_targets)
+        loops, (sources, targets) = min(graph.num_sources, graph.num_targets), graph._edge_index
+        if graph._may_have_loops():  # PyG drops these, so a NaN among their features reaches no gradient.
+            edge_attr = edge_attr.masked_fill((sources == targets).view(-1, *[1] * (edge_attr.dim() - 1)), 0)
         if not isinstance(self.fill_value, str):
             return torch.cat(
                 [edge_attr, compute_loop_attr(graph._edge_index, edge_attr, loops, False, self.fill_value)]
             )
         # PyG reduces by row 1 of `edge_index` whatever the flow. Edges that do not count go to a spare last row, and
         # so do the bad indices of a traced graph, which has yet to be checked.
-        sources, targets = graph._edge_index
         nodes = sources if self.flow == REVERSED else targets
         rows = torch.where((sources != targets) & (nodes >= 0), nodes, loops).long().clamp(max=loops)
         widened = edge_attr.to(wide(edge_attr.dtype))

@@ -12,7 +12,8 @@ from gcnrt.nn.edges import weight_type
 from gcnrt.nn.obstacles import has_hooks
 from gcnrt.nn.pyg import Linear
 from gcnrt.ops import aggregate_linear, reduce_neighbours
-from gcnrt.ops.dense.api import is_worth_a_choice, linear, project
+from gcnrt.ops.dense.api import is_worth_a_choice, linear
+from gcnrt.ops.neighbours import project_sums
 
 LINEAR_REDUCTIONS = ("sum", "mean")  # Those that commute with a linear map.
 NARROWEST_TO_ADD_APART = 192  # From this input width on, our float32 product saves more than a separate addition costs.
@@ -44,11 +45,11 @@ def project_then_aggregate(
     given_type = weight_type(graph)
     commutes = reduce in LINEAR_REDUCTIONS and is_bare(lin) and lin.bias is None
     if commutes and (given_type is None or given_type == x.dtype) and not is_autocast():
-        return aggregate_linear(graph, x, lin.weight, bias, reduce, choice)
+        return aggregate_linear(graph, x, lin.weight, bias, reduce, choice, of_products=True)
     # GCN's weights have x's type unless they come from given ones, and they widen autocast's products again.
     factor_type = given_type if given_type is not None else x.dtype if graph._recipe is not None else torch.bool
     if commutes and lin.weight.shape[1] < lin.weight.shape[0] and x.layout == torch.strided and factor_type == x.dtype:
-        y = project(reduce_neighbours(graph, x, reduce, choice), lin.weight).to(x.dtype)
+        y = project_sums(graph, reduce_neighbours(graph, x, reduce, choice), lin.weight, None).to(x.dtype)
         return y if bias is None else y + bias
     x = through(lin, x)
     x = x.to(torch.promote_types(x.dtype, factor_type))
@@ -81,7 +82,11 @@ def _is_full_float32(x: Tensor) -> bool:
 
 
 def mix(x: Tensor, other: Tensor, share: float | Tensor) -> Tensor:
-    """(1 - share) x + share other."""
-    if isinstance(share, Tensor) or x.dtype != other.dtype or torch.compiler.is_compiling():
-        return x * (1 - share) + other * share
-    return torch.lerp(x, other, float(share))
+    """(1 - share) x + share other. Not by torch.lerp, whose difference turns an infinity into NaN."""
+    return add_scaled(other * share, x, 1 - share)
+
+
+def add_scaled(total: Tensor, x: Tensor, factor: float | Tensor) -> Tensor:
+    if isinstance(factor, Tensor) or x.dtype != total.dtype or torch.compiler.is_compiling():
+        return x * factor + total
+    return torch.add(total, x, alpha=float(factor))

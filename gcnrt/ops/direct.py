@@ -10,6 +10,7 @@ from gcnrt.choice import Choice, native_choice
 from gcnrt.graph.graph import Graph
 from gcnrt.ops import sparse_product
 from gcnrt.ops.primitive import bare_apply, is_last_derivative
+from gcnrt.ops.unused_rows import unused_sources, unused_targets, zeroed
 
 
 class Sum(NamedTuple):
@@ -44,12 +45,20 @@ class Aggregate(torch.autograd.Function):
 
 
 class AggregateLinear(torch.autograd.Function):
+    """`is_reordered` says that the layer is defined in the other order than that of `aggregate_first`."""
+
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, product: Sum, aggregate_first: bool
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        product: Sum,
+        aggregate_first: bool,
+        is_reordered: bool,
     ) -> Tensor:
         native, choice = product.graph._native(product.norm), native_choice(product.choice)
-        ctx.call = product, aggregate_first, native, choice
+        ctx.call = product, aggregate_first, is_reordered and not product.graph._implies_loops, native, choice
         result, sums = C.project_and_aggregate(native, x, weight, bias, aggregate_first, choice)
         # Once it is aggregated, x is needed only for a second derivative.
         ctx.save_for_backward(x if sums is None or x.requires_grad else None, weight, sums)
@@ -58,19 +67,21 @@ class AggregateLinear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         x, weight, sums = ctx.saved_tensors
-        (product, first, native, choice), wanted = ctx.call, ctx.needs_input_grad[:3]
+        (product, first, is_reordered, native, choice), wanted = ctx.call, ctx.needs_input_grad[:3]
         if is_last_derivative(gradient):
             gradients = C.project_and_aggregate_backward(
-                native, gradient, sums if first else x, weight, first, wanted, choice
+                native, gradient, sums if first else x, weight, first, is_reordered, wanted, choice
             )
-            return *gradients, None, None
+            return *gradients, None, None, None
         if first:
             of_x = product.differentiably(gradient @ weight, transposed=True) if wanted[0] else None
-            of_weight = gradient.t() @ (sums if x is None else product.differentiably(x))
+            of_sums = zeroed(gradient, unused_targets(product.graph)) if is_reordered else gradient
+            of_weight = of_sums.t() @ (sums if x is None else product.differentiably(x))
         else:
             gathered = product.differentiably(gradient, transposed=True)
-            of_x, of_weight = gathered @ weight, gathered.t() @ x
-        return of_x, of_weight, gradient.sum(0) if wanted[2] else None, None, None
+            rows = zeroed(x, unused_sources(product.graph)) if is_reordered else x
+            of_x, of_weight = gathered @ weight, gathered.t() @ rows
+        return of_x, of_weight, gradient.sum(0) if wanted[2] else None, None, None, None
 
 
 aggregate, aggregate_linear = bare_apply(Aggregate), bare_apply(AggregateLinear)

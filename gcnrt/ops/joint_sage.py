@@ -17,6 +17,7 @@ from gcnrt.graph.graph import Graph, is_recording
 from gcnrt.graph.joint import Schema, slots_of
 from gcnrt.ops.direct import Sum
 from gcnrt.ops.primitive import bare_apply, is_last_derivative
+from gcnrt.ops.unused_rows import unused_sources
 
 _PACKING_CHOICE = Choice("spmm")  # Its rows have an edge or a few.
 _MOST_PACKINGS = 256
@@ -82,7 +83,15 @@ class Joint(NamedTuple):
     def differentiably(self, xs: Sequence[Tensor], parameters: Sequence[Tensor]) -> Sequence[Tensor]:
         flat = _flatten_dense_tensors(parameters).view(-1, self.width)
         linears = self.packing.apart(self.packing.product.differentiably(flat).to(xs[0].dtype), xs)
-        slots = [torch.addmm(b.flatten(), x, w.t()).view(-1, self.width) for x, (w, b) in zip(xs, linears, strict=True)]
+        unused, slots, first = unused_sources(self.product.graph), [], 0
+        for x, (weight, bias) in zip(xs, linears, strict=True):
+            shape = x.shape[0], bias.shape[0], x.shape[1]
+            rows, count = x.unsqueeze(1).expand(shape), shape[0] * shape[1]
+            if unused is not None:
+                rows = rows.masked_fill(unused[first : first + count].view(*shape[:2], 1), 0)
+            products = torch.einsum("nsi,soi->nso", rows, weight.view(shape[1], self.width, shape[2]))
+            slots.append((products + bias).flatten(0, 1))
+            first += count
         return self.product.differentiably(torch.cat(slots)).split([xs[root].shape[0] for root in self.schema.roots])
 
 
@@ -148,8 +157,12 @@ def _gradients(
         return [*of_xs, *[None] * len(parameters)]
     of_packed = torch.empty_like(packed)
     of_linears = joint.packing.apart(of_packed, xs)
-    for kind in used:
-        torch.mm(of_slots[kind].t(), xs[kind], out=of_linears[kind][0])
+    native, first = joint.product.graph._native(), 0
+    for kind, (x, slots) in enumerate(zip(xs, slots_of(joint.schema).counts, strict=True)):
+        if kind in used:
+            torch.mm(of_slots[kind].t(), x, out=of_linears[kind][0])
+            C.leave_out_unused_sources(native, of_slots[kind], x, of_linears[kind][0], first, slots)
+        first += x.shape[0] * slots
     for output, gradient in given.items():
         torch.sum(gradient, 0, out=of_linears[roots[output]][1][slots_of(joint.schema).of_outputs[output]])
     flat = _sum(joint.packing.product, of_packed.to(parameters[0].dtype), transposed=True)

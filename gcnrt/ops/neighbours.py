@@ -11,6 +11,7 @@ from gcnrt.ops import direct, narrow, sparse_product
 from gcnrt.ops.dense import project
 from gcnrt.ops.primitive import PLAIN_TENSORS, wide
 from gcnrt.ops.ties import Winners
+from gcnrt.ops.unused_rows import learns, unused_sources, unused_targets, zeroed
 
 
 def reduce_neighbours(
@@ -41,22 +42,37 @@ def reduce_quantized(graph: Graph, x: Quantized, reduce: str, choice: Choice) ->
 
 
 def aggregate_linear(
-    graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None, reduce: str, choice: Choice
+    graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None, reduce: str, choice: Choice, of_products: bool = False
 ) -> Tensor:
-    """aggregate(x) @ weight.T + bias for a sum or a mean, aggregating on the narrower side of the [out, in] weight."""
+    """aggregate(x) @ weight.T + bias for a sum or a mean, aggregating on the narrower side of the [out, in] weight.
+
+    With `of_products` it is defined as aggregate(x @ weight.T) + bias, which differs only in what is not finite.
+    """
     # Aggregating first needs no backward aggregation if x has no gradient, which decides a draw.
     (width_out, width_in), dense = weight.shape, x.layout == torch.strided
     first = dense and (width_in < width_out or (width_in == width_out and not x.requires_grad))
     fusable = dense and x.dim() == 2 and x.dtype == weight.dtype and type(weight) in PLAIN_TENSORS
-    if fusable and not torch._C._is_any_autocast_enabled():
-        narrows = narrow.narrows(x, width_in if first else width_out)
-        if narrows and not first:
-            return narrow.aggregate(x, weight, bias, linear_map(graph, reduce, choice, x.dtype))
-        if not narrows and is_direct(graph, x):
-            return direct.aggregate_linear(x, weight, bias, linear_map(graph, reduce, choice, x.dtype), first)
+    fusable = fusable and not torch._C._is_any_autocast_enabled()
+    narrows, is_reordered = fusable and narrow.narrows(x, width_in if first else width_out), first == of_products
+    if fusable and not narrows and is_direct(graph, x):
+        return direct.aggregate_linear(x, weight, bias, linear_map(graph, reduce, choice, x.dtype), first, is_reordered)
     if first:
-        return project(reduce_neighbours(graph, x, reduce, choice), weight, bias)
+        sums = reduce_neighbours(graph, x, reduce, choice)
+        return project_sums(graph, sums, weight, bias) if is_reordered else project(sums, weight, bias)
+    if is_reordered and dense and learns(weight):
+        x = zeroed(x, unused_sources(graph))
+    if narrows:
+        return narrow.aggregate(x, weight, bias, linear_map(graph, reduce, choice, x.dtype))
     return reduce_neighbours(graph, project(x, weight), reduce, choice, bias)
+
+
+def project_sums(graph: Graph, sums: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """sums @ weight.T + bias, where the gradient of a target without edges reaches the bias alone."""
+    unused = unused_targets(graph) if learns(weight) else None
+    if unused is None:
+        return project(sums, weight, bias)
+    y = zeroed(project(sums, weight), unused)
+    return y if bias is None else y + bias
 
 
 def is_direct(graph: Graph, x: Tensor) -> bool:

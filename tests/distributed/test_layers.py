@@ -99,6 +99,30 @@ def test_outputs_and_all_gradients_are_those_of_the_whole_graph(ranks, name):
     ranks.run(compare, ranks.device, name)
 
 
+def spoil_unused_nodes(device):
+    """Node 0 has no edge. Node 1 sends only to the last node, which another rank may own."""
+    edge_index = torch.cat([torch.randint(2, NODES, (2, 200)), torch.tensor([[1], [NODES - 1]])], 1)
+    owner = torch.arange(NODES) * dist.get_world_size() // NODES
+    graph = PartitionedGraph(
+        Partition(edge_index, NODES, dist.get_world_size(), owner=owner).part(dist.get_rank()), device
+    )
+    x = torch.randn(NODES, WIDTH, dtype=torch.float64).to(device)
+    spoiled = x.index_fill(0, torch.tensor(0, device=device), torch.nan)
+    for layer, features, upstream in (
+        (nn.SAGEConv(6, 3, root_weight=False), lambda ids: spoiled[ids], torch.ones_like(x[:, :1])),
+        (nn.GINConv(Linear(6, 3)), lambda ids: (spoiled[ids], x[ids]), torch.ones_like(x[:, :1])),
+        (nn.GCNConv(6, 9, add_self_loops=False, bias=False), lambda ids: x[ids], spoiled[:, :1]),
+    ):
+        weight, ids = next(layer.to(x).parameters()), graph.nodes
+        (ours,) = torch.autograd.grad((layer(features(ids), graph) * upstream[ids]).sum(), weight)
+        (wanted,) = torch.autograd.grad((layer(features(...), edge_index.to(device)) * upstream).sum(), weight)
+        assert_close(summed(ours), wanted)
+
+
+def test_a_nan_at_a_node_without_edges_reaches_no_weight(ranks):
+    ranks.run(spoil_unused_nodes, ranks.device)
+
+
 def bytes_per_row(layer, x, graph):
     """(forwards, backwards), once the degrees have been exchanged."""
     layer, x, own = layer.to(x.device), x[graph.nodes], graph.sizes[dist.get_rank()]

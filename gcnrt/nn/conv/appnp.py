@@ -11,7 +11,7 @@ from gcnrt.graph import Graph
 from gcnrt.nn.edges import is_matrix
 from gcnrt.nn.normalized import NormalizingLayer
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import as_messages, mix
+from gcnrt.nn.products import add_scaled, as_messages
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import reduce_neighbours
 from gcnrt.ops.primitive import wide
@@ -60,13 +60,13 @@ class APPNP(NormalizingLayer, PygAPPNP, replaces=PygAPPNP):
         if self.K < 1:
             return x
         y = x = as_messages(x, graph)
-        drops = self.training and self.dropout > 0
+        drops, teleported = self.training and self.dropout > 0, x * self.alpha
         if drops:
             graph = _with_stored_weights(graph, reduce, wide(x.dtype))
         for _ in range(self.K):
             if drops:
                 graph = _thinned(graph, self.dropout)
-            y = mix(reduce_neighbours(graph, y, reduce, choice, None, first_wins), x, self.alpha)
+            y = add_scaled(teleported, reduce_neighbours(graph, y, reduce, choice, None, first_wins), 1 - self.alpha)
         return self._noted(y)
 
 

@@ -14,6 +14,7 @@ from gcnrt.nn.products import LINEAR_REDUCTIONS, as_messages, is_autocast, is_ba
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import reduce_neighbours
 from gcnrt.ops.dense import project
+from gcnrt.ops.unused_rows import learns, unused_by_hop, zeroed
 
 
 class SGConv(NormalizingLayer, PygSGConv, replaces=PygSGConv):
@@ -67,7 +68,7 @@ class SGConv(NormalizingLayer, PygSGConv, replaces=PygSGConv):
         commutes = not self.cached and reduce in LINEAR_REDUCTIONS and is_bare(lin) and not is_autocast()
         projects_first = commutes and lin.weight.shape[0] < lin.weight.shape[1]
         if projects_first:
-            x = project(x, lin.weight)
+            x = project(zeroed(x, unused_by_hop(graph, self.K)[-1]) if learns(lin.weight) else x, lin.weight)
         for step in range(1, self.K + 1):
             bias = lin.bias if projects_first and step == self.K else None
             x = reduce_neighbours(graph, x, reduce, choice, bias, first_wins)

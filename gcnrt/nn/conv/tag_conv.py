@@ -13,6 +13,7 @@ from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.products import LINEAR_REDUCTIONS, add_projection, as_messages, is_autocast, is_bare
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import reduce_neighbours
+from gcnrt.ops.unused_rows import unused_by_hop, zeroed
 
 
 class TAGConv(NormalizingLayer, PygTAGConv, replaces=PygTAGConv):
@@ -58,9 +59,12 @@ class TAGConv(NormalizingLayer, PygTAGConv, replaces=PygTAGConv):
         bare = all([is_bare(lin) and lin.bias is None for lin in lins])
         commutes = bare and reduce in LINEAR_REDUCTIONS and messages is x and not is_autocast()
         if commutes and lins[0].weight.shape[0] < lins[0].weight.shape[1]:
-            y = lins[-1](x)  # Horner's rule.
-            for lin in lins[-2::-1]:
-                y = add_projection(reduce_neighbours(graph, y, reduce, choice), x, lin, may_overwrite=True)
+            hops = len(lins) - 1
+            unused = [None, *(unused_by_hop(graph, hops) if torch.is_grad_enabled() else [None] * hops)]
+            y = lins[-1](zeroed(x, unused[-1]))  # Horner's rule.
+            for hop in reversed(range(hops)):
+                y = reduce_neighbours(graph, y, reduce, choice)
+                y = add_projection(y, zeroed(x, unused[hop]), lins[hop], may_overwrite=True)
         else:
             y = lins[0](x)
             for lin in lins[1:]:
