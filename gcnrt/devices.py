@@ -3,12 +3,14 @@
 import torch
 
 from gcnrt._native import C
+from gcnrt.modes import run_while_tracing
 
 OLDEST_CAPABILITY = 8, 0
 
 _known: dict[torch.device, bool] = {torch.device("cpu"): True}
 
 
+@run_while_tracing
 def has_kernels(device: torch.device) -> bool:
     """True for the CPU, and for a CUDA GPU that can load this build's kernels. Each device is asked once."""
     known = _known.get(device)
@@ -22,5 +24,14 @@ def has_kernels(device: torch.device) -> bool:
     return _known.setdefault(device, is_recent and C.has_image(device.index))
 
 
-# What torch.compiler.assume_constant_result does, without its slow import of Dynamo.
-has_kernels._dynamo_marked_constant = True  # type: ignore[attr-defined]
+@run_while_tracing
+def why_no_kernels(device: torch.device) -> str:
+    """For a device that has none, a clause that begins with its name."""
+    if device.type != "cuda":
+        return f"{device.type}, and the kernels run on CUDA and the CPU"
+    if not C.with_cuda:
+        return f"{device}, and gcnrt was built without its GPU kernels (see gcnrt doctor)"
+    major, minor = torch.cuda.get_device_capability(device)
+    if (major, minor) < OLDEST_CAPABILITY:
+        return f"{device}, whose compute capability is {major}.{minor}, and the kernels need 8.0 or later"
+    return f"{device}, whose driver can load no kernel of this build (see gcnrt doctor, and GCNRT_CUDA_ARCHS)"

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.choice import choose, native_choice
+from gcnrt.devices import has_kernels
 from gcnrt.graph import inputs
 from gcnrt.graph.inputs import NodeCounts
 from gcnrt.graph.normalization import Normalized, Recipe, normalize
@@ -78,7 +79,7 @@ class Graph:
     ) -> None:
         edge_index = inputs.as_edge_index(edge_index)
         self.num_sources, self.num_targets = inputs.node_counts(edge_index, num_nodes)
-        if is_eager():
+        if is_eager() and has_kernels(edge_index.device):
             self._structure = C.build_structure(edge_index, self.num_sources, self.num_targets)
             self._edge_index = self._structure.edge_index()
         else:

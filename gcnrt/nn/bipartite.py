@@ -34,7 +34,8 @@ class EdgeFeatureLayer(BipartiteLayer):
     """A layer that takes features for its edges, and no weights. A matrix gives it edges, and perhaps features."""
 
     def _uses_kernels(self, x: Any, edges: Any, normalizes: bool = False) -> bool:
-        reason = self._obstacle() or obstacles.in_features(x, self.__dict__["node_dim"], self._takes_sparse_features)
+        reason = obstacles.in_torch() or self._obstacle()
+        reason = reason or obstacles.in_features(x, self.__dict__["node_dim"], self._takes_sparse_features)
         return reason is None or self._yields(reason)
 
     def _uses_kernels_with(self, x: Any, edges: Any, edge_attr: Any) -> bool:

@@ -35,6 +35,10 @@ class RelationLayers(torch.nn.ModuleDict):
             sums[output] = sums[output] + y if output in sums else y
         return list(sums.values())
 
+    def _call_impl(self, *args: Any, **kwargs: Any) -> Sequence[Tensor]:
+        """PyG's model never calls this module, so no hook may fire for it."""
+        return self.forward(*args, **kwargs)
+
 
 def join_relations(model: torch.nn.Module, skipped: set[torch.nn.Module]) -> None:
     """Does so throughout a model whose layers have been swapped."""

@@ -111,7 +111,8 @@ class Layer(torch.nn.Module):
         """Whether the kernels give PyG's result for the sources' features `x`. If not, `report` will say why."""
         state = self.__dict__
         reason = (
-            self._obstacle()
+            obstacles.in_torch()
+            or self._obstacle()
             or obstacles.in_features(x, state["node_dim"], self._takes_sparse_features)
             or obstacles.in_edges(edges, state["fuse"], normalizes, self._reduction() if normalizes else "sum")
         )

@@ -1,5 +1,6 @@
 """The layers that aggregate with GCN's weights, and what `cached=True` means for them."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from gcnrt.graph import Graph
 from gcnrt.graph.normalization import Loops, Recipe
+from gcnrt.modes import is_leaving_python, untraced
 from gcnrt.nn.edges import REVERSED, broadcast, edges_for_pyg, normalized, read_edges, weight_type
 from gcnrt.nn.layer import Layer
 from gcnrt.nn.pyg import SparseTensor
@@ -63,7 +65,8 @@ class NormalizingLayer(Layer):
 
     def _for_pyg(self, x: Any, edges: Any, weight: Tensor | None) -> tuple[Any, Tensor | None]:
         """Readies the cache and the arguments for PyG's `forward`."""
-        self._spell_out_cache(getattr(x, "dtype", torch.float32))
+        with untraced() if is_leaving_python() and not torch.compiler.is_dynamo_compiling() else nullcontext():
+            self._spell_out_cache(getattr(x, "dtype", torch.float32))
         return edges_for_pyg(edges, weight, x)
 
     def __prepare_scriptable__(self) -> "NormalizingLayer":

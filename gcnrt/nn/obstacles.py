@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt.devices import has_kernels, why_no_kernels
 from gcnrt.graph import Graph
+from gcnrt.modes import has_global_hooks, is_leaving_python
 from gcnrt.nn.partitioned import refuse_partitioned
 from gcnrt.nn.pyg import HAS_PYG, MessagePassing, SparseTensor
 from gcnrt.ops.primitive import FLOATS
@@ -48,12 +50,19 @@ def _guard(module: torch.nn.Module, methods: tuple[str, ...]) -> None:
 
 
 def has_hooks(module: torch.nn.Module) -> bool:
-    """Whether skipping a call of this module would be noticed."""
+    """Whether the module itself would notice that a call is skipped. Global hooks are apart, in `in_torch`."""
     if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
         return True
     if torch.compiler.is_dynamo_compiling():
         _guard(module, ("forward",))
     return "forward" in module.__dict__
+
+
+def in_torch() -> str | None:
+    """Something about how torch is running, which holds for every layer."""
+    if is_leaving_python():
+        return "it was traced for TorchScript or ONNX, which cannot hold the kernels"
+    return "a global module hook was registered" if HAS_PYG and has_global_hooks() else None
 
 
 def in_layer(layer: Any) -> str | None:
@@ -103,8 +112,8 @@ def in_features(x: Any, node_dim: int, may_be_sparse: bool) -> str | None:
         return f"its features are a {type(x).__name__}, not a tensor"
     if x.dtype not in FLOATS:
         return f"its features are {x.dtype}, and the kernels take real floating-point types"
-    if not (x.is_cuda or x.is_cpu):
-        return f"its features are on {x.device.type}, and the kernels run on CUDA and the CPU"
+    if not has_kernels(x.device):
+        return f"its features are on {why_no_kernels(x.device)}"
     rank = x.dim()
     if rank < 2 or (node_dim != -2 and node_dim != rank - 2):
         return f"its node_dim is {node_dim}, and the kernels want nodes in the last dimension but one"

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gcnrt.choice import Choice
 from gcnrt.graph import Graph
-from gcnrt.modes import is_eager
+from gcnrt.modes import has_global_hooks, is_eager
 from gcnrt.nn.edges import weight_type
 from gcnrt.nn.obstacles import has_hooks
 from gcnrt.nn.pyg import Linear
@@ -22,7 +22,7 @@ is_autocast = torch._C._is_any_autocast_enabled  # On any device, which is far c
 
 def is_bare(lin: Any) -> bool:
     """Whether the module is its weight and bias and no more. A lazy one has a hook until its first call."""
-    return (type(lin) is Linear or type(lin) is torch.nn.Linear) and not has_hooks(lin)
+    return (type(lin) is Linear or type(lin) is torch.nn.Linear) and not has_hooks(lin) and not has_global_hooks()
 
 
 def through(lin: Any, x: Tensor) -> Tensor:

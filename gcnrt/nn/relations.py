@@ -53,7 +53,7 @@ def convolve_together(
 
     `outputs` says which sum each relation joins, numbered from 0 as they first appear.
     """
-    if not is_eager() or len(convs) < 2 or (traced := _trace(features, outputs)) is None:
+    if not is_eager() or obstacles.in_torch() or len(convs) < 2 or (traced := _trace(features, outputs)) is None:
         return None
     xs, wiring = traced
     if not _are_plain(xs, edges) or not _is_thrifty(wiring, xs, edges):

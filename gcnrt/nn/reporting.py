@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from gcnrt._native import C
+from gcnrt.devices import has_kernels, why_no_kernels
 from gcnrt.graph.decision import from_native
 from gcnrt.nn import compiled
 from gcnrt.nn.layer import LAST_CALL, Layer
@@ -96,6 +97,8 @@ def _row(name: str, layer: torch.nn.Module) -> LayerReport:
     if isinstance(last, str):
         return LayerReport(name, kind, None, f"Last ran PyG's code, because {last}.", True)
     if last is None:
+        for device in {each.device for each in layer.parameters() if not has_kernels(each.device)}:
+            return LayerReport(name, kind, None, f"Runs PyG's code, because it is on {why_no_kernels(device)}.", True)
         return LayerReport(name, kind, None, "Has not run yet, or only under torch.compile or a transform.", False)
     decision = from_native(last) if isinstance(last, C.Decision) else last
     return LayerReport(name, kind, decision.kernel, decision.reason, False)

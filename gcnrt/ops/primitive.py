@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from gcnrt._native import C  # noqa: F401 (loading the extension defines the operators)
-from gcnrt.modes import is_eager, is_transforming
+from gcnrt.modes import is_eager, is_transforming, run_while_tracing
 
 PLAIN_TENSORS = (Tensor, torch.nn.Parameter)  # Those that the extension may be given without the dispatcher.
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)  # Those that the kernels take.
@@ -64,7 +64,7 @@ def register(rules: type[Primitive]) -> Callable[..., Tensor]:
     def transformable(*args: Any) -> Tensor:
         return rules.apply(*args)
 
-    @_run_while_tracing
+    @run_while_tracing
     def keep_whole() -> None:
         torch.compiler.allow_in_graph(transformable)  # Dynamo cannot look inside a Function that has a `jvp`.
 
@@ -99,12 +99,6 @@ def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
 def is_last_derivative(gradient: Tensor) -> bool:
     """Whether this backward pass is itself neither differentiated nor batched, and so may call the extension."""
     return is_eager() and not torch.is_grad_enabled() and not is_batched(gradient)
-
-
-def _run_while_tracing(function: Any) -> Any:
-    """`torch.compiler.assume_constant_result`, without the seconds that it takes to import Dynamo."""
-    function._dynamo_marked_constant = True
-    return function
 
 
 def _primals(tensors: Iterable[Tensor | None]) -> list[Tensor | None]:

@@ -12,6 +12,7 @@ from nn.layer_cases import (
     LG,
     NODES,
     SAGE,
+    assert_same,
     assert_values,
     column,
     each,
@@ -19,6 +20,7 @@ from nn.layer_cases import (
     random_inputs,
     unit_gcn,
 )
+from torch_geometric import EdgeIndex
 
 import gcnrt
 
@@ -128,3 +130,10 @@ def test_weights_that_are_no_tensor_are_read_on_each_call(device, convert):
     for _ in range(2):
         torch.testing.assert_close(ours(x, edge_index, given), theirs(x, edge_index, weight))
         given[0] = weight[0] = 9
+
+
+@pytest.mark.parametrize("options", [{"aggr": "max"}, {"flow": "target_to_source"}], ids=str)
+def test_graph_conv_follows_pyg_on_a_sorted_edge_index(options):
+    (x, edges, _), case = random_inputs(dtype=torch.float32), GRAPH.using(**options)
+    x, edges = x.round().requires_grad_(), EdgeIndex(edges, sparse_size=(NODES, NODES)).sort_by("col")[0]
+    assert_same(*case.pair(dtype=x.dtype), lambda layer: layer(x, edges), x, falls_back=True)

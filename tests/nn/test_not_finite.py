@@ -106,11 +106,16 @@ def by_transform(layer, call):
     return tuple(torch.func.grad(loss)(dict(layer.named_parameters())).values())
 
 
+def by_compiler(layer, call):
+    torch.compiler.reset()
+    return by_backward(torch.compile(layer, backend="aot_eager", fullgraph=True), call)
+
+
 MODES = {
     "plain": by_backward,
     "twice": lambda layer, call: by_backward(layer, call, create_graph=True),
     "func": by_transform,
-    "compiled": lambda layer, call: by_backward(torch.compile(layer, backend="aot_eager", fullgraph=True), call),
+    "compiled": by_compiler,
 }
 
 

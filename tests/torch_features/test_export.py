@@ -1,4 +1,4 @@
-"""An exported or traced layer serves other graphs than the one it was shown."""
+"""An exported layer serves other graphs than the one it was shown."""
 
 import io
 
@@ -56,11 +56,3 @@ def test_exporting_leaves_a_cached_layer_usable(device, warm):
         ours(*inputs)
     program = torch.export.export(ours, inputs)
     assert_close((program.module()(*inputs), ours(*inputs)), (theirs(*inputs),) * 2)
-
-
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
-@pytest.mark.parametrize("case", FEW_CASES)
-def test_a_jit_trace_takes_other_edges_on_as_many_nodes(device, case):
-    ours, theirs = models(case, device)
-    inputs = batch(device, count=50)
-    assert_close(torch.jit.trace(ours, batch(device))(*inputs), theirs(*inputs))

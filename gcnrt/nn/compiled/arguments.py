@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt.devices import has_kernels, why_no_kernels
 from gcnrt.nn.compiled.obstacles import COUNTS, SOURCE_IDS, TARGET_IDS
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.pyg import EdgeIndex
@@ -60,8 +61,8 @@ def _check_edges(layer: Any, edge_index: Any) -> None:
         raise Unsuited("its edges are a sparse matrix, and not an edge_index")
     if edge_index.dtype not in (torch.int64, torch.int32) or edge_index.dim() != 2 or not edge_index.numel():
         raise Unsuited("its edge_index is empty, or is not a matrix of int64 or int32")
-    if not (edge_index.is_cuda or edge_index.is_cpu):
-        raise Unsuited(f"its edges are on {edge_index.device.type}, and the kernels run on CUDA and the CPU")
+    if not has_kernels(edge_index.device):
+        raise Unsuited(f"its edges are on {why_no_kernels(edge_index.device)}")
     is_sorted = isinstance(edge_index, EdgeIndex) and edge_index.is_sorted_by_col
     if is_sorted and layer.fuse and layer.SUPPORTS_FUSED_EDGE_INDEX:
         raise Unsuited("PyG calls its message_and_aggregate for a sorted EdgeIndex")

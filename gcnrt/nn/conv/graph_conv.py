@@ -9,11 +9,11 @@ from torch_geometric.typing import OptPairTensor, Size
 
 from gcnrt.choice import choose
 from gcnrt.nn.bipartite import BipartiteLayer
-from gcnrt.nn.edges import broadcast, edges_for_pyg, is_matrix, size_for_pyg
+from gcnrt.nn.edges import REVERSED, broadcast, edges_for_pyg, is_matrix, size_for_pyg
 from gcnrt.nn.partitioned import Partitioned
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import add_projection, aggregate_then_project, is_bare
-from gcnrt.nn.pyg import Edges
+from gcnrt.nn.products import LINEAR_REDUCTIONS, add_projection, aggregate_then_project, is_bare
+from gcnrt.nn.pyg import EdgeIndex, Edges
 from gcnrt.nn.sampled import on_few_rows
 
 
@@ -59,6 +59,14 @@ class GraphConv(BipartiteLayer, PygGraphConv, replaces=PygGraphConv):
             size = size_for_pyg(edge_index, size)
             edge_index, edge_weight = edges_for_pyg(edge_index, edge_weight, x)
         return self._pyg_forward(x, edge_index, edge_weight, size)
+
+    def _uses_kernels_on_pair(self, x: Any, edges: Any) -> bool:
+        if not super()._uses_kernels_on_pair(x, edges):
+            return False
+        is_multiplied = isinstance(edges, EdgeIndex) and self.fuse and edges.is_sorted_by_col
+        if is_multiplied and (self._reduction() not in LINEAR_REDUCTIONS or self.flow == REVERSED):
+            return self._yields("PyG takes a sorted EdgeIndex for a matrix, with other rules for ties and for the flow")
+        return True
 
     def _convolve(self, x: Any, edges: Edges, weight: Tensor | None, size: Size) -> Tensor:
         graph, x, root = self._read(x, edges, broadcast(weight, edges), size, weighted=True)

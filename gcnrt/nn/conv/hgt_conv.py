@@ -80,7 +80,7 @@ class HGTConv(Layer, PygHGTConv, replaces=PygHGTConv):
         return "its flow is reversed" if self.flow == REVERSED else super()._obstacle()
 
     def _uses_kernels_on(self, x_dict: dict[NodeType, Any], edges: dict[EdgeType, Any]) -> bool:
-        reason = self._obstacle() or (None if edges else "it was given no relation")
+        reason = obstacles.in_torch() or self._obstacle() or (None if edges else "it was given no relation")
         for x in x_dict.values():
             reason = reason or obstacles.in_features(x, 0, may_be_sparse=True)
         for each in edges.values():

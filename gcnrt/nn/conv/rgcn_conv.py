@@ -106,7 +106,7 @@ class RGCNConv(Layer, PygRGCNConv, replaces=PygRGCNConv):
             return self._uses_kernels(senders, edges)
         if self.num_blocks is not None:
             return self._yields("it has diagonal blocks, and no features to divide among them")
-        reason = self._obstacle() or obstacles.in_features(self.weight, -2, False)
+        reason = obstacles.in_torch() or self._obstacle() or obstacles.in_features(self.weight, -2, False)
         return reason is None or self._yields(reason)
 
     def _convolve(self, x: Any, edges: Any, edge_type: Tensor | None) -> Tensor:

@@ -6,9 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt.devices import has_kernels
+from gcnrt.modes import is_leaving_python
 from gcnrt.nn.passthrough import pass_through
+from gcnrt.nn.pyg import HAS_PYG
 from gcnrt.ops.pooling import pool
 from gcnrt.ops.primitive import FLOATS
+
+if HAS_PYG:
+    from torch_geometric.utils import scatter
 
 
 def global_add_pool(x: Tensor, batch: Tensor | None, size: int | None = None) -> Tensor:
@@ -55,8 +61,8 @@ def global_max_pool(x: Tensor, batch: Tensor | None, size: int | None = None) ->
 
 
 def _has_kernel(x: Any, batch: Any) -> bool:
-    is_plain = isinstance(x, Tensor) and isinstance(batch, Tensor) and (x.is_cuda or x.is_cpu)
-    return is_plain and x.dtype in FLOATS and x.dim() > 0 and not torch.jit.is_tracing()
+    is_plain = isinstance(x, Tensor) and isinstance(batch, Tensor) and has_kernels(x.device)
+    return is_plain and x.dtype in FLOATS and x.dim() > 0 and not is_leaving_python()
 
 
 def _by_kernel(x: Tensor, batch: Any, size: int | None, reducer: str) -> Tensor:
@@ -80,13 +86,16 @@ def _by_kernel(x: Tensor, batch: Any, size: int | None, reducer: str) -> Tensor:
 
 
 def _by_torch(x: Tensor, batch: Tensor | None, size: int | None, reducer: str) -> Tensor:
-    """For a single graph, integers, TorchScript and torch.fx."""
+    """For a single graph, integers, devices without the kernels, TorchScript, ONNX and torch.fx."""
     dim = -1 if isinstance(x, Tensor) and x.dim() == 1 else -2
     if batch is None:
         keepdim = x.dim() <= 2
         if reducer == "max":
             return x.max(dim=dim, keepdim=keepdim)[0]
         return x.sum(dim=dim, keepdim=keepdim) if reducer == "sum" else x.mean(dim=dim, keepdim=keepdim)
+    if not torch.jit.is_scripting():
+        if HAS_PYG and is_leaving_python():  # PyG knows which forms the exporters translate.
+            return scatter(x, batch, dim, size, reducer)
     if size is None:
         size = int(batch.max()) + 1 if batch.numel() > 0 else 0
     shape = list(x.shape)

@@ -7,7 +7,9 @@ from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.choice import current
+from gcnrt.devices import has_kernels
 from gcnrt.graph import inputs
+from gcnrt.modes import is_leaving_python
 from gcnrt.ops.dense.rules import product
 from gcnrt.ops.primitive import PLAIN_TENSORS, autocast
 
@@ -43,6 +45,11 @@ def linear(
     _check(x, weight, bias, row_scale)
     if torch._C._is_any_autocast_enabled():
         x, weight, bias = autocast(x), autocast(weight), None if bias is None else autocast(bias)
+    if kernel != "hytis" and (is_leaving_python() or not has_kernels(x.device)):
+        if row_scale is None:
+            return torch.nn.functional.linear(x, weight, bias)
+        y = (torch.nn.functional.linear(x, weight) * row_scale.unsqueeze(-1)).to(x.dtype)
+        return y if bias is None else y + bias
     if x.dim() == 2:
         return product(x, weight, bias, row_scale, kernel, current.choice.portable)
     row_scale = None if row_scale is None else row_scale.reshape(-1)
@@ -99,6 +106,8 @@ def explain_linear(x: Tensor, weight: Tensor) -> LinearDecision:
     _check(x, weight, None, None)
     if not x.is_cuda:
         return LinearDecision("torch", "Our kernels are for GPUs.")
+    if not has_kernels(x.device):
+        return LinearDecision("torch", "Our kernels do not run on this GPU.")
     problem = C.dense.problem(_rows(x), weight, False)
     if problem is None:
         return LinearDecision("torch", "Our kernels do not take operands of this type, size or strides.")
