@@ -64,5 +64,5 @@ def has_global_hooks() -> bool:
         return True
     if not (forward[0] or forward[1]):
         return False
-    owners = [str(getattr(hook, "__module__", None)) for hooks in forward for hook in hooks.values()]
+    owners = [str(getattr(hook, "__module__", None)) for hooks in forward for hook in list(hooks.values())]
     return not all([owner.startswith("gcnrt.") for owner in owners])

@@ -22,10 +22,6 @@ IS_LAZY = "it calls a lazy module, which its first call initialises"
 _ARITHMETIC = frozenset(
     "add add_ sub sub_ mul mul_ div div_ true_divide divide multiply subtract __rsub__ __rdiv__".split()
 )
-_GLOBAL_HOOKS = [
-    getattr(torch.nn.modules.module, f"_global_{kind}_hooks")
-    for kind in ("forward", "forward_pre", "backward", "backward_pre")
-]
 # Those that may return a tensor for every few rows, and the position of their `dim`.
 _SPLITS = {"unbind": 1, **dict.fromkeys("split chunk tensor_split unsafe_split unsafe_chunk".split(), 2)}
 
@@ -173,12 +169,6 @@ def has_hooks(module: torch.nn.Module) -> bool:
     return bool(
         module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
     )
-
-
-def has_global_hooks() -> bool:
-    """Whether the user has a hook on every module. Our own only watch, and may miss a call."""
-    hooks = (hook for table in _GLOBAL_HOOKS for hook in list(table.values()))
-    return any(_GLOBAL_HOOKS) and not all(str(getattr(hook, "__module__", "")).startswith("gcnrt.") for hook in hooks)
 
 
 def is_plain(tensor: Tensor) -> bool:
