@@ -7,7 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 
 # From the top down. Each may use those after it.
-PYTHON = "cli profiling distributed loader datasets recording nn compiler ops mx graph".split()
+PYTHON = "cli profiling distributed loader datasets recording nn compiler state ops mx graph".split()
 PYTHON += ["choice", "devices", "modes", "atomic", "forks", "_native"]
 NATIVE_TOP, NATIVE_BOTTOM = ["torch", "runtime", "analyzer"], ["graph", "common"]  # Kernel families lie between.
 

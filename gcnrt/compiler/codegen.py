@@ -11,7 +11,7 @@ from gcnrt.compiler.flow import VIEWS, Flow, Node, Place, in_order
 from gcnrt.compiler.invariants import invariant_masks
 from gcnrt.compiler.passes.patterns import calls
 from gcnrt.compiler.runtime.given import kept_masks
-from gcnrt.compiler.source import Source
+from gcnrt.state import Source
 
 _VIEW_CALLS = ("select", "slice", "narrow", "chunk", "split", "split_with_sizes", "unbind")
 

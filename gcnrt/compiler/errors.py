@@ -5,23 +5,16 @@ import os
 import sys
 import sysconfig
 from types import FrameType
-from typing import NamedTuple
 
 import numpy
 import torch
+
+from gcnrt.state import Line
 
 _PACKAGES = tuple(
     os.path.dirname(path) + os.sep for path in (torch.__file__, numpy.__file__, os.path.dirname(__file__))
 )
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
-
-
-class Line(NamedTuple):
-    file: str
-    number: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.number}"
 
 
 class Untraceable(Exception):

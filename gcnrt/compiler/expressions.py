@@ -8,9 +8,9 @@ from gcnrt.compiler.calls import Call, Count, Slot
 from gcnrt.compiler.flow import Node, Place
 from gcnrt.compiler.passes.patterns import unshaped
 from gcnrt.compiler.runtime import parts, reductions, rows
-from gcnrt.compiler.source import Source
 from gcnrt.ops import At, Scoring, aggregate_linear, attend, edge_map, edge_softmax, gat, reduce_neighbours
 from gcnrt.ops.typed import project_pairs, typed_linear
+from gcnrt.state import Source
 
 _FUNCTIONS: tuple[Any, ...] = (
     *(At, aggregate_linear, attend, edge_map, edge_softmax, gat, project_pairs, reduce_neighbours, typed_linear),

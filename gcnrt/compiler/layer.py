@@ -41,8 +41,6 @@ def fuse(message: Function, reduce: Function, update: Function | None = None) ->
 class FusedLayer:
     """What `fuse` returns. Keep it: making a new one for each call compiles each time."""
 
-    _gcnrt_opaque = True  # Not part of the state that functions read.
-
     def __init__(self, message: Function, reduce: Function, update: Function | None = None) -> None:
         check_functions(message, reduce, update)
         self.message, self.reduce, self.update = message, reduce, update

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt.compiler import guards
 from gcnrt.compiler.capture.markers import Entry
 from gcnrt.compiler.capture.sizes import SMALL, Sizes
 from gcnrt.compiler.capture.trace import Functions, Inputs
@@ -18,9 +19,9 @@ from gcnrt.compiler.flow import Flow
 from gcnrt.compiler.generality import flow_of
 from gcnrt.compiler.listing import Listing, listing_of
 from gcnrt.compiler.passes import optimize
-from gcnrt.compiler.state import guards
-from gcnrt.compiler.state.code import line_naming
-from gcnrt.compiler.state.walk import Walk
+from gcnrt.state import Interrupted, Walk, observing
+
+_MODES = ("is_grad_enabled", "is_inference_mode_enabled")  # A trace is made in one mode and run in any.
 
 
 @dataclass
@@ -68,30 +69,50 @@ def _guarded(
     functions: Functions, inputs: Inputs, as_pyg: bool, reads: dict[Entry, None]
 ) -> tuple[guards.Guard | None, Program | Refusal]:
     walk = guards.start_walk(functions, inputs)
-    watch = Watch(Sizes.above(SMALL, _dimensions(inputs, walk)), walk.add_call)
-    outcome: Program | Refusal
-    try:
-        flow = flow_of(functions, inputs, watch, guards.is_square(inputs))
-        outcome = _compile(flow, as_pyg)
-    except Untraceable as error:
-        outcome = Refusal(error.reason, error.line or _first_line(walk))
-    finally:
-        reads.update(watch.reads)
-        changed = walk.snapshot.restore()
-    if changed is not None:
-        reason = f"it changes {changed!r}, which a compiled program would not do again"
-        return None, Refusal(reason, line_naming(changed, walk.codes) or _first_line(walk))
-    if walk.impure is not None:
-        reason = f"it uses {walk.impure!r}, which can differ from call to call"
-        return None, Refusal(reason, line_naming(walk.impure, walk.codes) or _first_line(walk))
-    if any(id(weight) not in walk.variables for weight in watch.weights):
-        walk.widen()
-    if walk.is_too_large:
-        return None, Refusal("it can reach more Python values than are worth checking on every call", _first_line(walk))
+    message, reduce, update = functions
+    observed = Functions(_observed(message, walk), _observed(reduce, walk), update and _observed(update, walk))
+    while True:
+        watch = Watch(sizes := Sizes.above(SMALL, _dimensions(inputs, walk)))
+        try:
+            outcome: Program | Refusal = _compile(flow_of(observed, inputs, watch, guards.is_square(inputs)), as_pyg)
+        except Untraceable as error:
+            outcome = Refusal(error.reason, error.line or walk.first_line)
+        except Interrupted:
+            pass
+        finally:
+            reads.update(watch.reads)
+        if (refusal := _why_unguarded(walk, watch)) is not None:
+            return None, refusal
+        if sizes == Sizes.above(SMALL, _dimensions(inputs, walk)):  # Or else a weight was as long as a made-up count.
+            return guards.finish(walk, watch.reads, inputs, watch.weights), outcome
+
+
+def _observed(function: Callable[[Any], Any], walk: Walk) -> Callable[[Any], Any]:
+    def run(batch: Any) -> Any:
+        try:
+            with observing(walk, interrupts=True):
+                result = function(batch)
+        finally:
+            walk.undo()
+        if walk.change is not None:
+            raise Interrupted
+        return result
+
+    return run
+
+
+def _why_unguarded(walk: Walk, watch: Watch) -> Refusal | None:
+    if unchecked := walk.unchecked or next((walk.finding(name) for name in _MODES if walk.mentions(name)), None):
+        return Refusal(f"it uses {unchecked.name!r}, which can differ from call to call", unchecked.line)
+    if (change := walk.change) is not None:
+        reason = f"it changes {change.name!r}, which a compiled program would not do again"
+        return Refusal(reason, change.line or walk.first_line)
+    if walk.values.is_too_large:
+        return Refusal("it can reach more Python values than are worth checking on every call", walk.first_line)
     for weight, line in zip(watch.weights, watch.weight_lines, strict=True):
-        if id(weight) not in walk.variables:
-            return None, Refusal("it uses a tensor that no closure, global or attribute leads to", line)
-    return guards.finish(walk, watch.reads, inputs, watch.weights), outcome
+        if id(weight) not in walk.values.variables:
+            return Refusal("it uses a tensor that no closure, global or attribute leads to", line)
+    return None
 
 
 def _compile(flow: Flow, as_pyg: bool) -> Program:
@@ -105,9 +126,6 @@ def _compile(flow: Flow, as_pyg: bool) -> Program:
 
 def _dimensions(inputs: Inputs, walk: Walk) -> list[int]:
     given = [value for data in (inputs.sources, inputs.targets, inputs.edges) for value in data.values()]
-    tensors = (x for x in (*given, *walk.tensors) if isinstance(x, Tensor) and not torch.nn.parameter.is_lazy(x))
+    given += [tensor for tensor, _, _ in walk.found(Tensor)]
+    tensors = (x for x in given if isinstance(x, Tensor) and not torch.nn.parameter.is_lazy(x))
     return [size for x in tensors for size in x.shape]
-
-
-def _first_line(walk: Walk) -> Line | None:
-    return Line(walk.codes[0].co_filename, walk.codes[0].co_firstlineno) if walk.codes else None

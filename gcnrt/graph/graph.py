@@ -50,6 +50,8 @@ class Graph:
         >>> y = gcnrt.aggregate(graph, x)
     """
 
+    _gcnrt_opaque = True  # Guards know it by identity.
+
     # An operator's arguments. In eager code the edge list belongs to `_structure`.
     _edge_index: Tensor
     _norm: str

@@ -46,7 +46,7 @@ UNTRACEABLE = {
     "bucket's size": (lambda m, _: m.sum(1) / len(m), "computes in Python"),
     "item": (lambda m, _: m.sum(1) * m.max().item(), "values into Python"),
     "mask": (lambda m, _: m.sum(1) * m[m > 0].sum(), "depends on a tensor's values"),
-    "randomness": (lambda m, _: m.sum(1) + random.randint(1, 1), "'random'"),
+    "randomness": (lambda m, _: m.sum(1) + random.randint(1, 1), "'randint'"),
 }
 
 

@@ -38,9 +38,8 @@ class Context(NamedTuple):
 class Watch(TorchFunctionMode):
     """Swaps real tensors for fake ones, follows counts that are read, and notes each operation's line."""
 
-    def __init__(self, sizes: Sizes, on_call: Callable[[torch.nn.Module], None]) -> None:
+    def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.on_call = on_call
         self.sizes, self.function = sizes, "message"
         self.entries: list[Entry] = []
         self.weights: list[Tensor] = []
@@ -55,7 +54,7 @@ class Watch(TorchFunctionMode):
 
     def again(self, sizes: Sizes) -> "Watch":
         """For a trace of the same functions with other counts. It must repeat this one, so it stops if it runs on."""
-        watch = Watch(sizes, self.on_call)
+        watch = Watch(sizes)
         watch._most_calls = 2 * self._calls
         return watch
 
@@ -84,7 +83,6 @@ class Watch(TorchFunctionMode):
 
     def note_call(self, module: torch.nn.Module, _: Any) -> None:
         if threading.get_ident() == self._thread:
-            self.on_call(module)
             if any(map(torch.nn.parameter.is_lazy, module.parameters(recurse=False))):
                 raise Untraceable(IS_LAZY)
             if isinstance(module, torch.jit.ScriptModule):

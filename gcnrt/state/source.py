@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+GENERATED = "gcnrt.generated"  # The module that such code claims to be in.
+
 
 class Source:
     """A function's body. Users' objects and text enter it only by reference, as constants."""
@@ -20,6 +22,6 @@ class Source:
 
     def define(self, name: str, parameters: str) -> Callable[..., Any]:
         text = "\n    ".join([f"def {name}({parameters}):", *self.lines])
-        names = dict(self.names)
-        exec(compile(text, f"<gcnrt.fuse {name}>", "exec"), names)
+        names: dict[str, Any] = self.names | {"__name__": GENERATED}
+        exec(compile(text, f"<gcnrt {name}>", "exec"), names)
         return names.pop(name)  # So that the function and its globals are in no cycle.

@@ -9,9 +9,8 @@ from torch import Tensor
 from gcnrt.compiler import arguments
 from gcnrt.compiler.capture.markers import Entry
 from gcnrt.compiler.capture.trace import Functions, Inputs
-from gcnrt.compiler.source import Source
-from gcnrt.compiler.state.walk import Walk
 from gcnrt.graph.graph import Graph
+from gcnrt.state import Source, Walk
 
 Guard = Callable[..., tuple[Tensor, ...] | None]  # Takes the Functions' members and then the Inputs'.
 COUNTS = {"sources": "num_sources", "targets": "num_targets", "edges": "num_edges"}
@@ -70,17 +69,12 @@ def finish(walk: Walk, reads: Iterable[Entry], inputs: Inputs, weights: Sequence
             f"rows {rows} and shape == {list(value.shape[1:])} and {is_like('x', value)} and x.device == device"
         )
     used = {id(weight) for weight in weights}
-    for tensor in walk.tensors:
-        variable = walk.variables[id(tensor)]
-        if id(tensor) not in used:
-            walk.require(f"isinstance({variable}, {constant(Tensor)})")
-        elif not torch.nn.parameter.is_lazy(tensor):
+    for tensor, variable, _ in walk.found(Tensor):
+        if id(tensor) in used and not torch.nn.parameter.is_lazy(tensor):
             place = f"{variable}.device == {constant(tensor.device)}"
             walk.require(f"{variable}.shape == {tuple(tensor.shape)} and {is_like(variable, tensor)} and {place}")
-    source.lines.append(f"return ({''.join(walk.variables[id(weight)] + ', ' for weight in weights)})")
-    # An object of another kind than before may not even have what is checked.
-    source.lines = ["try:", *("    " + line for line in source.lines), "except Exception: return"]
-    return source.define("guard", "message, reduce, update, graph, sources, targets, edges, context")
+    fetched = "".join(f"{walk.values.variables[id(weight)]}, " for weight in weights)
+    return walk.guard("message, reduce, update, graph, sources, targets, edges, context", f"({fetched})").run
 
 
 def _highest_type(graph: Graph, of: str) -> float:
