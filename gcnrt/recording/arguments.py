@@ -1,5 +1,6 @@
 """A call's arguments, and the static buffers from which a recording reads them."""
 
+import operator
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt.recording.memory import Memory
 from gcnrt.recording.nests import describe, map_tensors
 from gcnrt.recording.padding import Offer, offer_among
 from gcnrt.recording.padding.buffers import PaddedBuffers
@@ -19,6 +21,7 @@ class Call:
         self.args, self.kwargs = args, kwargs
         self.tensors: list[Tensor] = []
         self.objects: list[Any] = []  # What cannot be copied into a buffer, and so is known by identity.
+        self.classes: set[type] = set()  # Of the containers, whose properties and defaults the step may read.
         self._is_on_device = is_on_device
         self._positions: dict[int, int] = {}
         self.batch: Any = None
@@ -27,13 +30,14 @@ class Call:
         found = offer_among((*args, *kwargs.values()))
         if found is not None and is_on_device(found[1].tensors[0]):
             self.batch, self.offer = found
+            self.classes.add(type(self.batch))
             form, self.sizes = self.offer.source.form()
             places = [each is self.batch for each in (*args, *kwargs.values())]
             args = tuple(None if each is self.batch else each for each in args)
             kwargs = {name: None if each is self.batch else each for name, each in kwargs.items()}
-            self.signature: Hashable = form, self.sizes, *places, describe((args, kwargs), self._describe)
+            self.signature: Hashable = form, self.sizes, *places, describe((args, kwargs), self._describe, self.classes)
         else:
-            self.signature = describe((args, kwargs), self._describe) if args or kwargs else ()
+            self.signature = describe((args, kwargs), self._describe, self.classes) if args or kwargs else ()
 
     def _describe(self, leaf: Any) -> Hashable:
         plain = type(leaf) is Tensor and leaf.layout == torch.strided and not leaf.requires_grad
@@ -45,6 +49,12 @@ class Call:
             self.tensors.append(leaf)
         return position, leaf.shape, leaf.stride(), leaf.dtype, leaf.device
 
+    def has_changed(self) -> bool:
+        """Whether the containers among the arguments now hold anything else."""
+        now = Call(self.args, self.kwargs, self._is_on_device)
+        tensors = ([*map(id, (*each.tensors, *(each.offer.tensors if each.offer else ())))] for each in (now, self))
+        return now.signature != self.signature or operator.ne(*tensors)
+
     def reading_from(self, buffers: dict[int, Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """(args, kwargs) with these positions' tensors replaced."""
         replacements = {id(self.tensors[position]): buffer for position, buffer in buffers.items()}
@@ -54,7 +64,7 @@ class Call:
 class Inputs:
     """The tensor arguments of one signature.
 
-    One that has always been the same tensor, unchanged, is read where it lies. That saves a copy, and lets an
+    One that has always been the same tensor is read where it lies. That saves a copy, and lets an
     edge_index keep its plans and a mask its indices. Once it differs, it gets a buffer for good.
     """
 
@@ -62,17 +72,14 @@ class Inputs:
         self.buffers: dict[int, Tensor] = {}
         self.padded = None if call.sizes is None else PaddedBuffers(call.sizes)
         self._objects = call.objects  # Kept alive, so that no other object takes their ids.
-        self._steady = {
-            position: (weakref.ref(tensor), None if tensor.is_inference() else tensor._version)
-            for position, tensor in enumerate(call.tensors)
-        }
+        self._steady = {position: weakref.ref(tensor) for position, tensor in enumerate(call.tensors)}
 
     def load(self, call: Call) -> bool:
         """Fills the buffers. Returns whether there is a new one, which no earlier recording reads."""
         known = len(self.buffers)
-        for position, (earlier, version) in list(self._steady.items()):
+        for position, earlier in list(self._steady.items()):
             tensor = call.tensors[position]
-            if earlier() is not tensor or version is None or tensor._version != version:
+            if earlier() is not tensor:
                 del self._steady[position]
                 with torch.inference_mode(False):
                     self.buffers[position] = torch.empty_like(tensor)
@@ -82,13 +89,23 @@ class Inputs:
             self.padded.load(call.offer.source)
         return len(self.buffers) > known
 
-    def versions(self) -> dict[int, int]:
-        return {position: buffer._version for position, buffer in self.buffers.items()}
 
-    def written_since(self, versions: dict[int, int]) -> list[int]:
-        return [position for position, buffer in self.buffers.items() if buffer._version != versions[position]]
+class Aliasing:
+    """A recording reads copies of some arguments, so none may share memory with what is written meanwhile.
 
-    def write_back(self, call: Call, positions: list[int]) -> None:
-        """What the step did to its arguments in place reaches the caller's tensors."""
-        for position in positions:
-            call.tensors[position].copy_(self.buffers[position])
+    Attributes:
+        written: the positions of those that it writes to.
+    """
+
+    def __init__(self, buffers: dict[int, Tensor], outsiders: list[Tensor], written: Memory) -> None:
+        self.written = [position for position, buffer in buffers.items() if written.overlaps(buffer)]
+        self._read = [position for position in buffers if position not in self.written]
+        self._outsiders = Memory(outsiders if self.written else ())
+        self._written_outsiders = Memory(filter(written.overlaps, outsiders if buffers else ()))
+
+    def spoils(self, call: Call) -> bool:
+        for position in self.written:
+            others = Memory(tensor for at, tensor in enumerate(call.tensors) if at != position)
+            if self._outsiders.overlaps(call.tensors[position]) or others.overlaps(call.tensors[position]):
+                return True
+        return any(self._written_outsiders.overlaps(call.tensors[position]) for position in self._read)

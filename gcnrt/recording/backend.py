@@ -11,13 +11,11 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from gcnrt.recording.spying import spy_on
-
 T = TypeVar("T")
 
 _SYNCHRONISED = "called a synchronizing CUDA operation"
 # Warnings that watching causes, and that say nothing of the user's step.
-_NOISE = "Synchronization debug mode is a prototype|The AccumulateGrad node's stream|Using `torch.compile.module.` when"
+_NOISE = "Synchronization debug mode is a prototype|The AccumulateGrad node's stream"
 
 # torch's pinned memory allocator still points to a graph whose capture CUDA broke off, so it must never be freed.
 _broken_graphs: list[torch.cuda.CUDAGraph] = []
@@ -57,7 +55,7 @@ class Cuda:
     def reporting_waits(self, report: Callable[[], None]) -> Iterator[None]:
         """Calls `report` from wherever torch makes this thread wait for the GPU."""
         thread, level = threading.get_ident(), torch.cuda.get_sync_debug_mode()
-        with warnings.catch_warnings(), spy_on(torch.cuda, "synchronize", report):
+        with warnings.catch_warnings():
             show_others = warnings.showwarning
 
             def show(message: Warning | str, *details: Any, **named: Any) -> None:

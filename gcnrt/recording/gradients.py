@@ -3,43 +3,54 @@
 import torch
 from torch import Tensor
 
+from gcnrt._native import C
 from gcnrt.ops.primitive import PLAIN_TENSORS
-from gcnrt.recording.sightings import Sightings
+from gcnrt.recording.tracking import Tracking
 
 
 class Gradients:
-    """Made just before a recording."""
+    """Made just before a recording. Each replay writes to the same memory, and lends it to the leaves, or `copies`."""
 
-    def __init__(self, leaves: list[Tensor]) -> None:
+    def __init__(self, leaves: list[Tensor], copies: bool) -> None:
         self._before = [(leaf, leaf.grad, None if leaf.grad is None else leaf.grad._version) for leaf in leaves]
-        self._read: list[tuple[Tensor, Tensor]] = []
-        self._left: list[tuple[Tensor, Tensor | None]] = []
+        self._copies = copies
 
     def undo(self) -> None:
-        """After a failed recording, whose gradients hold no values."""
+        """After a recording, whose gradients hold no values yet."""
         for leaf, gradient, _ in self._before:
             leaf.grad = gradient
 
-    def finish(self, sightings: Sightings) -> None:
-        """After the recording. A gradient that the step only threw away is not an input."""
-        for leaf, gradient, version in self._before:
-            is_read = gradient is not None and (gradient._version != version or sightings.was_used(gradient))
-            if gradient is not None and is_read:
-                self._read.append((leaf, gradient))
-            if is_read or leaf.grad is not gradient:
-                self._left.append((leaf, leaf.grad))
+    def finish(self, tracking: Tracking) -> None:
+        """After a recording that went well. A gradient that the step only threw away is not an input."""
+        read = {
+            leaf: gradient
+            for leaf, gradient, version in self._before
+            if gradient is not None and (gradient._version != version or tracking.was_used(gradient))
+        }
+        self._readers, self._placements = [*read], C.placements([*read.values()])
+        left = {leaf: leaf.grad for leaf, gradient, _ in self._before if leaf.grad is not gradient}
+        made = {leaf: gradient.detach() for leaf, gradient in left.items() if gradient is not None}
+        lent = {leaf: each for leaf, each in made.items() if each.layout == torch.strided and not self._copies}
+        self._cleared = [leaf for leaf in left if leaf not in made]
+        self._copied = [(leaf, gradient) for leaf, gradient in made.items() if leaf not in lent]
+        self._lent = C.LentGradients([*lent], [*lent.values()])
         self.undo()
         self._before = []
 
-    def before_replay(self) -> None:
-        for leaf, recorded in self._read:
-            if (gradient := leaf.grad) is not recorded and gradient is not None:
-                recorded.copy_(gradient)
+    def have_moved(self) -> bool:
+        """Whether one that the step reads, or adds to, is no longer where the recording has it."""
+        return bool(self._readers) and C.placements([leaf.grad for leaf in self._readers]) != self._placements
+
+    def are_kept(self) -> bool:
+        """Whether the script still holds one that a replay would overwrite."""
+        return self._lent.are_kept()
 
     def after_replay(self) -> None:
-        for leaf, recorded in self._left:
-            if leaf.grad is not recorded:
-                leaf.grad = recorded
+        self._lent.lend()
+        for leaf in self._cleared:
+            leaf.grad = None
+        for leaf, gradient in self._copied:
+            leaf.grad = gradient.clone()
 
 
 def renew_accumulators(leaves: list[Tensor]) -> None:

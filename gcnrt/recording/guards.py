@@ -7,14 +7,34 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Module
+from torch.nn import Module, Parameter
 from torch.optim import Optimizer
 
+from gcnrt._native import C
 from gcnrt.choice import current
-from gcnrt.ops.primitive import PLAIN_TENSORS
-from gcnrt.recording.bindings import Bindings
-from gcnrt.recording.sightings import version_of
+from gcnrt.graph.identity import stamps_of
 from gcnrt.recording.watch import Watch
+from gcnrt.state import Finding
+
+
+def modes() -> tuple[Hashable, ...]:
+    """torch's switches, and ours."""
+    precision = torch._C._get_fp32_precision_getter  # TF32. The public form is slow for each call.
+    return (
+        torch.is_grad_enabled(),
+        torch.is_inference_mode_enabled(),
+        torch.is_anomaly_enabled(),
+        torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda"),
+        torch.are_deterministic_algorithms_enabled(),
+        torch.get_default_dtype(),
+        torch._C._len_torch_function_stack(),
+        precision("cuda", "matmul"),
+        precision("cuda", "conv"),
+        precision("cuda", "rnn"),
+        current.choice,
+        current.cache,
+        current.precision,
+    )
 
 
 class Cast:
@@ -31,28 +51,18 @@ class Cast:
         return (
             *[module.training for module in self.modules],
             *[leaf.requires_grad + 2 * (leaf.grad is None) for leaf in self.leaves],  # Cheaper to hash than pairs.
-            torch.is_grad_enabled(),
-            torch.is_inference_mode_enabled(),
-            torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda"),
-            torch.are_deterministic_algorithms_enabled(),
-            torch._C._get_fp32_precision_getter("cuda", "matmul"),  # TF32. The public form is slow for each call.
-            current.choice,
-            current.cache,
-            current.precision,
+            *modes(),
         )
 
     def learn(self, watch: Watch) -> bool:
         """Adds what a run used. Returns whether any of it is new."""
-        called = [weakref.ref(module) for module in watch.modules.values()]
-        watch.modules.clear()  # One made within the step, as in `nn.ReLU()(x)`, dies here.
-        modules = [each for module in called if (alive := module()) is not None for each in alive.modules()]
-        leaves: list[Tensor] = [leaf for module in modules for leaf in module.parameters(recurse=False)]
-        leaves += [leaf for each in watch.optimizers for group in each.param_groups for leaf in group["params"]]
-        leaves += [tensor for tensor, _ in watch.sightings.outsiders() if tensor.requires_grad and tensor.is_leaf]
+        tensors = (tensor for tensor, _ in watch.tracking.outsiders())
+        leaves = [each for each in tensors if each.is_leaf and (each.requires_grad or isinstance(each, Parameter))]
         moved = self.device not in watch.devices
         if moved:
             self.device = next(iter(watch.devices))
-        grown = _extend(self.modules, modules), _extend(self.optimizers, watch.optimizers), _extend(self.leaves, leaves)
+        modules, optimizers = watch.modules.values(), watch.optimizers
+        grown = _extend(self.modules, modules), _extend(self.optimizers, optimizers), _extend(self.leaves, leaves)
         return moved or any(grown)
 
 
@@ -64,41 +74,36 @@ def _extend(known: list[Any], seen: Iterable[Any]) -> bool:
 
 
 class Guards:
-    """Made after a run. `constants` are tensors whose values the run built on, each with the version it had."""
+    """Made after a run that changed nothing. `others` are tensors that it read, and that no variable leads to."""
 
-    def __init__(self, watch: Watch, bindings: Bindings, constants: Iterable[tuple[Tensor, int | None]] = ()) -> None:
-        outsiders = [tensor for tensor, _ in watch.sightings.outsiders()]
-        on_host = [(tensor, version_of(tensor)) for tensor in outsiders if tensor.device not in watch.devices]
-        constants = [*constants, *watch.masks_used, *on_host]
-        self._bindings = bindings
-        self._groups = [(each, len(each.param_groups)) for each in watch.optimizers]
-        self._versions = [(weakref.ref(tensor), version) for tensor, version in constants if version is not None]
-        self._tensors = [weakref.ref(tensor) for tensor in outsiders if _has_address(tensor)]
-        self._addresses = self._read_addresses()
-        self._others = [weakref.ref(tensor) for tensor in outsiders if not _has_address(tensor)]
+    def __init__(self, watch: Watch, others: Iterable[Tensor] = ()) -> None:
+        walk, constant = watch.walk, watch.walk.source.constant
+        for module, variable, name in walk.found(Module):  # The cast reads their flags, and sets the leaves' gradients.
+            walk.require(f"{variable} is {constant(module)}", name)
+        found = [*walk.found(Tensor)]
+        for tensor, variable, name in found:
+            if tensor.requires_grad:
+                walk.require(f"{variable} is {constant(weakref.ref(tensor))}()", name)
+        self._findings = [walk.finding(name) for _, _, name in found]
+        self._others = [weakref.ref(tensor) for tensor in others if id(tensor) not in walk.values.variables]
+        self._placements = C.placements([*(tensor for tensor, _, _ in found), *map(operator.call, self._others)])
+        on_host = [(tensor, each) for tensor, each in watch.tracking.outsiders() if each.stamp is not None]
+        self._on_host, self._stamps = [each for _, each in on_host], [each.stamp for _, each in on_host]
+        self._python = walk.guard("", f"[{', '.join(variable for _, variable, _ in found)}]")
 
-    def broken_by(self) -> str | None:
-        """What has changed, in words, or None."""
-        if (binding := self._bindings.first_changed()) is not None:
-            return f"`{binding.key}`" if isinstance(binding.key, str) else "an item of a list"
-        if self._read_addresses() != self._addresses or (self._others and any(each() is None for each in self._others)):
-            return "a tensor, which was replaced"
-        for reference, version in self._versions:
-            if (tensor := reference()) is None or tensor._version != version:
-                return "an edge_index, edge type, edge weight, mask or CPU tensor"
-        for optimizer, count in self._groups:
-            if len(optimizer.param_groups) != count:
-                return "an optimiser's parameter groups"
+    def broken_by(self) -> Finding | None:
+        if (tensors := self._python.run()) is None:
+            return self._python.last_change()
+        try:
+            tensors += map(operator.call, self._others)
+            if (placements := C.placements(tensors)) != self._placements:
+                moved = zip(self._findings, placements, self._placements, strict=False)
+                return next((finding for finding, new, old in moved if new != old), _A_TENSOR)
+            if self._on_host and [*stamps_of([each.tensor() for each in self._on_host])] != self._stamps:  # type: ignore[misc]
+                return Finding("a tensor on the CPU", self._on_host[0].line)
+        except TypeError:  # One has died.
+            return _A_TENSOR
         return None
 
-    def _read_addresses(self) -> list[int] | None:
-        """None if a tensor has died."""
-        tensors: Iterable[Any] = map(operator.call, self._tensors)
-        try:
-            return list(map(Tensor.data_ptr, tensors))
-        except TypeError:
-            return None
 
-
-def _has_address(tensor: Tensor) -> bool:
-    return tensor.layout == torch.strided and type(tensor) in PLAIN_TENSORS
+_A_TENSOR = Finding("a tensor", None)

@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor
 
 SCALARS = (bool, int, float, complex, str, bytes, type(None), np.generic)
+_PRIVATE = (int, float, str, tuple)
 
 
 def fields_of(value: Any) -> list[dict[Any, Any]] | None:
@@ -25,34 +26,43 @@ def fields_of(value: Any) -> list[dict[Any, Any]] | None:
     return None
 
 
-def describe(value: Any, describe_leaf: Callable[[Any], Hashable]) -> Hashable:
-    """Equal for two nests of the same form and scalars. `describe_leaf` is given tensors and unknown objects."""
+def describe(value: Any, describe_leaf: Callable[[Any], Hashable], classes: set[type] | None = None) -> Hashable:
+    """Equal for two nests of the same form and scalars.
+
+    `describe_leaf` is given tensors and unknown objects. `classes` gains those of the containers.
+    """
     if isinstance(value, Tensor):
         return describe_leaf(value)
     if isinstance(value, SCALARS):
         return value.__class__.__name__, value
-    if isinstance(value, (tuple, list)):
-        return type(value), *[describe(item, describe_leaf) for item in value]
-    if (fields := fields_of(value)) is None:
+    fields = fields_of(value)
+    if fields is None and not isinstance(value, (tuple, list)):
         return describe_leaf(value)
-    items = [(key, describe(item, describe_leaf)) for field in fields for key, item in field.items()]
-    kinds = () if len(fields) == 1 else tuple(store._key for store in value.stores)  # Of HeteroData's nodes and edges.
-    return type(value), kinds, *items
+    if classes is not None:
+        classes.add(type(value))
+    if fields is None:
+        return type(value), *[describe(item, describe_leaf, classes) for item in value]
+    items = [(key, describe(item, describe_leaf, classes)) for field in fields for key, item in field.items()]
+    # PyG's stores keep their node or edge type beside their values, and any attribute that starts with an underscore.
+    stores = value.stores if hasattr(type(value), "stores") else ()
+    private = [(key, each) for store in stores for key, each in vars(store).items() if isinstance(each, _PRIVATE)]
+    return type(value), *private, *items
 
 
-def map_tensors(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
-    """The nest with each tensor changed. A part in which nothing changes is not copied."""
+def map_tensors(value: Any, change: Callable[[Tensor], Tensor], copies: bool = False) -> Any:
+    """The nest with each tensor changed. Without `copies`, a part in which nothing changes is shared."""
     if isinstance(value, Tensor):
         return change(value)
     if isinstance(value, (tuple, list)):
-        items = [map_tensors(item, change) for item in value]
-        if all(new is old for new, old in zip(items, value, strict=True)):
+        items = [map_tensors(item, change, copies) for item in value]
+        if not copies and all(new is old for new, old in zip(items, value, strict=True)):
             return value
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    result = value
-    for index, field in enumerate(fields_of(value) or ()):
+    fields = fields_of(value)
+    result = copy.copy(value) if copies and fields is not None else value
+    for index, field in enumerate(fields or ()):
         for key, item in field.items():
-            if (changed := map_tensors(item, change)) is not item:
+            if (changed := map_tensors(item, change, copies)) is not item:
                 result = copy.copy(value) if result is value else result
                 (fields_of(result) or [])[index][key] = changed
     return result

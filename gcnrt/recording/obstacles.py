@@ -3,10 +3,7 @@
 import functools
 import inspect
 import linecache
-import os
-import re
 import sys
-import sysconfig
 import traceback
 import warnings
 from collections.abc import Callable, Iterable
@@ -14,7 +11,7 @@ from itertools import takewhile
 from types import FrameType
 from typing import Any, NamedTuple
 
-import torch
+from gcnrt.state import Finding, Line, Walk, users_line
 
 READS_VALUE = "reads a value back from the GPU. Return the tensor, and call float() or .item() on it outside the step"
 WAITS = (
@@ -27,8 +24,13 @@ CHANGING_MASK = (
 )
 COPIES_FROM_HOST = "copies a tensor from the CPU. Move it to the GPU outside the step"
 WRITES_TO_HOST = "changes a tensor on the CPU, which a replay would not. Keep that tensor on the GPU"
-CARRIES_TENSOR = "uses a tensor that the step then replaces for its next call. Update it in place, with += or .copy_()"
-SCHEDULES = "changes an optimiser's settings, which a replay would not. Step the scheduler outside the step"
+MOVES_TENSOR = (
+    "gives a tensor other memory, another shape or another `requires_grad`, which a replay would not. "
+    "Write to it in place, with .copy_()"
+)
+SWITCHES_MODE = "leaves a mode of torch switched, which a replay would not. Use a `with` block"
+CHANGES_ARGUMENT = "writes to the batch, list or dict that it is given, which a replay would not. Return the value"
+TOO_LARGE = "can reach more Python values than are worth checking on every call. Pass it those that it needs"
 COUNTS_ON_HOST = "steps an optimiser that keeps state on the CPU. Use SGD, or one that has a `capturable` option"
 SCALES = "asks whether the gradients overflowed. Make the optimiser with fused=True, which GradScaler need not ask"
 HOST_RANDOM = "draws random numbers on the CPU, which a replay would repeat. Draw them on the GPU, or pass them in"
@@ -37,32 +39,16 @@ NEEDS_GRADIENT = (
     "Put the whole backward pass in the step, or call it under torch.no_grad()"
 )
 MANY_DEVICES = "uses several GPUs or DistributedDataParallel. Capture the work of one GPU, without communication"
-COUNTS_PADDING = (
-    "computes with the number of nodes or edges, which a replay pads. Use batch.ptr[-1], which counts the real nodes"
-)
-HIDES_PADDING = "calls TorchScript, where it cannot be seen whether a batch's padding alters the result"
-WRITES_TO_BATCH = "writes to the batch in place, of which a replay has only a padded copy. Write to a clone"
-
-_FOLDERS = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    os.path.dirname(torch.__file__),
-    os.path.dirname(os.path.dirname(__file__)),
-)
-_LIBRARIES = (*(folder + os.sep for folder in _FOLDERS), "<frozen")
+_CALLER = "gcnrt.recording.step"  # The frames beyond it are not the step's.
 
 
 class CaptureWarning(UserWarning):
     """A step given to `gcnrt.capture` runs plainly from now on."""
 
 
-class Place(NamedTuple):
-    file: str
-    line: int
-
-
 class Obstacle(NamedTuple):
     problem: str
-    place: Place | None = None  # None for the step as a whole.
+    place: Line | None = None  # None for the step as a whole.
 
     def warn(self, step: Callable[..., Any]) -> None:
         file, line = self.place or _definition(step)
@@ -72,35 +58,39 @@ class Obstacle(NamedTuple):
         warnings.warn_explicit(message, CaptureWarning, file, line)
 
 
-def keeps_changing(what: str, limit: int) -> str:
-    return (
-        f"has changed too often for max_recordings={limit}; the latest change was to {what}. Keep shapes fixed, and "
+def in_python(walk: Walk) -> Obstacle | None:
+    if (found := walk.unchecked) is not None:
+        problem = f"uses `{found.name}`, which may have an effect or differ from call to call. Do that outside the step"
+        return Obstacle(problem, found.line)
+    if (found := walk.change) is not None:
+        remedy = "Do that outside the step, or keep the value in a GPU tensor that is updated in place"
+        return Obstacle(f"changes `{found.name}`, which a replay would not. {remedy}", found.line)
+    return Obstacle(TOO_LARGE) if walk.values.is_too_large else None
+
+
+def keeps_changing(change: Finding, limit: int) -> Obstacle:
+    what = f"`{change.name}`" if change.name.isidentifier() else change.name
+    problem = (
+        f"depends on what has changed too often for max_recordings={limit}, last of all {what}. Keep shapes fixed, and "
         "hold a changing number, such as a learning rate, in a GPU tensor that is updated in place"
     )
+    return Obstacle(problem, change.line)
 
 
-def mixes_padding(function: str) -> str:
-    return (
-        f"calls `{function}` on a batch's nodes or edges, and the padding that a replay adds to them could alter the "
-        "result. Reduce them with gcnrt's global pools, or return them and do this outside the step"
-    )
+def returns(cls: type) -> str:
+    return f"returns a {cls.__name__}, which a replay cannot make. Return tensors in a tuple, a dict or a dataclass"
 
 
-def failure(error: Exception) -> Obstacle:
+def failure(error: BaseException) -> Obstacle:
     """For a recording that failed though its warm-up showed nothing."""
     reason = str(error).partition("\n")[0]
-    place = _users_line(reversed(list(traceback.walk_tb(error.__traceback__))))
+    place = users_line(reversed(list(traceback.walk_tb(error.__traceback__))))
     return Obstacle(f"could not be recorded ({type(error).__name__}: {reason}). Do that outside the step", place)
 
 
-def is_library(file: str) -> bool:
-    # PyG writes each layer's `propagate` to a temporary file that it names after the layer's module.
-    return file.startswith(_LIBRARIES) or re.search(r"/torch_geometric[/.]", file) is not None
-
-
-def here() -> Place | None:
+def here() -> Line | None:
     """The line of the user's step that is running."""
-    return _users_line(takewhile(lambda caller: caller[0].f_code is not call_step.__code__, _callers()))
+    return users_line(takewhile(lambda caller: caller[0].f_globals.get("__name__") != _CALLER, _callers()))
 
 
 def is_inside(module: str) -> bool:
@@ -108,24 +98,14 @@ def is_inside(module: str) -> bool:
     return any(frame.f_globals.get("__name__") == module for frame, _ in _callers())
 
 
-def call_step(step: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Marks where on the stack the user's step begins."""
-    return step(*args, **kwargs)
-
-
 def _callers() -> Iterable[tuple[FrameType, int]]:
     """Lazily: a list of frames kept in one of them is a cycle, which would keep the step's tensors alive."""
     return traceback.walk_stack(sys._getframe(1))
 
 
-def _users_line(inside_out: Iterable[tuple[FrameType, int]]) -> Place | None:
-    places = (Place(frame.f_code.co_filename, line) for frame, line in inside_out)
-    return next((place for place in places if not is_library(place.file)), None)
-
-
-def _definition(step: Callable[..., Any]) -> Place:
+def _definition(step: Callable[..., Any]) -> Line:
     while isinstance(step, functools.partial):
         step = step.func
     function = inspect.unwrap(getattr(step, "forward", step))
     code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-    return Place(code.co_filename, code.co_firstlineno) if code else Place("<unknown>", 0)
+    return Line(code.co_filename, code.co_firstlineno) if code else Line("<unknown>", 0)

@@ -35,22 +35,6 @@ def return_counters(optimizer: Optimizer) -> None:
             _move_counters(optimizer, group, to_host=True)
 
 
-def settings_of(optimizer: Optimizer) -> list[Any]:
-    """The hyper-parameters that are Python values."""
-    return [_python_values(group) for group in optimizer.param_groups]
-
-
-def host_state_of(optimizer: Optimizer) -> list[Any]:
-    return [_python_values(state) for state in optimizer.state.values()]
-
-
-def _python_values(values: dict[str, Any]) -> dict[str, Any]:
-    def is_number(value: Any) -> bool:
-        return all(map(is_number, value)) if isinstance(value, tuple) else isinstance(value, (int, float))
-
-    return {name: value for name, value in values.items() if is_number(value)}
-
-
 def _may_fuse(optimizer: Optimizer, group: dict[str, Any]) -> bool:
     """Capturable Adam takes over a dozen launches; fused, it takes two. A choice that the user made stands."""
     if type(optimizer) not in (Adam, AdamW) or group["fused"] is not None or group["foreach"] is not None:

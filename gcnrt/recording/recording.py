@@ -7,19 +7,24 @@ import torch
 from torch import Tensor
 
 from gcnrt._native import C
-from gcnrt.graph.identity import witnessing
-from gcnrt.recording.arguments import Call, Inputs
+from gcnrt.graph.identity import stamps_of, witnessing
+from gcnrt.recording import verdict
+from gcnrt.recording.arguments import Aliasing, Call, Inputs
 from gcnrt.recording.backend import Cuda
-from gcnrt.recording.bindings import Bindings
 from gcnrt.recording.gradients import Gradients, renew_accumulators
 from gcnrt.recording.guards import Cast, Guards
+from gcnrt.recording.memory import Memory
 from gcnrt.recording.nests import map_tensors
-from gcnrt.recording.sightings import version_of
 from gcnrt.recording.watch import Unrecordable, Watch
 
 
 class Recording:
-    """Making one runs the step's Python, but none of its GPU work. If that raises, the Python's effects are undone."""
+    """Making one runs the step's Python, but none of its GPU work. If that raises, the Python's effects are undone.
+
+    Args:
+        changing: edges, weights and the like from which each replay is to build its graphs afresh.
+        copies_gradients: for a script that keeps them.
+    """
 
     def __init__(
         self,
@@ -27,55 +32,65 @@ class Recording:
         call: Call,
         inputs: Inputs,
         cast: Cast,
-        bindings: Bindings,
         watch: Watch,
         backend: Cuda,
-        is_constant: Callable[[Tensor], bool],
+        changing: Memory,
+        copies_gradients: bool,
     ) -> None:
         args, kwargs = call.reading_from(inputs.buffers)
         if inputs.padded is not None and call.offer is not None:
             step = inputs.padded.audited(step, call.batch, call.offer.source, watch)
-        versions, flags = inputs.versions(), [(module, module.training) for module in cast.modules]
-        stateful = [(each, set(each.state)) for each in cast.optimizers]
+        flags, tracking = [(module, module.training) for module in cast.modules], watch.tracking
+
+        def is_constant(tensor: Tensor) -> bool:
+            return not changing.overlaps(tensor) and not tracking.written.overlaps(tensor)
+
+        def run() -> Any:
+            return map_tensors(watch.run(step, args, kwargs), Tensor.detach, copies=True)
+
         renew_accumulators(cast.leaves)
-        self._inputs, self._gradients, self._keeper = inputs, Gradients(cast.leaves), C.Keeper()
+        self._inputs, self.gradients, self._keeper = inputs, Gradients(cast.leaves, copies_gradients), C.Keeper()
         try:
-            with witnessing(backend.is_recording, is_constant, version_of) as witness:
-                self._launch, self._outputs = backend.record(
-                    cast.device, lambda: map_tensors(watch.run(step, args, kwargs), Tensor.detach)
-                )
+            with witnessing(backend.is_recording, is_constant, tracking.writes_to) as witness:
+                self._launch, self._outputs = backend.record(cast.device, run)
+            verdict.judge(watch, self._outputs)
             if watch.obstacle is not None:
                 raise Unrecordable
+            self._flags = [(module, module.training) for module, before in flags if module.training != before]
         except BaseException:
-            self._gradients.undo()
-            bindings.restore()
-            for optimizer, parameters in stateful:
-                for parameter in set(optimizer.state) - parameters:
-                    del optimizer.state[parameter]
+            self.gradients.undo()
+            watch.walk.undo()
             raise
         finally:
             self._keeper.close()
-            renew_accumulators(cast.leaves)  # A loss that the step stored would tie plain calls to the side stream.
-        self._gradients.finish(watch.sightings)
-        self._flags = [(module, module.training) for module, before in flags if module.training != before]
-        self._written_arguments = inputs.written_since(versions)
-        # Aliases, which share a version counter but let the tensor itself die. Fused optimisers count no writes.
-        stepped = [leaf for each in watch.optimizers for group in each.param_groups for leaf in group["params"]]
-        written = [tensor for tensor, sighting in watch.sightings.outsiders() if sighting.is_written()]
-        self._written = [tensor.detach() for tensor in {id(each): each for each in stepped + written}.values()]
-        self._constants = witness.values, witness.tensors, watch.indices_used
-        self.guards = Guards(watch, bindings.unchanged(), [(each, version_of(each)) for each, _ in witness.tensors])
+            renew_accumulators(cast.leaves)
+            for module, flag in flags:
+                module.training = flag
+        self.gradients.finish(tracking)
+        outsiders = [tensor for tensor, _ in tracking.outsiders()]
+        self.aliasing = Aliasing(inputs.buffers, outsiders, tracking.written)
+        # Aliases, which share a version counter but let the tensor itself die.
+        self._written = [tensor.detach() for tensor in outsiders if tracking.written.overlaps(tensor)]
+        self._kept = witness.values
+        self._constants, self._stamps = [each for each, _ in witness.tensors], [each for _, each in witness.tensors]
+        steady = [tensor for position, tensor in enumerate(call.tensors) if position not in inputs.buffers]
+        self.guards = Guards(watch, [*outsiders, *steady])
+
+    def stale_constants(self) -> list[Tensor]:
+        """The edges, weights, types and masks that no longer hold what it was built on. This waits for the GPU."""
+        if not self._constants or (stamps := [*stamps_of(self._constants)]) == self._stamps:
+            return []
+        return [tensor for tensor, new, old in zip(self._constants, stamps, self._stamps, strict=True) if new != old]
 
     def replay(self, call: Call) -> Any:
         """Does one step on the arguments that `Inputs.load` was last given."""
-        self._gradients.before_replay()
         self._launch()
-        torch._C._increment_version(self._written)  # Caches and autograd rely on the counters to see a write.
-        self._gradients.after_replay()
+        torch._C._increment_version(self._written)  # Autograd relies on the counters to see a write.
+        self.gradients.after_replay()
         for module, flag in self._flags:
             module.training = flag
-        if self._written_arguments:
-            self._inputs.write_back(call, self._written_arguments)
+        for position in self.aliasing.written:  # What the step did to its arguments reaches the caller's tensors.
+            call.tensors[position].copy_(self._inputs.buffers[position])
         if (padded := self._inputs.padded) is not None and (offer := call.offer) is not None:
-            return map_tensors(self._outputs, lambda tensor: padded.trimmed(tensor, offer.source).clone())
-        return map_tensors(self._outputs, Tensor.clone)
+            return map_tensors(self._outputs, lambda each: padded.trimmed(each, offer.source).clone(), copies=True)
+        return map_tensors(self._outputs, Tensor.clone, copies=True)

@@ -8,24 +8,22 @@ from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from torch import Tensor
-
 from gcnrt._native import C
 from gcnrt.modes import is_eager
-from gcnrt.recording import obstacles
+from gcnrt.recording import obstacles, verdict
 from gcnrt.recording.arguments import Call, Inputs
 from gcnrt.recording.backend import Cuda
-from gcnrt.recording.bindings import Bindings, find_bindings
 from gcnrt.recording.gradients import renew_accumulators
 from gcnrt.recording.guards import Cast, Guards
 from gcnrt.recording.masks import Masks
-from gcnrt.recording.nests import map_tensors, tensors_in
+from gcnrt.recording.memory import Memory
+from gcnrt.recording.nests import map_tensors
 from gcnrt.recording.obstacles import Obstacle
 from gcnrt.recording.optimizers import return_counters
 from gcnrt.recording.recording import Recording
-from gcnrt.recording.rehearsal import rehearse
-from gcnrt.recording.sightings import Sightings
-from gcnrt.recording.watch import Watch
+from gcnrt.recording.warm_up import warm_up
+from gcnrt.recording.watch import Unrecordable, Watch
+from gcnrt.state import Finding
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,6 +31,7 @@ R = TypeVar("R")
 backend = Cuda()
 _NO_ARGUMENTS = Call((), {}, backend.holds)
 _WARM_UPS_PER_RECORDING = 3  # Two are the rule. The limit ends a run of calls that never repeat a situation.
+_NEW_FORM = Finding("the arguments' shapes or values, a training flag or a mode of torch", None)
 _watching = threading.Lock()  # Watching sets switches of the whole process, so one step is watched at a time.
 
 
@@ -43,14 +42,26 @@ class _Form:
     inputs: Inputs
     cast: Cast
     # By situation: the guards of a clean warm-up, and then the recording made while they held.
-    rehearsed: dict[Hashable, Guards] = field(default_factory=dict)
+    warmed: dict[Hashable, Guards] = field(default_factory=dict)
     recorded: dict[Hashable, Recording] = field(default_factory=dict)
-    sightings: Sightings | None = None
+    has_run: bool = False
     was_obstructed: bool = False
+    copies_gradients: bool = False
 
     def forget(self) -> None:
-        self.rehearsed.clear()
+        self.warmed.clear()
         self.recorded.clear()
+
+    def change_since(self, recording: Recording) -> Finding | None:
+        """The check that waits for the GPU comes last, so that the others overlap the replay before."""
+        if (change := recording.guards.broken_by()) is not None:
+            return change
+        if recording.gradients.have_moved():
+            return Finding("a gradient", None)
+        if recording.gradients.are_kept():
+            self.copies_gradients = True
+            return Finding("a gradient", None)
+        return Finding("an edge_index, edge type, edge weight or mask", None) if recording.stale_constants() else None
 
 
 class CapturedStep(Generic[P, R]):
@@ -61,12 +72,14 @@ class CapturedStep(Generic[P, R]):
         replays: how many calls were replays.
     """
 
+    _gcnrt_opaque = True  # A guard follows only the step that it wraps.
+
     def __init__(self, step: Callable[P, R], max_recordings: int) -> None:
         functools.update_wrapper(self, step, updated=())
         self.recordings = self.replays = 0
         self._step, self._max_recordings = step, max_recordings
         self._forms: dict[Hashable, _Form] = {}
-        self._masks = Masks()
+        self._masks = Masks(backend.holds)
         self._warm_ups = 0
         self._is_plain = False
 
@@ -78,7 +91,7 @@ class CapturedStep(Generic[P, R]):
             return self._step(*args, **kwargs)
         C.raise_if_recording_met_bad_index()
         call = Call(args, kwargs, backend.holds) if args or kwargs else _NO_ARGUMENTS
-        change: str | None = "the arguments' shapes or values, a training flag or a mode of torch"
+        change: Finding | None = _NEW_FORM
         form = self._forms.get(call.signature)
         if form is None:
             form = self._forms[call.signature] = _Form(Inputs(call), Cast(backend.current_device()))
@@ -86,74 +99,76 @@ class CapturedStep(Generic[P, R]):
             form.forget()
         situation = form.cast.situation()
         if (recording := form.recorded.get(situation)) is not None:
-            if (change := recording.guards.broken_by()) is None:
+            if call.tensors and recording.aliasing.spoils(call):
+                return self._step(*args, **kwargs)
+            if (change := form.change_since(recording)) is None:
                 self.replays += 1
                 return recording.replay(call)
             del form.recorded[situation], recording
-        elif situation in form.rehearsed:
-            change = form.rehearsed.pop(situation).broken_by()
+        elif situation in form.warmed:
+            change = form.warmed.pop(situation).broken_by()
 
         limit = self._max_recordings
         if change is not None and (self.recordings >= limit or self._warm_ups >= _WARM_UPS_PER_RECORDING * limit):
-            self._give_up(Obstacle(obstacles.keeps_changing(change, limit)))
+            self._give_up(obstacles.keeps_changing(change, limit))
             return self._step(*args, **kwargs)
         with _watching:
             return self._record(form, situation, call) if change is None else self._warm_up(form, situation, call)
 
     def _warm_up(self, form: _Form, situation: Hashable, call: Call) -> Any:
         self._warm_ups += 1
-        watch, bindings = Watch(backend, self._masks, form.sightings, is_recording=False), self._bindings(form, call)
-        result = rehearse(self._step, call, form.inputs, form.cast, watch, backend)
+        watch = self._watch(call, is_recording=False)
+        result = warm_up(self._step, call, form.inputs, form.cast, watch, backend)
         if not watch.devices:
             self._give_up(None)
             return result
-        is_unfinished = not watch.ran_backward and any(tensor.requires_grad for tensor in tensors_in(result))
-        if is_unfinished or any(isinstance(each, Tensor) and each.grad_fn is not None for each in call.objects):
-            form.cast.learn(watch)
-            renew_accumulators(form.cast.leaves)
+        is_new = form.cast.learn(watch)
+        renew_accumulators(form.cast.leaves)  # A loss that the step stored would tie plain calls to the side stream.
+        if verdict.needs_gradient(watch, result):
             self._give_up(Obstacle(obstacles.NEEDS_GRADIENT))
             return result
-        result = map_tensors(result, lambda tensor: tensor.detach().clone())
-        # A compiled layer calls none of its modules, but follows their training flags.
-        watch.modules.update((id(module), module) for module in bindings.fused_modules)
-        bindings = bindings.unchanged()  # This lets go of the tensors that the step replaced.
-        for sighting in watch.sightings.carried():
-            watch.note(Obstacle(obstacles.CARRIES_TENSOR, sighting.place))
-        is_first = form.sightings is None
-        if form.cast.learn(watch):
+        if is_new:
             form.forget()
-        elif watch.obstacle is None and not is_first:
-            form.rehearsed[situation] = Guards(watch, bindings)
-        renew_accumulators(form.cast.leaves)  # A loss that the step stored would tie plain calls to the side stream.
+        elif watch.obstacle is None and form.has_run:
+            form.warmed[situation] = Guards(watch)
         if watch.obstacle is not None and form.was_obstructed:  # Once may be a cache being filled.
             self._give_up(watch.obstacle)
-        form.sightings, form.was_obstructed = watch.sightings, watch.obstacle is not None
-        return result
+        form.has_run, form.was_obstructed = True, watch.obstacle is not None
+        return map_tensors(result, lambda tensor: tensor.detach().clone())
 
     def _record(self, form: _Form, situation: Hashable, call: Call) -> Any:
-        watch, bindings = Watch(backend, self._masks, None, is_recording=True), self._bindings(form, call)
-        is_constant = (form.sightings or watch.sightings).is_unwritten
-        try:
-            recording = Recording(self._step, call, form.inputs, form.cast, bindings, watch, backend, is_constant)
-        except Exception as error:
-            obstacle = watch.obstacle or obstacles.failure(error)
-        else:
-            form.recorded[situation] = recording
-            self.recordings += 1
-            self.replays += 1
-            return recording.replay(call)
+        changing, inputs = Memory(form.inputs.buffers.values()), form.inputs
+        while True:
+            watch = self._watch(call, is_recording=True)
+            try:
+                recording = Recording(
+                    self._step, call, inputs, form.cast, watch, backend, changing, form.copies_gradients
+                )
+            except (Exception, Unrecordable) as error:
+                obstacle = watch.obstacle or obstacles.failure(error)
+                break
+            if not (stale := recording.stale_constants()):
+                form.recorded[situation] = recording
+                self.recordings += 1
+                if recording.aliasing.spoils(call):
+                    return self._step(*call.args, **call.kwargs)
+                self.replays += 1
+                return recording.replay(call)
+            del recording
+            for tensor in stale:  # They have changed since the warm-up, and so are likely to go on.
+                changing.add(tensor)
         result = self._step(*call.args, **call.kwargs)  # An error of the step's own is raised from here.
         self._give_up(obstacle)
         return result
 
-    def _bindings(self, form: _Form, call: Call) -> Bindings:
-        return find_bindings([self._step, *call.objects, *form.cast.modules, *form.cast.optimizers])
+    def _watch(self, call: Call, is_recording: bool) -> Watch:
+        return Watch(backend, self._masks, [self._step, *call.objects, *call.classes], is_recording)
 
     def _give_up(self, obstacle: Obstacle | None) -> None:
         for form in self._forms.values():
             for optimizer in form.cast.optimizers:
                 return_counters(optimizer)
-        self._is_plain, self._forms, self._masks = True, {}, Masks()
+        self._is_plain, self._forms, self._masks = True, {}, Masks(backend.holds)
         if obstacle is not None:
             obstacle.warn(self._step)
 
@@ -161,10 +176,10 @@ class CapturedStep(Generic[P, R]):
 def capture(step: Callable[P, R], *, max_recordings: int = 8) -> CapturedStep[P, R]:
     """A training step that runs as one CUDA graph, without the host's cost for each operation.
 
-    Every call is exactly one step. The first two run plainly, the third records and later ones replay, so
-    **the Python in the step stops running**: keep printing, logging and schedulers outside it. A changed shape,
-    learning rate, training flag or `edge_index` records again. A step that cannot be captured gets one warning, naming
-    the line and the remedy, and runs plainly, as every step does on the CPU.
+    Every call is exactly one step. The first two run plainly, the third records and later ones replay. A step is
+    replayed only if its Python changes nothing, and only while all that it reads is as it was: a changed shape,
+    setting, training flag or `edge_index` records again. Any other step, such as one that counts, logs or prints, gets
+    one warning that names the line and the remedy. It then runs plainly, as every step does on the CPU.
 
     Args:
         step: forward, loss, backward and optimiser. Its arguments may hold tensors, also in lists, dicts and PyG's

@@ -2,7 +2,7 @@
 
 import random
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any
 
@@ -10,109 +10,115 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.nn.modules import module as torch_modules
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
-from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.optim import optimizer as torch_optimizers
 from torch.overrides import TorchFunctionMode
 
 from gcnrt.graph import relations
 from gcnrt.recording import obstacles, optimizers
 from gcnrt.recording.backend import Cuda
-from gcnrt.recording.masks import Masks, masks_among, owner_of
+from gcnrt.recording.masks import Masks
 from gcnrt.recording.nests import numbers_in, tensors_in
-from gcnrt.recording.obstacles import Obstacle, Place, here
-from gcnrt.recording.sightings import Sightings
-from gcnrt.recording.spying import spy_on
+from gcnrt.recording.obstacles import Obstacle, here
+from gcnrt.recording.tracking import Tracking
+from gcnrt.state import Interrupted, Line, Source, Walk, observing
 
 _READS = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__", "__format__", "__repr__"}
 _BACKWARD = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
+_GLOBAL_HOOKS = [
+    hooks
+    for home in (torch_modules, torch_optimizers)
+    for name, hooks in vars(home).items()
+    if name.startswith("_global") and name.endswith("hooks")
+]
 
 
-class Unrecordable(Exception):
-    """Stops a recording before CUDA would, which is the cleaner way out."""
+class Unrecordable(BaseException):
+    """Stops a recording before CUDA would. It is no Exception, so that the step does not catch it."""
 
 
 class Watch(TorchFunctionMode):
-    """One run. It is a function mode, because under a dispatch mode the layers would leave their eager path."""
+    """One run. It is a function mode, because under a dispatch mode the layers would leave their eager path.
 
-    def __init__(self, backend: Cuda, masks: Masks, earlier: Sightings | None, is_recording: bool) -> None:
+    `roots` are the objects from which the step's Python starts.
+    """
+
+    def __init__(self, backend: Cuda, masks: Masks, roots: Iterable[Any], is_recording: bool) -> None:
         super().__init__()
-        self.sightings = Sightings(earlier)
+        self.tracking = Tracking(backend.holds)
         self.devices: set[torch.device] = set()
         self.modules: dict[int, Module] = {}
-        self.optimizers: dict[Optimizer, Place | None] = {}
-        self.masks_used: list[tuple[Tensor, int]] = []  # With their versions.
-        self.indices_used: list[Tensor] = []
+        self.optimizers: dict[Optimizer, Line | None] = {}
         self.numbers: set[float] = set()  # That torch was given, or that the step returned.
         self.ran_backward = False
         self.obstacle: Obstacle | None = None
         self._backend, self._masks, self._is_recording = backend, masks, is_recording
-        self._thread = threading.get_ident()
-        self._exits = ExitStack()
+        self._thread, self._exits = threading.get_ident(), ExitStack()
+        self._random_state = _host_random_state()
+        self.walk = Walk(Source(), ignored={"training"}, on_found=self._note_found)  # Each flag has its own recording.
+        for root in roots:
+            self.walk.add(self.walk.source.constant(root), root, "the step")
+        self.walk.add(f"{self.walk.source.constant(_global_hooks)}()", _global_hooks(), "a global hook")
 
     def run(self, step: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        random_state = _host_random_state()
-        with self._exits as exits:
-            exits.enter_context(register_module_forward_pre_hook(self._note_module))
-            exits.enter_context(register_optimizer_step_pre_hook(self._note_optimizer))
-            exits.enter_context(spy_on(LRScheduler, "step", lambda: self._meet(obstacles.SCHEDULES)))
-            exits.enter_context(self._backend.reporting_waits(lambda: self._meet(obstacles.WAITS)))
-            # Compiled code would hide its tensors from this mode, and rebuild its graphs on every replay.
-            with torch.compiler.set_stance("force_eager"), self:
-                result = obstacles.call_step(step, args, kwargs)
+        try:
+            with observing(self.walk, interrupts=self._is_recording), self._exits as exits:
+                exits.enter_context(torch_optimizers.register_optimizer_step_pre_hook(self._note_optimizer))
+                exits.enter_context(self._backend.reporting_waits(lambda: self._meet(obstacles.WAITS)))
+                exits.enter_context(torch.autograd.set_multithreading_enabled(False))  # Only this thread is observed.
+                # Compiled code would hide its tensors from this mode, and rebuild its graphs on every replay.
+                with torch.compiler.set_stance("force_eager"), self:
+                    result = step(*args, **kwargs)
+        except Interrupted:
+            self.note(obstacles.in_python(self.walk))
+            raise Unrecordable from None
+        finally:
+            self.walk.on_found = None  # No cycle, so that the step's tensors are freed at once.
         self.numbers.update(numbers_in(result))
-        if _host_random_state() != random_state:
+        if _host_random_state() != self._random_state:
             self.note(Obstacle(obstacles.HOST_RANDOM))
         return result
 
-    def note(self, obstacle: Obstacle) -> None:
+    def note(self, obstacle: Obstacle | None) -> None:
         self.obstacle = self.obstacle or obstacle
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None:
             return func(*args, **kwargs)  # `gcnrt.fuse` is tracing, which runs nothing.
-        name, holds = getattr(func, "__name__", ""), self._backend.holds
+        name, holds, tracking = getattr(func, "__name__", ""), self._backend.holds, self.tracking
         operands = tensors_in((args, kwargs))
         for tensor in operands:
-            self.sightings.note_operand(tensor)
+            tracking.note_operand(tensor)
         self.devices.update(tensor.device for tensor in operands if holds(tensor))
         self.numbers.update(numbers_in((args, kwargs)))
         self.ran_backward |= func in _BACKWARD
         if name in _READS and operands and holds(operands[0]):
             self._meet(obstacles.SCALES if obstacles.is_inside("torch.amp.grad_scaler") else obstacles.READS_VALUE)
+        versions = _versions(operands)
         # Assigning one value through a mask is a masked_fill, which needs no indices.
         if name == "__getitem__" or (name == "__setitem__" and isinstance(args[2], Tensor) and args[2].dim() > 0):
-            result = self._index(func, *args)
+            result = self._masks.index(func, lambda: self._meet(obstacles.CHANGING_MASK), *args)
         else:
             result = func(*args, **kwargs)
-        results = tensors_in(result)
-        for tensor in results:
-            self.sightings.note_result(tensor)
-        self.devices.update(tensor.device for tensor in results if holds(tensor))
-        if any(map(holds, results)) and any(not holds(tensor) and tensor.dim() > 0 for tensor in operands):
-            self._meet(obstacles.COPIES_FROM_HOST)
+        counted = (each for each, old, new in zip(operands, versions, _versions(operands), strict=True) if old != new)
+        for tensor in (*counted, *_written_by(name, args, kwargs)):
+            tracking.note_write(tensor)
+        if name == "__set__":
+            tracking.note_assignment(operands[0])
+        self._note_results(operands, tensors_in(result))
         return result
 
-    def _index(self, func: Any, indexed: Tensor, index: Any, *value: Tensor) -> Any:
-        parts = index if isinstance(index, tuple) else (index,)
-        masks = masks_among(parts, self._backend.holds)
-        if not masks:
-            return func(indexed, index, *value)
-        known = {position: self._masks.indices(indexed, position, mask) for position, mask in masks.items()}
-        if any(indices is None for indices in known.values()):
-            self._meet(obstacles.CHANGING_MASK)
-            result = func(indexed, index, *value)  # As written, so that torch checks the shapes.
-            for position, mask in masks.items():
-                self._masks.learn(indexed, position, mask)
-            return result
-        self.masks_used += [(owner_of(mask), mask._version) for mask in masks.values()]
-        self.indices_used += [index for indices in known.values() for index in indices or ()]
-        parts = tuple(each for position, part in enumerate(parts) for each in known.get(position) or (part,))
-        if len(parts) == 1 and not value:
-            return indexed.index_select(0, parts[0])  # Its gradient needs no sort.
-        return func(indexed, parts, *value)
+    def _note_results(self, operands: list[Tensor], results: list[Tensor]) -> None:
+        holds = self._backend.holds
+        for tensor in results:
+            self.tracking.note_result(tensor)
+        self.devices.update(tensor.device for tensor in results if holds(tensor))
+        if results and not operands and self.obstacle is None and _host_random_state() != self._random_state:
+            self._meet(obstacles.HOST_RANDOM)  # Draws on the CPU end in a new tensor, so this finds their line.
+        if any(map(holds, results)) and any(not holds(tensor) and tensor.dim() > 0 for tensor in operands):
+            self._meet(obstacles.COPIES_FROM_HOST)
 
     def _meet(self, problem: str) -> None:
         if not self._is_recording and obstacles.is_inside(relations.__name__):
@@ -121,9 +127,13 @@ class Watch(TorchFunctionMode):
         if self._is_recording:
             raise Unrecordable
 
-    def _note_module(self, module: Module, args: Any) -> None:
-        if threading.get_ident() == self._thread:
-            self.modules[id(module)] = module
+    def _note_found(self, value: Any, variable: str, name: str) -> None:
+        if issubclass(type(value), Module):
+            self.modules[id(value)] = value
+        elif issubclass(type(value), Tensor):
+            self.tracking.note_found(value)
+            for hooks in ("_backward_hooks", "_post_accumulate_grad_hooks") if value.requires_grad else ():
+                self.walk.values.add(f"{variable}.{hooks}", getattr(value, hooks), name)
 
     def _note_optimizer(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         if threading.get_ident() == self._thread:
@@ -131,6 +141,29 @@ class Watch(TorchFunctionMode):
             self._exits.callback(optimizers.make_capturable(optimizer, self._backend.holds))
 
 
+def _global_hooks() -> list[Any]:
+    """Without gcnrt's own, such as the profiler's, which only watch."""
+    if not any(_GLOBAL_HOOKS):
+        return []
+    hooks = [(at, hook) for at, table in enumerate(_GLOBAL_HOOKS) for hook in table.values()]
+    return [each for each in hooks if not str(getattr(each[1], "__module__", None)).startswith("gcnrt.")]
+
+
+def _versions(tensors: list[Tensor]) -> list[int | None]:
+    return [None if tensor.is_inference() else tensor._version for tensor in tensors]
+
+
+def _written_by(name: str, args: Any, kwargs: dict[str, Any]) -> list[Tensor]:
+    """By torch's names, since fused operations and inference tensors count no writes."""
+    name = name.partition(".")[0]
+    if name.startswith(("_fused", "_amp")) and name.endswith("_"):
+        return tensors_in((args, kwargs))
+    is_operator = name == "__setitem__" or (name.startswith("__i") and f"__{name[3:]}" in dir(int))
+    is_in_place = is_operator or kwargs.get("inplace") or (name.endswith("_") and not name.endswith("__"))
+    return tensors_in((args[:1] if is_in_place and name != "requires_grad_" else (), kwargs.get("out")))
+
+
 def _host_random_state() -> tuple[Any, ...]:
     _, key, *position = np.random.get_state()
-    return random.getstate(), np.asarray(key).tobytes(), position, torch.get_rng_state().numpy().tobytes()
+    with torch._C.DisableTorchFunction():
+        return random.getstate(), np.asarray(key).tobytes(), position, torch.get_rng_state().numpy().tobytes()

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
-from recording.conftest import Pretend
+from cuda_stand_in import Pretend
 from recording.twins import Script, Twins, assert_close, random_edges
 
 import gcnrt

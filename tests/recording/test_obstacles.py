@@ -11,7 +11,6 @@ from recording.twins import Twins, assert_close, sgd
 
 import gcnrt
 from gcnrt.recording import CaptureWarning
-from gcnrt.recording.obstacles import is_library
 
 
 def only_warning(run, calls=6):
@@ -74,10 +73,10 @@ def draws_on_the_host(script):
     [
         (reads_a_float, ["`return lambda: float(script.train().detach())`", "outside the step"]),
         (branches, ["`if loss > 0:`"]),
-        (schedules, ["`scheduler.step()`", "scheduler outside"]),
-        (decays_by_hand, ["optimiser's settings"]),
+        (schedules, ["`scheduler.step()`", "outside the step"]),
+        (decays_by_hand, ["*= 0.9`", "changes `lr`"]),
         (carries_a_tensor, ["`total = total +", "in place"]),
-        (draws_on_the_host, ["random numbers on the CPU"]),
+        (draws_on_the_host, ["`return lambda: (random.random()", "uses `random`"]),
     ],
 )
 def test_the_warning_names_the_line_and_the_remedy(device, make_step, words):
@@ -96,7 +95,7 @@ def test_an_optimiser_that_counts_in_python_runs_plainly(device):
                 count = self.state[parameter]["count"] = self.state[parameter].get("count", 0) + 1
                 parameter.sub_(parameter.grad / count)
 
-    assert "`self.optimizer.step()`" in only_warning(Twins(device, make_optimizer=lambda each: Counting(each, {})))
+    assert "changes `count`" in only_warning(Twins(device, make_optimizer=lambda each: Counting(each, {})))
 
 
 def test_a_forward_pass_alone_keeps_its_autograd_graph(device):
@@ -125,18 +124,21 @@ def test_a_wait_on_the_first_call_alone_is_no_obstacle(device):
 
 def test_a_failed_recording_is_undone_and_run_plainly(device):
     def make_step(script):
-        script.calls = 0
+        script.failures = []
 
         def step():
-            script.calls += 1
             loss = script.train()
-            return loss * (loss.item() if script.calls == 3 else script.calls)
+            if script is twins.ours and gcnrt.recording.step.backend.is_recording():
+                script.failures.append(None)
+                loss.item()
+            return loss
 
         return step
 
+    twins = None
     twins = Twins(device, make_step)
     assert "loss.item()" in only_warning(twins)
-    assert twins.ours.calls == 6
+    assert twins.ours.failures == []
 
 
 @pytest.mark.parametrize("failing_call", [1, 2, 3])
@@ -206,15 +208,3 @@ assert torch.cuda.memory_reserved() < 1 << 29
 def test_the_generator_and_allocator_survive_a_capture_that_cuda_breaks_off():
     result = subprocess.run([sys.executable, "-c", BROKEN_OFF], capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
-
-
-@pytest.mark.parametrize(
-    ("file", "expected"),
-    [
-        ("/home/me/pytorch_geometric/examples/gcn.py", False),
-        ("/home/me/pytorch_geometric/torch_geometric/nn/conv/gcn_conv.py", True),
-        ("/tmp/torch_geometric.nn.conv.gcn_conv_GCNConv_propagate_a1b2.py", True),
-    ],
-)
-def test_a_script_beside_pygs_sources_is_the_users_code(file, expected):
-    assert is_library(file) == expected

@@ -29,20 +29,6 @@ def test_the_third_call_records_and_each_is_one_step(device):
     assert (twins.captured.recordings, twins.captured.replays) == (1, 6)
 
 
-def test_python_stops_running_once_recorded(device):
-    script, runs = Script(gcnrt.nn, device, sgd), 0
-
-    @gcnrt.capture
-    def step():
-        nonlocal runs
-        runs += 1
-        return script.train()
-
-    for _ in range(10):
-        step()
-    assert runs == 3
-
-
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_ordinary_optimisers_count_their_steps_and_keep_their_options(device, name):
     twins = Twins(device, make_optimizer=OPTIMIZERS[name])

@@ -1,0 +1,33 @@
+"""A warm-up call: a real step, which prepares every plan and shows whether the step can be recorded."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gcnrt._native import C
+from gcnrt.recording import obstacles, verdict
+from gcnrt.recording.arguments import Call, Inputs
+from gcnrt.recording.backend import Cuda
+from gcnrt.recording.guards import Cast, modes
+from gcnrt.recording.obstacles import Obstacle
+from gcnrt.recording.watch import Watch
+
+
+def warm_up(step: Callable[..., Any], call: Call, inputs: Inputs, cast: Cast, watch: Watch, backend: Cuda) -> Any:
+    """Returns the step's result. What stands in the way of a recording is left in `watch.obstacle`."""
+    before = modes()
+    for tensor in call.tensors:
+        watch.tracking.note_found(tensor)
+    C.set_rehearsing(True)
+    try:
+        with backend.side_stream(cast.device):
+            result = watch.run(step, call.args, call.kwargs)
+    finally:
+        C.set_rehearsing(False)
+    if inputs.padded is not None:
+        inputs.padded.numbers |= watch.numbers
+    verdict.judge(watch, result)
+    if modes() != before:
+        watch.note(Obstacle(obstacles.SWITCHES_MODE))
+    if call.has_changed():
+        watch.note(Obstacle(obstacles.CHANGES_ARGUMENT))
+    return result
