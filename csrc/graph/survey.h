@@ -72,13 +72,4 @@ struct Survey {
 void survey_cpu(const Context& context, const Survey& survey);
 void survey_cuda(const Context& context, const Survey& survey);
 
-// A hash of the edges and their order, to tell whether a tensor still holds them. Synchronises.
-uint64_t checksum(const Context& context, const RawEdges& raw);
-
-GCNRT_HD inline uint64_t edge_checksum(const RawEdges& raw, int64_t edge) {
-  return scramble(scramble(raw.at(0, edge) ^ edge << 32) + raw.at(1, edge));
-}
-
-uint64_t checksum_cuda(const Context& context, const RawEdges& raw);
-
 }  // namespace gcnrt
