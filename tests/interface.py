@@ -30,7 +30,8 @@ COMMANDS = Path(__file__).parent / "manual" / "commands.txt"
 MODULES = "gcnrt gcnrt.nn gcnrt.loader gcnrt.mx gcnrt.datasets gcnrt.distributed".split()
 MODULES += "gcnrt.compiler gcnrt.recording gcnrt.profiling".split()
 PASSED_THROUGH = {"gcnrt.nn": torch_geometric.nn, "gcnrt.loader": torch_geometric.loader}
-INTERNAL = {"replacements"}  # What `accelerate` reads from a layer's class.
+# What `accelerate` reads from a layer's class, and what PyG adds to it when the first layer is made.
+INTERNAL = {"replacements", "collect", "edge_collect"}
 INTRODUCTION = """\
 # Reference
 
