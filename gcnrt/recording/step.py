@@ -9,6 +9,7 @@ from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from gcnrt._native import C
+from gcnrt.devices import has_kernels
 from gcnrt.modes import is_eager
 from gcnrt.recording import obstacles, verdict
 from gcnrt.recording.arguments import Call, Inputs
@@ -94,6 +95,9 @@ class CapturedStep(Generic[P, R]):
         change: Finding | None = _NEW_FORM
         form = self._forms.get(call.signature)
         if form is None:
+            if not has_kernels(backend.current_device()):  # The guards need them for their checksums.
+                self._give_up(None)
+                return self._step(*args, **kwargs)
             form = self._forms[call.signature] = _Form(Inputs(call), Cast(backend.current_device()))
         if (call.tensors or call.offer) and form.inputs.load(call):
             form.forget()

@@ -219,7 +219,8 @@ def test_a_global_hook_added_later_fires(device):
     twins = Twins(device)
     twins.run(4)
     with torch.nn.modules.module.register_module_forward_hook(lambda module, _, y: y * 0.5):
-        twins.run(4)
+        with pytest.warns(CaptureWarning, match="mask"):  # PyG's code runs, and takes the loops out with one.
+            twins.run(4)
     twins.run(2)
 
 

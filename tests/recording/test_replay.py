@@ -219,3 +219,10 @@ def test_every_layer_and_reduction_is_captured(device, case):
 def test_a_step_that_reads_no_tensor_is_recorded(device):
     step = gcnrt.capture(lambda: torch.rand(8, device=device))
     assert len({tuple(step().tolist()) for _ in range(5)}) == 5 and step.replays == 3
+
+
+def test_without_kernels_a_step_runs_plainly_and_silently(device, monkeypatch):
+    monkeypatch.setattr(gcnrt.recording.step, "has_kernels", lambda device: False)
+    twins = Twins(device)
+    twins.run(4)
+    assert twins.captured.recordings == 0
