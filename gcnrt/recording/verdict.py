@@ -7,7 +7,6 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from gcnrt._native import C
-from gcnrt.graph.identity import stamp_of
 from gcnrt.recording import obstacles
 from gcnrt.recording.nests import describe, tensors_in
 from gcnrt.recording.obstacles import Obstacle
@@ -35,7 +34,7 @@ def _in_tensors(watch: Watch) -> Obstacle | None:
     for tensor, outsider in watch.tracking.outsiders():
         if outsider.is_older and C.placements([tensor]) != [outsider.placement]:
             return Obstacle(obstacles.MOVES_TENSOR, outsider.moved_at or outsider.line)
-        if outsider.stamp is not None and stamp_of(tensor) != outsider.stamp:
+        if outsider.stamp is not None and C.checksum(tensor) != outsider.stamp:
             is_state = outsider.line in watch.optimizers.values()
             return Obstacle(obstacles.COUNTS_ON_HOST if is_state else obstacles.WRITES_TO_HOST, outsider.line)
     return None

@@ -26,6 +26,7 @@ from gcnrt.state import Interrupted, Line, Source, Walk, observing
 
 _READS = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__", "__format__", "__repr__"}
 _BACKWARD = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
+_unseen = torch._C.DisableTorchFunction  # By subclasses: a lazy parameter refuses most questions.
 _GLOBAL_HOOKS = [
     hooks
     for home in (torch_modules, torch_optimizers)
@@ -87,28 +88,33 @@ class Watch(TorchFunctionMode):
         kwargs = kwargs or {}
         if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None:
             return func(*args, **kwargs)  # `gcnrt.fuse` is tracing, which runs nothing.
-        name, holds, tracking = getattr(func, "__name__", ""), self._backend.holds, self.tracking
-        operands = tensors_in((args, kwargs))
-        for tensor in operands:
-            tracking.note_operand(tensor)
-        self.devices.update(tensor.device for tensor in operands if holds(tensor))
+        name, operands = getattr(func, "__name__", ""), tensors_in((args, kwargs))
         self.numbers.update(numbers_in((args, kwargs)))
         self.ran_backward |= func in _BACKWARD
-        if name in _READS and operands and holds(operands[0]):
-            self._meet(obstacles.SCALES if obstacles.is_inside("torch.amp.grad_scaler") else obstacles.READS_VALUE)
-        versions = _versions(operands)
+        with _unseen():
+            self._note_operands(name, operands)
+            versions = _versions(operands)
         # Assigning one value through a mask is a masked_fill, which needs no indices.
         if name == "__getitem__" or (name == "__setitem__" and isinstance(args[2], Tensor) and args[2].dim() > 0):
             result = self._masks.index(func, lambda: self._meet(obstacles.CHANGING_MASK), *args)
         else:
             result = func(*args, **kwargs)
-        counted = (each for each, old, new in zip(operands, versions, _versions(operands), strict=True) if old != new)
-        for tensor in (*counted, *_written_by(name, args, kwargs)):
-            tracking.note_write(tensor)
-        if name == "__set__":
-            tracking.note_assignment(operands[0])
-        self._note_results(operands, tensors_in(result))
+        with _unseen():
+            counted = (it for it, old, new in zip(operands, versions, _versions(operands), strict=True) if old != new)
+            for tensor in (*counted, *_written_by(name, args, kwargs)):
+                self.tracking.note_write(tensor)
+            if name == "__set__":
+                self.tracking.note_assignment(operands[0])
+            self._note_results(operands, tensors_in(result))
         return result
+
+    def _note_operands(self, name: str, operands: list[Tensor]) -> None:
+        holds = self._backend.holds
+        for tensor in operands:
+            self.tracking.note_operand(tensor)
+        self.devices.update(tensor.device for tensor in operands if holds(tensor))
+        if name in _READS and operands and holds(operands[0]):
+            self._meet(obstacles.SCALES if obstacles.is_inside("torch.amp.grad_scaler") else obstacles.READS_VALUE)
 
     def _note_results(self, operands: list[Tensor], results: list[Tensor]) -> None:
         holds = self._backend.holds
@@ -165,5 +171,5 @@ def _written_by(name: str, args: Any, kwargs: dict[str, Any]) -> list[Tensor]:
 
 def _host_random_state() -> tuple[Any, ...]:
     _, key, *position = np.random.get_state()
-    with torch._C.DisableTorchFunction():
+    with _unseen():
         return random.getstate(), np.asarray(key).tobytes(), position, torch.get_rng_state().numpy().tobytes()

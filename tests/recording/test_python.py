@@ -270,3 +270,22 @@ def test_profiling_does_not_pass_for_a_change(device, calls_before):
         twins.run(4)
     twins.run(2)
     assert (twins.captured.recordings, twins.captured.replays) == (1, calls_before + 4)
+
+
+def test_a_lazy_layer_is_initialised_and_then_recorded(device):
+    layer, x, edges = gcnrt.nn.GCNConv(-1, 2).to(device), torch.ones(3, 4, device=device), torch.tensor([[0], [1]])
+    edges = edges.to(device)
+    step = gcnrt.capture(torch.no_grad()(lambda: layer(x, edges)))
+    for _ in range(6):
+        assert_close(step(), layer(x, edges))
+    assert step.replays > 0
+
+
+@pytest.mark.gpu
+def test_a_number_in_a_cpu_tensor_is_known_by_its_value():
+    x, gain = torch.ones(1, device="cuda"), torch.ones(())
+    step = gcnrt.capture(lambda: x * gain)
+    for value in (1, 2):
+        gain.numpy()[...] = value
+        assert [step().item() for _ in range(4)] == [value] * 4
+    assert step.recordings == 2
