@@ -77,7 +77,7 @@ class Watch(TorchFunctionMode):
         finally:
             self.walk.on_found = None  # No cycle, so that the step's tensors are freed at once.
         self.numbers.update(numbers_in(result))
-        if _host_random_state() != self._random_state:
+        if self._has_drawn():
             self.note(Obstacle(obstacles.HOST_RANDOM))
         return result
 
@@ -121,10 +121,14 @@ class Watch(TorchFunctionMode):
         for tensor in results:
             self.tracking.note_result(tensor)
         self.devices.update(tensor.device for tensor in results if holds(tensor))
-        if results and not operands and self.obstacle is None and _host_random_state() != self._random_state:
+        if results and not operands and self._has_drawn():
             self._meet(obstacles.HOST_RANDOM)  # Draws on the CPU end in a new tensor, so this finds their line.
         if any(map(holds, results)) and any(not holds(tensor) and tensor.dim() > 0 for tensor in operands):
             self._meet(obstacles.COPIES_FROM_HOST)
+
+    def _has_drawn(self) -> bool:
+        """Whether a library has drawn on the CPU. The user's own draws are met by name."""
+        return not self.obstacle and not self.walk.unchecked and _host_random_state() != self._random_state
 
     def _meet(self, problem: str) -> None:
         if not self._is_recording and obstacles.is_inside(relations.__name__):
