@@ -45,13 +45,18 @@ class Snapshot:
             undo()
 
     def _changes(self) -> Iterator[tuple[list[str], Callable[[], None]]]:
+        were_empty = {id(collection) for _, collection, old in self._collections if not old}
+        dropped = set()  # Private containers that gave way to empty ones again, as a GradScaler's does in each step.
         for table in self.tables:
             now = table.read()
             for name in sorted(table.followed.intersection([*now, *table.before])):
-                if not _is_same(now.get(name, ABSENT), old := table.before.get(name, ABSENT)):
+                new, old = now.get(name, ABSENT), table.before.get(name, ABSENT)
+                if name.startswith("_") and id(old) in were_empty and type(new) is type(old) and not new:
+                    dropped.add(id(old))
+                elif not _is_same(new, old):
                     yield [name], functools.partial(table.write, name, old)
         for name, collection, old in self._collections:
-            new = contents_of(collection)
+            new = old if id(collection) in dropped else contents_of(collection)
             if len(new) != len(old) or not all(map(_is_same, new, old)):
                 yield [name, *_changed_keys(collection, new, old)], functools.partial(_refill, collection, old)
 

@@ -284,3 +284,18 @@ def test_a_debuggers_tracer_is_put_back():
         assert sys.gettrace() is tracer
     finally:
         sys.settrace(before)
+
+
+@pytest.mark.parametrize("updates", [True, False])
+def test_a_gradient_scaler_repeats_if_it_is_updated(updates):
+    weight, scaler = torch.ones(1, requires_grad=True), torch.amp.GradScaler("cpu")
+    optimizer = torch.optim.SGD([weight], 0.1)
+
+    def step(updates=updates):
+        scaler.scale(weight.sum()).backward()
+        scaler.step(optimizer)
+        if updates:
+            scaler.update()
+
+    step(True)
+    assert (walked(step).change is None) == updates

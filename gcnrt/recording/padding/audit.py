@@ -88,7 +88,8 @@ class Audit(TorchFunctionMode):
         if any(_memory_of(each) in self._memory for each in written):
             raise Refused(reasons.WRITES_TO_BATCH)
         is_trusted = file.startswith(_TRUSTED) and not file.startswith((_POOLS, *_OPAQUE)) and name != "normalize"
-        if is_trusted and functions.draws(name, kwargs):
+        # Attention draws one seed, whatever the graph.
+        if is_trusted and functions.draws(name, kwargs) and name != "randint":
             raise Refused(reasons.DRAWS_FOR_PADDING)
         if (is_trusted or name.startswith("gcnrt.")) and func is not pooling.pool:
             return func(*args, **kwargs)
