@@ -146,14 +146,17 @@ class RGCNConv(Layer, PygRGCNConv, replaces=PygRGCNConv):
     def _look_up(self, relations: Relations, senders: Tensor | None, root: Tensor | None, choice: Choice) -> Tensor:
         if senders is not None:
             relations = renamed(relations, senders, self.in_channels_l)
-        return self._sum_rows(relations, root, choice)
+        # PyG adds the relations' rows to zeros of the default type, so 16-bit ones are not rounded again.
+        dtype = torch.promote_types(self.weight.dtype, torch.get_default_dtype())
+        return self._sum_rows(relations, root, choice, dtype)
 
-    def _sum_rows(self, relations: Relations, root: Tensor | None, choice: Choice) -> Tensor:
-        weight, of_root, reduce = self.weight, self.root, self._reduction()
+    def _sum_rows(self, relations: Relations, root: Tensor | None, choice: Choice, dtype: torch.dtype) -> Tensor:
+        weight, of_root, reduce = _as_type(self.weight, dtype), self.root, self._reduction()
+        bias = None if self.bias is None else _as_type(self.bias, dtype)
         if self.num_bases is None:
-            y = self._noted(look_up(relations, weight, self.bias, reduce, choice))
+            y = self._noted(look_up(relations, weight, bias, reduce, choice))
         else:
-            y = self._noted(look_up_in_bases(relations, self.comp, weight, self.bias, reduce, choice))
+            y = self._noted(look_up_in_bases(relations, _as_type(self.comp, dtype), weight, bias, reduce, choice))
         if of_root is None:
             return y
         if root is not None:
@@ -192,7 +195,7 @@ class FastRGCNConv(RGCNConv, PygFastRGCNConv, replaces=PygFastRGCNConv):
             relations = relations.keep(
                 ("sources", count), lambda: Relations(Graph(graph._edge_index, (count, graph.num_targets)), types)
             )
-        return self._sum_rows(relations, root, choice)
+        return self._sum_rows(relations, root, choice, self.weight.dtype)
 
 
 def _as_type(y: Tensor, dtype: torch.dtype) -> Tensor:

@@ -204,3 +204,11 @@ def test_one_compiled_graph_serves_graphs_of_any_size(case, device):
         with torch.compiler.set_stance("fail_on_recompile" if more else "default"):
             found = [results(layer, lambda layer: layer(x, *edges), x) for layer in (compiled, theirs)]  # noqa: B023
         torch.testing.assert_close(*found)
+
+
+@each([case for case in FEATURELESS if case.name == "RGCNConv"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_float32_sum_of_16_bit_rows_is_not_rounded_to_16_bits(case, dtype, device):
+    (_, *edges), layer = inputs(device), case.pair(device)[0].to(dtype)
+    found = layer(None, *edges)
+    torch.testing.assert_close(found, layer.double()(None, *edges).float())
