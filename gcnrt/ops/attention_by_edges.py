@@ -48,18 +48,21 @@ def attend_by_edges(edges: Edges, operands: Operands, scoring: Scoring) -> tuple
     if scoring.dropout > 0:
         weights = weights * _dropout_factors(operands.seed, *weights.shape, scoring.dropout, weights.dtype)
     factors = At(weights.unsqueeze(2), "edge")
-    y = edges.map("mul", At(operands.value, "source"), factors, onto="target")
-    if operands.edge_value is not None:
-        y = y + edges.map("mul", At(operands.edge_value, "edge"), factors, onto="target")
+    y = edges.map("mul", _sent(edges, operands.value, operands.edge_value), factors, onto="target")
     return y.to(operands.value.dtype), weights
+
+
+def _sent(edges: Edges, of_source: Tensor, of_edge: Tensor | None) -> At:
+    """A key or a value. Its terms are added before any product, as they may cancel."""
+    if of_edge is None:
+        return At(of_source, "source")
+    return At(edges.map("add", At(of_source.to(wide(of_source.dtype)), "source"), At(of_edge, "edge")), "edge")
 
 
 def _logits(edges: Edges, operands: Operands, scoring: Scoring) -> Tensor:
     query, key, value, vector, edge_key = operands[:5]
     if scoring.score == "dot":
-        logits = edges.map("mul", At(query, "target"), At(key, "source"), contract=True)
-        if edge_key is not None:
-            logits = logits + edges.map("mul", At(query, "target"), At(edge_key, "edge"), contract=True)
+        logits = edges.map("mul", At(query, "target"), _sent(edges, key, edge_key), contract=True)
         return logits.squeeze(2) * scoring.scale
     dtype = wide(value.dtype)
     query, key = query.to(dtype), key.to(dtype)

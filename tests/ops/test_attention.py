@@ -230,3 +230,16 @@ def test_a_gat_layer_with_dropout_has_second_derivatives(device):
 def test_bad_input_is_named(changes, error, words):
     with pytest.raises(error, match=words):
         gcnrt.attention(SMALL.graph("cpu"), **(operands(SMALL, "dot", 2, 3, torch.float32) | changes))
+
+
+@pytest.mark.parametrize("return_weights", [False, True])
+@pytest.mark.parametrize("width", [8, 260])
+def test_terms_of_nodes_and_edges_that_cancel_are_added_first(return_weights, width, device):
+    given = operands(SMALL, "dot", 2, width, torch.float32, edge_terms=True)
+    for name in ("key", "value"):
+        given[name], given[f"edge_{name}"] = given[name] + 1e5, given[f"edge_{name}"] - 1e5
+    attend = ours(SMALL, device, "dot", given, return_weights=return_weights)
+    found, exact = (
+        attend(*(each.to(device, dtype) for each in given.values())) for dtype in (torch.float32, torch.float64)
+    )
+    torch.testing.assert_close(found, exact, atol=1e-5, rtol=1e-5, check_dtype=False)
