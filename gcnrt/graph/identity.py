@@ -34,6 +34,11 @@ def queue_stamps(*tensors: Tensor) -> Sequence[Any]:
     return [*map(_Unread, tensors)] if _recording_witness() else C.queue_checksums(tensors)
 
 
+def outside_of(tensor: Tensor) -> Hashable:
+    """It costs nothing and changes with most writes, so it can prompt a checksum but never replace one."""
+    return id(tensor), tensor.shape, None if tensor.is_inference() else tensor._version
+
+
 @dataclass(eq=False)
 class _Unread:
     """Stands for a stamp while a CUDA graph is recorded, when nothing can be read."""

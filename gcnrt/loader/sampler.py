@@ -11,7 +11,7 @@ from gcnrt._native import C
 from gcnrt.devices import has_kernels
 from gcnrt.graph import Graph, graph_of
 from gcnrt.graph.cache import attach
-from gcnrt.graph.identity import stamp_of
+from gcnrt.graph.identity import outside_of, stamp_of
 from gcnrt.graph.inputs import as_edge_index
 from gcnrt.graph.leading import note_hops
 
@@ -65,12 +65,12 @@ class Sampler:
         has_changed = (stamp := stamp_of(edges)) != self._stamp
         if has_changed:
             self.graph = graph_of(edges, (self._nodes, self._nodes))
-        self._stamp, self._outside = stamp, _outside_of(edge_index)
+        self._stamp, self._outside = stamp, outside_of(edge_index)
         return has_changed
 
     def seems_to_hold(self, edge_index: Tensor) -> bool:
         """It reads no edge, and so misses some writes. If it is true, a sample's `e_id` is in range."""
-        return _outside_of(edge_index) == self._outside
+        return outside_of(edge_index) == self._outside
 
     def sample(self, seeds: Tensor, key: int) -> Sample:
         """The seeds must be int64 and in range. The same key gives the same sample on any device."""
@@ -90,10 +90,6 @@ class Sampler:
         graph = Graph._adopt(structure, nodes, nodes)
         note_hops(graph, sample.node_counts, sample.edge_counts)
         attach(sample.edge_index, graph, is_sample=True)
-
-
-def _outside_of(tensor: Tensor) -> Hashable:
-    return id(tensor), tensor.shape, None if tensor.is_inference() else tensor._version
 
 
 def checked_fanouts(num_neighbors: Any) -> list[int]:

@@ -167,3 +167,14 @@ def test_a_device_without_kernels_gets_the_same_batches(device, make, monkeypatc
     batches = [*DataLoader(dataset, 5, device=device)]
     assert_same(batches, expected)
     assert not any(map(is_by_kernel, batches)) and batches[0].x.device.type == device
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_an_edge_that_moves_into_a_graph_is_in_its_next_batch(device, is_replaced):
+    data = packed(small_graphs(COUNT))
+    batches = iter(DataLoader(data, COUNT // 2, device=device))
+    next(batches)
+    if is_replaced:
+        data.edge_index = data.edge_index.clone()
+    data.edge_index[:, 0] = data.graph_ptr[-2]
+    assert torch.equal(next(batches).edge_index.cpu(), data.select(slice(COUNT // 2, None)).edge_index)

@@ -12,7 +12,7 @@ from gcnrt._native import C
 from gcnrt.datasets import Dataset
 from gcnrt.datasets.collections import edge_owners, levels_of
 from gcnrt.devices import has_kernels
-from gcnrt.graph.identity import stamps_of
+from gcnrt.graph.identity import outside_of, stamps_of
 from gcnrt.loader.collation.columns import Column, Store
 
 
@@ -48,14 +48,15 @@ class PackedGraphs:
             starts = {"node": data.graph_ptr, "edge": edges, "graph": torch.arange(len(self) + 1)}
             self._starts = {level: each.to("cpu", torch.int64, copy=True) for level, each in starts.items()}
             self._stamps = stamps
-        self._layout = self._present_layout()
+        self._layout, self._outside = self._present_layout(), outside_of(data.edge_index)
 
     def home(self) -> torch.device:
         devices = (each.device for each in self._data._tensors().values() if not each.is_cpu)
         return next(devices, torch.device("cpu"))
 
     def fingerprints(self, ids: Sequence[Any], excluded: frozenset[str], gpu: int) -> list[int]:
-        if self._present_layout() != self._layout:
+        # An edge that has moved into one of these graphs lies in rows that are not hashed below.
+        if self._present_layout() != self._layout or outside_of(self._data.edge_index) != self._outside:
             self.refresh()
         data = self._data
         assert data.graph_ptr is not None
