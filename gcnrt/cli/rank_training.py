@@ -14,7 +14,7 @@ from gcnrt.cli.fingerprints import fingerprints
 from gcnrt.cli.output import Mistake
 from gcnrt.cli.recipes import ModelName, Recipe
 from gcnrt.cli.rows import Rows
-from gcnrt.cli.task import Task, checked_features
+from gcnrt.cli.task import Task, checked_features, disjoint
 from gcnrt.cli.training import Trainer
 from gcnrt.datasets.dataset import MASKS
 from gcnrt.distributed import PartitionedGraph, global_mean
@@ -25,15 +25,15 @@ _WEIGHTED = (ModelName.gcn, ModelName.graphconv)
 
 def task_of(graph: PartitionedGraph, model: ModelName, name: str) -> Task:
     """The same on all ranks but for the rows: even one that has no labels knows all the classes."""
-    data, notes = graph.node_data, []
+    data = graph.node_data
+    notes: list[str] = []
     if missing := [key for key in ("x", "y", MASKS[0]) if key not in data]:
         raise Mistake(f"The parts of {name} hold no {' or '.join(missing)}. Write them with gcnrt partition.")
     x, y = data["x"], data["y"]
     if x.dim() != 2 or y.dim() != 1 or y.is_floating_point():
         raise Mistake(f"In the parts of {name}, x must be [nodes, features] and y a class for each node.")
-    train, val, test = (
-        ((y >= 0) & data[key].bool()).nonzero().flatten() if key in data else y[:0].long() for key in MASKS
-    )
+    masks = [(y >= 0) & (data[key].bool() if key in data else False) for key in MASKS]
+    train, val, test = disjoint(masks, notes, total=lambda count: sum(gather(count)))
     counts = gather((int(y.max()) + 1 if len(y) else 0, len(train), len(val) + len(test)))
     classes, trained, held_out = map(max, zip(*counts, strict=True))
     if not trained:

@@ -1,5 +1,6 @@
 """Turns a data set into a node classification task, filling in what it lacks and saying so."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -126,6 +127,22 @@ def _nodes(mask: Tensor) -> Tensor:
     return mask.nonzero().flatten()
 
 
+def disjoint(
+    masks: list[Tensor], notes: list[str], items: str = "nodes", total: Callable[[int], int] = int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The ids in the training, validation and test masks. What is scored has served neither to train nor to choose.
+
+    Args:
+        total: adds up a count over all ranks.
+    """
+    train, val, test = masks
+    if count := total(int((train & (val | test)).sum())):
+        notes.append(f"{count:,} of its validation or test {items} are also trained on, so they are not scored.")
+    if count := total(int((val & test & ~train).sum())):
+        notes.append(f"{count:,} of its validation {items} are also test {items}, so they serve only to test.")
+    return _nodes(train), _nodes(val & ~train & ~test), _nodes(test & ~train)
+
+
 def split(
     data: Dataset, labelled: Tensor, generator: torch.Generator, notes: list[str], items: str = "nodes"
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -145,7 +162,7 @@ def split(
         if data.train_mask is None:
             given[0] = labelled & ~given[1] & ~given[2]
             notes.append(f"It names no training {items}, so all labelled ones that it does not hold out are used.")
-        train, val, test = map(_nodes, given)
+        train, val, test = disjoint(given, notes, items)
     if not len(test):
         notes.append(f"It has no test {items}, so there is no test accuracy.")
     elif not len(val):

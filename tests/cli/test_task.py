@@ -30,6 +30,14 @@ def test_test_nodes_are_never_trained_on_when_only_they_are_named():
     assert (task.train_nodes.tolist(), task.test_nodes.tolist()) == (list(range(7)), [7, 8, 9])
 
 
+def test_splits_that_overlap_are_made_disjoint():
+    ids = torch.arange(NODES)
+    task = task_for(train_mask=ids < 5, val_mask=(ids > 2) & (ids < 8), test_mask=(ids == 0) | (ids > 6))
+    parts = [part.tolist() for part in (task.train_nodes, task.val_nodes, task.test_nodes)]
+    assert parts == [[0, 1, 2, 3, 4], [5, 6], [7, 8, 9]]
+    assert task.notes[0].startswith("3 of its validation or test") and task.notes[1].startswith("1 of its validation")
+
+
 def test_a_bag_of_words_is_row_normalised_and_an_empty_row_stays_zero():
     words = torch.zeros(NODES, 4)
     words[0] = torch.tensor([1.0, 0, 3, 0])
