@@ -14,7 +14,15 @@ import numpy
 import torch
 
 from gcnrt.state import native, tables
-from gcnrt.state.libraries import attributes_read_by, functions_behind, home_of, is_trusted, unmarked
+from gcnrt.state.libraries import (
+    BOOKKEEPING,
+    attributes_read_by,
+    functions_behind,
+    holds_items_as_attributes,
+    home_of,
+    is_trusted,
+    unmarked,
+)
 from gcnrt.state.snapshot import COLLECTIONS, contents_of
 from gcnrt.state.values import MOST_LINES, Values
 
@@ -36,6 +44,8 @@ _NOT_OPAQUE = ("__wrapped__", "_given_weight")  # A captured step's function, an
 
 def visit(values: Values, expression: str, value: Any, name: str) -> None:
     cls, constant = type(value), values.source.constant
+    if issubclass(cls, enum.Enum):
+        _class_of(values, cls, name)  # For its methods.
     if issubclass(cls, _CONSTANTS):
         return values.require(f"{expression} is {constant(value)}", name)
     if issubclass(cls, _SCALARS):
@@ -88,7 +98,7 @@ def _function(values: Values, variable: str, function: FunctionType, name: str) 
 def _leads_to_user(value: Any) -> bool:
     if isinstance(value, FunctionType):
         return not is_trusted(home_of(value)) or "__wrapped__" in vars(value)
-    return isinstance(value, (MethodType, functools.partial, torch.nn.Module))
+    return isinstance(value, (MethodType, functools.partial, torch.nn.Module, int, float))  # Such as an EMA's decay.
 
 
 def _built_in(values: Values, variable: str, function: Any, name: str) -> None:
@@ -175,6 +185,8 @@ def _attributes(values: Values, variable: str, value: Any, name: str) -> None:
         table = tables.dict_table(entries, f"{variable}_", constant)
         table.hidden = values.ignored if issubclass(cls, torch.nn.Module) else ()
         values.own(table, is_users, library)
+        if holds_items_as_attributes(cls):
+            values.follow(table, entries.keys() - BOOKKEEPING)
 
 
 def _collection(values: Values, variable: str, value: Any, name: str) -> None:

@@ -28,6 +28,7 @@ _HOLDING = tuple(
     "torch.autograd.grad_mode torch_geometric.data torch_geometric.edge_index torch_geometric.index "
     "torch_geometric.transforms".split()
 )
+_CONTAINERS = ("torch.nn.modules.container", "torch_geometric.nn.sequential")
 # Attributes that no result depends on. The last is what `gcnrt.report` shows.
 BOOKKEEPING = {name for name in vars(torch.nn.Module()) if "state_dict" in name or "persistent" in name}
 BOOKKEEPING |= {"_abc_impl", "inspector", "_last_call"}
@@ -62,6 +63,11 @@ def attributes_read_by(cls: type) -> frozenset[str]:
     bases = [base for base in cls.__mro__ if is_trusted(home := home_of(base)) and (holds or home.startswith(_HOLDING))]
     functions = [each for base in bases for member in vars(base).values() for each in functions_behind(member)]
     return frozenset(name for each in functions for name in names_within(each.__code__)) - BOOKKEEPING
+
+
+def holds_items_as_attributes(cls: type) -> bool:
+    """Such a container makes up their names, and not all are modules: PyG's Sequential takes any function."""
+    return any(home_of(base) in _CONTAINERS for base in cls.__mro__)
 
 
 def unmarked(function: Any) -> Any:

@@ -4,7 +4,7 @@ Only attributes that are named are followed, so a layer inside a large model has
 """
 
 import collections
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Set
 from typing import Any
 
 from gcnrt.state.libraries import BOOKKEEPING
@@ -38,6 +38,7 @@ class Values:
         self.origins: dict[str, str] = {}
         self._visiting = ""
         self.names = set(_CALLED)
+        self._methods: set[str] = set()
         self._follows_all = False
         self._owners: list[tuple[Table, bool]] = []
         self._queue: collections.deque[tuple[str, Any, str]] = collections.deque()
@@ -70,13 +71,15 @@ class Values:
     def own(self, table: Table, is_users: bool, also: Iterable[str] = ()) -> None:
         """Follows the attributes that have been or will be named. `is_users` says that `getattr` may want others."""
         self._owners.append((table, is_users))
-        self.follow(table, [*self.names, *also, *(_public(table) if is_users and self._follows_all else ())])
+        made_up = _public(table) if is_users and self._follows_all else ()
+        self.follow(table, [*self.names, *_callable(table, self._methods), *also, *made_up])
 
-    def name(self, names: Iterable[str]) -> None:
-        if fresh := set(names) - self.names:
-            self.names |= fresh
-            for table, _ in self._owners:
-                self.follow(table, fresh)
+    def name(self, names: frozenset[str], methods: frozenset[str]) -> None:
+        names, methods = names - self.names, methods - self._methods
+        self.names |= names
+        self._methods |= methods
+        for table, _ in self._owners if names or methods else ():
+            self.follow(table, [*names, *_callable(table, methods)])
 
     def name_all(self) -> None:
         """For code that makes names up."""
@@ -92,6 +95,12 @@ class Values:
         table.followed |= fresh
         for name in sorted(fresh.intersection(table.before)):
             self.add(table.expression(name), table.before[name], name)
+
+
+def _callable(table: Table, methods: Set[str]) -> list[str]:
+    """`optimizer.step()` cannot mean a trainer's counter of that name."""
+    values = ((name, table.before[name]) for name in methods & table.before.keys())
+    return [name for name, value in values if callable(value) or hasattr(type(value), "__get__")]
 
 
 def _public(table: Table) -> list[str]:

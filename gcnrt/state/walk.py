@@ -18,7 +18,6 @@ from gcnrt.state.source import Source
 from gcnrt.state.values import Values
 
 PATH = "path"  # Among a guard's globals: what ran for it.
-_REFLECTION = frozenset("getattr hasattr setattr delattr vars dir __dict__ attrgetter methodcaller".split())
 
 # A function that was entered, with its globals if no function object leads to them, or else one of its lines.
 Event = tuple[CodeType, dict[str, Any] | int | None]
@@ -113,12 +112,12 @@ class Walk:
         if (id(code), number) in self._path or (names := names_by_line(code).get(number)) is None:
             return
         self._path[id(code), number] = code, number
-        for name in names.attributes | names.globals | names.cells:
+        for name in names.attributes | names.methods | names.globals | names.cells:
             self._lines.setdefault(name, self._line)
         for name in names.assigned if is_users else ():
             self._assignments.setdefault(name, self._line)
-        self.values.name(names.attributes)
-        if not _REFLECTION.isdisjoint(names.attributes | names.globals):
+        self.values.name(names.attributes, names.methods)
+        if names.reflects:
             self.values.name_all()
         for name in names.imports:
             for each in {name, name.partition(".")[0]} & sys.modules.keys():

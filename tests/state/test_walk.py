@@ -65,6 +65,9 @@ class Dotted(dict):
 class Kind(enum.Enum):
     FIRST, SECOND = 1, 2
 
+    def doubled(self):
+        return 2 * self.value
+
 
 def installed(source, **scope):
     scope["__name__"] = "a_package.train"
@@ -84,6 +87,10 @@ def module_with(**values):
     module = types.ModuleType("settings")
     vars(module).update(values)
     return module
+
+
+def sequence_of(function):
+    return pytest.importorskip("torch_geometric.nn").Sequential("x", [(function, "x -> x")])
 
 
 def cached_settings():
@@ -119,6 +126,32 @@ SETTINGS = {
     "deque": setting(lambda: collections.deque([1], 1), lambda it: it[0], lambda it: it.append(2)),
     "array": setting(lambda: np.ones(3), lambda it: it.sum(), lambda it: it.fill(2)),
     "enum": setting(lambda: [Kind.FIRST], lambda it: it[0].value, lambda it: it.__setitem__(0, Kind.SECOND)),
+    "enum's method": setting(lambda: [Kind.FIRST], lambda it: it[0].doubled(), lambda it: it.insert(0, Kind.SECOND)),
+    "name that ends in a constant": setting(
+        lambda: Plain(ab=1, start="a"), lambda it: getattr(it, it.start + "b"), lambda it: setattr(it, "ab", 2)
+    ),
+    "name that is chosen": setting(
+        lambda: Plain(ab=1), lambda it: getattr(it, "a" + chr(98) if it else "c"), lambda it: setattr(it, "ab", 2)
+    ),
+    "name of a call's result": setting(
+        lambda: {"owner": Plain(ab=1), "name": "ab"},
+        lambda it: getattr(it.get("owner"), it["name"]),
+        lambda it: setattr(it["owner"], "ab", 2),
+    ),
+    "function as a method": setting(lambda: Plain(act=abs), lambda it: it.act(1), lambda it: setattr(it, "act", round)),
+    "torch's closure": setting(
+        lambda: [torch.optim.swa_utils.get_ema_avg_fn(0.9)],
+        lambda it: it[0](1.0, 2.0, None),
+        lambda it: it.__setitem__(0, torch.optim.swa_utils.get_ema_avg_fn(0.5)),
+    ),
+    "number in a ParameterList": setting(
+        lambda: torch.nn.ParameterList([1.0]), lambda it: it[0], lambda it: it.__setitem__(0, 2.0)
+    ),
+    "function in PyG's Sequential": setting(
+        lambda: sequence_of(functools.partial(lambda x, gain: x * gain, gain=1)),
+        lambda it: it(1),
+        lambda it: it[0].keywords.update(gain=2),
+    ),
     "module": setting(lambda: module_with(a=1), lambda it: it.a, lambda it: setattr(it, "a", 2)),
     "function's attribute": setting(lambda: lambda: 0, lambda it: vars(it).get("a"), lambda it: setattr(it, "a", 2)),
     "function in a list": setting(lambda: [math.sin], lambda it: it[0](1), lambda it: it.__setitem__(0, math.cos)),
@@ -186,6 +219,20 @@ def test_what_no_executed_line_names_may_change():
     is_verbose = True
     assert guard.run() is None and guard.last_change().name == "is_verbose"
     assert guard.last_change().line == (__file__, read.__code__.co_firstlineno + 1)
+
+
+def test_a_method_or_a_name_that_is_spelled_out_leads_to_nothing_else():
+    trainer = Plain(step=0, stream=iter(()), config=Plain(), optimizer=Plain(step=int))
+
+    def read():
+        trainer.optimizer.step()
+        return hasattr(trainer, "scaler"), getattr(trainer.config, "beta", 1.0)
+
+    guard = walked(read, interrupts=True).guard("", "True")
+    trainer.step += 1
+    assert guard.run()
+    trainer.config.beta = 0.5
+    assert guard.run() is None
 
 
 def using(holder, use):
