@@ -11,13 +11,13 @@ import numpy as np
 from torch import Tensor
 
 SCALARS = (bool, int, float, complex, str, bytes, type(None), np.generic)
-_PRIVATE = (int, float, str, tuple)
+_PRIVATE = {bool, int, float, str, tuple}
 
 
 def fields_of(value: Any) -> list[dict[Any, Any]] | None:
     """The dicts in which a record keeps its values, or None if it is not a record."""
-    if isinstance(value, dict):
-        return [value]
+    if isinstance(value, dict):  # A subclass may keep attributes too, or serve its items as such.
+        return [value, vars(value)] if type(value).__dictoffset__ and vars(value) else [value]
     if isinstance(value, SimpleNamespace) or (dataclasses.is_dataclass(type(value)) and hasattr(value, "__dict__")):
         return [vars(value)]
     pyg = sys.modules.get("torch_geometric.data.data")
@@ -45,7 +45,12 @@ def describe(value: Any, describe_leaf: Callable[[Any], Hashable], classes: set[
     items = [(key, describe(item, describe_leaf, classes)) for field in fields for key, item in field.items()]
     # PyG's stores keep their node or edge type beside their values, and any attribute that starts with an underscore.
     stores = value.stores if hasattr(type(value), "stores") else ()
-    private = [(key, each) for store in stores for key, each in vars(store).items() if isinstance(each, _PRIVATE)]
+    private = [
+        (key, each if type(each) in _PRIVATE else id(each))  # A tensor there gets no buffer.
+        for store in stores
+        for key, each in vars(store).items()
+        if type(each) in _PRIVATE or type(each) is Tensor
+    ]
     return type(value), *private, *items
 
 

@@ -22,6 +22,30 @@ def on_batch(script):
     return lambda x, edges, weight=None: script.descend(script.model(x, edges, weight).square().mean())
 
 
+class Dotted(dict):
+    def __init__(self, **items):
+        super().__init__(**items)
+        self.__dict__ = self
+
+
+def test_a_dict_that_serves_its_items_as_attributes_is_read_and_returned_afresh(device):
+    batches = [Dotted(x=torch.full((3,), float(value), device=device)) for value in range(4)]
+    step = gcnrt.capture(lambda batch: Dotted(doubled=2 * batch.x))
+    results = [step(batch) for batch in batches * 2]
+    assert_close([each.doubled for each in results], [2 * batch.x for batch in batches * 2])
+    assert_close([each["doubled"] for each in results], [2 * batch.x for batch in batches * 2])
+    assert step.replays > 3
+
+
+def test_a_private_tensor_of_a_data_object_is_not_taken_for_anothers(device):
+    x = torch.ones(3, device=device)
+    first, second, step = Data(x=x), Data(x=x), gcnrt.capture(lambda data: data.x * data._gain)
+    first._gain, second._gain = 2 * x, 3 * x
+    for data in [first] * 4 + [second] * 4:
+        assert_close(step(data), data._gain)
+    assert step.replays == 4
+
+
 def test_new_features_on_the_same_edges_keep_the_graph(device):
     twins, edges = Twins(device, on_batch), random_edges(device)
     twins(torch.randn(NODES, WIDTH, device=device), edges)
