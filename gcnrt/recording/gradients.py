@@ -1,5 +1,7 @@
 """Keeps each `.grad` as the step's Python would leave it, wherever and however the script clears gradients."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -51,6 +53,19 @@ class Gradients:
             leaf.grad = None
         for leaf, gradient in self._copied:
             leaf.grad = gradient.clone()
+
+
+def leaves_behind(tensors: list[Tensor]) -> set[int]:
+    """The ids of those that a backward pass from these tensors would reach."""
+    # A view may refuse to give its node once an optimiser has written to its base.
+    tensors = [each._base if each._base is not None and each._base.requires_grad else each for each in tensors]
+    pending: set[Any] = {tensor.grad_fn for tensor in tensors}
+    seen: set[Any] = {None}
+    while pending := pending - seen:
+        seen |= pending
+        pending = {earlier for node in pending for earlier, _ in node.next_functions}
+    leaves = [tensor for tensor in tensors if tensor.is_leaf and tensor.requires_grad]
+    return {*map(id, leaves), *(id(node.variable) for node in seen if hasattr(node, "variable"))}
 
 
 def renew_accumulators(leaves: list[Tensor]) -> None:

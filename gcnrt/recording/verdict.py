@@ -8,6 +8,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from gcnrt._native import C
 from gcnrt.recording import obstacles
+from gcnrt.recording.gradients import leaves_behind
 from gcnrt.recording.nests import describe, tensors_in
 from gcnrt.recording.obstacles import Obstacle
 from gcnrt.recording.watch import Watch
@@ -24,8 +25,10 @@ def judge(watch: Watch, result: Any) -> None:
 
 def needs_gradient(watch: Watch, result: Any) -> bool:
     """Whether the step's autograd graph reaches beyond it, on either side."""
-    if not watch.ran_backward:
-        return any(tensor.requires_grad for tensor in tensors_in(result))
+    if not leaves_behind(tensors_in(result)) <= watch.differentiated:  # As a discriminator's step returns its fakes.
+        return True
+    if not watch.differentiated:
+        return False
     older = (tensor for tensor, outsider in watch.tracking.outsiders() if outsider.is_older)
     return any(watch.tracking.was_used(tensor) and tensor.grad_fn is not None for tensor in older)
 

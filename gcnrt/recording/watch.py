@@ -18,6 +18,7 @@ from torch.overrides import TorchFunctionMode
 from gcnrt.graph import relations
 from gcnrt.recording import obstacles, optimizers
 from gcnrt.recording.backend import Cuda
+from gcnrt.recording.gradients import leaves_behind
 from gcnrt.recording.masks import Masks
 from gcnrt.recording.nests import numbers_in, tensors_in
 from gcnrt.recording.obstacles import Obstacle, here
@@ -52,7 +53,7 @@ class Watch(TorchFunctionMode):
         self.modules: dict[int, Module] = {}
         self.optimizers: dict[Optimizer, Line | None] = {}
         self.numbers: set[float] = set()  # That torch was given, or that the step returned.
-        self.ran_backward = False
+        self.differentiated: set[int] = set()  # The ids of the leaves that a backward pass reached.
         self.obstacle: Obstacle | None = None
         self._backend, self._masks, self._is_recording = backend, masks, is_recording
         self._thread, self._exits = threading.get_ident(), ExitStack()
@@ -90,8 +91,9 @@ class Watch(TorchFunctionMode):
             return func(*args, **kwargs)  # `gcnrt.fuse` is tracing, which runs nothing.
         name, operands = getattr(func, "__name__", ""), tensors_in((args, kwargs))
         self.numbers.update(numbers_in((args, kwargs)))
-        self.ran_backward |= func in _BACKWARD
         with _unseen():
+            if func in _BACKWARD and not (func is torch.autograd.grad and kwargs.get("create_graph")):
+                self.differentiated |= leaves_behind(tensors_in(args[:1]))
             self._note_operands(name, operands)
             versions = _versions(operands)
         # Assigning one value through a mask is a masked_fill, which needs no indices.
