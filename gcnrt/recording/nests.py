@@ -36,7 +36,7 @@ def describe(value: Any, describe_leaf: Callable[[Any], Hashable], classes: set[
     if isinstance(value, SCALARS):
         return value.__class__.__name__, value
     fields = fields_of(value)
-    if fields is None and not isinstance(value, (tuple, list)):
+    if fields is None and (not isinstance(value, (tuple, list)) or (type(value).__dictoffset__ and vars(value))):
         return describe_leaf(value)
     if classes is not None:
         classes.add(type(value))

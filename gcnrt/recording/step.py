@@ -84,6 +84,10 @@ class CapturedStep(Generic[P, R]):
         self._warm_ups = 0
         self._is_plain = False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, such as that of a model which holds its step, records for itself."""
+        return CapturedStep, (self._step, self._max_recordings)
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 

@@ -107,7 +107,7 @@ class Watch(TorchFunctionMode):
                 self.tracking.note_write(tensor)
             if name == "__set__":
                 self.tracking.note_assignment(operands[0])
-            self._note_results(operands, tensors_in(result))
+            self._note_results(name, operands, tensors_in(result))
         return result
 
     def _note_operands(self, name: str, operands: list[Tensor]) -> None:
@@ -118,7 +118,7 @@ class Watch(TorchFunctionMode):
         if name in _READS and operands and holds(operands[0]):
             self._meet(obstacles.SCALES if obstacles.is_inside("torch.amp.grad_scaler") else obstacles.READS_VALUE)
 
-    def _note_results(self, operands: list[Tensor], results: list[Tensor]) -> None:
+    def _note_results(self, name: str, operands: list[Tensor], results: list[Tensor]) -> None:
         holds = self._backend.holds
         for tensor in results:
             self.tracking.note_result(tensor)
@@ -127,6 +127,8 @@ class Watch(TorchFunctionMode):
             self._meet(obstacles.HOST_RANDOM)  # Draws on the CPU end in a new tensor, so this finds their line.
         if any(map(holds, results)) and any(not holds(tensor) and tensor.dim() > 0 for tensor in operands):
             self._meet(obstacles.COPIES_FROM_HOST)
+        if name in ("to", "copy_") and any(map(holds, operands)) and not any(map(holds, results)):
+            self._meet(obstacles.READS_VALUE)  # With `non_blocking`, a replay would return it before it has arrived.
 
     def _has_drawn(self) -> bool:
         """Whether a library has drawn on the CPU. The user's own draws are met by name."""

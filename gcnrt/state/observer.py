@@ -8,12 +8,15 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
+import torch
+
 from gcnrt.state.code import Line
 from gcnrt.state.libraries import is_stateful, is_supporting, is_trusted
 from gcnrt.state.source import GENERATED
 from gcnrt.state.walk import PATH, Walk
 
 _DECORATORS = ("torch._compile", "torch._dynamo", "torch.utils._contextlib", "contextlib")
+_PASSING = (torch.OutOfMemoryError, NameError)  # Code that catches one need not take the same way again.
 
 
 class Interrupted(BaseException):
@@ -84,7 +87,9 @@ class _Observer:
             caller = caller.f_back
         return caller if caller is not None and caller.f_trace == self._on_line else None
 
-    def _on_line(self, frame: FrameType, event: str, _: Any) -> Any:
+    def _on_line(self, frame: FrameType, event: str, detail: Any) -> Any:
+        if event == "exception" and issubclass(detail[0], _PASSING):
+            self._walk.refuse(detail[0].__name__)
         if event == "line":
             self._walk.execute(frame.f_code, frame.f_lineno, _is_users(frame.f_globals.get("__name__") or ""))
             self.check()

@@ -147,3 +147,18 @@ def test_heterogeneous_data_and_dataclasses_pass_through(device):
         assert_close(step(data).total, papers - authors)
         assert data["paper"].x is papers
     assert step.replays == 3
+
+
+def test_a_count_on_a_list_is_not_lost(device):
+    class Log(list):
+        calls = 0
+
+    def step(log):
+        log.calls += 1
+        return 2 * x
+
+    x, log, captured = torch.ones(3, device=device), Log(), gcnrt.capture(step)
+    with pytest.warns(gcnrt.recording.CaptureWarning, match="calls"):
+        for _ in range(6):
+            captured(log)
+    assert log.calls == 6

@@ -4,6 +4,7 @@ import random
 import subprocess
 import sys
 from functools import partial
+from types import FunctionType
 
 import pytest
 import torch
@@ -208,3 +209,37 @@ assert torch.cuda.memory_reserved() < 1 << 29
 def test_the_generator_and_allocator_survive_a_capture_that_cuda_breaks_off():
     result = subprocess.run([sys.executable, "-c", BROKEN_OFF], capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_step_that_skips_its_recording_for_lack_of_memory_is_not_replayed(device):
+    def make_step(script):
+        def step():
+            try:
+                return script.train()
+            except torch.OutOfMemoryError:
+                return None
+
+        return step
+
+    def refuse_to_record(*args, **kwargs):
+        if gcnrt.recording.step.backend.is_recording():
+            raise torch.OutOfMemoryError
+        return cross_entropy(*args, **kwargs)
+
+    cross_entropy, twins = torch.nn.functional.cross_entropy, Twins(device, make_step)
+    with pytest.MonkeyPatch.context() as patch:  # As torch's own code, which is not followed.
+        patch.setattr(torch.nn.functional, "cross_entropy", as_torch(refuse_to_record))
+        assert "OutOfMemoryError" in only_warning(twins)
+
+
+def as_torch(function):
+    scope = {"__name__": "torch.stand_in", "gcnrt": gcnrt, "torch": torch}
+    return FunctionType(function.__code__, scope, closure=function.__closure__)
+
+
+def test_a_copy_to_the_cpu_that_does_not_wait_is_not_replayed(device, monkeypatch):
+    if device == "cpu":
+        monkeypatch.setattr(gcnrt.recording.step.backend, "holds", as_torch(lambda each: each.dtype != torch.float64))
+    x = torch.ones(3, device=device)
+    step = gcnrt.capture(lambda: (2 * x).to("cpu", torch.float64, non_blocking=True))
+    assert "reads a value back" in only_warning(step)

@@ -226,3 +226,14 @@ def test_without_kernels_a_step_runs_plainly_and_silently(device, monkeypatch):
     twins = Twins(device)
     twins.run(4)
     assert twins.captured.recordings == 0
+
+
+def test_a_copy_of_what_holds_a_step_trains_itself(device):
+    twins = Twins(device)
+    twins.ours.step = twins.captured
+    twins.run(4)
+    plain, ours = copy.deepcopy(twins.both)
+    for _ in range(4):
+        assert_close(ours.step(), plain.train())
+    twins.run(1)
+    assert ours.step.replays == 2
