@@ -95,7 +95,11 @@ class CapturedStep(Generic[P, R]):
         if self._is_plain or not is_eager() or _watching.locked() or not backend.is_ready():
             return self._step(*args, **kwargs)
         C.raise_if_recording_met_bad_index()
-        call = Call(args, kwargs, backend.holds) if args or kwargs else _NO_ARGUMENTS
+        try:
+            call = Call(args, kwargs, backend.holds) if args or kwargs else _NO_ARGUMENTS
+        except RecursionError:  # An argument holds itself, as a configuration whose parts know their parent does.
+            self._give_up(Obstacle(obstacles.TOO_LARGE))
+            return self._step(*args, **kwargs)
         change: Finding | None = _NEW_FORM
         form = self._forms.get(call.signature)
         if form is None:

@@ -243,3 +243,10 @@ def test_a_copy_to_the_cpu_that_does_not_wait_is_not_replayed(device, monkeypatc
     x = torch.ones(3, device=device)
     step = gcnrt.capture(lambda: (2 * x).to("cpu", torch.float64, non_blocking=True))
     assert "reads a value back" in only_warning(step)
+
+
+def test_an_argument_that_holds_itself_runs_plainly(device):
+    config = {"gain": 2.0}
+    config["model"] = {"parent": config}
+    twins = Twins(device, lambda script: lambda config: script.descend(script.loss() * config["gain"]))
+    assert "more Python values" in only_warning(lambda: twins(config))
