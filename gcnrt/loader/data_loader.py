@@ -87,7 +87,7 @@ class DataLoader(PygDataLoader):
         if found is None:
             return self._pinned(self._delivered(collater(self._source.__getitems__(ids))))
         collection, places = found
-        batch = collection.batch(places)
+        batch = collection.batch(places, for_layers=not self._sizes.was_replayed())
         if collection.adjacency is not None:
             self._sizes.offer(batch, *collection.sizes, collection.has_empty_graphs)
         return self._pinned(batch)

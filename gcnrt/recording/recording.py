@@ -92,5 +92,6 @@ class Recording:
         for position in self.aliasing.written:  # What the step did to its arguments reaches the caller's tensors.
             call.tensors[position].copy_(self._inputs.buffers[position])
         if (padded := self._inputs.padded) is not None and (offer := call.offer) is not None:
+            offer.capacities.is_replayed = True
             return map_tensors(self._outputs, lambda each: padded.trimmed(each, offer.source).clone(), copies=True)
         return map_tensors(self._outputs, Tensor.clone, copies=True)

@@ -59,9 +59,10 @@ class Collection:
         for store in stores.values():  # Only the fields need the values, and they have copies on the device.
             store.columns = {name: dataclasses.replace(it, values=torch.empty(0)) for name, it in store.columns.items()}
 
-    def batch(self, ids: list[int]) -> Any:
-        """Exactly what PyG's DataLoader gives, with the Graph of its `edge_index` in the layers' cache."""
-        tensors, batch = C.collate(self._fields, self._stored, self._counts, ids), copy.copy(self._template)
+    def batch(self, ids: list[int], for_layers: bool) -> Any:
+        """Exactly what PyG's DataLoader gives. `for_layers` puts the Graph of its `edge_index` in their cache."""
+        fields = self._fields if for_layers else self._fields[: len(self._places)]
+        tensors, batch = C.collate(fields, self._stored, self._counts, ids), copy.copy(self._template)
         storages = batch.stores
         for (number, name), tensor in zip(self._places, tensors, strict=False):
             storages[number]._mapping[name] = tensor
@@ -73,9 +74,9 @@ class Collection:
                 storage._mapping["num_nodes"] = sum(storage._num_nodes)
         slices, increments = (PerAttribute(self._stores, ids, each) for each in (slices_of, increments_of))
         vars(storages[0]).update(_num_graphs=len(ids), _slice_dict=slices, _inc_dict=increments)
-        if not self.has_empty_graphs:
+        if for_layers and not self.has_empty_graphs:
             vouch_sorted(storages[0]._mapping["batch"], len(ids))
-        if self.adjacency is not None:
+        if for_layers and self.adjacency is not None:
             attach(storages[0]._mapping["edge_index"], self.adjacency.graph(tensors[-2], tensors[-1]))
         return batch
 

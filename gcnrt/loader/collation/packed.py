@@ -22,6 +22,8 @@ class PackedGraphs:
     def __init__(self, data: Dataset) -> None:
         self._data = data
         self._stamps: Sequence[Hashable] = ()
+        self._tables: list[tuple[Tensor, Tensor, Tensor | None]] | None = None
+        self._placed: Any = None  # What the tables were made for.
         self.refresh()
 
     def __len__(self) -> int:
@@ -47,28 +49,22 @@ class PackedGraphs:
             edges = torch.nn.functional.pad(owners.bincount(minlength=len(self)).cumsum(0), (1, 0))
             starts = {"node": data.graph_ptr, "edge": edges, "graph": torch.arange(len(self) + 1)}
             self._starts = {level: each.to("cpu", torch.int64, copy=True) for level, each in starts.items()}
-            self._stamps = stamps
-        self._layout, self._outside = self._present_layout(), outside_of(data.edge_index)
+            self._stamps, self._tables = stamps, None
 
     def home(self) -> torch.device:
         devices = (each.device for each in self._data._tensors().values() if not each.is_cpu)
         return next(devices, torch.device("cpu"))
 
     def fingerprints(self, ids: Sequence[Any], excluded: frozenset[str], gpu: int) -> list[int]:
-        # An edge that has moved into one of these graphs lies in rows that are not hashed below.
-        if self._present_layout() != self._layout or outside_of(self._data.edge_index) != self._outside:
-            self.refresh()
         data = self._data
-        assert data.graph_ptr is not None
-        tensors = [(data.graph_ptr[:-1], "graph"), (data.graph_ptr[1:], "graph")]
-        tensors += [(ends, "edge") for ends in data.edge_index.unbind()]
-        tensors += [(getattr(data, name), level) for name, level in levels_of(data).items() if name not in excluded]
-        tables = [
-            (part, self._starts[level], self._order_on(part.device) if level == "edge" else None)
-            for tensor, level in tensors
-            for part in _with_whole_rows(tensor)
-        ]
-        return C.fingerprints_of_rows(tables, ids, hash(self._layout), gpu)
+        tensors = {name: each for name, each in vars(data).items() if isinstance(each, Tensor)}
+        # An edge that has moved into one of these graphs lies in rows that are not hashed below.
+        placed = excluded, [*tensors], C.placements([*tensors.values()]), outside_of(data.edge_index)
+        if self._tables is None or placed != self._placed:
+            self.refresh()
+            self._placed, self._tables = placed, self._tables_without(excluded)
+            self._layout = hash(tuple((name, each.shape, each.dtype, each.device) for name, each in tensors.items()))
+        return C.fingerprints_of_rows(self._tables, ids, self._layout, gpu)
 
     def read(self, excluded: frozenset[str], gpu: int) -> tuple[list[int], Any, dict[Any, Store]]:
         """(all graphs' fingerprints, the first graph, their attributes)"""
@@ -86,9 +82,18 @@ class PackedGraphs:
         states_nodes = data.x is None and "num_nodes" not in excluded
         return fingerprints, first, {None: Store(lengths["node"], states_nodes, columns)}
 
-    def _present_layout(self) -> Hashable:
-        tensors = vars(self._data).items()
-        return tuple((name, each.shape, each.dtype, each.device) for name, each in tensors if isinstance(each, Tensor))
+    def _tables_without(self, excluded: frozenset[str]) -> list[tuple[Tensor, Tensor, Tensor | None]]:
+        """Views, which serve while the tensors stay where they are."""
+        data = self._data
+        assert data.graph_ptr is not None
+        tensors = [(data.graph_ptr[:-1], "graph"), (data.graph_ptr[1:], "graph")]
+        tensors += [(ends, "edge") for ends in data.edge_index.unbind()]
+        tensors += [(getattr(data, name), level) for name, level in levels_of(data).items() if name not in excluded]
+        return [
+            (part, self._starts[level], self._order_on(part.device) if level == "edge" else None)
+            for tensor, level in tensors
+            for part in _with_whole_rows(tensor)
+        ]
 
     def _order_on(self, device: torch.device) -> Tensor | None:
         return None if self._order is None else self._order.to(device)

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import torch
 from torch_geometric.data import Data, HeteroData
 
@@ -26,6 +27,7 @@ class Residence:
         self._settings: Hashable = None
         self._collection: Collection | None = None
         self._places: dict[int, int] = {}  # By fingerprint.
+        self._fingerprints = np.zeros(0, np.uint64)  # By place.
         self._served = self._missed = self._patience = 0  # Graphs.
 
     def find(self, ids: list[Any], collater: Any, device: torch.device | None) -> tuple[Collection, list[int]] | None:
@@ -50,6 +52,10 @@ class Residence:
         if self._collection is None:
             return None
         fingerprints = self._source.fingerprints(ids, excluded, _gpu_index(self._collection.device))
+        # Graphs are usually where they were, and an array misses the CPU's caches less often than a dict.
+        unmoved = np.array(ids, np.int64).clip(0, len(self._fingerprints) - 1)
+        if np.array_equal(self._fingerprints[unmoved], np.array(fingerprints, np.uint64)):
+            return unmoved.tolist()
         try:
             return [*map(self._places.__getitem__, fingerprints)]
         except KeyError:
@@ -68,6 +74,7 @@ class Residence:
         except (TypeError, ValueError, IndexError, RuntimeError):
             return  # The graphs do not join as one, or do not fit. PyG may serve each batch, or names the mistake.
         self._places = {fingerprint: place for place, fingerprint in enumerate(fingerprints)}
+        self._fingerprints = np.array(fingerprints, np.uint64)
 
 
 def _gpu_index(device: torch.device) -> int:

@@ -29,6 +29,13 @@ class Sizes:
         if self._capacities is not None:
             offer(batch, self._capacities, has_empty_graphs)
 
+    def was_replayed(self) -> bool:
+        """Whether the batch before went to a replay, as the next then will. A replay builds its own Graph."""
+        if self._capacities is None:
+            return False
+        was_replayed, self._capacities.is_replayed = self._capacities.is_replayed, False
+        return was_replayed
+
     def offer_collated(self, batch: Any, collated: Any) -> None:
         """`batch` is what PyG has `collated`, on its device. Its edges must count the nodes that `batch.batch` does."""
         if not isinstance(batch, Batch) or not isinstance(batch, Data) or not has_kernels(device_of(batch)):

@@ -19,6 +19,7 @@ class Capacities:
     """
 
     def __init__(self, nodes: np.ndarray, edges: np.ndarray) -> None:
+        self.is_replayed = False  # Set by each replay, for the loader.
         self._moments = [(float(counts.mean()), float(counts.std())) for counts in (nodes, edges)]
         self._most_padding_loops = _DEGREE_SLACK * max(math.ceil(edges.sum() / max(nodes.sum(), 1)), 1)
         self._sizes: dict[tuple[int, int], tuple[int, int]] = {}

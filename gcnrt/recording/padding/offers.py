@@ -29,6 +29,7 @@ class Unpadded(NamedTuple):
 class Offer(NamedTuple):
     source: Unpadded
     tensors: list[Tensor]
+    capacities: Capacities
 
 
 class _Origin(NamedTuple):
@@ -49,8 +50,10 @@ def offer(batch: Any, capacities: Capacities, has_empty_graphs: bool) -> None:
 def offer_among(arguments: Iterable[Any]) -> tuple[Any, Offer] | None:
     """The one batch that can be padded. Two might get the same sizes, and could then not be told apart."""
     batches = [(each, origin) for each in arguments if (origin := _origins.peek(each, None, None))]
-    source = _unpadded(*batches[0]) if len(batches) == 1 else None
-    return None if source is None else (batches[0][0], Offer(source, [*source.tensors.values()]))
+    if len(batches) != 1 or (source := _unpadded(*batches[0])) is None:
+        return None
+    batch, origin = batches[0]
+    return batch, Offer(source, [*source.tensors.values()], origin.capacities)
 
 
 def _unpadded(batch: Any, origin: _Origin) -> Unpadded | None:
