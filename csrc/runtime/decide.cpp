@@ -38,7 +38,7 @@ std::optional<Decision> from_trials(const Matrix& matrix, const Request& request
   return decision.candidates.empty() ? std::nullopt : std::optional(decision);
 }
 
-// Only trials settle on a kernel that needs atomics, more launches or a second copy of the graph.
+// Only trials settle on a kernel that needs atomics and more launches, and only the user on cuSPARSE.
 Decision by_estimate(const Context& context, const GraphStats& graph, const Request& request) {
   Decision decision{{graph, request, describe_device(context)}, {}, Basis::kEstimate};
   decision.candidates = rank(decision.problem, Search::kQuick);

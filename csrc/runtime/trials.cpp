@@ -101,6 +101,10 @@ Decision hold_trials(const Context& context, const Matrix& matrix, const Request
   Decision decision{
       {measure_what_fits(context, matrix, request), request, describe_device(context)}, {}, Basis::kTrials};
   decision.candidates = rank(decision.problem, Search::kThorough);
+  // cuSPARSE spreads a NaN or an infinity in node 0 to every row, so it runs only when it is asked for.
+  std::erase_if(decision.candidates, [&](const Candidate& each) {
+    return each.settings.kernel == Kernel::kCusparse && request.choice.kernel != Kernel::kCusparse;
+  });
   Context trial = context;
   trial.trial = true;
   const auto time_each = [&](const std::vector<Candidate*>& candidates) {
