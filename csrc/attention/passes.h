@@ -131,8 +131,9 @@ struct Attend : AttentionBase<Lane, kScore, kByEdge> {
   }
 };
 
-// The query's gradient, and each target's mean pull. That mean is not known until the row ends, so the gradient is kept
-// as two sums: of a p c, and of a c, where c is the score's derivative.
+// The query's gradient, and each target's mean pull. That mean is not known until the row ends, so it is kept as a
+// running mean, as in Welford's covariance, beside the sums of a (p - mean) c and of a c, where c is the score's
+// derivative. Sums of a p c would cancel where values lie far from the origin.
 template <class Lane, Score kScore, bool kByEdge>
 struct GradientByTarget : AttentionBase<Lane, kScore, kByEdge> {
   using Base = AttentionBase<Lane, kScore, kByEdge>;
@@ -141,12 +142,12 @@ struct GradientByTarget : AttentionBase<Lane, kScore, kByEdge> {
   using Loaded = typename Base::Source;
 
   struct State {
-    W mean_pull;
+    W total, mean_pull;
     typename Scoring::Vector pulled, plain;
 
     template <class Body>
     GCNRT_HD void values(const Lane& lane, const Body& body) {
-      body(mean_pull);
+      body(total), body(mean_pull);
       Scoring::key_lane(lane).each([&](int i) { body(pulled[i]), body(plain[i]); });
     }
   };
@@ -162,6 +163,14 @@ struct GradientByTarget : AttentionBase<Lane, kScore, kByEdge> {
 
   GCNRT_HD typename Base::Statistics statistics_of(const Lane& lane, int row) const {
     return *this->template at<typename Base::Statistics>(this->statistics, lane, row);
+  }
+
+  // Returns how far it moved.
+  GCNRT_HD static W move_mean(State& state, W weight, W pull) {
+    const W before = state.mean_pull;
+    state.total += weight;
+    state.mean_pull += (pull - before) * (state.total == 0 ? 0 : weight / state.total);
+    return state.mean_pull - before;
   }
 
   GCNRT_HD void clear(const Lane& lane, State& state) const {
@@ -185,22 +194,25 @@ struct GradientByTarget : AttentionBase<Lane, kScore, kByEdge> {
     const W pull = this->agreement(lane, own.gradient, loaded.value, visit) * this->kept(lane, visit);
     if (!visit.wanted) return;
     const W weight = exp_of(score - own.statistics.peak) * own.statistics.inverse;
-    state.mean_pull += weight * pull;
+    const W shift = move_mean(state, weight, pull), excess = pull - state.mean_pull;
     Scoring::key_lane(lane).each([&](int i) {
       const W term = weight * own.scorer.by_query(joined, i);
-      state.pulled[i] += term * pull;
+      state.pulled[i] += term * excess - shift * state.plain[i];
       state.plain[i] += term;
     });
   }
 
   GCNRT_HD void merge(const Lane& lane, State& state, const State& other) const {
-    state.mean_pull += other.mean_pull;
-    Scoring::key_lane(lane).each([&](int i) { state.pulled[i] += other.pulled[i], state.plain[i] += other.plain[i]; });
+    const W shift = move_mean(state, other.total, other.mean_pull), excess = other.mean_pull - state.mean_pull;
+    Scoring::key_lane(lane).each([&](int i) {
+      state.pulled[i] += other.pulled[i] + other.plain[i] * excess - shift * state.plain[i];
+      state.plain[i] += other.plain[i];
+    });
   }
 
   GCNRT_HD void finish(const Lane& lane, int row, const State& state) const {
     const auto keys = Scoring::key_lane(lane);
-    keys.store(gradients.query, row, [&](int i) { return state.pulled[i] - state.mean_pull * state.plain[i]; });
+    keys.store(gradients.query, row, [&](int i) { return state.pulled[i]; });
     if (!lane.leads()) return;
     const auto [peak, inverse] = statistics_of(lane, row);
     const W query = Scoring::kAdditive ? keys.load(this->query, row)[0] : 0;

@@ -220,3 +220,22 @@ def test_an_accelerated_layer_and_its_pickle_run_the_kernels(device, case):
 def test_a_mistake_is_named(case, arguments, message):
     with pytest.raises(ValueError, match=message):
         case.build()(*arguments(*random_inputs()[:2]))
+
+
+@pytest.mark.parametrize("offset", [0, 10, 5e6])
+@pytest.mark.parametrize("name", ["TransformerConv", "GATConv", "GATv2Conv"])
+def test_gradients_are_as_accurate_as_pygs_far_from_the_origin(device, name, offset):
+    def gradients(layer, x, edges, given):
+        return torch.autograd.grad(layer(x, edges), [*layer.parameters()], given.to(x))
+
+    squares = 0
+    for seed in range(12):
+        torch.manual_seed(seed)
+        theirs, ours = (getattr(library, name)(8, 8, heads=2).to(device) for library in (pyg, gcnrt.nn))
+        ours.load_state_dict(theirs.state_dict())
+        x, edges = (torch.randn(200, 8) + offset).to(device), torch.randint(200, (2, 3000)).to(device)
+        given = torch.randn(200, 16)
+        found = [gradients(layer, x, edges, given) for layer in (ours, theirs)]
+        exact = gradients(theirs.double(), x.double(), edges, given)
+        squares += torch.tensor([[(a - b).square().sum() for a, b in zip(each, exact, strict=True)] for each in found])
+    assert (squares[0].sqrt() <= 2 * squares[1].sqrt()).all()
