@@ -181,7 +181,7 @@ def _attributes(values: Values, variable: str, value: Any, name: str) -> None:
         values.own(tables.slot_table(value, variable, constant), is_users, library)
     if (entries := tables.own_dict(value)) is not None:
         # A new attribute may hide one of the class's, or be what `hasattr` asks for.
-        values.require(f"len({variable}_ := {variable}.__dict__) == {len(entries)}", name)
+        values.require(f"[*({variable}_ := {variable}.__dict__)] == {constant([*entries])}", name)
         table = tables.dict_table(entries, f"{variable}_", constant)
         table.hidden = values.ignored if issubclass(cls, torch.nn.Module) else ()
         values.own(table, is_users, library)

@@ -113,6 +113,9 @@ SETTINGS = {
     "namespace": setting(lambda: argparse.Namespace(a=1), lambda it: it.a, lambda it: setattr(it, "a", 2)),
     "made-up name": setting(lambda: Plain(w1=1), lambda it: getattr(it, f"w{1}"), lambda it: setattr(it, "w1", 2)),
     "absent name": setting(Plain, lambda it: getattr(it, "late", 0), lambda it: setattr(it, "late", 2)),
+    "exchanged name": setting(
+        lambda: Plain(a=1), lambda it: it.default, lambda it: vars(it).update(default=vars(it).pop("a"))
+    ),
     "vars": setting(lambda: Plain(a=1), lambda it: sum(vars(it).values()), lambda it: setattr(it, "a", 2)),
     "copy": setting(lambda: Plain(a=1), lambda it: copy.copy(it).a, lambda it: setattr(it, "a", 2)),
     "attrgetter": setting(
