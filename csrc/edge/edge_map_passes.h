@@ -88,6 +88,7 @@ struct ReduceEdges {
   using Lane = LaneType;
   using W = typename Lane::W;
   static constexpr int kInFlight = sizeof(W) == 8 ? 1 : Lane::kSize > 4 ? 2 : 4, kResidentBlocks = 3;
+  static constexpr bool kSumsInRuns = true;
 
   struct State {
     typename Lane::Vector totals;

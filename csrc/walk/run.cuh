@@ -68,8 +68,10 @@ __global__ void __launch_bounds__(kMostWalkThreads, Pass::kResidentBlocks)
     batch = {walk, group, min(batch.first + kInFlight, group.end)};
   };
   const auto add = [&] {
+    add_run(pass, lane, state, [&](typename Pass::State& sums) {
 #pragma unroll
-    for (int u = 0; u < kInFlight; ++u) pass.add(lane, own, loaded[u], visits[u], state);
+      for (int u = 0; u < kInFlight; ++u) pass.add(lane, own, loaded[u], visits[u], sums);
+    });
   };
   const auto continues = [&] { return __any_sync(kWholeWarp, batch.first < group.end); };
   if constexpr (kInFlight > 2) {

@@ -17,13 +17,20 @@ void each_lane(const RowShape& shape, bool whole, const Body& body) {
 template <class Pass>
 void sum_group(const Pass& pass, const Walk& walk, const Group& group, const typename Pass::Lane& lane,
                typename Pass::State& state) {
+  constexpr int kRunLength = 8;
   const auto own = pass.open(lane, group.row);
-  const auto add = [&](const Visit& visit) { pass.add(lane, own, pass.fetch(lane, group.row, visit), visit, state); };
+  const auto add = [&](const Visit& visit, typename Pass::State& sums) {
+    pass.add(lane, own, pass.fetch(lane, group.row, visit), visit, sums);
+  };
   pass.clear(lane, state);
-  if (walk.adds_loop(group)) add({true, group.row, walk.edge_count + group.row});
-  for (int position = group.begin; position < group.end; ++position) {
-    const int neighbour = walk.neighbours[position];
-    if (neighbour != walk.skipped(group.row)) add({true, neighbour, walk.edges ? walk.edges[position] : position});
+  if (walk.adds_loop(group)) add({true, group.row, walk.edge_count + group.row}, state);
+  for (int first = group.begin; first < group.end; first += kRunLength) {
+    add_run(pass, lane, state, [&](typename Pass::State& sums) {
+      for (int position = first; position < lesser(first + kRunLength, group.end); ++position) {
+        const int neighbour = walk.neighbours[position], edge = walk.edges ? walk.edges[position] : position;
+        if (neighbour != walk.skipped(group.row)) add({true, neighbour, edge}, sums);
+      }
+    });
   }
 }
 

@@ -126,4 +126,18 @@ GCNRT_HD W rounded_product(W a, W b) {
 #endif
 }
 
+// Calls add(sums) for a few edges. A pass with `kSumsInRuns` sums those apart first: where a row repeats one value,
+// the roundings of a single running sum all go the same way.
+template <class Pass, class Add>
+GCNRT_HD void add_run(const Pass& pass, const typename Pass::Lane& lane, typename Pass::State& state, const Add& add) {
+  if constexpr (requires { Pass::kSumsInRuns; }) {
+    typename Pass::State run;
+    pass.clear(lane, run);
+    add(run);
+    pass.merge(lane, state, run);
+  } else {
+    add(state);
+  }
+}
+
 }  // namespace gcnrt
