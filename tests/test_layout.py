@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 # From the top down. Each may use those after it.
 PYTHON = "cli profiling distributed loader datasets recording nn compiler state ops mx graph".split()
 PYTHON += ["choice", "devices", "modes", "atomic", "forks", "_native"]
-NATIVE_TOP, NATIVE_BOTTOM = ["torch", "runtime", "analyzer"], ["graph", "common"]  # Kernel families lie between.
+NATIVE = "torch runtime analyzer kernels graph common".split()
 
 
 def imported_parts(file):
@@ -40,13 +40,8 @@ def native_includes():
 
 
 def test_native_includes_point_down():
-    order = [*NATIVE_TOP, "family", *NATIVE_BOTTOM]
-
-    def depth(folder):
-        return order.index(folder if folder in order else "family")
-
     ours = [each for each in native_includes() if (ROOT / "csrc" / each[2]).is_file()]
-    assert ours and [each for each in ours if depth(each[2].split("/")[0]) < depth(each[1])] == []
+    assert ours and [each for each in ours if NATIVE.index(each[2].split("/")[0]) < NATIVE.index(each[1])] == []
 
 
 def test_only_the_bindings_see_torch():

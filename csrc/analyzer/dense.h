@@ -5,7 +5,7 @@
 #include <string>
 
 #include "common/device.h"
-#include "dense/schedule.h"
+#include "kernels/gemm/schedule.h"
 
 namespace gcnrt::dense {
 

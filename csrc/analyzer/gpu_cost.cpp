@@ -5,7 +5,7 @@
 
 #include "analyzer/shapes.h"
 #include "analyzer/workload.h"
-#include "tiles/spmm_tc.h"
+#include "kernels/spmm_tc/spmm_tc.h"
 
 namespace gcnrt {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyzer/analyzer.h"
-#include "maxk/settings.h"
+#include "kernels/maxk/settings.h"
 
 namespace gcnrt::maxk {
 

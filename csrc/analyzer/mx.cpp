@@ -6,7 +6,7 @@
 #include "analyzer/shapes.h"
 #include "common/errors.h"
 #include "common/shared_memory.h"
-#include "mx/mx.h"
+#include "kernels/mx/mx.h"
 
 namespace gcnrt::mx {
 namespace {
@@ -111,7 +111,7 @@ std::vector<Variant> variants_for(const Product& product, const Device& device) 
 
 std::string source_of(const Variant& variant) {
   const auto& [formats, method, tiling] = variant;
-  return text(std::boolalpha, "#include \"mx/kernel/product.cuh\"\nusing namespace gcnrt::mx;\n",
+  return text(std::boolalpha, "#include \"kernels/mx/kernel/product.cuh\"\nusing namespace gcnrt::mx;\n",
               "extern \"C\" __global__ void __launch_bounds__(", variant.threads(), ", ", tiling.blocks, ") ",
               kKernelName, "(const __grid_constant__ Arguments arguments) {\n  product<Variant{{", literal(formats.a),
               ", ", literal(formats.b), ", ", literal(formats.out), "}, {", method.promotion, ", ", method.measured,

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/device.h"
-#include "mx/variant.h"
+#include "kernels/mx/variant.h"
 
 namespace gcnrt::mx {
 

@@ -4,12 +4,12 @@
 #include <span>
 
 #include "analyzer/workload.h"
-#include "mx/gather.h"
+#include "kernels/mx/gather.h"
 
 namespace gcnrt {
 namespace {
 
-constexpr CompiledLoads kNarrowSums[] = {{1, 8}, {1, 4}};  // As mx/gather.cu has them.
+constexpr CompiledLoads kNarrowSums[] = {{1, 8}, {1, 4}};  // As kernels/mx/gather.cu has them.
 constexpr size_t kQuickShapes = 4;
 
 int lanes_to_span(const Request& request, const CrewShape& shape) {

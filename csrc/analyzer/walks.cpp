@@ -6,7 +6,7 @@
 #include "analyzer/cost.h"
 #include "analyzer/workload.h"
 #include "common/errors.h"
-#include "walk/walk.h"
+#include "kernels/edge_pass/edge_pass.h"
 
 namespace gcnrt {
 namespace {

@@ -1,4 +1,5 @@
-// Candidates, costs and words for the primitives other than aggregation: those that run as passes (see walk/walk.h).
+// Candidates, costs and words for the primitives other than aggregation: those that run as passes (see
+// kernels/edge_pass/edge_pass.h).
 #pragma once
 
 #include "analyzer/analyzer.h"

@@ -3,7 +3,7 @@
 
 #include "common/settings.h"
 #include "graph/stats.h"
-#include "sag/groups.h"
+#include "kernels/sag/groups.h"
 
 namespace gcnrt {
 

@@ -8,7 +8,8 @@
 
 namespace gcnrt::maxk {
 
-// Forward, `dense` is the result. Backward, which is the matrix's direction, the values are. See maxk/products.h.
+// Forward, `dense` is the result. Backward, which is the matrix's direction, the values are. See
+// kernels/maxk/products.h.
 struct SparseCall {
   Matrix matrix;
   Cbsr sparse;

@@ -1,6 +1,6 @@
 #include "common/arrays.h"
 #include "common/rows.h"
-#include "maxk/products.h"
+#include "kernels/maxk/products.h"
 #include "runtime/decide.h"
 #include "runtime/maxk.h"
 #include "runtime/plans.h"

@@ -1,7 +1,7 @@
 // Running an aggregation of narrow rows on a GPU, on the plans that wide rows use.
 #pragma once
 
-#include "mx/gather.h"
+#include "kernels/mx/gather.h"
 #include "runtime/run.h"
 
 namespace gcnrt {

@@ -1,11 +1,11 @@
 // Each kernel's plan, built when first needed and kept by the graph.
 #pragma once
 
-#include "cusparse/product.h"
 #include "graph/communities.h"
+#include "kernels/cusparse/product.h"
+#include "kernels/sag/groups.h"
+#include "kernels/spmm_tc/spmm_tc.h"
 #include "runtime/structure.h"
-#include "sag/groups.h"
-#include "tiles/spmm_tc.h"
 
 namespace gcnrt {
 

@@ -2,9 +2,9 @@
 
 #include "common/arrays.h"
 #include "common/rows.h"
+#include "kernels/sag/sag.h"
+#include "kernels/spmm/spmm.h"
 #include "runtime/plans.h"
-#include "sag/sag.h"
-#include "spmm/spmm.h"
 
 namespace gcnrt {
 namespace {

@@ -1,8 +1,8 @@
 #include "runtime/walks.h"
 
+#include "kernels/edge_pass/split_rows.h"
 #include "runtime/decide.h"
 #include "runtime/plans.h"
-#include "walk/split_rows.h"
 
 namespace gcnrt {
 namespace {

@@ -1,10 +1,11 @@
-// Plans and decisions for passes (see walk/walk.h), from the same CSR, groups and accounts as aggregation's.
+// Plans and decisions for passes (see kernels/edge_pass/edge_pass.h), from the same CSR, groups and accounts as
+// aggregation's.
 #pragma once
 
 #include <functional>
 
+#include "kernels/edge_pass/edge_pass.h"
 #include "runtime/structure.h"
-#include "walk/walk.h"
 
 namespace gcnrt {
 

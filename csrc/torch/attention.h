@@ -1,7 +1,7 @@
 // Attention on tensors, with its arguments checked, and a whole GAT layer around it. Neither knows of autograd.
 #pragma once
 
-#include "attention/attention.h"
+#include "kernels/attention/attention.h"
 #include "torch/heads.h"
 
 namespace gcnrt {

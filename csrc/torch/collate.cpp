@@ -1,10 +1,10 @@
 // Collation and padding on tensors. The loaders make all that these take, and vouch for it.
-#include "collate/collate.h"
+#include "kernels/collate/collate.h"
 
 #include <ATen/ops/empty.h>
 
-#include "collate/pad.h"
 #include "graph/ready.h"
+#include "kernels/collate/pad.h"
 #include "torch/bindings.h"
 #include "torch/graph.h"
 

@@ -7,7 +7,7 @@
 #include <ATen/ops/mm.h>
 
 #include "common/gpu.h"
-#include "dense/product.h"
+#include "kernels/gemm/product.h"
 #include "runtime/dense_profiles.h"
 #include "torch/operators.h"
 

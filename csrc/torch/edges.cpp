@@ -1,6 +1,6 @@
 #include "torch/edges.h"
 
-#include "edge/softmax.h"
+#include "kernels/edge/softmax.h"
 #include "runtime/decide.h"
 #include "runtime/walks.h"
 #include "torch/bindings.h"

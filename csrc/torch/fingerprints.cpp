@@ -4,8 +4,8 @@
 
 #include <bit>
 
-#include "collate/pieces.h"
 #include "common/errors.h"
+#include "kernels/collate/pieces.h"
 #include "torch/bindings.h"
 #include "torch/bridge.h"
 

@@ -2,8 +2,8 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/as_strided_native.h>
 
-#include "attention/projection.h"
 #include "common/errors.h"
+#include "kernels/attention/projection.h"
 #include "torch/attention.h"
 #include "torch/bindings.h"
 #include "torch/dense.h"

@@ -4,8 +4,8 @@
 #include <ATen/ops/from_blob.h>
 
 #include "common/errors.h"
-#include "dense/column_sum.h"
 #include "graph/unused_rows.h"
+#include "kernels/gemm/column_sum.h"
 #include "torch/dense.h"
 #include "torch/recorder.h"
 

@@ -1,5 +1,5 @@
 // gcnrt.mx on tensors, and aggregation of narrow rows. None of this knows of autograd.
-#include "mx/mx.h"
+#include "kernels/mx/mx.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
 

@@ -4,8 +4,8 @@
 #include <ATen/ops/ones.h>
 
 #include "common/errors.h"
-#include "edge/edge_dot.h"
-#include "edge/first_winner.h"
+#include "kernels/edge/edge_dot.h"
+#include "kernels/edge/first_winner.h"
 #include "runtime/decide.h"
 
 namespace gcnrt {

@@ -1,8 +1,8 @@
 // A layer with a root term on a sampled graph, in one call each way. gcnrt/ops/rooted.py checks the shapes.
 #include <ATen/core/LegacyTypeDispatch.h>
 
+#include "kernels/sag/sag.h"
 #include "runtime/decide.h"
-#include "sag/sag.h"
 #include "torch/bindings.h"
 #include "torch/dense.h"
 #include "torch/layer.h"

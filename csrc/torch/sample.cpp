@@ -3,9 +3,9 @@
 
 #include "common/errors.h"
 #include "graph/ready.h"
+#include "kernels/sample/fetch.h"
+#include "kernels/sample/neighbours.h"
 #include "runtime/leading.h"
-#include "sample/fetch.h"
-#include "sample/neighbours.h"
 #include "torch/bindings.h"
 #include "torch/graph.h"
 

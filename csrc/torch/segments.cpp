@@ -1,6 +1,6 @@
 // Pooling and the scores of pairs on tensors.
-#include "edge/edge_dot.h"
-#include "segments/reduce.h"
+#include "kernels/edge/edge_dot.h"
+#include "kernels/segments/reduce.h"
 #include "torch/bindings.h"
 #include "torch/heads.h"
 #include "torch/operators.h"

@@ -7,8 +7,8 @@
 #include "common/errors.h"
 #include "common/gpu.h"
 #include "graph/topology.h"
+#include "kernels/typed/typed.h"
 #include "torch/recorder.h"
-#include "typed/typed.h"
 
 namespace gcnrt {
 namespace {

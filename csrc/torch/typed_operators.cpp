@@ -2,10 +2,10 @@
 #include "analyzer/typed.h"
 #include "common/arrays.h"
 #include "graph/topology.h"
+#include "kernels/typed/pairs.h"
 #include "torch/bindings.h"
 #include "torch/operators.h"
 #include "torch/typed.h"
-#include "typed/pairs.h"
 
 namespace gcnrt {
 namespace {

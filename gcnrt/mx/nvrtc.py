@@ -11,7 +11,7 @@ import torch
 
 from gcnrt._native.store import Store
 
-_HEADERS = ("common/portable.h", "mx/format.h", "mx/codes.h", "mx/codes.cuh", "mx/variant.h", "mx/kernel/*.cuh")
+_HEADERS = ("common/portable.h", *(f"kernels/mx/{name}" for name in ("format.h", "codes.*", "variant.h", "kernel/*")))
 # NVRTC has no standard library, and the headers need only these names of it.
 _CSTDINT = """
 typedef signed char int8_t; typedef unsigned char uint8_t; typedef unsigned short uint16_t;

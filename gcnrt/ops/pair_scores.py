@@ -14,7 +14,7 @@ from gcnrt.modes import is_eager
 from gcnrt.ops import sparse_product
 from gcnrt.ops.primitive import PLAIN_TENSORS, bare_apply, is_last_derivative
 
-_FIRST, _SECOND, _BOTH = range(3)  # As Pairs::Side in csrc/segments/segments.h.
+_FIRST, _SECOND, _BOTH = range(3)  # As Pairs::Side in csrc/kernels/segments/segments.h.
 
 _known: IdentityCache[C.Pairs] = IdentityCache(BUDGET)
 

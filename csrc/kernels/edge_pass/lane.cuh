@@ -1,0 +1,141 @@
+// One GPU thread's columns of one head. A head's lanes are adjacent threads, and so are a row's heads.
+#pragma once
+
+#include "common/launch.cuh"
+#include "common/pack.cuh"
+#include "kernels/edge_pass/edge_pass.h"
+
+namespace gcnrt {
+
+template <class T, int kPack, int kVectors>
+struct GpuLane {
+  using Scalar = T;
+  using W = Wide<T>;
+  static constexpr int kSize = kPack * kVectors;
+  using Vector = W[kSize];
+
+  // Columns as they were loaded. They are widened when read, so that a load is not waited for until then.
+  template <class U>
+  struct Slice {
+    Pack<U, kPack> packs[kVectors];
+
+    __device__ W operator[](int i) const { return packs[i / kPack].wide(i % kPack); }
+  };
+
+  int head, width;
+  int index, lanes;  // `lanes` is a power of two up to a warp wherever `total` is used.
+
+  __device__ bool leads() const { return index == 0; }
+  __device__ int column(int vector) const { return (vector * lanes + index) * kPack; }
+
+  // For heads wider than their lanes.
+  __device__ bool in_head() const { return column(0) < width; }
+  __device__ void advance() { index += lanes * kVectors; }
+
+  template <class Body>
+  __device__ void each(const Body& body) const {
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) body(i);
+  }
+
+  // The sum of first(i) * second(i) over this lane's columns.
+  template <class First, class Second>
+  __device__ W dot(const First& first, const Second& second) const {
+    W sum = 0;
+    each([&](int i) { sum = fma(W(first(i)), W(second(i)), sum); });
+    return sum;
+  }
+
+  // The sum over the head's lanes. The whole warp must call it together.
+  __device__ W total(W value) const {
+#pragma unroll 1
+    for (int distance = 1; distance < lanes; distance *= 2) value += __shfl_xor_sync(kWholeWarp, value, distance);
+    return value;
+  }
+
+  // From a head that starts on a pack, and is padded with zeros to end on one. Zeros if not wanted.
+  template <class U = T>
+  __device__ Slice<U> load(const Heads& matrix, int row, bool wanted = true) const {
+    Slice<U> slice{};
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) {
+      const U* const from = matrix.at<U>(row, head, column(v));
+      if (wanted && column(v) < width) slice.packs[v] = Pack<U, kPack>::load(from);
+    }
+    return slice;
+  }
+
+  // From a head of any width, which starts on a pack if its width is a multiple of one.
+  template <class U>
+  __device__ void read(const Heads& matrix, int row, Vector& values) const {
+    if (width % kPack == 0) {
+      const Slice<U> slice = load<U>(matrix, row);
+      return each([&](int i) { values[i] = slice[i]; });
+    }
+    each([&](int i) {
+      const int at = column(i / kPack) + i % kPack;
+      values[i] = at < width ? widen(matrix.at<U>(row, head)[at]) : 0;
+    });
+  }
+
+  // Writes value(i) into a contiguous matrix, and into its padding if it has any.
+  template <class U = T, class Value>
+  __device__ void store(const Heads& matrix, int row, const Value& value) const {
+    U* const to = const_cast<U*>(matrix.at<U>(row, head));
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) {
+      if (column(v) >= width) return;
+      W values[kPack];
+#pragma unroll
+      for (int i = 0; i < kPack; ++i) values[i] = value(v * kPack + i);
+      if (matrix.head_stride % kPack == 0) {
+        Pack<U, kPack>::of(values).store(to + column(v));
+        continue;
+      }
+#pragma unroll
+      for (int i = 0; i < kPack; ++i) {
+        if (column(v) + i < width) to[column(v) + i] = narrow<U>(values[i]);
+      }
+    }
+  }
+};
+
+// Division by a number that is known before the launch, at the cost of a product.
+struct Divisor {
+  unsigned value;
+  uint64_t inverse;
+
+  explicit Divisor(unsigned value) : value(value), inverse(UINT64_MAX / value + 1) {}
+
+  // Exact while count * value < 2^64.
+  __device__ uint64_t quotient(uint64_t count) const { return value == 1 ? count : __umul64hi(count, inverse); }
+};
+
+// Gives each item (a row, a group or an edge) heads x lanes consecutive threads.
+struct Seating {
+  Divisor lanes, heads;
+  int width;
+
+  Seating(const RowShape& shape, int lanes) : lanes(lanes), heads(shape.heads), width(shape.width) {}
+
+  GCNRT_HD int64_t threads_per_item() const { return int64_t{lanes.value} * heads.value; }
+  Grid grid(int64_t items, int threads) const { return {ceil_div(items * threads_per_item(), threads), threads}; }
+
+  template <class Lane>
+  __device__ Lane seat(int64_t& item) const {
+    const uint64_t thread = thread_index(), team = lanes.quotient(thread);
+    item = heads.quotient(team);
+    return {int(team - item * heads.value), width, int(thread - team * lanes.value), int(lanes.value)};
+  }
+};
+
+// Calls function(Lane{}, lanes) for passes that treat columns independently: a lane takes a pack, or else one element.
+template <class Function>
+void with_column_lane(const RowShape& shape, bool packed, const Function& function) {
+  with_scalar(shape.dtype, [&]<class T>(T) {
+    constexpr int kPack = sizeof(T) == 2 ? 8 : 4;
+    packed ? function(GpuLane<T, kPack, 1>{}, shape.width / kPack) : function(GpuLane<T, 1, 1>{}, shape.width);
+  });
+}
+
+}  // namespace gcnrt

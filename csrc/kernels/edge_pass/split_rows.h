@@ -1,0 +1,14 @@
+// The plan of the launch that joins split rows.
+#pragma once
+
+#include "kernels/sag/groups.h"
+
+namespace gcnrt {
+
+struct SplitRows {
+  Buffer<int> by_slot;  // As Walk::split_rows.
+};
+
+SplitRows find_split_rows(const Context& context, const int* indptr, const Groups& groups);
+
+}  // namespace gcnrt

@@ -1,0 +1,18 @@
+#include "common/for_each.h"
+#include "kernels/edge_pass/split_rows.h"
+
+namespace gcnrt {
+
+SplitRows find_split_rows(const Context& context, const int* indptr, const Groups& groups) {
+  if (groups.slots == 0) return {};
+  const Buffer<int> by_slot = zeros<int>(context, groups.slots);
+  int* const rows = by_slot.data();
+  const Group* const list = groups.list.data();
+  for_each(context, groups.list.size(), [=] GCNRT_HD(int64_t index) {
+    const Group group = list[index];
+    if (group.slot != Group::kNone && group.begin == indptr[group.row]) rows[group.slot] = group.row + 1;
+  });
+  return {by_slot};
+}
+
+}  // namespace gcnrt

@@ -1,0 +1,50 @@
+// A graph times sparse features (SpGEMM), and its gradient at the kept positions (SSpMM). With the matrix and the
+// epilogue of common/operands.h, and A for all of that but the bias:
+//
+//     forward    dense = A expand(sparse) + bias
+//     backward   sparse.values = sample(transpose(A) dense)
+#pragma once
+
+#include "common/operands.h"
+#include "kernels/maxk/settings.h"
+#include "kernels/maxk/windows.h"
+
+namespace gcnrt::maxk {
+
+struct Product {
+  Cbsr sparse;  // A row for each source.
+  void* dense;  // Contiguous [targets, width], of the same type.
+  SparseRows matrix;
+  Epilogue epilogue;
+};
+
+// The matrix's rows are targets. The result is the same on every run.
+void spgemm_cpu(const Context& context, const Product& product, int targets);
+void spgemm_cuda(const Context& context, const Product& product, const Groups& groups, const FormSettings& settings);
+
+// The matrix and the epilogue are the transpose's, whose rows are sources. The result is the same on every run.
+void pull_cpu(const Context& context, const Product& product);
+void pull_cuda(const Context& context, const Product& product, const Groups& groups, const FormSettings& settings);
+
+// The outer products walk the forward matrix, and add to `sums`: Wide [sources, k], in place of the values. On the CPU
+// one thread follows the GPU's plan, which is how CI tests it.
+void push_cpu(const Product& product, const Groups& groups, void* sums);
+void push_cuda(const Context& context, const Product& product, const Groups& groups, const FormSettings& settings,
+               void* sums);
+
+// Of the matrix, this reads only the values, which follow the windows' edges. Where there are none, an edge weighs its
+// source's scale.
+struct WindowView {
+  const Group* pieces;
+  int piece_count;
+  int rows, targets;
+  const int *order, *starts, *sources;
+  const uint8_t* places;
+  const void* source_scale;
+};
+
+void windows_cpu(const Product& product, const WindowView& windows, void* sums);
+void windows_cuda(const Context& context, const Product& product, const WindowView& windows,
+                  const FormSettings& settings, void* sums);
+
+}  // namespace gcnrt::maxk

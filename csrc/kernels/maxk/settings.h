@@ -1,0 +1,41 @@
+// The ways to multiply a graph with sparse features, and what each needs of shared memory.
+#pragma once
+
+#include "kernels/maxk/cbsr.h"
+
+namespace gcnrt::maxk {
+
+enum class Form {
+  kSpgemm,   // Forward: row-wise products, summed in shared memory.
+  kPull,     // Backward: each source gathers its kept columns from its targets' rows.
+  kPush,     // Backward: outer products. A target's row waits in shared memory, and each edge adds atomically.
+  kWindows,  // Backward: the same with a window of rows, so that a source adds once for all its edges into them.
+  kDense,    // Either way: the ordinary aggregation, on whole rows.
+};
+
+struct FormSettings {
+  Form form = Form::kDense;
+  int group_size = 0;  // The most edges that a warp takes, or with kWindows a block.
+  int threads_per_block = 0;
+  bool by_community = false;
+  bool by_length = false;       // kSpgemm, kPull, kPush: a block's warps get groups of like length.
+  bool vector_atomics = false;  // kPush, kWindows: Hopper's 16-byte additions.
+  int window_rows = 0;
+
+  bool operator==(const FormSettings&) const = default;
+};
+
+// Every supported GPU gives a block this much, if asked.
+inline constexpr int kMostSharedBytes = 99 << 10;
+
+// kSpgemm: a warp is this many teams, each with its own copy of the row's sums.
+inline constexpr int kTeams = 4, kTeamLanes = kWarpLanes / kTeams;
+
+// kSpgemm: the entries that a lane takes of one neighbour at a time. Rare types have one form, to save build time.
+constexpr int entries_per_lane(DType dtype, int width, int k) {
+  return dtype == DType::kFloat64 || width > kByteColumns || k > 2 * kTeamLanes ? 4 : ceil_div(k, kTeamLanes);
+}
+
+constexpr int wide_row_bytes(DType dtype, int width) { return width * element_bytes(wide_type(dtype)); }
+
+}  // namespace gcnrt::maxk
