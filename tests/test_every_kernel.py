@@ -31,8 +31,15 @@ def test_each_compiled_form_of_each_kernel(dtype, width, weighted):
     native, x = given.graph("cuda", weight).gcn_norm()._native(), torch.randn(150, width).to(dtype)
     forms = {}
     for candidate in C.rank(native.problem(width, dtype, True), True):
-        each, crew = candidate.settings, candidate.settings.crew
-        form = each.kernel, each.bulk_copy, each.min_column_edges, crew.packed, crew.vectors, crew.in_flight
+        each, row_group = candidate.settings, candidate.settings.row_group
+        form = (
+            each.kernel,
+            each.bulk_copy,
+            each.min_column_edges,
+            row_group.packed,
+            row_group.vectors,
+            row_group.in_flight,
+        )
         if form not in forms or each.group_size < forms[form].group_size:  # Small groups split rows.
             forms[form] = each
     for settings in forms.values():

@@ -60,7 +60,9 @@ def sweep(graph, width, dtype, seconds, rng):
     for settings in plausible:
         fastest = rng.choice(sorted(times.values(), key=lambda pair: pair[0])[:3])[1]
         other = copy.copy(fastest)
-        other.crew = rng.choice([each for each in plausible if each.kernel == fastest.kernel] or [fastest]).crew
+        other.row_group = rng.choice(
+            [each for each in plausible if each.kernel == fastest.kernel] or [fastest]
+        ).row_group
         for trial in (settings, rng.choice(plausible), varied(fastest, rng), other):
             measure(trial)
         if time.perf_counter() > deadline:

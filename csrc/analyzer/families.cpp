@@ -46,14 +46,15 @@ void vary(std::vector<Settings>& all, Field Settings::*field, const std::vector<
 std::vector<Settings> row_settings(const Problem& problem, Search search) {
   std::vector<Settings> all(1);
   if (!problem.device.is_gpu) return all;
-  vary(all, &Settings::crew, crew_shapes(problem, search));
+  vary(all, &Settings::row_group, row_group_shapes(problem, search));
   vary(all, &Settings::threads_per_block, block_sizes(problem, search));
   return all;
 }
 
-// Crews that share a warp wait for each other, so they get groups of like length.
+// Row groups that share a warp wait for each other, so they get groups of like length.
 std::vector<Settings> evened_out(std::vector<Settings> all) {
-  for (Settings& settings : all) settings.by_length = settings.crew.lanes * settings.crew.teams < kWarpLanes;
+  for (Settings& settings : all)
+    settings.by_length = settings.row_group.lanes * settings.row_group.subwarps < kWarpLanes;
   return all;
 }
 
@@ -80,10 +81,10 @@ std::vector<Settings> propose_sag(const Problem& problem, Search search) {
     return all;
   }
   vary(all, &Settings::group_size, group_sizes(problem, search));
-  // A group shorter than the crew's batch leaves lanes idle.
+  // A group shorter than the row group's batch leaves lanes idle.
   std::erase_if(all, [&](const Settings& settings) {
     return problem.request.choice.group_size == 0 &&
-           settings.group_size < settings.crew.teams * settings.crew.in_flight;
+           settings.group_size < settings.row_group.subwarps * settings.row_group.in_flight;
   });
   return evened_out(std::move(all));
 }
@@ -100,7 +101,7 @@ std::vector<Settings> propose_push(const Problem& problem, Search) {
   Settings settings;
   settings.group_size = group_size_or(problem, kPushRun);
   settings.threads_per_block = block_sizes(problem, Search::kQuick).front();
-  settings.crew = plain_shape(problem.request, problem.request.packed);
+  settings.row_group = plain_shape(problem.request, problem.request.packed);
   return {settings};
 }
 
@@ -128,8 +129,8 @@ std::vector<Settings> propose_tiles(const Problem& problem, Search) {
   vary(all, &Settings::bulk_copy, has_bulk_copy ? std::vector{false, true} : std::vector{false});
   vary(all, &Settings::threads_per_block, block_sizes(problem, Search::kQuick));
   vary(all, &Settings::group_size, {affordable_group_size(problem, group_size_or(problem, kRemainderGroupSize))});
-  if (problem.device.is_gpu) vary(all, &Settings::crew, crew_shapes(problem, Search::kQuick));
-  std::erase_if(all, [](const Settings& settings) { return !settings.crew.packed; });
+  if (problem.device.is_gpu) vary(all, &Settings::row_group, row_group_shapes(problem, Search::kQuick));
+  std::erase_if(all, [](const Settings& settings) { return !settings.row_group.packed; });
   return evened_out(std::move(all));
 }
 

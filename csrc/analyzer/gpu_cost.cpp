@@ -40,7 +40,7 @@ class Bill {
     const bool widens =
         element_bytes_ == 2 && (settings_.kernel == Kernel::kSagPush || settings_.kernel == Kernel::kCusparse);
     if (widens) copy(graph_.rows, 3);
-    if (settings_.kernel == Kernel::kCusparse ? widens : settings_.crew.packed && !problem_.request.packed)
+    if (settings_.kernel == Kernel::kCusparse ? widens : settings_.row_group.packed && !problem_.request.packed)
       copy(graph_.columns, 2);
     if (settings_.kernel == Kernel::kSagPush) {
       push();
@@ -96,26 +96,29 @@ class Bill {
   }
 
   void pull(const Gathered& gathered) {
-    const CrewShape& crew = settings_.crew;
+    const RowGroupShape& row_group = settings_.row_group;
     const bool has_groups = settings_.kernel != Kernel::kSpmm;
-    const int per_lane = columns_per_lane(crew, problem_.request), per_warp = kWarpLanes / (crew.lanes * crew.teams);
-    const int warps_per_block = settings_.threads_per_block / kWarpLanes, batch = crew.teams * crew.in_flight;
-    const double tiles = ceil_div(problem_.request.width, crew.lanes * per_lane), edges = gathered.edges;
+    const int per_lane = columns_per_lane(row_group, problem_.request),
+              per_warp = kWarpLanes / (row_group.lanes * row_group.subwarps);
+    const int warps_per_block = settings_.threads_per_block / kWarpLanes,
+              batch = row_group.subwarps * row_group.in_flight;
+    const double tiles = ceil_div(problem_.request.width, row_group.lanes * per_lane), edges = gathered.edges;
     const double slice =
-        crew.packed ? round_up(int(row_bytes_ / tiles), int(kSectorBytes)) : row_bytes_ / tiles + kSectorBytes;
+        row_group.packed ? round_up(int(row_bytes_ / tiles), int(kSectorBytes)) : row_bytes_ / tiles + kSectorBytes;
     const GroupWork work =
         group_work(gathered.degrees, has_groups ? settings_.group_size : INT32_MAX, batch, per_warp, warps_per_block);
     const bool evened = settings_.by_length || settings_.by_community;
     const double warps = tiles * work.groups / per_warp, split_warps = tiles * work.split_groups / per_warp;
     const double passes = tiles / per_warp * (evened ? work.passes : work.warp_passes);
-    const double loads = passes * crew.in_flight * crew.vectors;
+    const double loads = passes * row_group.in_flight * row_group.vectors;
 
     add(kLaunch, 1);
     add(kGroupList, has_groups);
     add(kMeeting, work.split_groups > 0);
     add(kMeetingPasses, has_groups ? std::min<double>(gathered.degrees.largest / settings_.group_size, 64) / batch : 0);
     add(kLongestPasses, work.longest);
-    add(kLongestLoads, work.longest * crew.in_flight * crew.vectors * kWarpLanes / crew.lanes / per_warp);
+    add(kLongestLoads,
+        work.longest * row_group.in_flight * row_group.vectors * kWarpLanes / row_group.lanes / per_warp);
     add(kLongestPassesCold, work.longest * cold_);
     add(kTailPasses, work.longest);
     add(kLastWave, (settings_.rounds - 1) * (1 + work.warp_passes / (work.groups + 1)));
@@ -125,7 +128,7 @@ class Bill {
     const double gathered_bytes = edges * tiles * slice, near = misses(device_.l2_bytes / 4.0, slice, edges);
     add_bytes(kStreamedBytes, cold_ * (features + indices));
     add_bytes(kShortSegments, cold_ * features * kLineBytes / slice * (tiles > 1 || settings_.by_community));
-    add_bytes(kUnalignedBytes, cold_ * features * !problem_.request.packed * (tiles + crew.packed));
+    add_bytes(kUnalignedBytes, cold_ * features * !problem_.request.packed * (tiles + row_group.packed));
     add_bytes(kScatteredRows, cold_ * tiles * gathered.rows * kLineBytes * settings_.by_community);
     add_bytes(kNearMisses, edges * tiles * std::max(slice, 2 * kSectorBytes) * near);
     add_bytes(kEvenMisses, edges * tiles * std::max(slice, 2 * kSectorBytes) * near * evenness());
@@ -141,21 +144,21 @@ class Bill {
     add_cycles(kIndexRequests, passes * per_warp * (evened || edges > 8 * gathered.rows));
     add_cycles(kL2MissesOfBlock, gathered_bytes * past_block / kSectorBytes);
     add_cycles(kL2Lines, edges * tiles * std::ceil(slice / kLineBytes));
-    add_cycles(kL2Requests, edges * tiles * crew.vectors * past_block);
+    add_cycles(kL2Requests, edges * tiles * row_group.vectors * past_block);
     add_cycles(kL2Streamed, (gathered.rows * result_bytes_ + indices) / kSectorBytes);
     add_cycles(kPartialBytes, work.split_groups * problem_.request.width * sizeof(float) / kSectorBytes);
 
     add_cycles(kWarps, warps);
-    add_cycles(kLoads, passes * crew.in_flight);
-    add_cycles(kElements, passes * crew.in_flight * per_lane * (element_bytes_ == 4 ? 1 : 2));
-    add_cycles(kTags, loads * std::max(kWarpLanes / crew.lanes, crew.packed ? 4 : 1));
-    add_cycles(kIndexTags, passes * crew.in_flight * (evened || edges > 8 * gathered.rows ? per_warp : 1));
-    add_cycles(kShuffles, warps * ceil_log2(crew.teams) * per_lane);
-    add_cycles(kStores, warps * (problem_.request.packed ? crew.vectors : per_lane * (crew.packed ? 4 : 1)));
+    add_cycles(kLoads, passes * row_group.in_flight);
+    add_cycles(kElements, passes * row_group.in_flight * per_lane * (element_bytes_ == 4 ? 1 : 2));
+    add_cycles(kTags, loads * std::max(kWarpLanes / row_group.lanes, row_group.packed ? 4 : 1));
+    add_cycles(kIndexTags, passes * row_group.in_flight * (evened || edges > 8 * gathered.rows ? per_warp : 1));
+    add_cycles(kShuffles, warps * ceil_log2(row_group.subwarps) * per_lane);
+    add_cycles(kStores, warps * (problem_.request.packed ? row_group.vectors : per_lane * (row_group.packed ? 4 : 1)));
     add_cycles(kSplitWarps, split_warps);
     add_cycles(kBlocks, warps / warps_per_block / settings_.rounds);
 
-    const int resident_blocks = std::min({kRegisterFile / registers_for(problem_.request, crew),
+    const int resident_blocks = std::min({kRegisterFile / registers_for(problem_.request, row_group),
                                           device_.threads_per_processor, kMostBlocks * settings_.threads_per_block}) /
                                 settings_.threads_per_block;
     const double resident = std::max(resident_blocks, 1) * warps_per_block;
@@ -163,7 +166,7 @@ class Bill {
     add_cycles(kRowWaits, warps / resident);
     add_cycles(kWarpWaitsCold, warps * cold_ / resident);
     add_cycles(kWarpWaitsUnfetched, warps * cold_ * (settings_.prefetch ? past_l1 : 1) / resident);
-    add_cycles(kCrewWaits, passes * per_warp * crew.in_flight * cold_ / resident);
+    add_cycles(kRowGroupWaits, passes * per_warp * row_group.in_flight * cold_ / resident);
     add_cycles(kGroupWaits, warps * evened * cold_ / resident);
     add_cycles(kPassWaits, passes / resident);
     add_cycles(kPassWaitsCold, passes * near / resident);

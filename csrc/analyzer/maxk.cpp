@@ -27,7 +27,7 @@ int row_bytes(const SparseProblem& problem) {
 
 int shared_bytes_per_warp(const SparseProblem& problem, Form form) {
   if (!problem.device.is_gpu) return 0;
-  return form == Form::kSpgemm ? kTeams * row_bytes(problem) : form == Form::kPush ? row_bytes(problem) : 0;
+  return form == Form::kSpgemm ? kSubwarps * row_bytes(problem) : form == Form::kPush ? row_bytes(problem) : 0;
 }
 
 int window_rows(const SparseProblem& problem) { return std::min(kWindowBytes / row_bytes(problem), kMostWindowRows); }

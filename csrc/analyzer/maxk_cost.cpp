@@ -74,7 +74,7 @@ Loads loads_of(const SparseProblem& problem, const FormSettings& settings) {
   const auto sectors = [](double bytes) { return std::ceil(bytes / kSectorBytes); };
   if (settings.form == Form::kSpgemm) {
     const Request& request = problem.request.dense;
-    const int record = kTeamLanes * entries_per_lane(request.dtype, request.width, problem.request.k);
+    const int record = kSubwarpLanes * entries_per_lane(request.dtype, request.width, problem.request.k);
     const double records = ceil_div(problem.request.k, record),
                  bytes = records * record * (sizes.element + sizes.index);
     return {((edges + kRecordEdges * rows) * records * kAddEdge(record) + rows * kSumRow(sizes.width)) * sizes.wide / 4,

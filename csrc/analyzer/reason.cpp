@@ -88,17 +88,18 @@ std::string describe(const Settings& settings, const Device& device) {
   const auto add = [&](bool applies, const auto&... parts) {
     if (applies) words += text(words.empty() ? "" : ", ", parts...);
   };
-  const CrewShape& crew = settings.crew;
-  const bool has_crew = device.is_gpu && settings.kernel < Kernel::kCusparse;
+  const RowGroupShape& row_group = settings.row_group;
+  const bool has_row_group = device.is_gpu && settings.kernel < Kernel::kCusparse;
   add(settings.kernel == Kernel::kCusparse, "algorithm ", settings.algorithm);
   add(settings.kernel == Kernel::kSpmmTc, "columns of ", settings.min_column_edges, "+ edges");
   add(settings.kernel == Kernel::kSpmmTc && device.is_gpu, settings.bulk_copy ? "bulk copies" : "cp.async");
   add(settings.by_community, "by community");
   add(settings.group_size != 0, "groups of ", settings.group_size);
-  add(has_crew, settings.threads_per_block, " threads");
+  add(has_row_group, settings.threads_per_block, " threads");
   add(settings.rounds > 1, settings.rounds, " rounds");
-  add(has_crew, crew.teams, " x ", crew.lanes, " lanes");
-  add(has_crew, crew.in_flight, " x ", crew.vectors, crew.packed ? " vector loads" : " scalar loads");
+  add(has_row_group, row_group.subwarps, " x ", row_group.lanes, " lanes");
+  add(has_row_group, row_group.in_flight, " x ", row_group.vectors,
+      row_group.packed ? " vector loads" : " scalar loads");
   return words;
 }
 

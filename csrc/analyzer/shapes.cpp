@@ -12,12 +12,12 @@ namespace {
 constexpr CompiledLoads kNarrowSums[] = {{1, 8}, {1, 4}};  // As kernels/mx/gather.cu has them.
 constexpr size_t kQuickShapes = 4;
 
-int lanes_to_span(const Request& request, const CrewShape& shape) {
+int lanes_to_span(const Request& request, const RowGroupShape& shape) {
   return 1 << ceil_log2(std::min(ceil_div(request.width, columns_per_lane(shape, request)), kWarpLanes));
 }
 
-// `shape` with column tiles from a whole row down to one cache line, and with as many teams as a row might feed.
-void add_layouts(const Problem& problem, Search search, CrewShape shape, std::vector<CrewShape>& shapes) {
+// `shape` with column tiles from a whole row down to one cache line, and with as many sub-warps as a row might feed.
+void add_layouts(const Problem& problem, Search search, RowGroupShape shape, std::vector<RowGroupShape>& shapes) {
   constexpr int kLineBytes = 128, kMostTiles = 65'535;  // CUDA's limit on a grid's second dimension.
   const int lane_bytes = columns_per_lane(shape, problem.request) * problem.request.x_bytes();
   const int widest = lanes_to_span(problem.request, shape);
@@ -27,40 +27,41 @@ void add_layouts(const Problem& problem, Search search, CrewShape shape, std::ve
   const bool narrows = may_pay && problem.request.width * problem.request.x_bytes() / kLineBytes < kMostTiles;
   for (shape.lanes = widest; shape.lanes == widest || (narrows && shape.lanes * lane_bytes >= kLineBytes);
        shape.lanes /= 2) {
-    for (shape.teams = 1; shape.lanes * shape.teams <= kWarpLanes; shape.teams *= 2) {
-      if (shape.teams == 1 || shape.teams * shape.in_flight <= problem.graph.degrees.largest) shapes.push_back(shape);
+    for (shape.subwarps = 1; shape.lanes * shape.subwarps <= kWarpLanes; shape.subwarps *= 2) {
+      if (shape.subwarps == 1 || shape.subwarps * shape.in_flight <= problem.graph.degrees.largest)
+        shapes.push_back(shape);
     }
   }
 }
 
 }  // namespace
 
-int columns_per_lane(const CrewShape& shape, const Request& request) {
+int columns_per_lane(const RowGroupShape& shape, const Request& request) {
   return shape.vectors * (shape.packed ? kPackBytes / request.x_bytes() : 1);
 }
 
-int registers_for(const Request& request, const CrewShape& shape) {
+int registers_for(const Request& request, const RowGroupShape& shape) {
   if (request.reducer != Reducer::kSum) return 64;
   if (request.is_narrow()) return mx::registers_for_gather(shape.in_flight);
   return registers_for_sum(element_bytes(request.dtype), columns_per_lane(shape, request), shape.vectors,
                            shape.in_flight);
 }
 
-CrewShape plain_shape(const Request& request, bool packed) {
+RowGroupShape plain_shape(const Request& request, bool packed) {
   const CompiledLoads compiled = packed ? kPackedPlain[0] : kUnpackedPlain[0];
-  CrewShape shape{1, 1, compiled.vectors, compiled.in_flight, packed};
+  RowGroupShape shape{1, 1, compiled.vectors, compiled.in_flight, packed};
   shape.lanes = lanes_to_span(request, shape);
   return shape;
 }
 
-std::vector<CrewShape> crew_shapes(const Problem& problem, Search search) {
+std::vector<RowGroupShape> row_group_shapes(const Problem& problem, Search search) {
   const Request& request = problem.request;
   const bool sums = request.reducer == Reducer::kSum;
-  std::vector<CrewShape> shapes;
+  std::vector<RowGroupShape> shapes;
   const auto add = [&](std::span<const CompiledLoads> all, bool packed) {
     const size_t count = search == Search::kQuick ? kQuickShapes : all.size();
     for (const CompiledLoads& compiled : all.first(std::min(count, all.size()))) {
-      const CrewShape shape{1, 1, compiled.vectors, compiled.in_flight, packed};
+      const RowGroupShape shape{1, 1, compiled.vectors, compiled.in_flight, packed};
       if (registers_for(request, shape) * request.choice.threads_per_block <= kRegisterFile)
         add_layouts(problem, search, shape, shapes);
     }

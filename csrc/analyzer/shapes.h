@@ -7,15 +7,15 @@ namespace gcnrt {
 
 inline constexpr int kRegisterFile = 1 << 16;  // Of a multiprocessor.
 
-int registers_for(const Request& request, const CrewShape& shape);
+int registers_for(const Request& request, const RowGroupShape& shape);
 
 // The columns that one lane holds.
-int columns_per_lane(const CrewShape& shape, const Request& request);
+int columns_per_lane(const RowGroupShape& shape, const Request& request);
 
-// The shape that every reducer is compiled for, with one team as wide as the row.
-CrewShape plain_shape(const Request& request, bool packed);
+// The shape that every reducer is compiled for, with one sub-warp as wide as the row.
+RowGroupShape plain_shape(const Request& request, bool packed);
 
-std::vector<CrewShape> crew_shapes(const Problem& problem, Search search);
+std::vector<RowGroupShape> row_group_shapes(const Problem& problem, Search search);
 std::vector<int> block_sizes(const Problem& problem, Search search);
 std::vector<int> group_sizes(const Problem& problem, Search search);
 

@@ -62,7 +62,7 @@ inline constexpr Term kWarpWaits{"WarpWaits", kLatency, 885};
 inline constexpr Term kRowWaits{"RowWaits", kLatency, 1.39e+03};
 inline constexpr Term kWarpWaitsCold{"WarpWaitsCold", kLatency, 969};
 inline constexpr Term kWarpWaitsUnfetched{"WarpWaitsUnfetched", kLatency, 0.0264};
-inline constexpr Term kCrewWaits{"CrewWaits", kLatency, 17.6};
+inline constexpr Term kRowGroupWaits{"RowGroupWaits", kLatency, 17.6};
 inline constexpr Term kGroupWaits{"GroupWaits", kLatency, 499};
 inline constexpr Term kPassWaits{"PassWaits", kLatency, 579};
 inline constexpr Term kPassWaitsCold{"PassWaitsCold", kLatency, 512};

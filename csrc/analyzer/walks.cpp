@@ -44,16 +44,16 @@ double gather_us(const Problem& problem, double rows, double missed) {
 
 double gpu_rows_us(const Problem& problem, const Settings& settings) {
   const auto& [graph, request, device] = problem;
-  const double threads = double(request.heads) * settings.crew.lanes;
+  const double threads = double(request.heads) * settings.row_group.lanes;
   const int64_t group_size = settings.kernel == Kernel::kSag ? settings.group_size : INT32_MAX;
   const int per_warp = 1 << ceil_log2(std::ceil(kWarpLanes / threads));
   const GroupWork work = group_work(graph.degrees, group_size, kBatch, per_warp, 1);
   const double rounds = settings.by_length ? (3 * work.passes + work.warp_passes) / 4 : work.warp_passes;
-  const double columns = double(request.width) / settings.crew.lanes * request.gathered;
+  const double columns = double(request.width) / settings.row_group.lanes * request.gathered;
 
   const double issues = (rounds * (kRoundIssues + columns * kColumnIssues) + work.groups * kRowIssues) * threads;
   const double issue_us = issues / kWarpLanes / (kIssuesPerCycle * device.processors * device.cycles_per_us);
-  const double resident = kResidentThreads * device.processors / std::sqrt(settings.crew.vectors);
+  const double resident = kResidentThreads * device.processors / std::sqrt(settings.row_group.vectors);
   const double waiting_us = (rounds + 2 * work.groups) * threads * kRoundUs / resident;
   const double memory_us =
       gather_us(problem, graph.edges * request.gathered, missed_share(problem, settings.by_community)) +
@@ -93,14 +93,14 @@ std::vector<Candidate> edge_candidates(const Problem& problem, int threads) {
   return candidates;
 }
 
-std::vector<CrewShape> lane_shapes(const Problem& problem) {
+std::vector<RowGroupShape> lane_shapes(const Problem& problem) {
   const Request& request = problem.request;
   if (!problem.device.is_gpu) return {{}};
   if (!is_attention(request)) {
     const int lanes = request.packed ? request.width / pack_columns(request.dtype) : request.width;
     return {{.lanes = lanes, .packed = request.packed}};
   }
-  std::vector<CrewShape> shapes;
+  std::vector<RowGroupShape> shapes;
   for (const int vectors : {1, 2}) {
     const int lanes = head_lanes(request.dtype, request.width, vectors);
     const bool is_wasted = !shapes.empty() && shapes.back().lanes == lanes;
@@ -146,9 +146,9 @@ std::vector<Candidate> propose_walks(const Problem& problem, Search search) {
     const double us = device.is_gpu ? gpu_rows_us(problem, settings) : cpu_rows_us(problem, settings);
     candidates.push_back({settings, us, preparation_us(problem, settings), {}});
   };
-  for (const CrewShape& shape : lane_shapes(problem)) {
+  for (const RowGroupShape& shape : lane_shapes(problem)) {
     Settings settings;
-    settings.crew = shape;
+    settings.row_group = shape;
     settings.threads_per_block = threads;
     settings.kernel = Kernel::kSpmm;
     if (choice.kernel == Kernel::kSpmm || (choice.kernel == Kernel::kAuto && choice.group_size == 0)) add(settings);

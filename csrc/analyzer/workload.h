@@ -24,7 +24,7 @@ struct GroupWork {
   double longest = 0;       // The passes of the longest group.
 };
 
-// For crews that take `batch` edges a pass, `per_warp` of them side by side.
+// For row groups that take `batch` edges a pass, `per_warp` of them side by side.
 GroupWork group_work(const Degrees& degrees, int64_t group_size, int batch, int per_warp, int warps_per_block);
 
 // A share of the rows, each with a share of its edges.

@@ -1,9 +1,9 @@
-// One crew's running reduction of one row over one tile of columns: the inner loop of spmm and sag.
+// One row group's running reduction of one row over one tile of columns: the inner loop of spmm and sag.
 #pragma once
 
 #include <cmath>
 
-#include "common/crew.cuh"
+#include "common/row_group.cuh"
 
 namespace gcnrt {
 
@@ -23,8 +23,8 @@ class RowSum {
  public:
   static constexpr int kRegisters = kReducer == Reducer::kSum ? Tile::kRegisters : 64;
 
-  __device__ RowSum(const Crew& crew, const Operands& operands, const Reader& x, int row)
-      : crew_(crew), operands_(operands), x_(x), row_(row), scale_(factor(operands.epilogue.row_scale, row)) {
+  __device__ RowSum(const RowGroup& row_group, const Operands& operands, const Reader& x, int row)
+      : row_group_(row_group), operands_(operands), x_(x), row_(row), scale_(factor(operands.epilogue.row_scale, row)) {
     clear();
   }
 
@@ -32,7 +32,7 @@ class RowSum {
     Tile::each([&](int v, int i) { sums_[v][i] = kIsMax ? -INFINITY : 0; });
   }
 
-  // A team's next edges. Teams take batches in turn, so their loads of indices and values share cache lines.
+  // A sub-warp's next edges. Sub-warps take batches in turn, so their loads of indices and values share cache lines.
   struct Batch {
     int first, left;  // `left` counts to the end of the row or group, and may be negative.
     int neighbours[Tile::kInFlight];
@@ -40,17 +40,17 @@ class RowSum {
   };
 
   // Reads the graph and nothing else.
-  __device__ static Batch first_batch(const Crew& crew, const SparseRows& matrix, int begin, int end) {
-    const int first = begin + crew.team() * Tile::kInFlight;
+  __device__ static Batch first_batch(const RowGroup& row_group, const SparseRows& matrix, int begin, int end) {
+    const int first = begin + row_group.subwarp() * Tile::kInFlight;
     return batch_at(matrix, first, end - first);
   }
 
   // The loop ends on the loads of features: were they added in the pass that loads them, the compiler would interleave
   // the two and leave fewer loads in flight.
   __device__ void add_edges(const SparseRows& matrix, Batch batch, bool ends_row) {
-    const bool loop_leads = batch.left <= kMostTermsAfterLoop * crew_.teams;
+    const bool loop_leads = batch.left <= kMostTermsAfterLoop * row_group_.subwarps;
     if (ends_row && loop_leads) add_self();
-    const int step = crew_.teams * Tile::kInFlight;
+    const int step = row_group_.subwarps * Tile::kInFlight;
     Slice slices[Tile::kInFlight];
     gather(batch, slices);
 #pragma unroll 1
@@ -68,55 +68,57 @@ class RowSum {
     if (kReducer != Reducer::kSum || !carry.spans) return;
     const Carry::Span span = carry.spans[row_];
 #pragma unroll 1
-    for (int piece = crew_.team(); piece < span.count; piece += crew_.teams) {
+    for (int piece = row_group_.subwarp(); piece < span.count; piece += row_group_.subwarps) {
       const W* const sums = static_cast<const W*>(carry.sums) + (span.first + piece * Carry::kStep) * carry.stride;
 #pragma unroll
       for (int v = 0; v < Tile::kVectors; ++v) {
-        if (Tile::column(crew_, v) < operands_.width) merge(v, WidePack::load(sums + Tile::column(crew_, v)));
+        if (Tile::column(row_group_, v) < operands_.width) merge(v, WidePack::load(sums + Tile::column(row_group_, v)));
       }
     }
   }
 
-  // Afterwards every team holds the crew's total. `mask` names the lanes that get here, or have left the kernel.
-  __device__ void join_teams(unsigned mask = kWholeWarp) {
+  // Afterwards every sub-warp holds the row group's total. `mask` names the lanes that get here, or have left the
+  // kernel.
+  __device__ void join_subwarps(unsigned mask = kWholeWarp) {
 #pragma unroll 1
-    for (int distance = crew_.lanes; distance < crew_.threads; distance *= 2) {
+    for (int distance = row_group_.lanes; distance < row_group_.threads; distance *= 2) {
       Tile::each([&](int v, int i) { merge(sums_[v][i], __shfl_xor_sync(mask, sums_[v][i], distance)); });
     }
   }
 
-  // Partial sums travel between crews through `tile`, which holds lanes x kPerLane values.
+  // Partial sums travel between row groups through `tile`, which holds lanes x kPerLane values.
   __device__ void save(W* tile) const {
-    if (crew_.team() != 0) return;
+    if (row_group_.subwarp() != 0) return;
 #pragma unroll
     for (int v = 0; v < Tile::kVectors; ++v) WidePack::of(sums_[v]).store(tile + place_in_tile(v));
   }
 
-  // Adds the `count` tiles that lie `stride` values apart, the teams taking them in turn.
+  // Adds the `count` tiles that lie `stride` values apart, the sub-warps taking them in turn.
   __device__ void add_saved(const W* tiles, int count, int64_t stride) {
     constexpr int kAtOnce = ceil_div(Tile::kInFlight * sizeof(Slice), sizeof(sums_));  // As many registers as a batch.
 #pragma unroll 1
-    for (int first = crew_.team(); first < count; first += crew_.teams * kAtOnce) {
+    for (int first = row_group_.subwarp(); first < count; first += row_group_.subwarps * kAtOnce) {
       WidePack saved[kAtOnce][Tile::kVectors];
 #pragma unroll
       for (int i = 0; i < kAtOnce * Tile::kVectors; ++i) {
-        const int u = i / Tile::kVectors, v = i % Tile::kVectors, tile = min(first + u * crew_.teams, count - 1);
+        const int u = i / Tile::kVectors, v = i % Tile::kVectors,
+                  tile = min(first + u * row_group_.subwarps, count - 1);
         saved[u][v] = WidePack::load_shared_by_blocks(tiles + tile * stride + place_in_tile(v));
       }
 #pragma unroll
       for (int i = 0; i < kAtOnce * Tile::kVectors; ++i) {
         const int u = i / Tile::kVectors, v = i % Tile::kVectors;
-        if (first + u * crew_.teams < count) merge(v, saved[u][v]);
+        if (first + u * row_group_.subwarps < count) merge(v, saved[u][v]);
       }
     }
   }
 
   __device__ void write(bool row_is_empty) {
-    if (crew_.team() != 0) return;
+    if (row_group_.subwarp() != 0) return;
     if (kIsMax) Tile::each([&](int v, int i) { sums_[v][i] = row_is_empty ? 0 : sign() * sums_[v][i]; });
 #pragma unroll
     for (int v = 0; v < Tile::kVectors; ++v) {
-      write_result(static_cast<T*>(operands_.y), operands_.width, row_, Tile::column(crew_, v), scale_,
+      write_result(static_cast<T*>(operands_.y), operands_.width, row_, Tile::column(row_group_, v), scale_,
                    static_cast<const W*>(operands_.epilogue.bias), sums_[v]);
     }
   }
@@ -139,9 +141,9 @@ class RowSum {
     return batch;
   }
 
-  // The self-loop. Only the first team adds it.
+  // The self-loop. Only the first sub-warp adds it.
   __device__ void add_self() {
-    if (kIsMax || !operands_.epilogue.self_weight || crew_.team() != 0) return;
+    if (kIsMax || !operands_.epilogue.self_weight || row_group_.subwarp() != 0) return;
     const W weight = factor(operands_.epilogue.self_weight, row_);
     const Slice own = x_[row_];
     Tile::each([&](int v, int i) { sums_[v][i] += weight == 0 ? 0 : weight * own.packs[v].wide(i); });
@@ -176,14 +178,16 @@ class RowSum {
 
   __device__ W sign() const { return operands_.reducer == Reducer::kMin ? -1 : 1; }
 
-  __device__ int place_in_tile(int vector) const { return (vector * crew_.lanes + crew_.lane()) * Tile::kPack; }
+  __device__ int place_in_tile(int vector) const {
+    return (vector * row_group_.lanes + row_group_.lane()) * Tile::kPack;
+  }
 
   __device__ void add_edge(int edge, int neighbour, W weight, const Slice& slice) {
     if constexpr (kReducer == Reducer::kTied) {
       const Ties& ties = operands_.ties;
       const int width = operands_.width;
-      const Slice inputs = Reader(crew_, ties.inputs, width, width)[ties.rows_are_sources ? row_ : neighbour];
-      const Slice extremes = Reader(crew_, ties.extremes, width, width)[ties.rows_are_sources ? neighbour : row_];
+      const Slice inputs = Reader(row_group_, ties.inputs, width, width)[ties.rows_are_sources ? row_ : neighbour];
+      const Slice extremes = Reader(row_group_, ties.extremes, width, width)[ties.rows_are_sources ? neighbour : row_];
       const W tie_weight = factor(ties.weights, edge);
       Tile::each([&](int v, int i) {
         if (!attains(tie_weight, inputs.packs[v][i], extremes.packs[v][i])) return;
@@ -195,7 +199,7 @@ class RowSum {
     }
   }
 
-  const Crew& crew_;
+  const RowGroup& row_group_;
   const Operands& operands_;
   const Reader& x_;
   const int row_;

@@ -6,16 +6,16 @@ namespace gcnrt {
 // The last two keep a result for each edge, and cannot be forced.
 enum class Kernel { kAuto, kSag, kSagPush, kSpmm, kSpmmTc, kCusparse, kEdges, kEdgesByTarget };
 
-// How GPU threads share a row. `lanes` threads span a tile of columns, and form a team. `teams` teams take the
-// row's edges in turn, and form a crew, which is at most a warp. Both counts are powers of two.
-struct CrewShape {
+// How GPU threads share a row. `lanes` threads span a tile of columns, and form a sub-warp. `subwarps` sub-warps take
+// the row's edges in turn, and form a row group, which is at most a warp. Both counts are powers of two.
+struct RowGroupShape {
   int lanes = 1;
-  int teams = 1;
+  int subwarps = 1;
   int vectors = 1;    // Loads that a lane makes from one neighbour: of 16 bytes each if packed, else of one element.
-  int in_flight = 4;  // Neighbours that a team asks for before it waits.
+  int in_flight = 4;  // Neighbours that a sub-warp asks for before it waits.
   bool packed = true;
 
-  bool operator==(const CrewShape&) const = default;
+  bool operator==(const RowGroupShape&) const = default;
 };
 
 // The loads that spmm and sag are compiled for, the likeliest first. Every reducer has the plain ones.
@@ -37,15 +37,15 @@ constexpr int registers_for_sum(int element_bytes, int columns, int vectors, int
 
 struct Settings {
   Kernel kernel = Kernel::kAuto;
-  int group_size = 0;         // The most edges that one crew, or one CPU task, sums for a row.
+  int group_size = 0;         // The most edges that one row group, or one CPU task, sums for a row.
   int threads_per_block = 0;  // Means nothing on the CPU, nor does what follows up to `by_community`.
-  CrewShape crew;
-  int rounds = 1;             // spmm: rows that a crew takes in turn, so that a block reuses more of its L1.
+  RowGroupShape row_group;
+  int rounds = 1;             // spmm: rows that a row group takes in turn, so that a block reuses more of its L1.
   bool prefetch = false;      // spmm: ask for a row's own features early, since nearby rows will want them.
   bool bulk_copy = false;     // spmm_tc: Hopper's bulk copies in place of cp.async.
   int algorithm = 0;          // cusparse: 2 or 3, as in CUSPARSE_SPMM_CSR_ALG2.
   bool by_community = false;  // sag, spmm_tc: visit rows community by community.
-  bool by_length = false;     // sag: neighbouring crews get groups of like length.
+  bool by_length = false;     // sag: neighbouring row groups get groups of like length.
   int min_column_edges = 0;   // spmm_tc: a window's sparser columns go to the remainder.
 
   bool operator==(const Settings&) const = default;

@@ -112,7 +112,7 @@ void run(const Context& context, const Call& call, const Settings& settings) {
   if (settings.kernel == Kernel::kCusparse) return run_cusparse(context, call.matrix, operands, settings);
 
   Bytes padded;
-  if (context.on_gpu() && settings.crew.packed && !operands.x_packed) {
+  if (context.on_gpu() && settings.row_group.packed && !operands.x_packed) {
     const int sector = kSectorBytes / element_bytes(operands.dtype), pack = sector / 2;
     padded =
         replace_x(context, operands, operands.dtype, operands.width <= pack ? pack : round_up(operands.width, sector));

@@ -30,8 +30,8 @@ std::vector<Candidate*> entrants(std::vector<Candidate>& ranked) {
     const bool is_tiles = settings.kernel == Kernel::kSpmmTc;
     int& kind = entered[{int(settings.kernel), settings.by_community, 0, -1}];
     int& shape = entered[{int(settings.kernel), settings.by_community,
-                          is_tiles ? settings.min_column_edges : settings.crew.vectors,
-                          is_tiles ? settings.bulk_copy : settings.crew.in_flight}];
+                          is_tiles ? settings.min_column_edges : settings.row_group.vectors,
+                          is_tiles ? settings.bulk_copy : settings.row_group.in_flight}];
     if (kind == of_a_kind || shape == of_a_shape) continue;
     ++kind, ++shape;
     chosen.push_back(&candidate);
@@ -40,12 +40,13 @@ std::vector<Candidate*> entrants(std::vector<Candidate>& ranked) {
 }
 
 bool differ_in_one_setting(const Settings& a, const Settings& b) {
-  const bool loads_differ =
-      a.crew.vectors != b.crew.vectors || a.crew.in_flight != b.crew.in_flight || a.crew.packed != b.crew.packed;
+  const bool loads_differ = a.row_group.vectors != b.row_group.vectors ||
+                            a.row_group.in_flight != b.row_group.in_flight || a.row_group.packed != b.row_group.packed;
   const int differences =
-      loads_differ + (a.crew.lanes * a.crew.vectors != b.crew.lanes * b.crew.vectors) + (a.crew.teams != b.crew.teams) +
-      (a.group_size != b.group_size) + (a.threads_per_block != b.threads_per_block) + (a.rounds != b.rounds) +
-      (a.bulk_copy != b.bulk_copy) + (a.by_community != b.by_community) + (a.min_column_edges != b.min_column_edges);
+      loads_differ + (a.row_group.lanes * a.row_group.vectors != b.row_group.lanes * b.row_group.vectors) +
+      (a.row_group.subwarps != b.row_group.subwarps) + (a.group_size != b.group_size) +
+      (a.threads_per_block != b.threads_per_block) + (a.rounds != b.rounds) + (a.bulk_copy != b.bulk_copy) +
+      (a.by_community != b.by_community) + (a.min_column_edges != b.min_column_edges);
   return a.kernel == b.kernel && differences == 1;
 }
 

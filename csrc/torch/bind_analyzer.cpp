@@ -89,17 +89,17 @@ void bind_problem(py::module_& module) {
 }
 
 void bind_decision(py::module_& module) {
-  record<CrewShape>(module, "CrewShape")
-      .GCNRT_FIELD(CrewShape, lanes)
-      .GCNRT_FIELD(CrewShape, teams)
-      .GCNRT_FIELD(CrewShape, vectors)
-      .GCNRT_FIELD(CrewShape, in_flight)
-      .GCNRT_FIELD(CrewShape, packed);
+  record<RowGroupShape>(module, "RowGroupShape")
+      .GCNRT_FIELD(RowGroupShape, lanes)
+      .GCNRT_FIELD(RowGroupShape, subwarps)
+      .GCNRT_FIELD(RowGroupShape, vectors)
+      .GCNRT_FIELD(RowGroupShape, in_flight)
+      .GCNRT_FIELD(RowGroupShape, packed);
   record<Settings>(module, "Settings")
       .GCNRT_FIELD(Settings, kernel)
       .GCNRT_FIELD(Settings, group_size)
       .GCNRT_FIELD(Settings, threads_per_block)
-      .GCNRT_FIELD(Settings, crew)
+      .GCNRT_FIELD(Settings, row_group)
       .GCNRT_FIELD(Settings, rounds)
       .GCNRT_FIELD(Settings, prefetch)
       .GCNRT_FIELD(Settings, bulk_copy)

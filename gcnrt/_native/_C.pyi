@@ -109,9 +109,9 @@ class Problem:
     request: Request
     device: Device
 
-class CrewShape:
+class RowGroupShape:
     lanes: int
-    teams: int
+    subwarps: int
     vectors: int
     in_flight: int
     packed: bool
@@ -120,7 +120,7 @@ class Settings:
     kernel: Kernel
     group_size: int
     threads_per_block: int
-    crew: CrewShape
+    row_group: RowGroupShape
     rounds: int
     prefetch: bool
     bulk_copy: bool

@@ -109,7 +109,7 @@ def test_every_problem_has_a_launchable_candidate_with_a_finite_estimate(given, 
     assert [each.estimated_us for each in candidates] == sorted(each.estimated_us for each in candidates)
     for each in candidates:
         assert 0 < each.estimated_us < 1e6
-        assert each.settings.crew.lanes * each.settings.crew.teams in (1, 2, 4, 8, 16, 32)
+        assert each.settings.row_group.lanes * each.settings.row_group.subwarps in (1, 2, 4, 8, 16, 32)
         assert each.settings.kernel.name == "cusparse" or each.settings.threads_per_block == (threads or 128)
 
 
@@ -126,9 +126,9 @@ def test_passes_split_hubs_and_leave_even_rows_whole(skewed, gpu, primitive):
 @given(edges(), st.integers(1, 256), st.sampled_from([torch.float32, torch.float64, torch.bfloat16]))
 def test_attentions_lanes_cover_a_head_within_a_warp(given, width, dtype):
     for candidate in ranking(given, width, dtype=dtype, primitive=C.Primitive.attention):
-        crew = candidate.settings.crew
-        assert crew.lanes in (1, 2, 4, 8, 16, 32) and candidate.repeatable
-        assert crew.lanes * crew.vectors * (8 if dtype.itemsize == 2 else 4) >= width
+        row_group = candidate.settings.row_group
+        assert row_group.lanes in (1, 2, 4, 8, 16, 32) and candidate.repeatable
+        assert row_group.lanes * row_group.vectors * (8 if dtype.itemsize == 2 else 4) >= width
 
 
 def test_attention_is_explained(device):

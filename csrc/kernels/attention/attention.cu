@@ -25,7 +25,7 @@ void with_head_lane(const RowShape& shape, int vectors, const Function& function
 }  // namespace
 
 void attention_cuda(const Context& context, const AttentionCall& call, const Walk& walk, const Settings& settings) {
-  with_head_lane(call.attention.shape, settings.crew.vectors, [&]<class Lane>(Lane, int lanes) {
+  with_head_lane(call.attention.shape, settings.row_group.vectors, [&]<class Lane>(Lane, int lanes) {
     const Seating seating(call.attention.shape, lanes);
     with_attention_pass<Lane>(call, [&](const auto& plain, const auto& general) {
       if constexpr (sizeof(typename Lane::W) == 4) {

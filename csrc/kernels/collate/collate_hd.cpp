@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kUnitsPerLane = 2, kMostLaneBits = 16;
 
-// A team of lanes takes one graph of one strip.
+// A sub-warp of lanes takes one graph of one strip.
 struct Launch {
   Picks picks;
   Strip strips[kStripsPerLaunch];
@@ -61,7 +61,7 @@ void collate(const Context& context, const Picks& picks, std::span<const Strip> 
     int64_t threads = 0;
     for (size_t i = 0; i < kStripsPerLaunch && first + i < strips.size(); ++i) {
       const Strip& strip = launch.strips[i] = strips[first + i];
-      // On the CPU a team is one lane, whose loop is then a plain copy.
+      // On the CPU a sub-warp is one lane, whose loop is then a plain copy.
       const int64_t lanes = context.on_gpu() * ceil_div(strip.rows * strip.row_units, picks.graphs * kUnitsPerLane);
       launch.lane_bits[i] = std::min(ceil_log2(lanes), kMostLaneBits);
       launch.ends[i] = threads += picks.graphs << launch.lane_bits[i];

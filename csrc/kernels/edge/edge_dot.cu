@@ -5,7 +5,7 @@
 namespace gcnrt {
 namespace {
 
-// A team of lanes takes one edge, so hubs need no care. Visits grouped by target find that row in L1.
+// A sub-warp of lanes takes one edge, so hubs need no care. Visits grouped by target find that row in L1.
 template <class T, int kPack, bool kTied>
 __global__ void edge_dots(EdgeDot dot, int lane_bits) {
   using W = Wide<T>;

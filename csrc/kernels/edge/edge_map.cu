@@ -11,8 +11,8 @@ void map_edges_cuda(const Context& context, const EdgeMap& map, const EdgeVisits
     if (!edges.contract) {
       return run_items(context, MapEdges<Lane, false>{map, edges, result}, edges.count, {map.shape, lanes}, threads);
     }
-    const int team = 1 << ceil_log2(lesser(ceil_div(lanes, kLoadsPerLane), kWarpLanes));
-    run_items(context, MapEdges<Lane, true>{map, edges, result}, edges.count, {map.shape, team}, threads);
+    const int subwarp = 1 << ceil_log2(lesser(ceil_div(lanes, kLoadsPerLane), kWarpLanes));
+    run_items(context, MapEdges<Lane, true>{map, edges, result}, edges.count, {map.shape, subwarp}, threads);
   });
 }
 

@@ -123,9 +123,9 @@ struct Seating {
 
   template <class Lane>
   __device__ Lane seat(int64_t& item) const {
-    const uint64_t thread = thread_index(), team = lanes.quotient(thread);
-    item = heads.quotient(team);
-    return {int(team - item * heads.value), width, int(thread - team * lanes.value), int(lanes.value)};
+    const uint64_t thread = thread_index(), subwarp = lanes.quotient(thread);
+    item = heads.quotient(subwarp);
+    return {int(subwarp - item * heads.value), width, int(thread - subwarp * lanes.value), int(lanes.value)};
   }
 };
 

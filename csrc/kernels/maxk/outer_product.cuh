@@ -27,7 +27,7 @@ __device__ void prefetch_row(const Product& product, int target, Wide<T>* to) {
   }
 }
 
-// One lane's kPerLane adjacent entries of every source. A team of 2^lane_bits lanes spans a tile of the entries.
+// One lane's kPerLane adjacent entries of every source. A sub-warp of 2^lane_bits lanes spans a tile of the entries.
 template <class W, class Index, int kPerLane>
 struct Sampler {
   using Kept = Columns<Index, kPerLane>;

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kInFlight = 4;
 
-// A lane gathers one column. With fewer than 32 columns, teams of 2^lane_bits lanes take the edges in turn.
+// A lane gathers one column. With fewer than 32 columns, sub-warps of 2^lane_bits lanes take the edges in turn.
 template <class T, class Index>
 __global__ void sspmm_pull(Product product, Kept<T, Index> kept, const Group* groups, int64_t count, int lane_bits,
                            Meeting<Wide<T>> meeting) {
@@ -18,8 +18,8 @@ __global__ void sspmm_pull(Product product, Kept<T, Index> kept, const Group* gr
   const Group group = groups[warp_index()];
   if (group.row == Group::kNone) return;
   const SparseRows& matrix = product.matrix;
-  const int team = lane_index() >> lane_bits, teams = kWarpLanes >> lane_bits;
-  const int within_row = blockIdx.y * kWarpLanes + lane_index() - (team << lane_bits);
+  const int subwarp = lane_index() >> lane_bits, subwarps = kWarpLanes >> lane_bits;
+  const int within_row = blockIdx.y * kWarpLanes + lane_index() - (subwarp << lane_bits);
   const int64_t entry = int64_t{group.row} * kept.k + min(within_row, kept.k - 1);
   const T* const column = static_cast<const T*>(product.dense) + kept.column(entry);
   const W scale = factor<W>(product.epilogue.row_scale, group.row);
@@ -28,19 +28,19 @@ __global__ void sspmm_pull(Product product, Kept<T, Index> kept, const Group* gr
     const W own = widen(column[int64_t{group.row} * kept.width]);
     return loop == 0 ? 0 : loop * own;
   };
-  const bool has_loop = product.epilogue.self_weight && team == 0 && group.end == matrix.indptr[group.row + 1];
-  const bool loop_leads = group.end - group.begin <= kMostTermsAfterLoop * teams;
+  const bool has_loop = product.epilogue.self_weight && subwarp == 0 && group.end == matrix.indptr[group.row + 1];
+  const bool loop_leads = group.end - group.begin <= kMostTermsAfterLoop * subwarps;
   W sum = has_loop && loop_leads ? loop_term() : 0;
 #pragma unroll 1
-  for (int first = group.begin + team; first < group.end; first += teams * kInFlight) {
+  for (int first = group.begin + subwarp; first < group.end; first += subwarps * kInFlight) {
     int neighbours[kInFlight];
     W weights[kInFlight];
     T gradients[kInFlight];
-    load_edges(matrix, first, teams, group.end, neighbours, weights);
+    load_edges(matrix, first, subwarps, group.end, neighbours, weights);
 #pragma unroll
     for (int u = 0; u < kInFlight; ++u) gradients[u] = column[int64_t{neighbours[u]} * kept.width];
 #pragma unroll
-    for (int u = 0; u < kInFlight; ++u) sum += first + u * teams < group.end ? weights[u] * widen(gradients[u]) : 0;
+    for (int u = 0; u < kInFlight; ++u) sum += first + u * subwarps < group.end ? weights[u] * widen(gradients[u]) : 0;
   }
   if (has_loop && !loop_leads) sum += loop_term();
   for (int distance = 1 << lane_bits; distance < kWarpLanes; distance *= 2)

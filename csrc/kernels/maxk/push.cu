@@ -24,21 +24,21 @@ __global__ void __launch_bounds__(1024)
   const Sampler sampler = of_all_lanes.of_this_lane();
   if (!sampler.indices) return;
   const auto row = SharedRow<W>::at(prefetched);
-  const int team = lane_index() >> sampler.lane_bits, teams = kWarpLanes >> sampler.lane_bits;
+  const int subwarp = lane_index() >> sampler.lane_bits, subwarps = kWarpLanes >> sampler.lane_bits;
 #pragma unroll 1
-  for (int first = group.begin + team; first < group.end; first += teams * kInFlight) {
+  for (int first = group.begin + subwarp; first < group.end; first += subwarps * kInFlight) {
     int sources[kInFlight];
     W weights[kInFlight];
     typename Sampler::Kept columns[kInFlight];
-    load_edges(matrix, first, teams, group.end, sources, weights);
+    load_edges(matrix, first, subwarps, group.end, sources, weights);
 #pragma unroll
     for (int u = 0; u < kInFlight; ++u) columns[u] = sampler.columns(sources[u]);
 #pragma unroll
     for (int u = 0; u < kInFlight; ++u) {
-      if (first + u * teams < group.end) sampler.push_sample(sources[u], row, columns[u], weights[u]);
+      if (first + u * subwarps < group.end) sampler.push_sample(sources[u], row, columns[u], weights[u]);
     }
   }
-  if (team == 0 && loop != 0) sampler.push_sample(group.row, row, sampler.columns(group.row), loop);
+  if (subwarp == 0 && loop != 0) sampler.push_sample(group.row, row, sampler.columns(group.row), loop);
 }
 
 }  // namespace

@@ -28,12 +28,12 @@ struct FormSettings {
 // Every supported GPU gives a block this much, if asked.
 inline constexpr int kMostSharedBytes = 99 << 10;
 
-// kSpgemm: a warp is this many teams, each with its own copy of the row's sums.
-inline constexpr int kTeams = 4, kTeamLanes = kWarpLanes / kTeams;
+// kSpgemm: a warp is this many sub-warps, each with its own copy of the row's sums.
+inline constexpr int kSubwarps = 4, kSubwarpLanes = kWarpLanes / kSubwarps;
 
 // kSpgemm: the entries that a lane takes of one neighbour at a time. Rare types have one form, to save build time.
 constexpr int entries_per_lane(DType dtype, int width, int k) {
-  return dtype == DType::kFloat64 || width > kByteColumns || k > 2 * kTeamLanes ? 4 : ceil_div(k, kTeamLanes);
+  return dtype == DType::kFloat64 || width > kByteColumns || k > 2 * kSubwarpLanes ? 4 : ceil_div(k, kSubwarpLanes);
 }
 
 constexpr int wide_row_bytes(DType dtype, int width) { return width * element_bytes(wide_type(dtype)); }

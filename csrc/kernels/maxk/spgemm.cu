@@ -1,6 +1,6 @@
 // Row-wise products, summed in shared memory. What limits them is the bank conflicts of the scattered additions: 32
-// random columns take three passes each way. So a warp is four teams that take four edges at once, each into its own
-// copy of the sums, which lies in its own eight banks. A row's entries are first sorted by bank, and a lane takes
+// random columns take three passes each way. So a warp is four sub-warps that take four edges at once, each into its
+// own copy of the sums, which lies in its own eight banks. A row's entries are first sorted by bank, and a lane takes
 // adjacent ones, so those that share a bank fall in different instructions. That leaves two passes.
 #include "kernels/maxk/meeting.cuh"
 #include "kernels/maxk/products.h"
@@ -8,10 +8,10 @@
 namespace gcnrt::maxk {
 namespace {
 
-// The rows, cut into records of kTeamLanes * kPerLane entries. The last may be part empty.
+// The rows, cut into records of kSubwarpLanes * kPerLane entries. The last may be part empty.
 template <class T, class Index, int kPerLane>
 struct Records {
-  static constexpr int kSize = kTeamLanes * kPerLane;
+  static constexpr int kSize = kSubwarpLanes * kPerLane;
 
   T* values;
   Index* columns;  // All in range.
@@ -21,7 +21,7 @@ struct Records {
 // A thread moves one entry to its rank in its record.
 template <class T, class Index, int kPerLane>
 __global__ void sort_by_bank(Kept<T, Index> kept, Records<T, Index, kPerLane> records) {
-  constexpr int kSize = kTeamLanes * kPerLane;
+  constexpr int kSize = kSubwarpLanes * kPerLane;
   await_previous_kernel();
   const int64_t row = thread_index() / kSize;
   const int place = threadIdx.x % kSize, within_row = blockIdx.y * kSize + place;
@@ -31,7 +31,7 @@ __global__ void sort_by_bank(Kept<T, Index> kept, Records<T, Index, kPerLane> re
   unsigned equal = __ballot_sync(kWholeWarp, present) & kWholeWarp >> (kWarpLanes - kSize) << (lane_index() - place);
   unsigned less = 0;
 #pragma unroll
-  for (int bit = kTeamLanes / 2; bit > 0; bit /= 2) {
+  for (int bit = kSubwarpLanes / 2; bit > 0; bit /= 2) {
     const unsigned set = __ballot_sync(kWholeWarp, column & bit);
     less |= column & bit ? equal & ~set : 0;
     equal &= column & bit ? set : ~set;
@@ -43,7 +43,7 @@ __global__ void sort_by_bank(Kept<T, Index> kept, Records<T, Index, kPerLane> re
   records.columns[entry] = column;
 }
 
-// One lane's part in adding one record of each neighbour to its team's sums.
+// One lane's part in adding one record of each neighbour to its sub-warp's sums.
 template <class T, class Index, int kPerLane>
 class Adder {
   using W = Wide<T>;
@@ -56,14 +56,14 @@ class Adder {
   };
 
   __device__ Adder(const Records<T, Index, kPerLane>& records, int k, int record, W* sums)
-      : sums_(SharedRow<W>::at(sums + team())), stride_(records.per_row * records.kSize) {
-    const int first = record * records.kSize + lane_index() % kTeamLanes * kPerLane;
+      : sums_(SharedRow<W>::at(sums + subwarp())), stride_(records.per_row * records.kSize) {
+    const int first = record * records.kSize + lane_index() % kSubwarpLanes * kPerLane;
     values_ = settled(records.values + first);
     columns_ = settled(records.columns + first);
     held_ = k - first;
   }
 
-  __device__ static int team() { return lane_index() / kTeamLanes; }
+  __device__ static int subwarp() { return lane_index() / kSubwarpLanes; }
 
   __device__ Share share_of(int row) const {
     return {Pack<T, kPerLane>::load(row_of(values_, row, stride_ * sizeof(T))),
@@ -76,7 +76,7 @@ class Adder {
     W sums[kPerLane];
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i) {
-      places[i] = sums_ + share.columns[i] * kTeams;
+      places[i] = sums_ + share.columns[i] * kSubwarps;
       sums[i] = wanted && i < held_ ? places[i].load() : 0;
     }
 #pragma unroll
@@ -86,30 +86,31 @@ class Adder {
     __syncwarp();
   }
 
-  // The teams take the edges in turn. The loop ends on the loads of shares, which keeps them all in flight.
+  // The sub-warps take the edges in turn. The loop ends on the loads of shares, which keeps them all in flight.
   __device__ void add_edges(const SparseRows& matrix, int begin, int end) const {
-    constexpr int kStep = kTeams * kInFlight;
+    constexpr int kStep = kSubwarps * kInFlight;
     if (begin == end) return;
-    const int* indices = matrix.indices + begin + team();
-    const W* values = static_cast<const W*>(matrix.values) + begin + team();
-    int neighbours[kInFlight], left = end - begin - team();
+    const int* indices = matrix.indices + begin + subwarp();
+    const W* values = static_cast<const W*>(matrix.values) + begin + subwarp();
+    int neighbours[kInFlight], left = end - begin - subwarp();
     W weights[kInFlight];
     Share shares[kInFlight];
     const auto read_neighbours = [&](int offset) {
 #pragma unroll
-      for (int u = 0; u < kInFlight; ++u) neighbours[u] = offset + u * kTeams < left ? indices[offset + u * kTeams] : 0;
+      for (int u = 0; u < kInFlight; ++u)
+        neighbours[u] = offset + u * kSubwarps < left ? indices[offset + u * kSubwarps] : 0;
     };
     const auto gather = [&] {
       const int weighted_left = settled(matrix.values ? left : 0);
 #pragma unroll
       for (int u = 0; u < kInFlight; ++u) shares[u] = share_of(neighbours[u]);
 #pragma unroll
-      for (int u = 0; u < kInFlight; ++u) weights[u] = u * kTeams < weighted_left ? values[u * kTeams] : 1;
+      for (int u = 0; u < kInFlight; ++u) weights[u] = u * kSubwarps < weighted_left ? values[u * kSubwarps] : 1;
     };
     read_neighbours(0);
     gather();
 #pragma unroll 1
-    while (left + team() > kStep) {
+    while (left + subwarp() > kStep) {
       read_neighbours(kStep);
 #pragma unroll
       for (int u = 0; u < kInFlight; ++u) add_if(true, shares[u], weights[u]);
@@ -117,7 +118,7 @@ class Adder {
       gather();
     }
 #pragma unroll
-    for (int u = 0; u < kInFlight; ++u) add_if(u * kTeams < left, shares[u], weights[u]);
+    for (int u = 0; u < kInFlight; ++u) add_if(u * kSubwarps < left, shares[u], weights[u]);
   }
 
  private:
@@ -128,16 +129,17 @@ class Adder {
   int held_;  // The lane's entries that are not padding, if less than kPerLane.
 };
 
-// One warp sums one neighbour group. Its shared memory is [width, kTeams].
+// One warp sums one neighbour group. Its shared memory is [width, kSubwarps].
 template <class T, class Index, int kPerLane>
 __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
     spgemm(Product product, Records<T, Index, kPerLane> records, const Group* groups, int64_t count,
            Meeting<Wide<T>> meeting) {
   using W = Wide<T>;
   const int width = product.sparse.width;
-  W* const sums = shared_memory<W>() + threadIdx.x / kWarpLanes * width * kTeams;
+  W* const sums = shared_memory<W>() + threadIdx.x / kWarpLanes * width * kSubwarps;
 #pragma unroll 4
-  for (int column = lane_index(); column < width; column += kWarpLanes) Pack<W, kTeams>{}.store(sums + column * kTeams);
+  for (int column = lane_index(); column < width; column += kWarpLanes)
+    Pack<W, kSubwarps>{}.store(sums + column * kSubwarps);
   __syncwarp();
   await_previous_kernel();
   if (warp_index() >= count) return;
@@ -154,14 +156,14 @@ __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
     decltype(adder.share_of(0)) own{};
     if (has_loop) own = adder.share_of(group.row);
     adder.add_edges(matrix, group.begin, group.end);
-    adder.add_if(adder.team() == 0 && loop != 0, own, loop);
+    adder.add_if(adder.subwarp() == 0 && loop != 0, own, loop);
   }
   T* const y = static_cast<T*>(product.dense) + int64_t{group.row} * width;
-  const auto of_all_teams = [&](int column) {
-    const auto copies = Pack<W, kTeams>::load(sums + column * kTeams);
+  const auto of_all_subwarps = [&](int column) {
+    const auto copies = Pack<W, kSubwarps>::load(sums + column * kSubwarps);
     return (copies[0] + copies[1]) + (copies[2] + copies[3]);
   };
-  meeting.finish(matrix.indptr, group, of_all_teams, [&](int column, W sum) {
+  meeting.finish(matrix.indptr, group, of_all_subwarps, [&](int column, W sum) {
     const W result[] = {sum * scale + (epilogue.bias ? factor<W>(epilogue.bias, column) : 0)};
     Pack<T, 1>::of(result).stream(y + column);
   });
@@ -170,7 +172,7 @@ __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
 template <int kPerLane, class T, class Index>
 void multiply(const Context& context, const Product& product, const Kept<T, Index>& kept, const Groups& groups,
               const FormSettings& settings) {
-  constexpr int kSize = kTeamLanes * kPerLane;
+  constexpr int kSize = kSubwarpLanes * kPerLane;
   const int per_row = ceil_div(kept.k, kSize);
   const Buffer<T> values(context, kept.rows * per_row * kSize);
   const Buffer<Index> columns(context, values.size());
@@ -180,7 +182,7 @@ void multiply(const Context& context, const Product& product, const Kept<T, Inde
   launch(context, sort_by_bank<T, Index, kPerLane>, grid, kept, records);
 
   const auto kernel = spgemm<T, Index, kPerLane>;
-  grid = grid_of_warps(groups.list.size(), settings.threads_per_block, kTeams * kept.width * sizeof(Wide<T>));
+  grid = grid_of_warps(groups.list.size(), settings.threads_per_block, kSubwarps * kept.width * sizeof(Wide<T>));
   allow_shared_memory(kernel, grid);
   with_meeting<Wide<T>>(context, groups, 1, kept.width, [&](const auto& meeting) {
     launch(context, kernel, grid, product, records, groups.list.data(), groups.list.size(), meeting);

@@ -1,10 +1,10 @@
 // What the kernels that give a warp one row, or one neighbour group, have in common.
 #pragma once
 
-#include "common/crew.cuh"
 #include "common/launch.cuh"
 #include "common/pack.cuh"
 #include "common/ptx.cuh"
+#include "common/row_group.cuh"
 #include "kernels/maxk/settings.h"
 
 namespace gcnrt::maxk {

@@ -7,8 +7,8 @@ namespace {
 
 constexpr int kBatch = Windows::kBatch;
 
-// One team takes the edges from `begin` to `end`, in batches that start at multiples of kBatch. The other edges of a
-// batch add zeros to their own sources.
+// One sub-warp takes the edges from `begin` to `end`, in batches that start at multiples of kBatch. The other edges of
+// a batch add zeros to their own sources.
 template <class W, class Index, int kPerLane>
 __device__ void push_runs(const Sampler<W, Index, kPerLane>& sampler, const WindowView& windows, const W* values,
                           SharedRow<W> rows, int begin, int end) {
@@ -40,7 +40,7 @@ __device__ void push_runs(const Sampler<W, Index, kPerLane>& sampler, const Wind
   sampler.push(source, totals);
 }
 
-// A block takes a piece of one window's edges, and each of its teams an equal stretch of that.
+// A block takes a piece of one window's edges, and each of its sub-warps an equal stretch of that.
 template <class T, class Sampler>
 __global__ void __launch_bounds__(1024) sspmm_windows(Product product, Sampler of_all_lanes, WindowView windows) {
   using W = Wide<T>;
@@ -57,13 +57,13 @@ __global__ void __launch_bounds__(1024) sspmm_windows(Product product, Sampler o
   const Sampler sampler = of_all_lanes.of_this_lane();
   if (!sampler.indices) return;
   const auto rows = SharedRow<W>::at(shared_memory<W>());
-  const int team = threadIdx.x >> sampler.lane_bits, teams = blockDim.x >> sampler.lane_bits;
-  const int base = piece.begin / kBatch * kBatch, stretch = round_up(ceil_div(piece.end - base, teams), kBatch);
-  const int begin = max(base + team * stretch, piece.begin), end = min(base + (team + 1) * stretch, piece.end);
+  const int subwarp = threadIdx.x >> sampler.lane_bits, subwarps = blockDim.x >> sampler.lane_bits;
+  const int base = piece.begin / kBatch * kBatch, stretch = round_up(ceil_div(piece.end - base, subwarps), kBatch);
+  const int begin = max(base + subwarp * stretch, piece.begin), end = min(base + (subwarp + 1) * stretch, piece.end);
   if (begin < end) push_runs(sampler, windows, static_cast<const W*>(product.matrix.values), rows, begin, end);
   if (!product.epilogue.self_weight || piece.begin != windows.starts[piece.row]) return;
 #pragma unroll 1
-  for (int place = team; place < row_count; place += teams) {
+  for (int place = subwarp; place < row_count; place += subwarps) {
     const int target = target_at(place);
     const W loop = factor<W>(product.epilogue.self_weight, target);
     if (loop != 0) sampler.push_sample(target, rows + place * sampler.width, sampler.columns(target), loop);

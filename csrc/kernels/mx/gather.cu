@@ -22,10 +22,10 @@ struct NarrowTile : Tile<float, kPackBytes / Format{kElement}.element_bytes(), 1
     const float* scales;
     int row_bytes, scale_bytes;  // From one row to the next.
 
-    __device__ Reader(const Crew& crew, const NarrowRows& rows, const Operands& operands)
+    __device__ Reader(const RowGroup& row_group, const NarrowRows& rows, const Operands& operands)
         : row_bytes(settled(operands.x_stride * kBytes)),
           scale_bytes(settled(rows.format.scale_columns(operands.width) * sizeof(float))) {
-      const int first = min(NarrowTile::column(crew, 0), (operands.width - 1) & -NarrowTile::kPack);
+      const int first = min(NarrowTile::column(row_group, 0), (operands.width - 1) & -NarrowTile::kPack);
       codes = settled(static_cast<const char*>(operands.x) + first * kBytes);
       scales = kScaled ? settled(rows.scales + (first >> rows.format.column_shift())) : nullptr;
     }
@@ -86,40 +86,40 @@ __device__ void add_edges(const SparseRows& matrix, int first, int left, int ste
   each_edge(min(left, kBatch - 1), add);
 }
 
-// One crew sums one neighbour group, or without groups one whole row, over one tile of columns.
+// One row group sums one neighbour group, or without groups one whole row, over one tile of columns.
 template <class Tile>
 __global__ void __maxnreg__(Tile::kRegisters)
     gather_narrow(SparseRows matrix, const Group* groups, unsigned count, Meeting meeting, NarrowRows rows,
-                  const float* edge_scales, Operands operands, Crew crew) {
+                  const float* edge_scales, Operands operands, RowGroup row_group) {
   using Reader = typename Tile::Reader;
   await_previous_kernel();
-  const int item = crew.item(0);
-  if (crew.item(0) >= count) return;
+  const int item = row_group.item(0);
+  if (row_group.item(0) >= count) return;
   // Field by field: the four registers of one load would be spilled together.
   const int* const begin = settled(groups ? &groups[item].begin : matrix.indptr + item);
   const int* const end = settled(groups ? &groups[item].end : matrix.indptr + item + 1);
   const Group group{groups ? groups[item].row : item, *begin, *end, groups ? groups[item].slot : Group::kNone};
   if (group.row == Group::kNone) return;
   const bool split = group.slot != Group::kNone;
-  const Reader x(crew, {rows.format, edge_scales}, operands);
-  RowSum<Tile, Reducer::kSum> sum(crew, operands, x, group.row);
+  const Reader x(row_group, {rows.format, edge_scales}, operands);
+  RowSum<Tile, Reducer::kSum> sum(row_group, operands, x, group.row);
   if (!split || group.begin == matrix.indptr[group.row]) {
     const float* const self_weight = static_cast<const float*>(operands.epilogue.self_weight);
-    if (self_weight && crew.team() == 0 && self_weight[group.row] != 0) {
-      const Reader own(crew, rows, operands);
+    if (self_weight && row_group.subwarp() == 0 && self_weight[group.row] != 0) {
+      const Reader own(row_group, rows, operands);
       Tile::add(sum.sums(), self_weight[group.row] * own.scale(group.row), own.slice(group.row));
     }
     sum.add_carry();
   }
-  const int first = group.begin + crew.team() * Tile::kInFlight, step = crew.teams * Tile::kInFlight;
+  const int first = group.begin + row_group.subwarp() * Tile::kInFlight, step = row_group.subwarps * Tile::kInFlight;
   if (matrix.values) {
     add_edges<Tile, true>(matrix, first, group.end - first, step, x, sum.sums());
   } else {
     add_edges<Tile, false>(matrix, first, group.end - first, step, x, sum.sums());
   }
-  sum.join_teams();
+  sum.join_subwarps();
   // The group is read again: keeping it would cost registers that the loop needs.
-  if (split && !meet<Tile>(crew, meeting, matrix.indptr, *settled(groups + crew.item(0)), sum)) return;
+  if (split && !meet<Tile>(row_group, meeting, matrix.indptr, *settled(groups + row_group.item(0)), sum)) return;
   sum.write(false);
 }
 
@@ -141,22 +141,22 @@ Buffer<float> scales_times(const Context& context, const NarrowRows& rows, const
 
 void gather_cuda(const Context& context, const SparseRows& matrix, const Groups* groups, const NarrowRows& rows,
                  const float* edge_scales, const Operands& operands, const Settings& settings) {
-  const Crew crew(settings);
+  const RowGroup row_group(settings);
   const auto start = [&]<class Tile>(Tile) {
     const int64_t count = groups ? groups->list.size() : operands.rows;
-    const Grid grid = crew.grid<Tile>(count, operands.width);
+    const Grid grid = row_group.grid<Tile>(count, operands.width);
     Meeting meeting{};
     Buffer<float> partials;
     if (groups && groups->slots > 0) {
-      partials = {context, grid.tiles * groups->slots * Tile::kPerLane * crew.lanes};
+      partials = {context, grid.tiles * groups->slots * Tile::kPerLane * row_group.lanes};
       meeting = {partials.data(), gpu::zeroed_counters(context, grid.tiles * groups->slots), groups->slots,
                  groups->group_size};
     }
     launch(context, gather_narrow<Tile>, grid, matrix, groups ? groups->list.data() : nullptr, count, meeting, rows,
-           edge_scales, operands, crew);
+           edge_scales, operands, row_group);
   };
   const Element element = rows.format.element;
-  const int in_flight = settings.crew.in_flight;
+  const int in_flight = settings.row_group.in_flight;
   if (element == Element::kInt8) return with_narrow_tile<Element::kInt8>(in_flight, start);
   if (element == Element::kE4M3) return with_narrow_tile<Element::kE4M3>(in_flight, start);
   if (element == Element::kE5M2) return with_narrow_tile<Element::kE5M2>(in_flight, start);

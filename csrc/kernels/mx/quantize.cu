@@ -11,7 +11,7 @@ constexpr int kThreads = 256;
 constexpr int kWord = 4;  // The columns whose codes fill a word.
 constexpr int kHeld = 4;  // Words' worth that a lane keeps between finding the peak and encoding. It rereads the rest.
 
-// A team of lanes takes a piece: the columns of one row that share a scale.
+// A sub-warp of lanes takes a piece: the columns of one row that share a scale.
 struct Pieces {
   int per_row, length, lane_bits;
   bool aligned;     // A word's worth of x may be read at once.
@@ -85,7 +85,7 @@ void quantize_from(const Context& context, const WideRows& x, Format format, con
   Pieces pieces{};
   pieces.per_row = format.scale_columns(out.columns);
   pieces.length = format.varies_along_rows() ? 1 << format.column_shift() : out.columns;
-  // Eight lanes at least, where the piece has work for them, so that a team's store fills a sector.
+  // Eight lanes at least, where the piece has work for them, so that a sub-warp's store fills a sector.
   const int words = ceil_div(pieces.length, kWord);
   pieces.lane_bits = ceil_log2(std::min(std::max(ceil_div(words, kHeld), std::min(words, 8)), kWarpLanes));
   pieces.aligned = (reinterpret_cast<uintptr_t>(x.data) | x.stride * sizeof(T)) % (kWord * sizeof(T)) == 0;

@@ -5,25 +5,25 @@
 namespace gcnrt {
 namespace {
 
-// One crew sums one neighbour group over one tile of columns. It takes no further rounds, as spmm's crews do: the loop
-// costs more in registers than it saves.
+// One row group sums one neighbour group over one tile of columns. It takes no further rounds, as spmm's row groups do:
+// the loop costs more in registers than it saves.
 template <class Tile, class Sum>
-__global__ void __maxnreg__(Sum::kRegisters)
-    sag_pull(SparseRows matrix, const Group* groups, unsigned count, Meeting meeting, Operands operands, Crew crew) {
-  const typename Tile::Reader x(crew, operands.x, operands.x_stride, operands.width);
+__global__ void __maxnreg__(Sum::kRegisters) sag_pull(SparseRows matrix, const Group* groups, unsigned count,
+                                                      Meeting meeting, Operands operands, RowGroup row_group) {
+  const typename Tile::Reader x(row_group, operands.x, operands.x_stride, operands.width);
   if (!matrix.complete) await_previous_kernel();
-  if (crew.item(0) >= count) return;
-  const Group group = groups[crew.item(0)];
+  if (row_group.item(0) >= count) return;
+  const Group group = groups[row_group.item(0)];
   if (group.row == Group::kNone) return;
   const bool split = group.slot != Group::kNone, ends_row = !split || group.end == matrix.indptr[group.row + 1];
-  const auto batch = Sum::first_batch(crew, matrix, group.begin, group.end);
+  const auto batch = Sum::first_batch(row_group, matrix, group.begin, group.end);
   if (matrix.complete) await_previous_kernel();
-  Sum sum(crew, operands, x, group.row);
+  Sum sum(row_group, operands, x, group.row);
   if (ends_row) sum.add_carry();
   sum.add_edges(matrix, batch, ends_row);
-  sum.join_teams();
+  sum.join_subwarps();
   // The group is read again: keeping it would cost registers that the loop needs.
-  if (split && !meet<Tile>(crew, meeting, matrix.indptr, *settled(groups + crew.item(0)), sum)) return;
+  if (split && !meet<Tile>(row_group, meeting, matrix.indptr, *settled(groups + row_group.item(0)), sum)) return;
   sum.write(group.begin == group.end);
 }
 
@@ -31,18 +31,18 @@ __global__ void __maxnreg__(Sum::kRegisters)
 
 void sag_cuda(const Context& context, const SparseRows& matrix, const Groups& groups, const Operands& operands,
               const Settings& settings) {
-  const Crew crew(settings);
-  with_tile(operands, settings.crew, [&]<class Tile, Reducer kReducer>(Tile, ReducerTag<kReducer>) {
-    const Grid grid = crew.grid<Tile>(groups.list.size(), operands.width);
+  const RowGroup row_group(settings);
+  with_tile(operands, settings.row_group, [&]<class Tile, Reducer kReducer>(Tile, ReducerTag<kReducer>) {
+    const Grid grid = row_group.grid<Tile>(groups.list.size(), operands.width);
     Meeting meeting{nullptr, nullptr, groups.slots, groups.group_size};
     Buffer<Wide<typename Tile::Scalar>> partials;
     if (groups.slots > 0) {
-      partials = {context, grid.tiles * groups.slots * Tile::kPerLane * settings.crew.lanes};
+      partials = {context, grid.tiles * groups.slots * Tile::kPerLane * settings.row_group.lanes};
       meeting.partials = partials.data();
       meeting.counters = gpu::zeroed_counters(context, grid.tiles * groups.slots);
     }
     launch(context, sag_pull<Tile, RowSum<Tile, kReducer>>, grid, matrix, groups.list.data(), groups.list.size(),
-           meeting, operands, crew);
+           meeting, operands, row_group);
   });
 }
 

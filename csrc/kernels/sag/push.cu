@@ -1,4 +1,4 @@
-#include "common/crew.cuh"
+#include "common/row_group.cuh"
 #include "kernels/sag/sag.h"
 
 namespace gcnrt {
@@ -24,14 +24,15 @@ __device__ void add_atomically(W* to, int columns_left, bool aligned, const W (&
   }
 }
 
-// One team scatters a run of consecutive edges. It adds to memory only when the target changes, so edges sorted by
+// One sub-warp scatters a run of consecutive edges. It adds to memory only when the target changes, so edges sorted by
 // target cost few atomics.
 template <class Tile>
-__global__ void __launch_bounds__(1024) sag_push(Push push, int run_length, Operands operands, Crew crew) {
+__global__ void __launch_bounds__(1024) sag_push(Push push, int run_length, Operands operands, RowGroup row_group) {
   using W = Wide<typename Tile::Scalar>;
   await_previous_kernel();
-  const typename Tile::Reader x(crew, operands.x, operands.x_stride, operands.width);
-  const int64_t begin = int64_t{crew.item(0)} * run_length, end = min(begin + run_length, int64_t{push.edges.count});
+  const typename Tile::Reader x(row_group, operands.x, operands.x_stride, operands.width);
+  const int64_t begin = int64_t{row_group.item(0)} * run_length,
+                end = min(begin + run_length, int64_t{push.edges.count});
   const auto factor = [](const void* factors, int64_t index) {
     return factors ? static_cast<const W*>(factors)[index] : 1;
   };
@@ -44,7 +45,7 @@ __global__ void __launch_bounds__(1024) sag_push(Push push, int run_length, Oper
     Tile::each([&](int v, int i) { sums[v][i] *= scale; });
 #pragma unroll
     for (int v = 0; v < Tile::kVectors; ++v) {
-      const int column = Tile::column(crew, v);
+      const int column = Tile::column(row_group, v);
       add_atomically(static_cast<W*>(push.sums) + int64_t{current} * operands.width + column, operands.width - column,
                      operands.width % 4 == 0, sums[v]);
     }
@@ -78,10 +79,11 @@ __global__ void __launch_bounds__(1024) sag_push(Push push, int run_length, Oper
 
 void sag_push_cuda(const Context& context, const Push& push, const Operands& operands, const Settings& settings) {
   if (operands.x_rows == 0) return;
-  const Crew crew(settings);
-  with_tile_of<kPackedPlain, kUnpackedPlain>(operands.dtype, settings.crew, [&]<class Tile>(Tile) {
+  const RowGroup row_group(settings);
+  with_tile_of<kPackedPlain, kUnpackedPlain>(operands.dtype, settings.row_group, [&]<class Tile>(Tile) {
     const int64_t runs = ceil_div(int64_t{push.edges.count}, settings.group_size);
-    launch(context, sag_push<Tile>, crew.grid<Tile>(runs, operands.width), push, settings.group_size, operands, crew);
+    launch(context, sag_push<Tile>, row_group.grid<Tile>(runs, operands.width), push, settings.group_size, operands,
+           row_group);
   });
 }
 

@@ -1,4 +1,4 @@
-// How threads divide a row: lanes across its columns, teams across its edges. See CrewShape.
+// How threads divide a row: lanes across its columns, sub-warps across its edges. See RowGroupShape.
 #pragma once
 
 #include "common/launch.cuh"
@@ -28,30 +28,30 @@ __device__ inline const char* row_address(const void* start, int row, int row_by
   return result;
 }
 
-// The part of a CrewShape that is known only at run time.
-struct Crew {
-  int lanes, teams, threads, per_block, rounds;
-  int lane_bits, crew_bits;
+// The part of a RowGroupShape that is known only at run time.
+struct RowGroup {
+  int lanes, subwarps, threads, per_block, rounds;
+  int lane_bits, row_group_bits;
 
-  explicit Crew(const Settings& settings)
-      : lanes(settings.crew.lanes),
-        teams(settings.crew.teams),
-        threads(lanes * teams),
+  explicit RowGroup(const Settings& settings)
+      : lanes(settings.row_group.lanes),
+        subwarps(settings.row_group.subwarps),
+        threads(lanes * subwarps),
         per_block(settings.threads_per_block / threads),
         rounds(settings.rounds),
         lane_bits(ceil_log2(lanes)),
-        crew_bits(ceil_log2(threads)) {}
+        row_group_bits(ceil_log2(threads)) {}
 
   __device__ int lane() const { return threadIdx.x & (lanes - 1); }
   __device__ int member() const { return threadIdx.x & (threads - 1); }
-  __device__ int team() const { return member() >> lane_bits; }
+  __device__ int subwarp() const { return member() >> lane_bits; }
   __device__ unsigned mask() const {
     return kWholeWarp >> (kWarpLanes - threads) << (threadIdx.x % kWarpLanes - member());
   }
 
-  // The row or group that this crew takes in a round. A block's are consecutive.
+  // The row or group that this row group takes in a round. A block's are consecutive.
   __device__ unsigned item(int round) const {
-    return (blockIdx.x * rounds + round) * per_block + (threadIdx.x >> crew_bits);
+    return (blockIdx.x * rounds + round) * per_block + (threadIdx.x >> row_group_bits);
   }
 
   // Column tiles are the slowest dimension, so that one slice of x at a time competes for L2.
@@ -61,7 +61,7 @@ struct Crew {
   }
 };
 
-// The part of a CrewShape that is compiled in, and one lane's columns of the block's tile.
+// The part of a RowGroupShape that is compiled in, and one lane's columns of the block's tile.
 template <class T, int kPackSize, int kVectorCount, int kInFlightCount>
 struct Tile {
   using Scalar = T;
@@ -79,11 +79,11 @@ struct Tile {
     const char* starts[kVectors];
     int row_bytes;
 
-    __device__ Reader(const Crew& crew, const void* matrix, int64_t stride, int width)
+    __device__ Reader(const RowGroup& row_group, const void* matrix, int64_t stride, int width)
         : row_bytes(settled(stride * sizeof(T))) {
 #pragma unroll
       for (int v = 0; v < kVectors; ++v) {
-        const int first = min(column(crew, v), (width - 1) & -kPack);
+        const int first = min(column(row_group, v), (width - 1) & -kPack);
         starts[v] = settled(static_cast<const char*>(matrix) + first * sizeof(T));
       }
     }
@@ -104,8 +104,8 @@ struct Tile {
     __device__ Slice operator[](int row) const { return read_if(true, row); }
   };
 
-  __device__ static int column(const Crew& crew, int vector) {
-    return (((blockIdx.y * kVectors + vector) << crew.lane_bits) + crew.lane()) * kPack;
+  __device__ static int column(const RowGroup& row_group, int vector) {
+    return (((blockIdx.y * kVectors + vector) << row_group.lane_bits) + row_group.lane()) * kPack;
   }
 
   // Calls body(vector, element) for each of a lane's columns.
@@ -124,7 +124,7 @@ using ReducerTag = std::integral_constant<Reducer, kReducer>;
 
 // Calls `function(Tile{}, tags...)` for the entry of kLoads that `shape` has.
 template <class T, int kPack, const auto& kLoads, size_t kIndex = 0, class Function, class... Tags>
-void with_loads(const CrewShape& shape, const Function& function, Tags... tags) {
+void with_loads(const RowGroupShape& shape, const Function& function, Tags... tags) {
   if constexpr (kIndex == sizeof(kLoads) / sizeof(CompiledLoads)) {
     throw ValueError(
         text("no kernel is compiled for ", shape.vectors, " vectors with ", shape.in_flight, " in flight"));
@@ -137,7 +137,7 @@ void with_loads(const CrewShape& shape, const Function& function, Tags... tags) 
 }
 
 template <const auto& kPacked, const auto& kUnpacked, class Function, class... Tags>
-void with_tile_of(DType dtype, const CrewShape& shape, const Function& function, Tags... tags) {
+void with_tile_of(DType dtype, const RowGroupShape& shape, const Function& function, Tags... tags) {
   with_scalar(dtype, [&]<class T>(T) {
     if (shape.packed) return with_loads<T, kPackBytes / sizeof(T), kPacked>(shape, function, tags...);
     with_loads<T, 1, kUnpacked>(shape, function, tags...);
@@ -146,7 +146,7 @@ void with_tile_of(DType dtype, const CrewShape& shape, const Function& function,
 
 // Calls `function(Tile{}, ReducerTag{})` with what was compiled for these. kMin runs as kMax on negated values.
 template <class Function>
-void with_tile(const Operands& operands, const CrewShape& shape, const Function& function) {
+void with_tile(const Operands& operands, const RowGroupShape& shape, const Function& function) {
   if (operands.reducer == Reducer::kSum) {
     with_tile_of<kPackedSums, kUnpackedSums>(operands.dtype, shape, function, ReducerTag<Reducer::kSum>{});
   } else if (operands.reducer == Reducer::kTied) {
