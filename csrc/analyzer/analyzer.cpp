@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "analyzer/cost.h"
+#include "analyzer/edge_passes.h"
 #include "analyzer/families.h"
-#include "analyzer/walks.h"
 #include "common/errors.h"
 
 namespace gcnrt {
@@ -32,7 +32,7 @@ std::vector<Candidate> propose_aggregations(const Problem& problem, Search searc
 
 std::vector<Candidate> rank(const Problem& problem, Search search) {
   const bool aggregates = problem.request.primitive == Primitive::kAggregate;
-  std::vector<Candidate> candidates = (aggregates ? propose_aggregations : propose_walks)(problem, search);
+  std::vector<Candidate> candidates = (aggregates ? propose_aggregations : propose_edge_passes)(problem, search);
   std::ranges::stable_sort(candidates, {}, &Candidate::estimated_us);
   return candidates;
 }

@@ -114,8 +114,9 @@ class Bill {
 
     add(kLaunch, 1);
     add(kGroupList, has_groups);
-    add(kMeeting, work.split_groups > 0);
-    add(kMeetingPasses, has_groups ? std::min<double>(gathered.degrees.largest / settings_.group_size, 64) / batch : 0);
+    add(kSplitRow, work.split_groups > 0);
+    add(kSplitRowPasses,
+        has_groups ? std::min<double>(gathered.degrees.largest / settings_.group_size, 64) / batch : 0);
     add(kLongestPasses, work.longest);
     add(kLongestLoads,
         work.longest * row_group.in_flight * row_group.vectors * kWarpLanes / row_group.lanes / per_warp);

@@ -4,7 +4,7 @@
 #include <iomanip>
 
 #include "analyzer/analyzer.h"
-#include "analyzer/walks.h"
+#include "analyzer/edge_passes.h"
 #include "analyzer/workload.h"
 #include "common/errors.h"
 
@@ -26,7 +26,7 @@ std::string what_it_does(const Decision& decision) {
   const Settings& settings = decision.chosen().settings;
   const char* const order = settings.by_community ? ", community by community" : "";
   const Primitive primitive = decision.problem.request.primitive;
-  const char* const verb = primitive == Primitive::kAggregate ? "sums" : walk_verb(primitive);
+  const char* const verb = primitive == Primitive::kAggregate ? "sums" : edge_pass_verb(primitive);
   switch (settings.kernel) {
     case Kernel::kEdges:
       return "takes the edges in their given order, a few threads to each";

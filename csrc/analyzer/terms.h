@@ -28,8 +28,8 @@ inline constexpr Term kCopiedElements{"CopiedElements", kFixed, 1.21};
 
 // spmm and sag.
 inline constexpr Term kGroupList{"GroupList", kFixed, 0.588};
-inline constexpr Term kMeeting{"Meeting", kFixed, 1.6};
-inline constexpr Term kMeetingPasses{"MeetingPasses", kFixed, 0.172};
+inline constexpr Term kSplitRow{"SplitRow", kFixed, 1.6};
+inline constexpr Term kSplitRowPasses{"SplitRowPasses", kFixed, 0.172};
 inline constexpr Term kLongestPasses{"LongestPasses", kFixed, 0.157};
 inline constexpr Term kLongestLoads{"LongestLoads", kFixed, 0.000589};
 inline constexpr Term kLongestPassesCold{"LongestPassesCold", kFixed, 0.0577};

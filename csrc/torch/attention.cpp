@@ -1,6 +1,6 @@
 #include "torch/attention.h"
 
-#include "runtime/walks.h"
+#include "runtime/edge_passes.h"
 #include "torch/bindings.h"
 #include "torch/operators.h"
 #include "torch/recorder.h"
@@ -207,13 +207,13 @@ void run_attention(const Context& context, const Graph& graph, const AttentionCa
   const int loops = loop_count(graph, self_loops);
   const Rows rows{*graph.structure(), call.pass == AttentionPass::kBySource ? kBackward : kForward,
                   attention.is_by_edge()};
-  const Request request = walk_request(kPrimitives[int(call.pass)], attention.shape, true,
-                                       1 + (attention.score != Score::kAdditive), choice);
+  const Request request = edge_pass_request(kPrimitives[int(call.pass)], attention.shape, true,
+                                            1 + (attention.score != Score::kAdditive), choice);
   keep_if_recording(context, graph.structure());
-  run_walk(context, rows, request, [&](const Context& within, Walk walk, const Settings& settings) {
-    walk.loops = loops;
-    if (!within.on_gpu()) return attention_cpu(within, call, walk);
-    if constexpr (kWithCuda) attention_cuda(within, call, walk, settings);
+  run_edge_pass(context, rows, request, [&](const Context& within, Traversal traversal, const Settings& settings) {
+    traversal.loops = loops;
+    if (!within.on_gpu()) return attention_cpu(within, call, traversal);
+    if constexpr (kWithCuda) attention_cuda(within, call, traversal, settings);
   });
 }
 

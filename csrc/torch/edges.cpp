@@ -2,7 +2,7 @@
 
 #include "kernels/edge/softmax.h"
 #include "runtime/decide.h"
-#include "runtime/walks.h"
+#include "runtime/edge_passes.h"
 #include "torch/bindings.h"
 #include "torch/operators.h"
 #include "torch/recorder.h"
@@ -48,7 +48,7 @@ int64_t broadcast_size(const std::vector<at::Tensor>& operands, int dimension) {
 void run_on_edges(const Context& context, const Graph& graph, const EdgeMap& map, bool contract, const Request& request,
                   int64_t tensor_bytes) {
   Topology& topology = graph.structure()->topology;
-  const auto decision = explain_walk(context, {*graph.structure(), kForward, true}, request);
+  const auto decision = explain_edge_pass(context, {*graph.structure(), kForward, true}, request);
   const Settings& settings = decision->chosen().settings;
   const int* const visits = settings.kernel == Kernel::kEdges ? nullptr : topology.edge_order(context, kForward).data();
   const EdgeVisits edges{topology.edges(context, kForward), visits, contract};
@@ -82,10 +82,10 @@ std::shared_ptr<Decision> explain_primitive(const Graph& graph, Primitive primit
   const bool attends = primitive >= Primitive::kAttention;
   require(heads > 0 && (!attends || width <= kMostHeadWidth), "heads is ", heads, " and width is ", width,
           ", but a kernel needs a head, and attention's takes widths up to ", kMostHeadWidth);
-  const Request request = walk_request(primitive, shape, attends || width % pack_columns(shape.dtype) == 0,
-                                       1 + (primitive == Primitive::kEdgeOp), choice);
+  const Request request = edge_pass_request(primitive, shape, attends || width % pack_columns(shape.dtype) == 0,
+                                            1 + (primitive == Primitive::kEdgeOp), choice);
   const Rows rows{*graph.structure(), Direction(transposed), !attends};
-  return std::const_pointer_cast<Decision>(explain_walk(scope.context(), rows, request));
+  return std::const_pointer_cast<Decision>(explain_edge_pass(scope.context(), rows, request));
 }
 
 const Bindings edges_bindings([](py::module_& module) {
@@ -143,14 +143,15 @@ at::Tensor edge_map(const Graph& graph, const at::Tensor& left, const OptionalTe
     by_edge |= places[i] == Place::kEdge;
     gathered += !per_head && places[i] != reduction.onto;
   }
-  const Request request = walk_request(reduces ? Primitive::kEdgeReduction : Primitive::kEdgeOp, map.shape, map.packed,
-                                       std::clamp(gathered, 1, 2), choice);
+  const Request request = edge_pass_request(reduces ? Primitive::kEdgeReduction : Primitive::kEdgeOp, map.shape,
+                                            map.packed, std::clamp(gathered, 1, 2), choice);
   if (!reduces) return run_on_edges(context, graph, map, contract, request, tensor_bytes), result;
   const Rows rows{*graph.structure(), reduction.onto == Place::kTarget ? kForward : kBackward, by_edge, tensor_bytes};
-  run_walk(context, rows, request, [&](const Context& within, const Walk& walk, const Settings& settings) {
-    if (!within.on_gpu()) return reduce_edges_cpu(within, map, reduction, walk);
-    if constexpr (kWithCuda) reduce_edges_cuda(within, map, reduction, walk, settings);
-  });
+  run_edge_pass(context, rows, request,
+                [&](const Context& within, const Traversal& traversal, const Settings& settings) {
+                  if (!within.on_gpu()) return reduce_edges_cpu(within, map, reduction, traversal);
+                  if constexpr (kWithCuda) reduce_edges_cuda(within, map, reduction, traversal, settings);
+                });
   return result;
 }
 
@@ -175,12 +176,12 @@ at::Tensor edge_softmax(const Graph& graph, const at::Tensor& logits, bool by_so
                             shape.contiguous(result.mutable_data_ptr()),
                             shape.contiguous(peaks.data()),
                             shape.contiguous(inverses.data())};
-  const Request request = walk_request(Primitive::kEdgeSoftmax, shape, softmax.packed, 1, choice);
-  run_walk(context, {*graph.structure(), direction, true}, request,
-           [&](const Context& within, const Walk& walk, const Settings& settings) {
-             if (!within.on_gpu()) return edge_softmax_cpu(within, softmax, walk);
-             if constexpr (kWithCuda) edge_softmax_cuda(within, softmax, walk, settings);
-           });
+  const Request request = edge_pass_request(Primitive::kEdgeSoftmax, shape, softmax.packed, 1, choice);
+  run_edge_pass(context, {*graph.structure(), direction, true}, request,
+                [&](const Context& within, const Traversal& traversal, const Settings& settings) {
+                  if (!within.on_gpu()) return edge_softmax_cpu(within, softmax, traversal);
+                  if constexpr (kWithCuda) edge_softmax_cuda(within, softmax, traversal, settings);
+                });
   return result;
 }
 

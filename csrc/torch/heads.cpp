@@ -69,7 +69,7 @@ RowShape checked_shape(at::ScalarType type, int64_t heads, int64_t width) {
   return {dtype_of(type), int(heads), int(width)};
 }
 
-Request walk_request(Primitive primitive, const RowShape& shape, bool packed, int gathered, const Choice& choice) {
+Request edge_pass_request(Primitive primitive, const RowShape& shape, bool packed, int gathered, const Choice& choice) {
   Request request;
   request.primitive = primitive;
   request.heads = shape.heads;

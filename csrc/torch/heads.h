@@ -31,6 +31,6 @@ int rows_at(const Graph& graph, Place place);
 RowShape checked_shape(at::ScalarType type, int64_t heads, int64_t width);
 
 // `gathered` counts the operands of this shape that each edge loads from a node.
-Request walk_request(Primitive primitive, const RowShape& shape, bool packed, int gathered, const Choice& choice);
+Request edge_pass_request(Primitive primitive, const RowShape& shape, bool packed, int gathered, const Choice& choice);
 
 }  // namespace gcnrt

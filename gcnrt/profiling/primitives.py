@@ -1,7 +1,7 @@
 """Reads the range that the extension puts around each primitive, and works out the bytes that it moves.
 
 A range is named "gcnrt::PRIMITIVE kernel=KERNEL key=number ...". A pass over a graph has `rows`, the nodes that it
-walks, and `columns`, those at the other end of its `edges`.
+traverses, and `columns`, those at the other end of its `edges`.
 """
 
 from collections.abc import Callable
@@ -51,23 +51,25 @@ def _csr(facts: Facts) -> int:
     return (facts["rows"] + facts["edges"]) * INDEX_BYTES
 
 
-def _walk(facts: Facts, own: int, far: int) -> Traffic:
-    """A pass with `own` bytes for each node that it walks, and `far` for each at the other end."""
+def _edge_pass(facts: Facts, own: int, far: int) -> Traffic:
+    """A pass with `own` bytes for each node that it traverses, and `far` for each at the other end."""
     return facts["rows"] * own + facts["columns"] * far + _csr(facts), facts["edges"] * far
 
 
 def _aggregate(kernel: str, facts: Facts) -> Traffic:
     """Narrow rows have `x_bytes` an element, and 8-bit ones a scale too."""
     narrow = facts.get("x_bytes")
-    return _walk(facts, _row(facts), facts["width"] * narrow + SCALE_BYTES * (narrow == 1) if narrow else _row(facts))
+    return _edge_pass(
+        facts, _row(facts), facts["width"] * narrow + SCALE_BYTES * (narrow == 1) if narrow else _row(facts)
+    )
 
 
 def _attention(additive: int, otherwise: int) -> Callable[[str, Facts], Traffic]:
-    """The arguments count a walked node's operands and results. An additive score's queries and keys are no rows."""
+    """The arguments count a traversed node's operands and results. An additive score's queries and keys are no rows."""
 
     def traffic(kernel: str, facts: Facts) -> Traffic:
         own = additive if facts["gathered"] == 1 else otherwise
-        return _walk(facts, own * _row(facts), facts["gathered"] * _row(facts))
+        return _edge_pass(facts, own * _row(facts), facts["gathered"] * _row(facts))
 
     return traffic
 
@@ -106,9 +108,9 @@ def _maxk(kernel: str, facts: Facts) -> Traffic:
 
 
 def _maxk_aggregate(kernel: str, facts: Facts) -> Traffic:
-    """The sources' rows are sparse, and the backward pass walks the sources."""
+    """The sources' rows are sparse, and the backward pass traverses the sources."""
     dense, kept = _row(facts), _kept_row(facts)
-    least, _ = _walk(facts, kept, dense) if facts["transposed"] else _walk(facts, dense, kept)
+    least, _ = _edge_pass(facts, kept, dense) if facts["transposed"] else _edge_pass(facts, dense, kept)
     return least, facts["edges"] * (dense if kernel == "dense" else kept)
 
 

@@ -24,15 +24,16 @@ void with_head_lane(const RowShape& shape, int vectors, const Function& function
 
 }  // namespace
 
-void attention_cuda(const Context& context, const AttentionCall& call, const Walk& walk, const Settings& settings) {
+void attention_cuda(const Context& context, const AttentionCall& call, const Traversal& traversal,
+                    const Settings& settings) {
   with_head_lane(call.attention.shape, settings.row_group.vectors, [&]<class Lane>(Lane, int lanes) {
     const Seating seating(call.attention.shape, lanes);
     with_attention_pass<Lane>(call, [&](const auto& plain, const auto& general) {
       if constexpr (sizeof(typename Lane::W) == 4) {
         if (!call.attention.is_by_edge())
-          return run_rows(context, plain, general, walk, seating, settings.threads_per_block);
+          return run_rows(context, plain, general, traversal, seating, settings.threads_per_block);
       }
-      run_rows(context, general, general, walk, seating, settings.threads_per_block);
+      run_rows(context, general, general, traversal, seating, settings.threads_per_block);
     });
   });
 }

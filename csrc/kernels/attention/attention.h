@@ -83,7 +83,7 @@ struct AttentionGradients {
 
 enum class AttentionPass { kForward, kByTarget, kBySource };
 
-// The walk's rows are targets, except in kBySource, which must follow kByTarget.
+// The traversal's rows are targets, except in kBySource, which must follow kByTarget.
 struct AttentionCall {
   AttentionPass pass;
   Attention attention;
@@ -91,8 +91,9 @@ struct AttentionCall {
   AttentionGradients gradients;
 };
 
-void attention_cpu(const Context& context, const AttentionCall& call, const Walk& walk);
-void attention_cuda(const Context& context, const AttentionCall& call, const Walk& walk, const Settings& settings);
+void attention_cpu(const Context& context, const AttentionCall& call, const Traversal& traversal);
+void attention_cuda(const Context& context, const AttentionCall& call, const Traversal& traversal,
+                    const Settings& settings);
 
 // Fills Wide [edges, heads] with the factors that the passes apply.
 void dropout_factors(const Context& context, const Dropout& dropout, DType dtype, int edges, int heads, void* factors);

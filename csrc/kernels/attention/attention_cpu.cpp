@@ -4,10 +4,11 @@
 
 namespace gcnrt {
 
-void attention_cpu(const Context& context, const AttentionCall& call, const Walk& walk) {
+void attention_cpu(const Context& context, const AttentionCall& call, const Traversal& traversal) {
   const RowShape& shape = call.attention.shape;
   with_scalar(shape.dtype, [&]<class T>(T) {
-    with_attention_pass<CpuLane<T>>(call, [&](const auto&, const auto& pass) { run_rows(context, pass, walk, shape); });
+    with_attention_pass<CpuLane<T>>(call,
+                                    [&](const auto&, const auto& pass) { run_rows(context, pass, traversal, shape); });
   });
 }
 

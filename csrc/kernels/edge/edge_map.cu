@@ -16,11 +16,11 @@ void map_edges_cuda(const Context& context, const EdgeMap& map, const EdgeVisits
   });
 }
 
-void reduce_edges_cuda(const Context& context, const EdgeMap& map, const EdgeReduction& reduction, const Walk& walk,
-                       const Settings& settings) {
+void reduce_edges_cuda(const Context& context, const EdgeMap& map, const EdgeReduction& reduction,
+                       const Traversal& traversal, const Settings& settings) {
   with_column_lane(map.shape, map.packed, [&]<class Lane>(Lane, int lanes) {
-    const ReduceEdges<Lane> pass{map, reduction, walk.indptr, map.shape.contiguous(map.result)};
-    run_rows(context, pass, pass, walk, {map.shape, lanes}, settings.threads_per_block);
+    const ReduceEdges<Lane> pass{map, reduction, traversal.indptr, map.shape.contiguous(map.result)};
+    run_rows(context, pass, pass, traversal, {map.shape, lanes}, settings.threads_per_block);
   });
 }
 

@@ -1,5 +1,5 @@
 // One operation between the operands at an edge's source, at its target and on the edge itself. The result stays on
-// the edges (SDDMM), or is reduced to the rows of a walk with no tensor for the edges (generalised SpMM).
+// the edges (SDDMM), or is reduced to the rows of a traversal with no tensor for the edges (generalised SpMM).
 #pragma once
 
 #include "common/operands.h"
@@ -37,7 +37,7 @@ struct EdgeMap {
 };
 
 struct EdgeReduction {
-  Place onto = Place::kTarget;  // The walk's rows.
+  Place onto = Place::kTarget;  // The traversal's rows.
   Reducer reducer = Reducer::kSum;
   bool mean = false;
 };
@@ -52,8 +52,9 @@ void map_edges_cpu(const Context& context, const EdgeMap& map, const EdgeVisits&
 void map_edges_cuda(const Context& context, const EdgeMap& map, const EdgeVisits& edges, const Settings& settings);
 
 // A row with no edge gets zeros.
-void reduce_edges_cpu(const Context& context, const EdgeMap& map, const EdgeReduction& reduction, const Walk& walk);
-void reduce_edges_cuda(const Context& context, const EdgeMap& map, const EdgeReduction& reduction, const Walk& walk,
-                       const Settings& settings);
+void reduce_edges_cpu(const Context& context, const EdgeMap& map, const EdgeReduction& reduction,
+                      const Traversal& traversal);
+void reduce_edges_cuda(const Context& context, const EdgeMap& map, const EdgeReduction& reduction,
+                       const Traversal& traversal, const Settings& settings);
 
 }  // namespace gcnrt

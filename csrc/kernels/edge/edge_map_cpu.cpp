@@ -12,10 +12,11 @@ void map_edges_cpu(const Context& context, const EdgeMap& map, const EdgeVisits&
   });
 }
 
-void reduce_edges_cpu(const Context& context, const EdgeMap& map, const EdgeReduction& reduction, const Walk& walk) {
+void reduce_edges_cpu(const Context& context, const EdgeMap& map, const EdgeReduction& reduction,
+                      const Traversal& traversal) {
   with_scalar(map.shape.dtype, [&]<class T>(T) {
-    const ReduceEdges<CpuLane<T>> pass{map, reduction, walk.indptr, map.shape.contiguous(map.result)};
-    run_rows(context, pass, walk, map.shape);
+    const ReduceEdges<CpuLane<T>> pass{map, reduction, traversal.indptr, map.shape.contiguous(map.result)};
+    run_rows(context, pass, traversal, map.shape);
   });
 }
 

@@ -10,13 +10,14 @@ namespace gcnrt {
 struct EdgeSoftmax {
   RowShape shape;  // Of one head.
   bool packed = false;
-  EdgeList edges;         // Their targets are the walk's rows.
+  EdgeList edges;         // Their targets are the traversal's rows.
   Heads logits, result;   // [edges, width]
   Heads peaks, inverses;  // Wide [rows, width]: scratch for the largest logits and the inverse denominators.
 };
 
-void edge_softmax_cpu(const Context& context, const EdgeSoftmax& softmax, const Walk& walk);
-void edge_softmax_cuda(const Context& context, const EdgeSoftmax& softmax, const Walk& walk, const Settings& settings);
+void edge_softmax_cpu(const Context& context, const EdgeSoftmax& softmax, const Traversal& traversal);
+void edge_softmax_cuda(const Context& context, const EdgeSoftmax& softmax, const Traversal& traversal,
+                       const Settings& settings);
 
 template <class LaneType>
 struct SoftmaxStatistics : EdgeSoftmax {

@@ -22,7 +22,7 @@
 
 namespace gcnrt {
 
-inline constexpr int kMostWalkThreads = 256;  // In a block. More would leave a thread too few registers.
+inline constexpr int kMostPassThreads = 256;  // In a block. More would leave a thread too few registers.
 inline constexpr int kMostHeadWidth = 256;    // For passes that sum across a head's columns at every edge.
 
 // [rows, heads, width] with adjacent columns. A stride, in elements, is zero along a broadcast, and under 2^31 bytes.
@@ -70,7 +70,7 @@ struct Visit {
 };
 
 // The rows of a CSR, whole or in neighbour groups.
-struct Walk {
+struct Traversal {
   const int *indptr = nullptr, *neighbours = nullptr;
   const int* edges = nullptr;     // The caller's number for each position; null if the same, or of no interest.
   const Group* groups = nullptr;  // Null for whole rows.

@@ -1,4 +1,4 @@
-// Runs a pass (see walk.h) on the GPU.
+// Runs a pass (see traversal.h) on the GPU.
 #pragma once
 
 #include "common/settings.h"
@@ -26,36 +26,36 @@ struct Batch {
   int first;
   int neighbours[kCount], edges[kCount];
 
-  __device__ Batch(const Walk& walk, const Group& group, int first) : first(first) {
-    const int *const stored = walk.neighbours + first, *const numbers = walk.edges + first;
+  __device__ Batch(const Traversal& traversal, const Group& group, int first) : first(first) {
+    const int *const stored = traversal.neighbours + first, *const numbers = traversal.edges + first;
     const int left = group.end - first;
 #pragma unroll
     for (int u = 0; u < kCount; ++u) {
       const bool is_stored = (u > 0 || first >= group.begin) && u < left;
-      neighbours[u] = is_stored ? stored[u] : walk.skipped(group.row);
-      edges[u] = is_stored && walk.edges ? numbers[u] : is_stored ? first + u : walk.edge_count + group.row;
+      neighbours[u] = is_stored ? stored[u] : traversal.skipped(group.row);
+      edges[u] = is_stored && traversal.edges ? numbers[u] : is_stored ? first + u : traversal.edge_count + group.row;
     }
   }
 
-  __device__ Visit visit(const Walk& walk, const Group& group, int u) const {
-    return {(u == 0 && first < group.begin) || neighbours[u] != walk.skipped(group.row), neighbours[u], edges[u]};
+  __device__ Visit visit(const Traversal& traversal, const Group& group, int u) const {
+    return {(u == 0 && first < group.begin) || neighbours[u] != traversal.skipped(group.row), neighbours[u], edges[u]};
   }
 };
 
 // A warp stays together until its longest group ends, so that passes can shuffle freely.
 template <class Pass>
-__global__ void __launch_bounds__(kMostWalkThreads, Pass::kResidentBlocks)
-    walk_rows(Pass pass, Walk walk, Seating seating, Parts<typename Pass::Lane::W> parts) {
+__global__ void __launch_bounds__(kMostPassThreads, Pass::kResidentBlocks)
+    pass_over_rows(Pass pass, Traversal traversal, Seating seating, Parts<typename Pass::Lane::W> parts) {
   using Lane = typename Pass::Lane;
   constexpr int kInFlight = Pass::kInFlight;
   await_previous_kernel();
   int64_t item;
   const Lane lane = seating.seat<Lane>(item);
-  Group group = item < walk.items ? walk.group(item) : Group{Group::kNone, 0, 0, Group::kNone};
+  Group group = item < traversal.items ? traversal.group(item) : Group{Group::kNone, 0, 0, Group::kNone};
   const bool active = group.row != Group::kNone;
   group.row = max(group.row, 0);
 
-  Batch<kInFlight> batch(walk, group, group.begin - (active && walk.adds_loop(group)));
+  Batch<kInFlight> batch(traversal, group, group.begin - (active && traversal.adds_loop(group)));
   const auto own = pass.open(lane, group.row);
   typename Pass::State state;
   pass.clear(lane, state);
@@ -64,8 +64,8 @@ __global__ void __launch_bounds__(kMostWalkThreads, Pass::kResidentBlocks)
   const auto fetch = [&] {
 #pragma unroll
     for (int u = 0; u < kInFlight; ++u)
-      loaded[u] = pass.fetch(lane, group.row, visits[u] = batch.visit(walk, group, u));
-    batch = {walk, group, min(batch.first + kInFlight, group.end)};
+      loaded[u] = pass.fetch(lane, group.row, visits[u] = batch.visit(traversal, group, u));
+    batch = {traversal, group, min(batch.first + kInFlight, group.end)};
   };
   const auto add = [&] {
     add_run(pass, lane, state, [&](typename Pass::State& sums) {
@@ -93,16 +93,16 @@ __global__ void __launch_bounds__(kMostWalkThreads, Pass::kResidentBlocks)
 }
 
 template <class Pass>
-__global__ void __launch_bounds__(kMostWalkThreads)
-    join_split_rows(Pass pass, Walk walk, Seating seating, Parts<typename Pass::Lane::W> parts) {
+__global__ void __launch_bounds__(kMostPassThreads)
+    join_split_rows(Pass pass, Traversal traversal, Seating seating, Parts<typename Pass::Lane::W> parts) {
   using Lane = typename Pass::Lane;
   constexpr int kAtOnce = sizeof(typename Pass::State) <= 24 ? 8 : sizeof(typename Pass::State) <= 48 ? 4 : 2;
   await_previous_kernel();
   int64_t slot;
   const Lane lane = seating.seat<Lane>(slot);
-  const int row = slot < walk.slots ? walk.split_rows[slot] - 1 : Group::kNone;
+  const int row = slot < traversal.slots ? traversal.split_rows[slot] - 1 : Group::kNone;
   if (row == Group::kNone) return;
-  const int count = Cut(walk.degree(row), walk.group_size).parts;
+  const int count = Cut(traversal.degree(row), traversal.group_size).parts;
   typename Pass::State state;
   pass.clear(lane, state);
 #pragma unroll 1
@@ -123,19 +123,19 @@ __global__ void __launch_bounds__(kMostWalkThreads)
 
 // `joiner` is a pass with the same State, `merge` and `finish`. Variants of a pass share one, which shortens the build.
 template <class Pass, class Joiner>
-void run_rows(const Context& context, const Pass& pass, const Joiner& joiner, const Walk& walk, const Seating& seating,
-              int threads) {
+void run_rows(const Context& context, const Pass& pass, const Joiner& joiner, const Traversal& traversal,
+              const Seating& seating, int threads) {
   using W = typename Pass::Lane::W;
   constexpr int kPerThread = sizeof(typename Pass::State) / sizeof(W);
-  const Buffer<W> values(context, walk.slots * seating.threads_per_item() * kPerThread);
+  const Buffer<W> values(context, traversal.slots * seating.threads_per_item() * kPerThread);
   const Parts<W> parts{values.data(), kPerThread};
-  launch(context, walk_rows<Pass>, seating.grid(walk.items, threads), pass, walk, seating, parts);
-  launch(context, join_split_rows<Joiner>, seating.grid(walk.slots, threads), joiner, walk, seating, parts);
+  launch(context, pass_over_rows<Pass>, seating.grid(traversal.items, threads), pass, traversal, seating, parts);
+  launch(context, join_split_rows<Joiner>, seating.grid(traversal.slots, threads), joiner, traversal, seating, parts);
 }
 
 // Threads past the last item repeat it, writing the same values again, so that every warp is whole.
 template <class Pass>
-__global__ void __launch_bounds__(kMostWalkThreads) walk_items(Pass pass, int64_t items, Seating seating) {
+__global__ void __launch_bounds__(kMostPassThreads) pass_over_items(Pass pass, int64_t items, Seating seating) {
   await_previous_kernel();
   int64_t item;
   const auto lane = seating.seat<typename Pass::Lane>(item);
@@ -144,8 +144,8 @@ __global__ void __launch_bounds__(kMostWalkThreads) walk_items(Pass pass, int64_
 
 template <class Pass>
 void run_items(const Context& context, const Pass& pass, int64_t items, const Seating& seating,
-               int threads = kMostWalkThreads) {
-  launch(context, walk_items<Pass>, seating.grid(items, threads), pass, items, seating);
+               int threads = kMostPassThreads) {
+  launch(context, pass_over_items<Pass>, seating.grid(items, threads), pass, items, seating);
 }
 
 }  // namespace gcnrt

@@ -1,4 +1,4 @@
-// Runs a pass (see walk.h) on the CPU.
+// Runs a pass (see traversal.h) on the CPU.
 #pragma once
 
 #include "common/cpu_tasks.h"
@@ -15,7 +15,7 @@ void each_lane(const RowShape& shape, bool whole, const Body& body) {
 }
 
 template <class Pass>
-void sum_group(const Pass& pass, const Walk& walk, const Group& group, const typename Pass::Lane& lane,
+void sum_group(const Pass& pass, const Traversal& traversal, const Group& group, const typename Pass::Lane& lane,
                typename Pass::State& state) {
   constexpr int kRunLength = 8;
   const auto own = pass.open(lane, group.row);
@@ -23,51 +23,53 @@ void sum_group(const Pass& pass, const Walk& walk, const Group& group, const typ
     pass.add(lane, own, pass.fetch(lane, group.row, visit), visit, sums);
   };
   pass.clear(lane, state);
-  if (walk.adds_loop(group)) add({true, group.row, walk.edge_count + group.row}, state);
+  if (traversal.adds_loop(group)) add({true, group.row, traversal.edge_count + group.row}, state);
   for (int first = group.begin; first < group.end; first += kRunLength) {
     add_run(pass, lane, state, [&](typename Pass::State& sums) {
       for (int position = first; position < lesser(first + kRunLength, group.end); ++position) {
-        const int neighbour = walk.neighbours[position], edge = walk.edges ? walk.edges[position] : position;
-        if (neighbour != walk.skipped(group.row)) add({true, neighbour, edge}, sums);
+        const int neighbour = traversal.neighbours[position],
+                  edge = traversal.edges ? traversal.edges[position] : position;
+        if (neighbour != traversal.skipped(group.row)) add({true, neighbour, edge}, sums);
       }
     });
   }
 }
 
 template <class Pass>
-void run_rows(const Context& context, const Pass& pass, const Walk& walk, const RowShape& shape) {
+void run_rows(const Context& context, const Pass& pass, const Traversal& traversal, const RowShape& shape) {
   using Lane = typename Pass::Lane;
   using W = typename Lane::W;
   typename Pass::State sample;
   int64_t per_slot = 0;
   each_lane<Lane>(shape, false, [&](const Lane& lane) { sample.values(lane, [&](W&) { ++per_slot; }); });
-  const Buffer<W> parts(context, walk.slots * per_slot);
-  const int threads = useful_threads(context, int64_t{walk.edge_count} + walk.items, shape.heads * shape.width);
+  const Buffer<W> parts(context, traversal.slots * per_slot);
+  const int threads =
+      useful_threads(context, int64_t{traversal.edge_count} + traversal.items, shape.heads * shape.width);
 
-  run_even_ranges(context, threads, walk.items, [&](int64_t first, int64_t last) {
+  run_even_ranges(context, threads, traversal.items, [&](int64_t first, int64_t last) {
     typename Pass::State state;
     for (int item = first; item < last; ++item) {
-      const Group group = walk.group(item);
+      const Group group = traversal.group(item);
       if (group.row == Group::kNone) continue;
       int64_t at = group.slot * per_slot;
       each_lane<Lane>(shape, false, [&](const Lane& lane) {
-        sum_group(pass, walk, group, lane, state);
+        sum_group(pass, traversal, group, lane, state);
         if (group.slot == Group::kNone) return pass.finish(lane, group.row, state);
         state.values(lane, [&](W& value) { parts.data()[at++] = value; });
       });
     }
   });
 
-  if (walk.slots == 0) return;
-  run_even_ranges(context, threads, walk.slots, [&](int64_t first, int64_t last) {
+  if (traversal.slots == 0) return;
+  run_even_ranges(context, threads, traversal.slots, [&](int64_t first, int64_t last) {
     typename Pass::State state, other;
     for (int64_t slot = first; slot < last; ++slot) {
-      const int row = walk.split_rows[slot] - 1;
+      const int row = traversal.split_rows[slot] - 1;
       if (row == Group::kNone) continue;
       int64_t start = slot * per_slot;
       each_lane<Lane>(shape, false, [&](const Lane& lane) {
         pass.clear(lane, state);
-        for (int part = 0; part < Cut(walk.degree(row), walk.group_size).parts; ++part) {
+        for (int part = 0; part < Cut(traversal.degree(row), traversal.group_size).parts; ++part) {
           const W* saved = parts.data() + start + part * per_slot;
           other.values(lane, [&](W& value) { value = *saved++; });
           pass.merge(lane, state, other);

@@ -6,7 +6,7 @@
 namespace gcnrt {
 
 struct SplitRows {
-  Buffer<int> by_slot;  // As Walk::split_rows.
+  Buffer<int> by_slot;  // As Traversal::split_rows.
 };
 
 SplitRows find_split_rows(const Context& context, const int* indptr, const Groups& groups);

@@ -26,8 +26,8 @@ void spgemm_cuda(const Context& context, const Product& product, const Groups& g
 void pull_cpu(const Context& context, const Product& product);
 void pull_cuda(const Context& context, const Product& product, const Groups& groups, const FormSettings& settings);
 
-// The outer products walk the forward matrix, and add to `sums`: Wide [sources, k], in place of the values. On the CPU
-// one thread follows the GPU's plan, which is how CI tests it.
+// The outer products traverse the forward matrix, and add to `sums`: Wide [sources, k], in place of the values. On the
+// CPU one thread follows the GPU's plan, which is how CI tests it.
 void push_cpu(const Product& product, const Groups& groups, void* sums);
 void push_cuda(const Context& context, const Product& product, const Groups& groups, const FormSettings& settings,
                void* sums);

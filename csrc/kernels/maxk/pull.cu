@@ -1,7 +1,7 @@
 // The gradient without atomics: a warp takes a neighbour group of one source, and 32 of its kept columns.
 #include "common/row_sum.cuh"
-#include "kernels/maxk/meeting.cuh"
 #include "kernels/maxk/products.h"
+#include "kernels/maxk/split_rows.cuh"
 
 namespace gcnrt::maxk {
 namespace {
@@ -11,7 +11,7 @@ constexpr int kInFlight = 4;
 // A lane gathers one column. With fewer than 32 columns, sub-warps of 2^lane_bits lanes take the edges in turn.
 template <class T, class Index>
 __global__ void sspmm_pull(Product product, Kept<T, Index> kept, const Group* groups, int64_t count, int lane_bits,
-                           Meeting<Wide<T>> meeting) {
+                           SplitRowReduction<Wide<T>> reduction) {
   using W = Wide<T>;
   await_previous_kernel();
   if (warp_index() >= count) return;
@@ -45,7 +45,7 @@ __global__ void sspmm_pull(Product product, Kept<T, Index> kept, const Group* gr
   if (has_loop && !loop_leads) sum += loop_term();
   for (int distance = 1 << lane_bits; distance < kWarpLanes; distance *= 2)
     sum += __shfl_xor_sync(kWholeWarp, sum, distance);
-  meeting.finish(
+  reduction.finish(
       matrix.indptr, group, [&](int) { return sum; },
       [&](int, W total) {
         if (within_row < kept.k) kept.values[entry] = narrow<T>(total * scale);
@@ -59,9 +59,9 @@ void pull_cuda(const Context& context, const Product& product, const Groups& gro
     const int lane_bits = ceil_log2(lesser(kept.k, kWarpLanes));
     Grid grid = grid_of_warps(groups.list.size(), settings.threads_per_block);
     grid.tiles = ceil_div(kept.k, kWarpLanes);
-    with_meeting<Wide<T>>(context, groups, grid.tiles, 1 << lane_bits, [&](const auto& meeting) {
+    with_reduction<Wide<T>>(context, groups, grid.tiles, 1 << lane_bits, [&](const auto& reduction) {
       launch(context, sspmm_pull<T, Index>, grid, product, kept, groups.list.data(), groups.list.size(), lane_bits,
-             meeting);
+             reduction);
     });
   });
 }

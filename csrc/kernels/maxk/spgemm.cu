@@ -2,8 +2,8 @@
 // random columns take three passes each way. So a warp is four sub-warps that take four edges at once, each into its
 // own copy of the sums, which lies in its own eight banks. A row's entries are first sorted by bank, and a lane takes
 // adjacent ones, so those that share a bank fall in different instructions. That leaves two passes.
-#include "kernels/maxk/meeting.cuh"
 #include "kernels/maxk/products.h"
+#include "kernels/maxk/split_rows.cuh"
 
 namespace gcnrt::maxk {
 namespace {
@@ -133,7 +133,7 @@ class Adder {
 template <class T, class Index, int kPerLane>
 __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
     spgemm(Product product, Records<T, Index, kPerLane> records, const Group* groups, int64_t count,
-           Meeting<Wide<T>> meeting) {
+           SplitRowReduction<Wide<T>> reduction) {
   using W = Wide<T>;
   const int width = product.sparse.width;
   W* const sums = shared_memory<W>() + threadIdx.x / kWarpLanes * width * kSubwarps;
@@ -163,7 +163,7 @@ __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
     const auto copies = Pack<W, kSubwarps>::load(sums + column * kSubwarps);
     return (copies[0] + copies[1]) + (copies[2] + copies[3]);
   };
-  meeting.finish(matrix.indptr, group, of_all_subwarps, [&](int column, W sum) {
+  reduction.finish(matrix.indptr, group, of_all_subwarps, [&](int column, W sum) {
     const W result[] = {sum * scale + (epilogue.bias ? factor<W>(epilogue.bias, column) : 0)};
     Pack<T, 1>::of(result).stream(y + column);
   });
@@ -184,8 +184,8 @@ void multiply(const Context& context, const Product& product, const Kept<T, Inde
   const auto kernel = spgemm<T, Index, kPerLane>;
   grid = grid_of_warps(groups.list.size(), settings.threads_per_block, kSubwarps * kept.width * sizeof(Wide<T>));
   allow_shared_memory(kernel, grid);
-  with_meeting<Wide<T>>(context, groups, 1, kept.width, [&](const auto& meeting) {
-    launch(context, kernel, grid, product, records, groups.list.data(), groups.list.size(), meeting);
+  with_reduction<Wide<T>>(context, groups, 1, kept.width, [&](const auto& reduction) {
+    launch(context, kernel, grid, product, records, groups.list.data(), groups.list.size(), reduction);
   });
 }
 

@@ -2,7 +2,7 @@
 #include "common/row_sum.cuh"
 #include "kernels/mx/codes.cuh"
 #include "kernels/mx/gather.h"
-#include "kernels/sag/meeting.cuh"
+#include "kernels/sag/split_rows.cuh"
 
 namespace gcnrt::mx {
 namespace {
@@ -89,7 +89,7 @@ __device__ void add_edges(const SparseRows& matrix, int first, int left, int ste
 // One row group sums one neighbour group, or without groups one whole row, over one tile of columns.
 template <class Tile>
 __global__ void __maxnreg__(Tile::kRegisters)
-    gather_narrow(SparseRows matrix, const Group* groups, unsigned count, Meeting meeting, NarrowRows rows,
+    gather_narrow(SparseRows matrix, const Group* groups, unsigned count, SplitRowReduction reduction, NarrowRows rows,
                   const float* edge_scales, Operands operands, RowGroup row_group) {
   using Reader = typename Tile::Reader;
   await_previous_kernel();
@@ -119,7 +119,8 @@ __global__ void __maxnreg__(Tile::kRegisters)
   }
   sum.join_subwarps();
   // The group is read again: keeping it would cost registers that the loop needs.
-  if (split && !meet<Tile>(row_group, meeting, matrix.indptr, *settled(groups + row_group.item(0)), sum)) return;
+  if (split && !reduce_split_row<Tile>(row_group, reduction, matrix.indptr, *settled(groups + row_group.item(0)), sum))
+    return;
   sum.write(false);
 }
 
@@ -145,14 +146,14 @@ void gather_cuda(const Context& context, const SparseRows& matrix, const Groups*
   const auto start = [&]<class Tile>(Tile) {
     const int64_t count = groups ? groups->list.size() : operands.rows;
     const Grid grid = row_group.grid<Tile>(count, operands.width);
-    Meeting meeting{};
+    SplitRowReduction reduction{};
     Buffer<float> partials;
     if (groups && groups->slots > 0) {
       partials = {context, grid.tiles * groups->slots * Tile::kPerLane * row_group.lanes};
-      meeting = {partials.data(), gpu::zeroed_counters(context, grid.tiles * groups->slots), groups->slots,
-                 groups->group_size};
+      reduction = {partials.data(), gpu::zeroed_counters(context, grid.tiles * groups->slots), groups->slots,
+                   groups->group_size};
     }
-    launch(context, gather_narrow<Tile>, grid, matrix, groups ? groups->list.data() : nullptr, count, meeting, rows,
+    launch(context, gather_narrow<Tile>, grid, matrix, groups ? groups->list.data() : nullptr, count, reduction, rows,
            edge_scales, operands, row_group);
   };
   const Element element = rows.format.element;

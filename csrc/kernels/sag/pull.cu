@@ -1,6 +1,6 @@
 #include "common/row_sum.cuh"
-#include "kernels/sag/meeting.cuh"
 #include "kernels/sag/sag.h"
+#include "kernels/sag/split_rows.cuh"
 
 namespace gcnrt {
 namespace {
@@ -8,8 +8,9 @@ namespace {
 // One row group sums one neighbour group over one tile of columns. It takes no further rounds, as spmm's row groups do:
 // the loop costs more in registers than it saves.
 template <class Tile, class Sum>
-__global__ void __maxnreg__(Sum::kRegisters) sag_pull(SparseRows matrix, const Group* groups, unsigned count,
-                                                      Meeting meeting, Operands operands, RowGroup row_group) {
+__global__ void __maxnreg__(Sum::kRegisters)
+    sag_pull(SparseRows matrix, const Group* groups, unsigned count, SplitRowReduction reduction, Operands operands,
+             RowGroup row_group) {
   const typename Tile::Reader x(row_group, operands.x, operands.x_stride, operands.width);
   if (!matrix.complete) await_previous_kernel();
   if (row_group.item(0) >= count) return;
@@ -23,7 +24,8 @@ __global__ void __maxnreg__(Sum::kRegisters) sag_pull(SparseRows matrix, const G
   sum.add_edges(matrix, batch, ends_row);
   sum.join_subwarps();
   // The group is read again: keeping it would cost registers that the loop needs.
-  if (split && !meet<Tile>(row_group, meeting, matrix.indptr, *settled(groups + row_group.item(0)), sum)) return;
+  if (split && !reduce_split_row<Tile>(row_group, reduction, matrix.indptr, *settled(groups + row_group.item(0)), sum))
+    return;
   sum.write(group.begin == group.end);
 }
 
@@ -34,15 +36,15 @@ void sag_cuda(const Context& context, const SparseRows& matrix, const Groups& gr
   const RowGroup row_group(settings);
   with_tile(operands, settings.row_group, [&]<class Tile, Reducer kReducer>(Tile, ReducerTag<kReducer>) {
     const Grid grid = row_group.grid<Tile>(groups.list.size(), operands.width);
-    Meeting meeting{nullptr, nullptr, groups.slots, groups.group_size};
+    SplitRowReduction reduction{nullptr, nullptr, groups.slots, groups.group_size};
     Buffer<Wide<typename Tile::Scalar>> partials;
     if (groups.slots > 0) {
       partials = {context, grid.tiles * groups.slots * Tile::kPerLane * settings.row_group.lanes};
-      meeting.partials = partials.data();
-      meeting.counters = gpu::zeroed_counters(context, grid.tiles * groups.slots);
+      reduction.partials = partials.data();
+      reduction.counters = gpu::zeroed_counters(context, grid.tiles * groups.slots);
     }
     launch(context, sag_pull<Tile, RowSum<Tile, kReducer>>, grid, matrix, groups.list.data(), groups.list.size(),
-           meeting, operands, row_group);
+           reduction, operands, row_group);
   });
 }
 

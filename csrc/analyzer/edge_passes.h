@@ -7,9 +7,9 @@
 namespace gcnrt {
 
 // In no order, and never empty: a forced kernel that cannot serve raises ValueError.
-std::vector<Candidate> propose_walks(const Problem& problem, Search search);
+std::vector<Candidate> propose_edge_passes(const Problem& problem, Search search);
 
 // What the primitive does with the edges of a row, as a verb phrase that takes "each row" or "rows" as its object.
-const char* walk_verb(Primitive primitive);
+const char* edge_pass_verb(Primitive primitive);
 
 }  // namespace gcnrt

@@ -7,8 +7,8 @@
 
 namespace gcnrt {
 
-// Where the parts of split rows meet: a tile of partial sums and a counter for each slot and column tile.
-struct Meeting {
+// Where the parts of split rows are added: a tile of partial sums and a counter for each slot and column tile.
+struct SplitRowReduction {
   void* partials;
   unsigned* counters;
   int slots;
@@ -26,13 +26,14 @@ __device__ inline bool arrives_last(const RowGroup& row_group, unsigned* counter
 // fixed order and goes on. So one launch serves, nothing is cleared, and the result is repeatable.
 // Returns whether this row group ends with the whole row's sum.
 template <class Tile, class Sum>
-__device__ bool meet(const RowGroup& row_group, const Meeting& meeting, const int* indptr, Group group, Sum& sum) {
+__device__ bool reduce_split_row(const RowGroup& row_group, const SplitRowReduction& reduction, const int* indptr,
+                                 Group group, Sum& sum) {
   constexpr int kChildBits = 5;
-  const Cut cut(indptr[group.row + 1] - indptr[group.row], meeting.group_size);
+  const Cut cut(indptr[group.row + 1] - indptr[group.row], reduction.group_size);
   int part = (group.begin - indptr[group.row]) / cut.part_size;
-  const int64_t first_slot = int64_t{blockIdx.y} * meeting.slots + group.slot - part;
+  const int64_t first_slot = int64_t{blockIdx.y} * reduction.slots + group.slot - part;
   const auto tile_of = [&](int leaf) {
-    return static_cast<Wide<typename Tile::Scalar>*>(meeting.partials) +
+    return static_cast<Wide<typename Tile::Scalar>*>(reduction.partials) +
            ((first_slot + leaf) * Tile::kPerLane << row_group.lane_bits);
   };
 #pragma unroll 1
@@ -42,7 +43,7 @@ __device__ bool meet(const RowGroup& row_group, const Meeting& meeting, const in
     if (children == 1) continue;
     sum.save(tile_of(part));
     // No other node has the same second child, so that child's slot names the counter.
-    if (!arrives_last(row_group, meeting.counters + first_slot + eldest + (1 << level), children)) return false;
+    if (!arrives_last(row_group, reduction.counters + first_slot + eldest + (1 << level), children)) return false;
     sum.clear();
     sum.add_saved(tile_of(eldest), children, int64_t{Tile::kPerLane} << (row_group.lane_bits + level));
     sum.join_subwarps(row_group.mask());

@@ -1,5 +1,5 @@
-// Where the parts of a split row meet. The last to finish adds them in their fixed order, so one launch serves, nothing
-// is cleared, and the result is repeatable.
+// Where the parts of a split row are added. The last to finish adds them in their fixed order, so one launch serves,
+// nothing is cleared, and the result is repeatable.
 #pragma once
 
 #include "common/arrival.cuh"
@@ -9,7 +9,7 @@
 namespace gcnrt::maxk {
 
 template <class W>
-struct Meeting {
+struct SplitRowReduction {
   W* partials;
   unsigned* counters;
   int slots, group_size;
@@ -41,12 +41,12 @@ struct Meeting {
   }
 };
 
-// Calls launch(meeting), while its memory lives.
+// Calls launch(reduction), while its memory lives.
 template <class W, class Launch>
-void with_meeting(const Context& context, const Groups& groups, int64_t tiles, int length, const Launch& launch) {
+void with_reduction(const Context& context, const Groups& groups, int64_t tiles, int length, const Launch& launch) {
   const Buffer<W> partials(context, tiles * groups.slots * length);
   unsigned* const counters = groups.slots > 0 ? gpu::zeroed_counters(context, tiles * groups.slots) : nullptr;
-  launch(Meeting<W>{partials.data(), counters, groups.slots, groups.group_size, length});
+  launch(SplitRowReduction<W>{partials.data(), counters, groups.slots, groups.group_size, length});
 }
 
 }  // namespace gcnrt::maxk

@@ -18,12 +18,12 @@ struct Rows {
   int64_t tensor_bytes = 0;  // For `announce`.
 };
 
-// Decides, prepares and calls launch(context, walk, settings). Timed trials call it more often, so it must only
+// Decides, prepares and calls launch(context, traversal, settings). Timed trials call it more often, so it must only
 // overwrite its results.
-using WalkLauncher = std::function<void(const Context&, const Walk&, const Settings&)>;
-void run_walk(const Context& context, const Rows& rows, const Request& request, const WalkLauncher& launch);
+using EdgePassLauncher = std::function<void(const Context&, const Traversal&, const Settings&)>;
+void run_edge_pass(const Context& context, const Rows& rows, const Request& request, const EdgePassLauncher& launch);
 
-// The Decision that run_walk has settled on, or that for a pass over the edges, which prepares nothing.
-std::shared_ptr<const Decision> explain_walk(const Context& context, const Rows& rows, Request request);
+// The Decision that run_edge_pass has settled on, or that for a pass over the edges, which prepares nothing.
+std::shared_ptr<const Decision> explain_edge_pass(const Context& context, const Rows& rows, Request request);
 
 }  // namespace gcnrt

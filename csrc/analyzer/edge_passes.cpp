@@ -1,4 +1,4 @@
-#include "analyzer/walks.h"
+#include "analyzer/edge_passes.h"
 
 #include <algorithm>
 #include <cmath>
@@ -132,10 +132,10 @@ std::vector<int> group_sizes(const Problem& problem) {
 
 }  // namespace
 
-std::vector<Candidate> propose_walks(const Problem& problem, Search search) {
+std::vector<Candidate> propose_edge_passes(const Problem& problem, Search search) {
   const auto& [graph, request, device] = problem;
   const Choice& choice = request.choice;
-  const int threads = choice.threads_per_block ? std::min(choice.threads_per_block, kMostWalkThreads) : kDefaultThreads;
+  const int threads = choice.threads_per_block ? std::min(choice.threads_per_block, kMostPassThreads) : kDefaultThreads;
   if (request.primitive == Primitive::kEdgeOp) return edge_candidates(problem, threads);
   require(choice.kernel == Kernel::kAuto || choice.kernel == Kernel::kSag || choice.kernel == Kernel::kSpmm, "kernel '",
           kernel_name(choice.kernel), "' has no form of ", primitive_name(request.primitive),
@@ -167,7 +167,7 @@ std::vector<Candidate> propose_walks(const Problem& problem, Search search) {
   return candidates;
 }
 
-const char* walk_verb(Primitive primitive) {
+const char* edge_pass_verb(Primitive primitive) {
   if (primitive == Primitive::kEdgeReduction) return "computes messages in registers and reduces";
   if (primitive == Primitive::kEdgeSoftmax) return "finds the softmax's denominator of";
   return primitive == Primitive::kAttention ? "scores, normalises and sums" : "recomputes the attention of";
