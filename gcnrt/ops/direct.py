@@ -9,7 +9,8 @@ from gcnrt._native import C
 from gcnrt.choice import Choice, native_choice
 from gcnrt.graph.graph import Graph
 from gcnrt.ops import sparse_product
-from gcnrt.ops.primitive import bare_apply, is_last_derivative
+from gcnrt.ops.fused import is_last_derivative
+from gcnrt.ops.primitive import bare_apply
 from gcnrt.ops.unused_rows import unused_sources, unused_targets, zeroed
 
 

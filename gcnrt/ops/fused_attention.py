@@ -1,6 +1,6 @@
 """The `attention` operator and its gradient. Any further derivative is taken of attention_by_edges."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 from gcnrt.modes import is_eager, is_transforming
 from gcnrt.ops.attention_by_edges import Operands, Scoring, attend_by_edges, with_loops
 from gcnrt.ops.edge_product import Edges
+from gcnrt.ops.fused import gradients_of
 from gcnrt.ops.primitive import bare_apply, is_batched, wide
 
 _forward, _backward = torch.ops.gcnrt.attention.default, torch.ops.gcnrt.attention_backward.default
@@ -35,27 +36,6 @@ def spelled_out(edge_index: Tensor, operands: Operands, scoring: Scoring, settin
 def needs_spelling_out(gradient: Tensor) -> bool:
     """Whether this backward pass is itself differentiated or batched."""
     return torch.is_grad_enabled() or is_transforming() or is_batched(gradient)
-
-
-def gradients_of(
-    function: Callable[..., Tensor], inputs: Sequence[Any], wanted: Sequence[bool], gradient: Tensor
-) -> list[Tensor | None]:
-    """Runs function(*inputs) again and goes back through it."""
-    places = [index for index, is_wanted in enumerate(wanted) if is_wanted]
-
-    def of_wanted(*tensors: Tensor) -> Tensor:
-        given = dict(zip(places, tensors, strict=True))
-        return function(*[given.get(index, each) for index, each in enumerate(inputs)])
-
-    if is_transforming():
-        found = torch.func.vjp(of_wanted, *[inputs[index] for index in places])[1](gradient)
-    else:
-        differentiable = torch.is_grad_enabled()
-        with torch.enable_grad():
-            aliases = [inputs[index].view_as(inputs[index]) for index in places]  # One tensor may be given twice.
-            found = torch.autograd.grad(of_wanted(*aliases), aliases, gradient, create_graph=differentiable)
-    by_place = dict(zip(places, found, strict=True))
-    return [by_place.get(index) for index in range(len(inputs))]
 
 
 def _keep(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:

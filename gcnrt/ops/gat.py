@@ -12,7 +12,8 @@ from gcnrt.graph.graph import Graph
 from gcnrt.modes import is_eager
 from gcnrt.ops.attention import MOST_HEAD_WIDTH, attend, draw_seed
 from gcnrt.ops.attention_by_edges import Operands, Scoring
-from gcnrt.ops.fused_attention import gradients_of, needs_spelling_out, spelled_out
+from gcnrt.ops.fused import gradients_of
+from gcnrt.ops.fused_attention import needs_spelling_out, spelled_out
 from gcnrt.ops.primitive import PLAIN_TENSORS, bare_apply
 
 

@@ -16,7 +16,8 @@ from gcnrt.choice import Choice, native_choice
 from gcnrt.graph.graph import Graph, is_recording
 from gcnrt.graph.joint import Schema, slots_of
 from gcnrt.ops.direct import Sum
-from gcnrt.ops.primitive import bare_apply, is_last_derivative
+from gcnrt.ops.fused import is_last_derivative
+from gcnrt.ops.primitive import bare_apply
 from gcnrt.ops.unused_rows import unused_sources
 
 _PACKING_CHOICE = Choice("spmm")  # Its rows have an edge or a few.

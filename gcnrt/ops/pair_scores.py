@@ -12,7 +12,8 @@ from gcnrt.graph.cache import BUDGET, may_cache
 from gcnrt.graph.identity import IdentityCache, queue_stamps
 from gcnrt.modes import is_eager
 from gcnrt.ops import sparse_product
-from gcnrt.ops.primitive import PLAIN_TENSORS, bare_apply, is_last_derivative
+from gcnrt.ops.fused import is_last_derivative
+from gcnrt.ops.primitive import PLAIN_TENSORS, bare_apply
 
 _FIRST, _SECOND, _BOTH = range(3)  # As Pairs::Side in csrc/kernels/segments/segments.h.
 

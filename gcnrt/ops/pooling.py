@@ -10,7 +10,8 @@ from gcnrt._native import C
 from gcnrt.graph.cache import BUDGET, may_cache
 from gcnrt.graph.identity import IdentityCache, queue_stamps
 from gcnrt.modes import is_eager
-from gcnrt.ops.primitive import PLAIN_TENSORS, Primitive, bare_apply, is_last_derivative, register, save, wide
+from gcnrt.ops.fused import is_last_derivative
+from gcnrt.ops.primitive import PLAIN_TENSORS, Primitive, bare_apply, register, save, wide
 
 _memberships: IdentityCache[C.Membership] = IdentityCache(BUDGET)
 _sorted_counts: IdentityCache[int] = IdentityCache()  # Of the vectors that a loader vouches for.

@@ -96,11 +96,6 @@ def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
     return super(torch.autograd.Function, function).apply  # type: ignore[misc]
 
 
-def is_last_derivative(gradient: Tensor) -> bool:
-    """Whether this backward pass is itself neither differentiated nor batched, and so may call the extension."""
-    return is_eager() and not torch.is_grad_enabled() and not is_batched(gradient)
-
-
 def _primals(tensors: Iterable[Tensor | None]) -> list[Tensor | None]:
     """There is only level 0. It is named because a compiled graph enters it without telling `forward_ad`."""
     return [None if tensor is None else forward_ad.unpack_dual(tensor, level=0).primal for tensor in tensors]

@@ -9,7 +9,8 @@ from gcnrt._native import C
 from gcnrt.choice import Choice, native_choice
 from gcnrt.graph.graph import Graph
 from gcnrt.ops.direct import Sum
-from gcnrt.ops.primitive import bare_apply, is_last_derivative
+from gcnrt.ops.fused import is_last_derivative
+from gcnrt.ops.primitive import bare_apply
 
 PRODUCTS_PER_GATHER = 16  # Multiply-adds of a matrix product that take as long as one element of one edge.
 MOST_PUSHES = 4  # A graph that has more backward passes than this is being reused, and earns a transposed CSR.

@@ -1,4 +1,4 @@
-// Runs a pass (see traversal.h) on the GPU.
+// Runs a pass (see edge_pass.h) on the GPU.
 #pragma once
 
 #include "common/settings.h"

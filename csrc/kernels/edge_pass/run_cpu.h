@@ -1,4 +1,4 @@
-// Runs a pass (see traversal.h) on the CPU.
+// Runs a pass (see edge_pass.h) on the CPU.
 #pragma once
 
 #include "common/cpu_tasks.h"

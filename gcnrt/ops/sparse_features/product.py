@@ -11,8 +11,9 @@ from torch import Tensor
 from gcnrt._native import C
 from gcnrt.choice import native_choice
 from gcnrt.ops.direct import Sum
+from gcnrt.ops.fused import is_last_derivative
 from gcnrt.ops.neighbours import is_direct
-from gcnrt.ops.primitive import Primitive, bare_apply, is_last_derivative, register, total, wide
+from gcnrt.ops.primitive import Primitive, bare_apply, register, total, wide
 from gcnrt.ops.sparse_features.selection import expand, sample
 from gcnrt.ops.sparse_product import edge_dot
 

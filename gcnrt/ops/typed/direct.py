@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from gcnrt._native import C
-from gcnrt.ops.primitive import bare_apply, is_last_derivative
+from gcnrt.ops.fused import is_last_derivative
+from gcnrt.ops.primitive import bare_apply
 
 
 def mix(mixture: Tensor | None, bases: Tensor) -> Tensor:
