@@ -2,8 +2,8 @@
 
 import torch
 
+from gcnrt._compat import run_while_tracing
 from gcnrt._native import C
-from gcnrt.modes import run_while_tracing
 
 OLDEST_CAPABILITY = 8, 0
 

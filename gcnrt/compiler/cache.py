@@ -4,12 +4,12 @@ from typing import Any
 
 from torch import Tensor
 
+from gcnrt._compat import has_global_hooks
 from gcnrt.compiler import arguments
 from gcnrt.compiler.capture.trace import Functions, Inputs
 from gcnrt.compiler.errors import Line
 from gcnrt.compiler.guards import Guard
 from gcnrt.compiler.pipeline import Program, Refusal, compile_call
-from gcnrt.modes import has_global_hooks
 
 # Compiling takes as long as hundreds of plain calls, so functions whose values keep changing must not do it for ever.
 PROMPT_COMPILATIONS = 8  # Training and evaluation, in a few types and widths.

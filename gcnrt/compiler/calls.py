@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from gcnrt._compat import schema_of
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -33,13 +35,13 @@ class Call:
 
     def argument(self, name: str) -> Any:
         """Its value as given, or its default."""
-        for at, parameter in enumerate(self.operator._schema.arguments):
+        for at, parameter in enumerate(schema_of(self.operator).arguments):
             if parameter.name == name:
                 return self.args[at] if at < len(self.args) else dict(self.kwargs).get(name, parameter.default_value)
         return None
 
     def with_argument(self, name: str, value: Any) -> "Call":
-        at = [parameter.name for parameter in self.operator._schema.arguments].index(name)
+        at = [parameter.name for parameter in schema_of(self.operator).arguments].index(name)
         if at < len(self.args):
             return Call(self.operator, (*self.args[:at], value, *self.args[at + 1 :]), self.kwargs, self.item)
         return Call(self.operator, self.args, tuple({**dict(self.kwargs), name: value}.items()), self.item)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from gcnrt._compat import no_autocast
 from gcnrt.choice import choose
 from gcnrt.compiler.expressions import NAMES, Expressions, operands
 from gcnrt.compiler.flow import VIEWS, Flow, Node, Place, in_order
@@ -31,7 +32,7 @@ def generate(flow: Flow, has_autocast: bool) -> Callable[..., dict[Any, torch.Te
     results = [body.variables[node] for node in flow.outputs.values()]
     lines = [*_type_counts(nodes, source), *_freeing(body.statements, set(results))]
     if has_autocast:  # Its casts are in the flow.
-        lines = ["with torch._C._DisableAutocast():", *("    " + line for line in lines or ["pass"])]
+        lines = [f"with {source.constant(no_autocast)}():", *("    " + line for line in lines or ["pass"])]
     results = [
         f"{each}.clone(memory_format=torch.contiguous_format)" if is_borrowed else each
         for each, is_borrowed in zip(results, _borrowed(flow), strict=True)

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from gcnrt._compat import python_binding
 from gcnrt.compiler.calls import Call, Count, Slot
 from gcnrt.compiler.flow import Node, Place
 from gcnrt.compiler.passes.patterns import unshaped
@@ -61,7 +62,7 @@ class Expressions:
 
         function = call.operator
         if call.name in _DIRECT and function.namespace == "aten":
-            function = getattr(torch._C._VariableFunctions, call.name, None) or getattr(torch._C._nn, call.name)
+            function = python_binding(call.name)
         given = [*map(text, call.args), *(f"{name}={text(value)}" for name, value in call.kwargs)]
         return f"{self.constant(function)}({', '.join(given)})"
 

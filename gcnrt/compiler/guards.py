@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import is_autocast
 from gcnrt.compiler import arguments
 from gcnrt.compiler.capture.markers import Entry
 from gcnrt.compiler.capture.trace import Functions, Inputs
@@ -18,7 +19,7 @@ COUNTS = {"sources": "num_sources", "targets": "num_targets", "edges": "num_edge
 
 def modes() -> Any:
     """torch's settings that decide the types of results."""
-    if not torch._C._is_any_autocast_enabled():
+    if not is_autocast():
         return torch.get_default_dtype()
     casts = (torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) for kind in ("cpu", "cuda"))
     return torch.get_default_dtype(), *casts

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import is_autocast
 from gcnrt.compiler import guards
 from gcnrt.compiler.capture.markers import Entry
 from gcnrt.compiler.capture.sizes import SMALL, Sizes
@@ -120,7 +121,7 @@ def _compile(flow: Flow, as_pyg: bool) -> Program:
         if node.op == "reduce" and node["ties"]:
             node.attrs["ties"] = "pyg"
     before, passes = listing_of(flow), optimize(flow)
-    run = generate(flow, torch._C._is_any_autocast_enabled())
+    run = generate(flow, is_autocast())
     return Program(run, before, listing_of(flow), passes)
 
 

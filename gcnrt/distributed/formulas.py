@@ -10,12 +10,13 @@ from torch import Tensor
 from torch.nn import Identity, ModuleList, Sequential
 from torch.nn.functional import linear
 
+from gcnrt._compat import CHILDREN, has_hooks
 from gcnrt.choice import choose
 from gcnrt.distributed.attention import attend_over_part
 from gcnrt.distributed.reducer import Reducer, gather
 from gcnrt.graph import Graph
 from gcnrt.graph.normalization import Recipe
-from gcnrt.nn.obstacles import REDUCTIONS, has_hooks
+from gcnrt.nn.obstacles import REDUCTIONS
 from gcnrt.nn.products import LINEAR_REDUCTIONS, add_projection, is_bare
 from gcnrt.ops.unused_rows import learns, zeroed
 
@@ -161,6 +162,6 @@ def _peeled(network: Any) -> tuple[Any, Any]:
         return network[0], network[1:]
     if type(network) is MLP and is_bare(network.lins[0]):
         rest = copy.copy(network)
-        rest._modules = {**network._modules, "lins": ModuleList([Identity(), *network.lins[1:]])}
+        vars(rest)[CHILDREN] = {**vars(network)[CHILDREN], "lins": ModuleList([Identity(), *network.lins[1:]])}
         return network.lins[0], rest
     return None, None

@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from gcnrt._compat import disable_dynamo
 from gcnrt.choice import choose
 from gcnrt.distributed import norms, store
 from gcnrt.distributed.errors import PartitionError
@@ -143,7 +144,7 @@ class PartitionedGraph(Partitioned):
         own = f"num_nodes={self.num_nodes}, num_edges={self.num_edges}, halo={self._reducer.halo_nodes}"
         return f"PartitionedGraph(parts={len(self.sizes)}, {own}, device={self.device})"
 
-    @torch._disable_dynamo  # `torch.compiler.disable`, without importing the compiler beforehand.
+    @disable_dynamo
     def _convolve(self, formula: Formula, layer: Any, x: Any, **arguments: Any) -> Tensor:
         senders, root = x if isinstance(x, (tuple, list)) else (x, x)
         size, weighs = arguments.pop("size", None), arguments.pop("weighs", False)

@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from gcnrt._compat import default_store
 from gcnrt.distributed.errors import LostRankError
 
 Group = dist.ProcessGroup | None  # None is all ranks.
@@ -60,7 +61,7 @@ def _settle_backend(current: str, device: torch.device, timeout: timedelta) -> N
     backend = _NCCL if None not in gpus and len(set(gpus)) == len(gpus) else _GLOO
     if set(backends) != {backend}:
         rank, size = rank_and_size()
-        store = dist.PrefixStore("settled", dist.distributed_c10d._get_default_store())
+        store = dist.PrefixStore("settled", default_store())
         dist.destroy_process_group()
         dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
 

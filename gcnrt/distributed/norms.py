@@ -8,9 +8,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.nn.functional import all_reduce
-from torch.nn.modules.batchnorm import _BatchNorm
 from torch.overrides import TorchFunctionMode
 
+from gcnrt._compat import BatchNorm
 from gcnrt.distributed.group import Group, watching_ranks
 
 _OVER_NODES = {"GraphNorm", "GraphSizeNorm", "InstanceNorm", "LayerNorm", "MeanSubtractionNorm", "PairNorm"}  # PyG's.
@@ -31,7 +31,7 @@ def over_all_ranks(layer: torch.nn.Module, group: Group) -> contextlib.AbstractC
                 f"{type(layer).__name__} cannot run on a PartitionedGraph, because its {kind.__name__} would see one "
                 "rank's nodes alone; use BatchNorm or torch.nn.LayerNorm"
             )
-    return _Shared(group) if any(isinstance(each, _BatchNorm) for each in modules) else contextlib.nullcontext()
+    return _Shared(group) if any(isinstance(each, BatchNorm) for each in modules) else contextlib.nullcontext()
 
 
 class _Shared(TorchFunctionMode):

@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
+from gcnrt._compat import base_of
 from gcnrt.choice import current
 from gcnrt.graph import inputs
 from gcnrt.graph.graph import Graph, is_recording
@@ -101,7 +102,7 @@ def attach(edge_index: Tensor, graph: Graph, is_sample: bool = False) -> None:
 
 
 def _cut_from_sample(edge_index: Tensor, num_nodes: tuple[int, int]) -> Graph | None:
-    whole = edge_index if edge_index._base is None else edge_index._base
+    whole = edge_index if (base := base_of(edge_index)) is None else base
     if not graphs.holds(whole, _SAMPLE) or not is_prefix(edge_index, whole) or is_recording(edge_index):
         return None
     sample = graphs.peek(whole, queue_stamps(whole)[0], _SAMPLE)

@@ -7,13 +7,11 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import torch
+from gcnrt._compat import saved_tensor_hooks
 
 T = TypeVar("T")
 
 HITS_BEFORE_GUESSING = 8  # Of one cached value. So at most one call in nine is repeated, however often edges change.
-
-_saved_tensor_hooks = torch._C._autograd._top_saved_tensors_default_hooks
 
 
 class _Guesses(threading.local):
@@ -25,7 +23,7 @@ guesses = _Guesses()
 
 def ahead_of_checks(run: Callable[..., T], *args: Any) -> T:
     """run(*args) on cached graphs that are checked afterwards, and again if one was stale. It must have no effects."""
-    if guesses.stamps is not None or _saved_tensor_hooks(True) is not None:  # A checkpoint counts what is saved.
+    if guesses.stamps is not None or saved_tensor_hooks(True) is not None:  # A checkpoint counts what is saved.
         return run(*args)
     stamps = guesses.stamps = []
     try:

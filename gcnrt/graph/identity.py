@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from torch import Tensor
-from torch._C import DisableTorchFunction
 
+from gcnrt._compat import no_torch_function, version_of
 from gcnrt._native import C
 from gcnrt.graph.guessing import HITS_BEFORE_GUESSING, guesses, without_guesses
 
@@ -36,7 +36,7 @@ def queue_stamps(*tensors: Tensor) -> Sequence[Any]:
 
 def outside_of(tensor: Tensor) -> Hashable:
     """It costs nothing and changes with most writes, so it can prompt a checksum but never replace one."""
-    return id(tensor), tensor.shape, None if tensor.is_inference() else tensor._version
+    return id(tensor), tensor.shape, None if tensor.is_inference() else version_of(tensor)
 
 
 @dataclass(eq=False)
@@ -194,7 +194,7 @@ class Witness:
 
     def _within_step(self, stamp: Any) -> list[Any]:
         """A stamp that holds from one of the step's look-ups to the next."""
-        with DisableTorchFunction():  # These are not the step's own operations, which `capture` watches.
+        with no_torch_function():  # These are not the step's own operations, which `capture` watches.
             return [
                 (self._writes(x := part.tensor), x.data_ptr(), x.shape) if isinstance(part, _Unread) else part
                 for part in _parts(stamp)
@@ -205,7 +205,7 @@ class Witness:
         if len(_parts(stamp)) != len(_parts(kept.stamp)):
             return False
         pairs = [*zip(_parts(stamp), _parts(kept.stamp), strict=True)]
-        with DisableTorchFunction():
+        with no_torch_function():
             if not all(self._is_constant(new.tensor) if isinstance(new, _Unread) else new == old for new, old in pairs):
                 return False
         self.values.append(kept.value)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import torch
 from torch import Tensor
 
+from gcnrt._compat import CHILDREN
 from gcnrt._native import C
 from gcnrt.choice import choose
 from gcnrt.modes import is_eager
@@ -102,10 +103,14 @@ class Layer(torch.nn.Module):
 
     def _aggregations(self) -> list[Any]:
         """The modules that reduce messages in PyG."""
-        return [self._modules.get("aggr_module")]
+        return [self.__dict__[CHILDREN].get("aggr_module")]
 
     def _reduction(self) -> str:
-        return obstacles.REDUCTIONS[type(self._modules["aggr_module"])] if HAS_PYG else self.__dict__["reduction"]
+        return (
+            obstacles.REDUCTIONS[type(self.__dict__[CHILDREN]["aggr_module"])]
+            if HAS_PYG
+            else self.__dict__["reduction"]
+        )
 
     def _uses_kernels(self, x: Any, edges: Any, normalizes: bool = False) -> bool:
         """Whether the kernels give PyG's result for the sources' features `x`. If not, `report` will say why."""

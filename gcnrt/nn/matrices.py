@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import coo_indices, coo_values, entry_count
 from gcnrt.graph import Graph
 from gcnrt.graph.cache import graphs, has_stamp, may_cache, with_weights
 from gcnrt.graph.identity import queue_stamps
@@ -29,7 +30,7 @@ def pattern_of(adj_t: Any) -> tuple[Graph, Tensor | None]:
 
 def _with_unit_values(adj_t: Tensor) -> Tensor:
     """Of a COO or CSR matrix."""
-    indices, ones = _indices(adj_t), torch.ones(adj_t._nnz(), device=adj_t.device)
+    indices, ones = _indices(adj_t), torch.ones(entry_count(adj_t), device=adj_t.device)
     if adj_t.layout == torch.sparse_coo:
         return torch.sparse_coo_tensor(indices[0], ones, adj_t.shape[:2], check_invariants=False, is_coalesced=True)
     return torch.sparse_csr_tensor(indices[0], indices[1], ones, adj_t.shape[:2], check_invariants=False)
@@ -61,7 +62,7 @@ def _of_torch_sparse(adj_t: Tensor) -> Graph:
         entries = merged(adj_t)
         return with_weights(_edges(entries), entries.values())
 
-    values = adj_t._values() if adj_t.layout == torch.sparse_coo else adj_t.values()
+    values = coo_values(adj_t) if adj_t.layout == torch.sparse_coo else adj_t.values()
     return graphs.get(adj_t, _stamp(adj_t, values), "weighted", build)
 
 
@@ -77,7 +78,7 @@ def _edges(adj_t: Tensor) -> Graph:
 
 def _indices(adj_t: Tensor) -> tuple[Tensor, ...]:
     if adj_t.layout == torch.sparse_coo:
-        return (adj_t._indices(),)
+        return (coo_indices(adj_t),)
     if adj_t.layout == torch.sparse_csr:
         return adj_t.crow_indices(), adj_t.col_indices()
     return adj_t.ccol_indices(), adj_t.row_indices()

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import HeteroDictLinear
 
+from gcnrt._compat import has_hooks, is_autocast
 from gcnrt.graph.relations import Keeper
 from gcnrt.modes import is_eager
-from gcnrt.nn.obstacles import has_hooks
-from gcnrt.nn.products import is_autocast, is_bare
+from gcnrt.nn.products import is_bare
 from gcnrt.ops.primitive import bare_apply
 from gcnrt.ops.typed.rules import typed_product
 from gcnrt.ops.typed.segments import offsets_of

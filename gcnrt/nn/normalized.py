@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import untraced
 from gcnrt.graph import Graph
 from gcnrt.graph.normalization import Loops, Recipe
-from gcnrt.modes import is_leaving_python, untraced
+from gcnrt.modes import is_leaving_python
 from gcnrt.nn.edges import REVERSED, broadcast, edges_for_pyg, normalized, read_edges, weight_type
 from gcnrt.nn.layer import Layer
 from gcnrt.nn.pyg import SparseTensor

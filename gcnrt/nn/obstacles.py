@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import has_global_hooks, has_hooks
 from gcnrt.devices import has_kernels, why_no_kernels
 from gcnrt.graph import Graph
-from gcnrt.modes import has_global_hooks, is_leaving_python
+from gcnrt.modes import is_leaving_python
 from gcnrt.nn.partitioned import refuse_partitioned
 from gcnrt.nn.pyg import HAS_PYG, MessagePassing, SparseTensor
 from gcnrt.ops.primitive import FLOATS
@@ -47,15 +48,6 @@ def _guard(module: torch.nn.Module, methods: tuple[str, ...]) -> None:
     """Makes compiled code notice a later replacement of these methods, which a look into `__dict__` does not."""
     for name in methods:
         getattr(module, name)
-
-
-def has_hooks(module: torch.nn.Module) -> bool:
-    """Whether the module itself would notice that a call is skipped. Global hooks are apart, in `in_torch`."""
-    if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
-        return True
-    if torch.compiler.is_dynamo_compiling():
-        _guard(module, ("forward",))
-    return "forward" in module.__dict__
 
 
 def in_torch() -> str | None:

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
     Listed = Tensor | Graph
 else:
-    from torch.jit import _overload as overload
-    from torch.jit import _overload_method as overload_method
+    from gcnrt._compat import script_overload as overload
+    from gcnrt._compat import script_overload_method as overload_method
 
     Listed = Tensor
 

@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import float32_precision, has_global_hooks, has_hooks, is_autocast
 from gcnrt.choice import Choice
 from gcnrt.graph import Graph
-from gcnrt.modes import has_global_hooks, is_eager
+from gcnrt.modes import is_eager
 from gcnrt.nn.edges import weight_type
-from gcnrt.nn.obstacles import has_hooks
 from gcnrt.nn.pyg import Linear
 from gcnrt.ops import aggregate_linear, reduce_neighbours
 from gcnrt.ops.dense.api import is_worth_a_choice, linear
@@ -17,7 +17,6 @@ from gcnrt.ops.neighbours import project_sums
 
 LINEAR_REDUCTIONS = ("sum", "mean")  # Those that commute with a linear map.
 NARROWEST_TO_ADD_APART = 192  # From this input width on, our float32 product saves more than a separate addition costs.
-is_autocast = torch._C._is_any_autocast_enabled  # On any device, which is far cheaper to ask than x's.
 
 
 def is_bare(lin: Any) -> bool:
@@ -78,7 +77,7 @@ def add_projection(total: Tensor, x: Tensor, lin: Any, may_overwrite: bool) -> T
 
 
 def _is_full_float32(x: Tensor) -> bool:
-    return x.dtype == torch.float32 and torch._C._get_fp32_precision_getter("cuda", "matmul") != "tf32"
+    return x.dtype == torch.float32 and float32_precision("cuda", "matmul") != "tf32"
 
 
 def mix(x: Tensor, other: Tensor, share: float | Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from gcnrt._compat import CHILDREN, PARAMETERS, has_hooks, is_autocast
 from gcnrt._native import C
 from gcnrt.choice import choose
 from gcnrt.graph.decision import from_native
@@ -15,7 +16,7 @@ from gcnrt.nn import obstacles
 from gcnrt.nn.conv.sage_conv import SAGEConv
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.layer import LAST_CALL
-from gcnrt.nn.products import LINEAR_REDUCTIONS, is_autocast, is_bare
+from gcnrt.nn.products import LINEAR_REDUCTIONS, is_bare
 from gcnrt.ops.direct import Sum
 from gcnrt.ops.joint_sage import Joint, joint_sage, packing_for
 from gcnrt.ops.primitive import PLAIN_TENSORS, wide
@@ -113,14 +114,15 @@ def _is_thrifty(wiring: _Wiring, xs: Sequence[Tensor], edges: Sequence[Tensor]) 
 
 def _linear_reduction(conv: Any) -> str | None:
     """The layer's sum or mean, if the layer is no more than that and two linear maps."""
-    if type(conv).forward is not SAGEConv.forward or obstacles.has_hooks(conv) or obstacles.in_layer(conv):
+    if type(conv).forward is not SAGEConv.forward or has_hooks(conv) or obstacles.in_layer(conv):
         return None
-    state, modules = conv.__dict__, conv._modules
+    state = conv.__dict__
+    modules = state[CHILDREN]
     if state["project"] or state["normalize"] or not state["root_weight"] or state["flow"] == REVERSED:
         return None
     aggregation = modules["aggr_module"]
     reduction = obstacles.REDUCTIONS.get(type(aggregation))
-    if reduction not in LINEAR_REDUCTIONS or obstacles.has_hooks(aggregation) or state["node_dim"] not in (0, -2):
+    if reduction not in LINEAR_REDUCTIONS or has_hooks(aggregation) or state["node_dim"] not in (0, -2):
         return None
     return reduction if is_bare(modules["lin_l"]) and is_bare(modules["lin_r"]) else None
 
@@ -130,7 +132,8 @@ def _parameters(convs: Sequence[Any], wiring: _Wiring, xs: Sequence[Tensor]) -> 
     parameters, biased, widths, first = [], [], [x.shape[1] for x in xs], convs[0].lin_l.weight
     width, dtype, device = first.shape[0], first.dtype, xs[0].device
     for conv, source, output in zip(convs, wiring.sources, wiring.outputs, strict=True):
-        near, root = conv._modules["lin_l"]._parameters, conv._modules["lin_r"]._parameters
+        modules = conv.__dict__[CHILDREN]
+        near, root = modules["lin_l"].__dict__[PARAMETERS], modules["lin_r"].__dict__[PARAMETERS]
         own = [near.get("weight"), root.get("weight"), near.get("bias")]
         if "bias" not in near or root.get("bias", True) is not None or own[0] is None or own[1] is None:
             return None

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
+from gcnrt._compat import coo_to_csr
 from gcnrt.graph import Graph
 from gcnrt.nn.edges import edges_for_pyg, is_matrix
 from gcnrt.nn.matrices import merged
@@ -49,5 +50,5 @@ def _in_matrix(like: Any, edge_index: Tensor, weights: Tensor) -> Any:
     shape = *counts, weights.shape[1]
     if like.layout == torch.sparse_coo:
         return merged(torch.sparse_coo_tensor(edge_index.flip(0), weights, shape, check_invariants=False)), weights
-    offsets = torch._convert_indices_from_coo_to_csr(targets, counts[0])
+    offsets = coo_to_csr(targets, counts[0])
     return torch.sparse_csr_tensor(offsets, sources, weights, shape, check_invariants=False), weights

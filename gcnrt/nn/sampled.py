@@ -5,11 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import is_autocast
 from gcnrt.choice import Choice
 from gcnrt.graph import Graph
 from gcnrt.graph.leading import is_cut, rows_in_use
 from gcnrt.modes import is_eager
-from gcnrt.nn.products import LINEAR_REDUCTIONS, as_messages, is_autocast, is_bare
+from gcnrt.nn.products import LINEAR_REDUCTIONS, as_messages, is_bare
 from gcnrt.ops import reduce_neighbours
 from gcnrt.ops.dense import project
 from gcnrt.ops.primitive import PLAIN_TENSORS

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import is_batched
 from gcnrt.modes import is_eager, is_transforming
-from gcnrt.ops.primitive import bare_apply, is_batched
+from gcnrt.ops.primitive import bare_apply
 
 Tensors = Sequence[Any]  # Each is a tensor or None.
 

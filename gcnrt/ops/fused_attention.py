@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import below_autograd, is_batched
 from gcnrt.modes import is_eager, is_transforming
 from gcnrt.ops.attention_by_edges import Operands, Scoring, attend_by_edges, with_loops
 from gcnrt.ops.edge_product import Edges
 from gcnrt.ops.fused import gradients_of
-from gcnrt.ops.primitive import bare_apply, is_batched, wide
+from gcnrt.ops.primitive import bare_apply, wide
 
 _forward, _backward = torch.ops.gcnrt.attention.default, torch.ops.gcnrt.attention_backward.default
 _TENSORS = 1 + len(Operands._fields)  # The arguments are the edges, the Operands, the Scoring and the settings.
@@ -22,7 +23,7 @@ def fused_attention(edges: Edges, operands: Operands, scoring: Scoring) -> Tenso
 
 
 def _below_autograd(*args: Any) -> tuple[Tensor, Tensor]:
-    with torch._C._AutoDispatchBelowAutograd():
+    with below_autograd():
         return _forward(*args)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import is_autocast
 from gcnrt._native import C
 from gcnrt.choice import Choice, native_choice
 from gcnrt.graph.graph import Graph
@@ -34,7 +35,7 @@ def gat(
         and type(weight) in PLAIN_TENSORS
         and x.dtype == weight.dtype
         and 0 < att_src.shape[2] <= MOST_HEAD_WIDTH
-        and not torch._C._is_any_autocast_enabled()
+        and not is_autocast()
     ):
         return _fused(x, weight, att_src, att_dst, bias, graph, scoring, choice)
     y = attend(graph, *_project(x, weight, att_src, att_dst), scoring, choice).flatten(1)

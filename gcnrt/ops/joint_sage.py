@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch._utils import _flatten_dense_tensors, _unflatten_dense_tensors
 
+from gcnrt._compat import flatten_tensors, unflatten_tensors
 from gcnrt._native import C
 from gcnrt.choice import Choice, native_choice
 from gcnrt.graph.graph import Graph, is_recording
@@ -82,7 +82,7 @@ class Joint(NamedTuple):
         return [part.view(x.shape[0], count * self.width) for part, x, count in zip(parts, xs, counts, strict=True)]
 
     def differentiably(self, xs: Sequence[Tensor], parameters: Sequence[Tensor]) -> Sequence[Tensor]:
-        flat = _flatten_dense_tensors(parameters).view(-1, self.width)
+        flat = flatten_tensors(parameters).view(-1, self.width)
         linears = self.packing.apart(self.packing.product.differentiably(flat).to(xs[0].dtype), xs)
         unused, slots, first = unused_sources(self.product.graph), [], 0
         for x, (weight, bias) in zip(xs, linears, strict=True):
@@ -107,7 +107,7 @@ class JointSage(torch.autograd.Function):
     def forward(ctx: Any, joint: Joint, *inputs: Tensor) -> tuple[Tensor, ...]:
         types = len(joint.packing.sizes) // 2
         xs, parameters = inputs[:types], inputs[types:]
-        packed = _sum(joint.packing.product, _flatten_dense_tensors(parameters).view(-1, joint.width)).to(xs[0].dtype)
+        packed = _sum(joint.packing.product, flatten_tensors(parameters).view(-1, joint.width)).to(xs[0].dtype)
         slots = packed.new_empty(joint.product.graph.num_sources, joint.width)
         linears = joint.packing.apart(packed, xs)
         for x, (weight, bias), own in zip(xs, linears, joint.slots_by_type(slots, xs), strict=True):
@@ -167,7 +167,7 @@ def _gradients(
     for output, gradient in given.items():
         torch.sum(gradient, 0, out=of_linears[roots[output]][1][slots_of(joint.schema).of_outputs[output]])
     flat = _sum(joint.packing.product, of_packed.to(parameters[0].dtype), transposed=True)
-    return [*of_xs, *_unflatten_dense_tensors(flat.view(-1), parameters)]
+    return [*of_xs, *unflatten_tensors(flat.view(-1), parameters)]
 
 
 def _differentiable_gradients(

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gcnrt import mx
+from gcnrt._compat import is_batched
 from gcnrt._native import C
 from gcnrt.choice import current, native_choice
 from gcnrt.modes import is_eager, is_transforming
@@ -13,7 +14,6 @@ from gcnrt.mx.formats import ROW_MAJOR, SPANS, WIDE_TYPES
 from gcnrt.ops import sparse_product
 from gcnrt.ops.dense import project
 from gcnrt.ops.direct import Sum
-from gcnrt.ops.primitive import is_batched
 
 LEAST_WIDTH = 16  # Of fewer columns, the codes and the scale take as many sectors as the row that they replace.
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from gcnrt._compat import is_autocast
 from gcnrt.choice import Choice
 from gcnrt.graph.graph import Graph
 from gcnrt.modes import is_eager
@@ -52,7 +53,7 @@ def aggregate_linear(
     (width_out, width_in), dense = weight.shape, x.layout == torch.strided
     first = dense and (width_in < width_out or (width_in == width_out and not x.requires_grad))
     fusable = dense and x.dim() == 2 and x.dtype == weight.dtype and type(weight) in PLAIN_TENSORS
-    fusable = fusable and not torch._C._is_any_autocast_enabled()
+    fusable = fusable and not is_autocast()
     narrows, is_reordered = fusable and narrow.narrows(x, width_in if first else width_out), first == of_products
     if fusable and not narrows and is_direct(graph, x):
         return direct.aggregate_linear(x, weight, bias, linear_map(graph, reduce, choice, x.dtype), first, is_reordered)

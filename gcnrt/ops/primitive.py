@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from gcnrt._compat import below_autograd, is_autocast, run_while_tracing, set_forward_grad_enabled
 from gcnrt._native import C  # noqa: F401 (loading the extension defines the operators)
-from gcnrt.modes import is_eager, is_transforming, run_while_tracing
+from gcnrt.modes import is_eager, is_transforming
 
 PLAIN_TENSORS = (Tensor, torch.nn.Parameter)  # Those that the extension may be given without the dispatcher.
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)  # Those that the kernels take.
-is_batched = torch._C._functorch.is_legacy_batchedtensor
 
 
 class Primitive(torch.autograd.Function):
@@ -48,7 +48,7 @@ def register(rules: type[Primitive]) -> Callable[..., Tensor]:
     operator = rules.operator
 
     def forward(*args: Any) -> Tensor:
-        with torch._C._AutoDispatchBelowAutograd():
+        with below_autograd():
             return operator(*args)
 
     def eager_forward(ctx: Any, *args: Any) -> Tensor:
@@ -58,7 +58,7 @@ def register(rules: type[Primitive]) -> Callable[..., Tensor]:
 
     def jvp(ctx: Any, *tangents: Any) -> Tensor | None:
         # torch turns forward mode off here, which would make a jvp of a jvp silently zero.
-        with forward_ad._set_fwd_grad_enabled(True):
+        with set_forward_grad_enabled(True):
             return rules.tangent(ctx, _primals(ctx.saved_tensors), tangents)
 
     def transformable(*args: Any) -> Tensor:
@@ -108,7 +108,7 @@ def save(ctx: Any, *tensors: Tensor | None) -> None:
 
 def autocast(operand: Tensor) -> Tensor:
     """In the type in which torch would take a matrix product."""
-    if not torch._C._is_any_autocast_enabled() or not operand.is_floating_point() or operand.dtype == torch.float64:
+    if not is_autocast() or not operand.is_floating_point() or operand.dtype == torch.float64:
         return operand
     kind = operand.device.type
     return operand.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else operand

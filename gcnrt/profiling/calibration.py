@@ -2,8 +2,9 @@
 
 import torch
 
+from gcnrt._compat import ProfilerRange
 from gcnrt.profiling import hardware, parts
-from gcnrt.profiling.ranges import Marker, Range
+from gcnrt.profiling.ranges import Marker
 
 CALLS = 20
 
@@ -20,7 +21,7 @@ class Calibration:
         """How much longer the sample takes now. It is left in the trace once more, where its events are counted."""
         with Marker().installed():
             slowed_us = self._best_us()
-            with Range(parts.CALIBRATION + self.device.type):
+            with ProfilerRange(parts.CALIBRATION + self.device.type):
                 self._sample()
         hardware.wait_for(self.device)
         return slowed_us - self._plain_us

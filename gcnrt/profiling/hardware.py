@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from gcnrt._compat import spin_gpu
 from gcnrt.profiling.trace import Json
 
 ROUNDS = 3
@@ -77,7 +78,7 @@ def _burst_us(call: Callable[[], object], device: torch.device, calls: int, once
     start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     with torch.cuda.device(device):
         for patience in (1, 4, 16):
-            torch.cuda._sleep(int(patience * (200 + calls * min(once_us, 100)) * HOLD_CYCLES_PER_US))
+            spin_gpu(int(patience * (200 + calls * min(once_us, 100)) * HOLD_CYCLES_PER_US))
             start.record()
             for _ in range(calls):
                 call()

@@ -16,20 +16,18 @@ from torch.nn import Module
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
 import gcnrt
+from gcnrt._compat import RUN_BACKWARD, ProfilerRange
 from gcnrt.graph import relations
 from gcnrt.profiling import parts
 from gcnrt.profiling.trace import Json
 from gcnrt.recording import CapturedStep
-
-# A tenth of the cost of `torch.profiler.record_function`, which calls two operators.
-Range = torch._C._profiler._RecordFunctionFast
 
 _UNSAFE_IN_A_TRACE = re.compile(r"[^\w.\-]", re.ASCII)
 
 # Calls that take a good part of a small step, and that no hook spans.
 _UNHOOKED = (
     (torch.autograd, "backward", parts.BACKWARD),
-    (torch.autograd, "_engine_run_backward", parts.BACKWARD),  # For torch.autograd.grad.
+    (torch.autograd, RUN_BACKWARD, parts.BACKWARD),  # For torch.autograd.grad.
     (Module, "train", parts.SET_MODE),
     (torch.optim.Optimizer, "zero_grad", "Optimizer.zero_grad"),
     (CapturedStep, "__call__", parts.CAPTURED_STEP),
@@ -70,7 +68,7 @@ class Marker:
             return
         if id(module) not in self._called:
             self._meet(module, args)
-        opened = Range(self._labels[id(module)])
+        opened = ProfilerRange(self._labels[id(module)])
         self._open.append(opened)
         opened.__enter__()
 
@@ -120,7 +118,7 @@ def _marked(function: Any, label: str) -> Any:
     def marked(*args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling():
             return function(*args, **kwargs)
-        with Range(label):
+        with ProfilerRange(label):
             return function(*args, **kwargs)
 
     return marked

@@ -14,12 +14,13 @@ import torch
 from torch import Tensor
 from torch.profiler import ProfilerActivity
 
+from gcnrt._compat import ProfilerRange, is_profiling
 from gcnrt.graph import Graph
 from gcnrt.graph.identity import tally
 from gcnrt.profiling import documents, hardware, parts, study, tables, text
 from gcnrt.profiling.calibration import Calibration
 from gcnrt.profiling.findings import findings
-from gcnrt.profiling.ranges import Marker, Range
+from gcnrt.profiling.ranges import Marker
 from gcnrt.profiling.summary import gpu_in_use, summarize
 from gcnrt.profiling.trace import Json
 
@@ -48,7 +49,7 @@ class Profile:
     def __enter__(self) -> Self:
         if self._recorder is not None:
             raise RuntimeError("this profile has been used; call gcnrt.profile() again for another block")
-        if torch.autograd._profiler_enabled():
+        if is_profiling():
             raise RuntimeError("a profiler is running already, and torch allows one at a time; end that one first")
         may_use_gpu = torch.cuda.is_available() and self._device != _CPU
         activities = [ProfilerActivity.CPU, *([ProfilerActivity.CUDA] if may_use_gpu else [])]
@@ -65,7 +66,7 @@ class Profile:
             self._setting["allocated_bytes"] = torch.cuda.memory_allocated(gpu) if gpu else 0
             self._lookups = tally.hits, tally.misses
             stack.enter_context(self._marker.installed())
-            self._cleanup, self._window = stack.pop_all(), Range(parts.WINDOW)
+            self._cleanup, self._window = stack.pop_all(), ProfilerRange(parts.WINDOW)
         # `as p` may drop an earlier profile, and freeing its trace would count as part of this one.
         self._earlier = list(_finished)
         self._window.__enter__()

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from gcnrt._compat import abandon_graph_pool, free_cublas_workspaces
+
 T = TypeVar("T")
 
 _SYNCHRONISED = "called a synchronizing CUDA operation"
@@ -93,7 +95,7 @@ def _nothing_borrowed() -> Iterator[None]:
     """A graph must hold no address of memory that one of torch's caches may free, so it makes its own copies."""
 
     def clear_caches() -> None:
-        torch._C._cuda_clearCublasWorkspaces()
+        free_cublas_workspaces()
         torch.clear_autocast_cache()
 
     collecting = gc.isenabled()
@@ -122,8 +124,7 @@ def _end(graph: torch.cuda.CUDAGraph, pool: Any, device: torch.device) -> None:
         # torch gives up before telling the allocator and the random number generator that the capture is over.
         _broken_graphs.append(graph)
         with suppress(RuntimeError):
-            torch._C._cuda_endAllocateToPool(device.index, pool)
-            torch._C._cuda_releasePool(device.index, pool)
+            abandon_graph_pool(device, pool)
         _end_quietly(_begin()[0])  # Only a capture that ends well resets the generator.
         raise
 

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import base_of, version_of
 from gcnrt._native import C
 from gcnrt.ops.primitive import PLAIN_TENSORS
 from gcnrt.recording.tracking import Tracking
@@ -14,7 +15,7 @@ class Gradients:
     """Made just before a recording. Each replay writes to the same memory, and lends it to the leaves, or `copies`."""
 
     def __init__(self, leaves: list[Tensor], copies: bool) -> None:
-        self._before = [(leaf, leaf.grad, None if leaf.grad is None else leaf.grad._version) for leaf in leaves]
+        self._before = [(leaf, leaf.grad, None if leaf.grad is None else version_of(leaf.grad)) for leaf in leaves]
         self._copies = copies
 
     def undo(self) -> None:
@@ -27,7 +28,7 @@ class Gradients:
         read = {
             leaf: gradient
             for leaf, gradient, version in self._before
-            if gradient is not None and (gradient._version != version or tracking.was_used(gradient))
+            if gradient is not None and (version_of(gradient) != version or tracking.was_used(gradient))
         }
         self._readers, self._placements = [*read], C.placements([*read.values()])
         left = {leaf: leaf.grad for leaf, gradient, _ in self._before if leaf.grad is not gradient}
@@ -58,7 +59,7 @@ class Gradients:
 def leaves_behind(tensors: list[Tensor]) -> set[int]:
     """The ids of those that a backward pass from these tensors would reach."""
     # A view may refuse to give its node once an optimiser has written to its base.
-    tensors = [each._base if each._base is not None and each._base.requires_grad else each for each in tensors]
+    tensors = [base if (base := base_of(each)) is not None and base.requires_grad else each for each in tensors]
     pending: set[Any] = {tensor.grad_fn for tensor in tensors}
     seen: set[Any] = {None}
     while pending := pending - seen:

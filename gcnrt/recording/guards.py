@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import Module, Parameter
 from torch.optim import Optimizer
 
+from gcnrt._compat import float32_precision, function_mode_count
 from gcnrt._native import C
 from gcnrt.choice import current
 from gcnrt.recording.watch import Watch
@@ -18,7 +19,6 @@ from gcnrt.state import Finding
 
 def modes() -> tuple[Hashable, ...]:
     """torch's switches, and ours."""
-    precision = torch._C._get_fp32_precision_getter  # TF32. The public form is slow for each call.
     return (
         torch.is_grad_enabled(),
         torch.is_inference_mode_enabled(),
@@ -26,10 +26,10 @@ def modes() -> tuple[Hashable, ...]:
         torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda"),
         torch.are_deterministic_algorithms_enabled(),
         torch.get_default_dtype(),
-        torch._C._len_torch_function_stack(),
-        precision("cuda", "matmul"),
-        precision("cuda", "conv"),
-        precision("cuda", "rnn"),
+        function_mode_count(),
+        float32_precision("cuda", "matmul"),
+        float32_precision("cuda", "conv"),
+        float32_precision("cuda", "rnn"),
         current.choice,
         current.cache,
         current.precision,

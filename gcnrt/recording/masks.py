@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import base_of
 from gcnrt.graph.identity import IdentityCache, stamp_of
 
 
@@ -42,5 +43,5 @@ class Masks:
 
 def _use(indexed: Tensor, position: int, mask: Tensor) -> tuple[Tensor, Any, Any]:
     """A cache's (owner, stamp, key). `masks[:, split]` is a new tensor each time, but its base is not."""
-    owner = mask if mask._base is None else mask._base
+    owner = mask if (base := base_of(mask)) is None else base
     return owner, stamp_of(owner), (indexed.shape, position, mask.shape, mask.stride(), mask.storage_offset())

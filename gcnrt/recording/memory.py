@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import torch
 from torch import Tensor
 
+from gcnrt._compat import coo_indices, coo_values, has_storage
 from gcnrt.ops.primitive import PLAIN_TENSORS
 
 Extent = tuple[int, int]  # The first address, and one past the last.
@@ -13,13 +14,13 @@ Extent = tuple[int, int]  # The first address, and one past the last.
 
 def extents_of(tensor: Tensor) -> Iterator[Extent]:
     if tensor.layout == torch.sparse_coo:
-        yield from (*extents_of(tensor._indices()), *extents_of(tensor._values()))
+        yield from (*extents_of(coo_indices(tensor)), *extents_of(coo_values(tensor)))
     elif tensor.layout in (torch.sparse_csr, torch.sparse_csc):
         yield from extents_of(tensor.detach().values())
     elif type(tensor) not in PLAIN_TENSORS and hasattr(tensor, "__tensor_flatten__"):
         for name in tensor.__tensor_flatten__()[0]:
             yield from extents_of(getattr(tensor, name))
-    elif tensor.layout == torch.strided and not tensor.is_nested and torch._C._has_storage(tensor) and tensor.numel():
+    elif tensor.layout == torch.strided and not tensor.is_nested and has_storage(tensor) and tensor.numel():
         last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
         yield tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size()
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 
+from gcnrt._compat import increment_versions
 from gcnrt._native import C
 from gcnrt.graph.identity import stamps_of, witnessing
 from gcnrt.recording import verdict
@@ -85,7 +85,7 @@ class Recording:
     def replay(self, call: Call) -> Any:
         """Does one step on the arguments that `Inputs.load` was last given."""
         self._launch()
-        torch._C._increment_version(self._written)  # Autograd relies on the counters to see a write.
+        increment_versions(self._written)  # Autograd relies on the counters to see a write.
         self.gradients.after_replay()
         for module, flag in self._flags:
             module.training = flag

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.nn.modules import module as torch_modules
 from torch.optim import Optimizer
 from torch.optim import optimizer as torch_optimizers
 from torch.overrides import TorchFunctionMode
 
+from gcnrt._compat import GLOBAL_HOOKS, TENSOR_HOOKS, is_faking, no_torch_function, version_of
 from gcnrt.graph import relations
 from gcnrt.recording import obstacles, optimizers
 from gcnrt.recording.backend import Cuda
@@ -27,13 +27,6 @@ from gcnrt.state import Interrupted, Line, Source, Walk, observing
 
 _READS = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__", "__format__", "__repr__"}
 _BACKWARD = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
-_unseen = torch._C.DisableTorchFunction  # By subclasses: a lazy parameter refuses most questions.
-_GLOBAL_HOOKS = [
-    hooks
-    for home in (torch_modules, torch_optimizers)
-    for name, hooks in vars(home).items()
-    if name.startswith("_global") and name.endswith("hooks")
-]
 
 
 class Unrecordable(BaseException):
@@ -87,11 +80,11 @@ class Watch(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None:
+        if is_faking():
             return func(*args, **kwargs)  # `gcnrt.fuse` is tracing, which runs nothing.
         name, operands = getattr(func, "__name__", ""), tensors_in((args, kwargs))
         self.numbers.update(numbers_in((args, kwargs)))
-        with _unseen():
+        with no_torch_function():  # A lazy parameter refuses most questions.
             if func in _BACKWARD and not (func is torch.autograd.grad and kwargs.get("create_graph")):
                 self.differentiated |= leaves_behind(tensors_in(args[:1]))
             self._note_operands(name, operands)
@@ -101,7 +94,7 @@ class Watch(TorchFunctionMode):
             result = self._masks.index(func, lambda: self._meet(obstacles.CHANGING_MASK), *args)
         else:
             result = func(*args, **kwargs)
-        with _unseen():
+        with no_torch_function():
             counted = (it for it, old, new in zip(operands, versions, _versions(operands), strict=True) if old != new)
             for tensor in (*counted, *_written_by(name, args, kwargs)):
                 self.tracking.note_write(tensor)
@@ -146,7 +139,7 @@ class Watch(TorchFunctionMode):
             self.modules[id(value)] = value
         elif issubclass(type(value), Tensor):
             self.tracking.note_found(value)
-            for hooks in ("_backward_hooks", "_post_accumulate_grad_hooks") if value.requires_grad else ():
+            for hooks in TENSOR_HOOKS if value.requires_grad else ():
                 self.walk.values.add(f"{variable}.{hooks}", getattr(value, hooks), name)
 
     def _note_optimizer(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
@@ -157,14 +150,14 @@ class Watch(TorchFunctionMode):
 
 def _global_hooks() -> list[Any]:
     """Without gcnrt's own, such as the profiler's, which only watch."""
-    if not any(_GLOBAL_HOOKS):
+    if not any(GLOBAL_HOOKS):
         return []
-    hooks = [(at, hook) for at, table in enumerate(_GLOBAL_HOOKS) for hook in table.values()]
+    hooks = [(at, hook) for at, table in enumerate(GLOBAL_HOOKS) for hook in table.values()]
     return [each for each in hooks if not str(getattr(each[1], "__module__", None)).startswith("gcnrt.")]
 
 
 def _versions(tensors: list[Tensor]) -> list[int | None]:
-    return [None if tensor.is_inference() else tensor._version for tensor in tensors]
+    return [None if tensor.is_inference() else version_of(tensor) for tensor in tensors]
 
 
 def _written_by(name: str, args: Any, kwargs: dict[str, Any]) -> list[Tensor]:
@@ -179,5 +172,5 @@ def _written_by(name: str, args: Any, kwargs: dict[str, Any]) -> list[Tensor]:
 
 def _host_random_state() -> tuple[Any, ...]:
     _, key, *position = np.random.get_state()
-    with _unseen():
+    with no_torch_function():
         return random.getstate(), np.asarray(key).tobytes(), position, torch.get_rng_state().numpy().tobytes()

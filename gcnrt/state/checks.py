@@ -13,6 +13,7 @@ from typing import Any
 import numpy
 import torch
 
+from gcnrt._compat import OperatorBase, OperatorPacket
 from gcnrt.state import native, tables
 from gcnrt.state.libraries import (
     BOOKKEEPING,
@@ -28,7 +29,7 @@ from gcnrt.state.values import MOST_LINES, Values
 
 MOST_ARRAY_BYTES = 1 << 20
 _SCALARS = (int, float, complex, str, bytes, range, numpy.generic, torch.device)
-_CONSTANTS = (type(None), bool, enum.Enum, torch.dtype, torch._ops.OperatorBase, torch._ops.OpOverloadPacket)
+_CONSTANTS = (type(None), bool, enum.Enum, torch.dtype, OperatorBase, OperatorPacket)
 _PARTS: dict[type, tuple[str, ...]] = {
     MethodType: ("__self__", "__func__"),
     MethodWrapperType: ("__self__", "__name__"),

@@ -17,7 +17,7 @@ _PURE = set(
     "_heapq _struct _weakref weakref re types typing _typing decimal numpy torch".split()
 )
 _EFFECTS = {"print", "input", "breakpoint", "eval", "exec", "globals", "__import__", "fromfile"}
-_CHANGING = (Iterator, torch.Generator, torch.Event, torch._C.ScriptModule, torch._C.ScriptObject)
+_CHANGING = (Iterator, torch.Generator, torch.Event, torch.ScriptModule, torch.ScriptObject)
 _CHANGING_BUILT_INS = (bytearray, memoryview, types.FrameType, types.CellType)
 _VIEWS = tuple(map(type, ({}.keys(), {}.values(), {}.items())))
 _PYBIND = "pybind11_builtins"

@@ -10,12 +10,13 @@ from typing import Any
 
 import torch
 
+from gcnrt._compat import DECORATING_MODULES
 from gcnrt.state.code import Line
 from gcnrt.state.libraries import is_stateful, is_supporting, is_trusted
 from gcnrt.state.source import GENERATED
 from gcnrt.state.walk import PATH, Walk
 
-_DECORATORS = ("torch._compile", "torch._dynamo", "torch.utils._contextlib", "contextlib")
+_DECORATORS = (*DECORATING_MODULES, "contextlib")
 _PASSING = (torch.OutOfMemoryError, NameError)  # Code that catches one need not take the same way again.
 
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from types import BuiltinFunctionType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
-import torch
-
+from gcnrt._compat import no_torch_function
 from gcnrt.state import checks, native, tables
 from gcnrt.state.code import Line, Names, names_by_line
 from gcnrt.state.libraries import functions_behind, home_of, is_trusted
@@ -190,7 +189,7 @@ class Walk:
 
     def _settle(self) -> None:
         values = self.values
-        with torch._C.DisableTorchFunction():
+        with no_torch_function():
             for entry in values.unvisited():
                 checks.visit(values, *entry)
                 for value, name in values.found[self._visited :]:

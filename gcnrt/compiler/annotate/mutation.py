@@ -5,16 +5,17 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
+from gcnrt._compat import Operator, schema_of, storage_identity
 from gcnrt.compiler.errors import Untraceable
 
 
 def _storage(step: fx.Node) -> int | None:
     value = step.meta.get("val")
-    return value.untyped_storage()._cdata if isinstance(value, Tensor) else None
+    return storage_identity(value.untyped_storage()) if isinstance(value, Tensor) else None
 
 
 def is_in_place(step: fx.Node) -> bool:
-    return isinstance(step.target, torch._ops.OpOverload) and step.target._schema.is_mutable
+    return isinstance(step.target, Operator) and schema_of(step.target).is_mutable
 
 
 class Mutations:
@@ -47,8 +48,8 @@ class Mutations:
             raise Untraceable(f"{name} changes a weight or an input in place")
         if torch.Tag.inplace_view not in operator.tags:
             self._stale.update(self._views.pop(_storage(changed), []))
-        wanted = [(argument.name, str(argument.type)) for argument in operator._schema.arguments]
+        wanted = [(argument.name, str(argument.type)) for argument in schema_of(operator).arguments]
         for overload in (getattr(packet, overload) for overload in packet.overloads()):
-            if [(argument.name, str(argument.type)) for argument in overload._schema.arguments] == wanted:
+            if [(argument.name, str(argument.type)) for argument in schema_of(overload).arguments] == wanted:
                 return overload
         raise Untraceable(f"{name} works only in place")

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
+from gcnrt._compat import Operator
 from gcnrt.compiler import build
 from gcnrt.compiler.annotate import dimensions, elementwise, products, shapes
 from gcnrt.compiler.annotate.entries import entered
@@ -81,7 +82,7 @@ class _Reader:
         if step.target is operator.getitem:
             whole = self.values[step.args[0]]  # type: ignore[index]
             return Call(whole.operator, whole.args, whole.kwargs, step.args[1])  # type: ignore[arg-type]
-        if not isinstance(step.target, torch._ops.OpOverload):
+        if not isinstance(step.target, Operator):
             raise Untraceable(f"it calls {step.target}, which is not an operator")
         target = step.target
         if is_in_place(step) and not self._counts_batches(step):
@@ -141,7 +142,7 @@ class _Reader:
         return node
 
     def _updates_statistics(self, step: fx.Node) -> bool:
-        is_norm = isinstance(step.target, torch._ops.OpOverload) and step.target.overloadpacket.__name__ in _NORMS
+        is_norm = isinstance(step.target, Operator) and step.target.overloadpacket.__name__ in _NORMS
         return is_norm and step.args[3] is not None and bool(step.args[5])
 
     def _is_private_buffer(self, buffer: Any) -> bool:
@@ -159,7 +160,7 @@ class _Reader:
 
 
 def _draws(step: fx.Node) -> bool:
-    is_operator = isinstance(step.target, torch._ops.OpOverload)
+    is_operator = isinstance(step.target, Operator)
     return is_operator and elementwise.is_random(Call(step.target, step.args, tuple(step.kwargs.items())))
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from torch import Tensor
-from torch.utils._pytree import tree_any
 
+from gcnrt._compat import tree_any
 from gcnrt.compiler.errors import Untraceable, is_library
 
 _AUTOGRAD = frozenset("grad _grad _base requires_grad_ detach_ register_hook retain_grad backward".split())

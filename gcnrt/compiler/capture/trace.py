@@ -8,12 +8,18 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
-from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils._python_dispatch import _disable_current_modes
 
 from gcnrt import forks
+from gcnrt._compat import (
+    FakeTensor,
+    FakeTensorMode,
+    no_dispatch_modes,
+    no_torch_function,
+    no_transforms,
+    set_forward_grad_enabled,
+    set_tracing_context,
+)
 from gcnrt.compiler import arguments
 from gcnrt.compiler.batches import Data, Fields
 from gcnrt.compiler.capture.effects import refusing_assignments
@@ -23,7 +29,7 @@ from gcnrt.compiler.errors import Untraceable, line_of
 from gcnrt.graph.graph import Graph
 
 _tracing = forks.lock()  # make_fx keeps state for the whole process.
-_fake_log = logging.getLogger("torch._subclasses.fake_tensor")  # It prints a traceback before it raises.
+_fake_log = logging.getLogger(FakeTensor.__module__)  # It prints a traceback before it raises.
 
 
 class Functions(NamedTuple):
@@ -76,8 +82,8 @@ def trace(functions: Functions, inputs: Inputs, watch: Watch) -> Trace:
 @contextlib.contextmanager
 def _plain_torch() -> Iterator[None]:
     """A trace serves later calls too, so it must not see the modes of the first."""
-    with _tracing, _disable_current_modes(), temporarily_clear_interpreter_stack(), torch._guards.tracing(None):
-        with torch.inference_mode(False), torch.enable_grad(), torch.autograd.forward_ad._set_fwd_grad_enabled(True):
+    with _tracing, no_dispatch_modes(), no_transforms(), set_tracing_context(None):
+        with torch.inference_mode(False), torch.enable_grad(), set_forward_grad_enabled(True):
             _fake_log.addFilter(_silence)
             try:
                 yield
@@ -94,7 +100,7 @@ def _run(functions: Functions, inputs: Inputs, watch: Watch) -> dict[Any, Tensor
     messages = _returned("message", functions.message(_Edges(inputs, watch)), sizes.edges, "edges")
 
     def passed_on(kind: str, value: Tensor, *rows: int) -> Tensor:
-        with torch._C.DisableTorchFunction():
+        with no_torch_function():
             like = (*rows, *value.shape[1:]), value.dtype, value.device
         return watch.enter(Entry(kind), *like, value)
 
@@ -113,7 +119,7 @@ def _run(functions: Functions, inputs: Inputs, watch: Watch) -> dict[Any, Tensor
 
 
 def _returned(function: str, result: Any, count: int, of: str) -> dict[str, Tensor]:
-    with torch._C.DisableTorchFunction():  # These are not the user's reads of a count.
+    with no_torch_function():  # These are not the user's reads of a count.
         return arguments.returned(function, result, count, of)
 
 
@@ -130,7 +136,7 @@ class _Batch:
         return int(self.batch_size())
 
     def _ids(self, of: str) -> Tensor:
-        with torch._C.DisableTorchFunction():
+        with no_torch_function():
             device = self._inputs.graph.device
         return self._watch.enter(Entry("ids", of), (self._rows,), torch.int64, device)
 
@@ -141,7 +147,7 @@ class _Batch:
             if key in over:
                 return over[key]
             self._watch.reads[Entry(kind, of, key)] = None
-            with torch._C.DisableTorchFunction():
+            with no_torch_function():
                 value = data[key]
                 if not isinstance(value, Tensor) or value.layout != torch.strided or value.dim() == 0:
                     raise Untraceable(f"{name}[{key!r}] is not a dense tensor with rows")

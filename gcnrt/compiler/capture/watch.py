@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
-from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.overrides import TorchFunctionMode
 
+from gcnrt._compat import FakeTensor, has_hooks, is_autocast, is_forward_grad_enabled
 from gcnrt.compiler.capture import effects
 from gcnrt.compiler.capture.lengths import IN_PYTHON, Length, plain
 from gcnrt.compiler.capture.markers import ENTER, Entry
@@ -89,14 +89,14 @@ class Watch(TorchFunctionMode):
                 raise Untraceable("it calls a TorchScript module")
             if isinstance(module, torch.nn.RNNBase) and self.function == "reduce":
                 raise Untraceable(f"{type(module).__name__} reads the mailbox one message at a time")
-            if has_hooks(module):
+            if has_hooks(module, counts_forward=False):
                 raise Untraceable(f"it calls a {type(module).__name__} that has hooks")
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "")
         if name == "__get__":
             name = getattr(function.__self__, "__name__", "")
-        context = Context(self.function, current_line(), torch.is_grad_enabled(), torch._C._is_any_autocast_enabled())
+        context = Context(self.function, current_line(), torch.is_grad_enabled(), is_autocast())
         try:
             return self._run(function, name, args, kwargs or {})
         except Exception as error:
@@ -108,7 +108,7 @@ class Watch(TorchFunctionMode):
     def _run(self, function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if len(self.contexts) > MAX_OPERATIONS:
             raise Untraceable(f"it takes over {MAX_OPERATIONS} operations, as a loop over the mailbox does")
-        if not torch._C._is_fwd_grad_enabled():
+        if not is_forward_grad_enabled():
             raise Untraceable("it calls a torch.autograd.Function, whose backward pass a trace would lose")
         self._calls += 1
         if self._calls > self._most_calls:
@@ -161,12 +161,6 @@ class Watch(TorchFunctionMode):
         """torch drops a slice that covers the made-up count, but it may not cover the real one."""
         if isinstance(index, slice) and any(isinstance(n, int) and abs(n) >= SMALL for n in (index.start, index.stop)):
             self.has_read_counts = True
-
-
-def has_hooks(module: torch.nn.Module) -> bool:
-    return bool(
-        module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
-    )
 
 
 def is_plain(tensor: Tensor) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gcnrt._compat import CHILDREN, IS_REPLICA
 from gcnrt.nn import obstacles
 from gcnrt.nn.pyg import MessagePassing
 
@@ -25,7 +26,7 @@ def in_design(layer: Any) -> str | None:
     for name in _SKIPPED:
         if getattr(cls, name) is not getattr(MessagePassing, name):
             return f"its {name} method is overridden"
-    aggregation = layer._modules.get("aggr_module")
+    aggregation = layer.__dict__[CHILDREN].get("aggr_module")
     if type(aggregation) not in obstacles.REDUCTIONS:
         return obstacles.in_aggregations([aggregation]) if aggregation is not None else "its aggr is None"
     for name in layer.inspector.get_param_names("message"):
@@ -44,7 +45,7 @@ def in_layer(layer: Any) -> str | None:
         return "it is being explained, and the masks multiply single messages"
     if state["_decomposed_layers"] != 1:
         return "it has decomposed_layers"
-    if state.get("_is_replica"):
+    if state.get(IS_REPLICA):
         return "it is a replica, which DataParallel makes afresh for each step"
     for hooks, stage in _HOOKS:
         if state[hooks]:
@@ -54,4 +55,4 @@ def in_layer(layer: Any) -> str | None:
             return f"its {name} method is replaced"
     if "propagate" in state and getattr(state["propagate"], "__func__", None) is not type(layer)._jinja_propagate:
         return "its propagate method is replaced"
-    return obstacles.in_aggregations([layer._modules.get("aggr_module")])
+    return obstacles.in_aggregations([layer.__dict__[CHILDREN].get("aggr_module")])

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from gcnrt._compat import CHILDREN
 from gcnrt.choice import current
 from gcnrt.compiler import Untraceable, compile_messages
 from gcnrt.nn.compiled import obstacles
@@ -53,7 +54,7 @@ class State:
     def _aggregate(self, layer: Any, edge_index: Any, keywords: dict[str, Any]) -> Tensor:
         given = sort_arguments(layer, self.message_names, edge_index, keywords)
         data, context = (given.sources, given.targets, given.edges), (layer.message, layer.node_dim, given.shared)
-        messages = self.by_aggregation[type(layer._modules["aggr_module"])]
+        messages = self.by_aggregation[type(layer.__dict__[CHILDREN]["aggr_module"])]
         program, weights = messages.find(Unbuilt(edge_index, given.counts), *data, context)
         check_gain(program.before.edge_bytes - program.after.edge_bytes, edge_index.shape[1], edge_index.is_cuda)
         graph = self.graphs.find(edge_index, given.counts, layer.flow == REVERSED)

@@ -10,6 +10,7 @@ from torch.nn.functional import linear
 from torch_geometric.nn import GATConv as PygGATConv
 from torch_geometric.typing import OptPairTensor, Size
 
+from gcnrt._compat import is_autocast
 from gcnrt.choice import choose
 from gcnrt.graph import Graph, graph_of
 from gcnrt.nn.attending import LoopingAttentionLayer, Operands, asks_for_weights, operands_in
@@ -17,7 +18,7 @@ from gcnrt.nn.edges import edges_for_pyg, size_for_pyg
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
 from gcnrt.nn.partitioned import Partitioned
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import is_autocast, is_bare, through
+from gcnrt.nn.products import is_bare, through
 from gcnrt.nn.pyg import EdgeIndex, Edges, SparseTensor
 from gcnrt.nn.returned_weights import beside_scored_edges
 from gcnrt.ops import gat

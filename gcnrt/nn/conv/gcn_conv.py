@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import CHILDREN
 from gcnrt.choice import choose
 from gcnrt.graph.guessing import ahead_of_checks
 from gcnrt.modes import is_eager
@@ -60,7 +61,7 @@ class GCNConv(NormalizingLayer, PygGCNConv, replaces=PygGCNConv):
             if isinstance(edge_index, Partitioned):
                 return edge_index._convolve("gcn", self, x, weight=edge_weight)
             if self._uses_kernels(x, edge_index, self.normalize):
-                if is_eager() and not self.cached and is_bare(self._modules.get("lin")):
+                if is_eager() and not self.cached and is_bare(self.__dict__[CHILDREN].get("lin")):
                     return ahead_of_checks(self._convolve, x, edge_index, edge_weight)
                 return self._convolve(x, edge_index, edge_weight)
             edge_index, edge_weight = self._for_pyg(x, edge_index, edge_weight)

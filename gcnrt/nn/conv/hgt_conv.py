@@ -8,6 +8,7 @@ from torch_geometric.nn import HeteroLinear
 from torch_geometric.nn import HGTConv as PygHGTConv
 from torch_geometric.typing import EdgeType, Metadata, NodeType
 
+from gcnrt._compat import CHILDREN, has_hooks
 from gcnrt.choice import choose
 from gcnrt.graph import Graph
 from gcnrt.graph.cache import graphs_of
@@ -74,8 +75,8 @@ class HGTConv(Layer, PygHGTConv, replaces=PygHGTConv):
 
     def _obstacle(self) -> str | None:
         for name in ("k_rel", "v_rel"):
-            lin: Any = self._modules[name]
-            if type(lin) is not HeteroLinear or lin.bias is not None or obstacles.has_hooks(lin):
+            lin: Any = self.__dict__[CHILDREN][name]
+            if type(lin) is not HeteroLinear or lin.bias is not None or has_hooks(lin):
                 return f"its {name} is replaced or has a hook"
         return "its flow is reversed" if self.flow == REVERSED else super()._obstacle()
 

@@ -8,6 +8,7 @@ from torch_geometric.nn import FastRGCNConv as PygFastRGCNConv
 from torch_geometric.nn import RGCNConv as PygRGCNConv
 from torch_geometric.typing import OptTensor
 
+from gcnrt._compat import is_autocast
 from gcnrt.choice import Choice, choose
 from gcnrt.graph import Graph
 from gcnrt.graph.cache import graph_and_stamp
@@ -16,7 +17,6 @@ from gcnrt.nn import obstacles
 from gcnrt.nn.edges import REVERSED, is_matrix, read_edges
 from gcnrt.nn.layer import LAST_CALL, Layer
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import is_autocast
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops.typed import traced
 from gcnrt.ops.typed.direct import mix

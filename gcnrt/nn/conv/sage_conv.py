@@ -8,11 +8,12 @@ from torch_geometric.nn import MultiAggregation
 from torch_geometric.nn import SAGEConv as PygSAGEConv
 from torch_geometric.typing import OptPairTensor, Size
 
+from gcnrt._compat import CHILDREN, has_hooks
 from gcnrt.choice import choose
 from gcnrt.graph import Graph
 from gcnrt.nn.bipartite import BipartiteLayer
 from gcnrt.nn.edges import edges_for_pyg, is_matrix, size_for_pyg
-from gcnrt.nn.obstacles import REDUCTIONS, has_hooks
+from gcnrt.nn.obstacles import REDUCTIONS
 from gcnrt.nn.partitioned import Partitioned
 from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.products import add_projection, aggregate_then_project, is_bare, through
@@ -67,7 +68,7 @@ class SAGEConv(BipartiteLayer, PygSAGEConv, replaces=PygSAGEConv):
         return self._pyg_forward(x, edge_index, size)
 
     def _aggregations(self) -> list[Any]:
-        aggregation: Any = self._modules["aggr_module"]
+        aggregation: Any = self.__dict__[CHILDREN]["aggr_module"]
         is_list = type(aggregation) is MultiAggregation and not has_hooks(aggregation)
         return list(aggregation.aggrs) if is_list else [aggregation]
 
@@ -79,7 +80,7 @@ class SAGEConv(BipartiteLayer, PygSAGEConv, replaces=PygSAGEConv):
         return torch.nn.functional.normalize(y, dim=-1) if self.normalize else y
 
     def _combine(self, graph: Graph, x: Tensor, root: Tensor | None, first_wins: bool) -> Tensor:
-        aggregation: Any = self._modules["aggr_module"]
+        aggregation: Any = self.__dict__[CHILDREN]["aggr_module"]
         choice, lin, root_lin = choose(*self._kernel_options), self.lin_l, None if root is None else self.lin_r
         unseen = is_bare(lin)
         if type(aggregation) is MultiAggregation:

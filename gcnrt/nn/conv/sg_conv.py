@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import SGConv as PygSGConv
 
+from gcnrt._compat import is_autocast
 from gcnrt.choice import choose
 from gcnrt.nn.edges import is_matrix
 from gcnrt.nn.normalized import NormalizingLayer
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import LINEAR_REDUCTIONS, as_messages, is_autocast, is_bare, through
+from gcnrt.nn.products import LINEAR_REDUCTIONS, as_messages, is_bare, through
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import reduce_neighbours
 from gcnrt.ops.dense import project

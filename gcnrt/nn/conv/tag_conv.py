@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import TAGConv as PygTAGConv
 
+from gcnrt._compat import is_autocast
 from gcnrt.choice import choose
 from gcnrt.nn.edges import is_matrix
 from gcnrt.nn.normalized import NormalizingLayer
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import LINEAR_REDUCTIONS, add_projection, as_messages, is_autocast, is_bare
+from gcnrt.nn.products import LINEAR_REDUCTIONS, add_projection, as_messages, is_bare
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import reduce_neighbours
 from gcnrt.ops.unused_rows import unused_by_hop, zeroed

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from gcnrt._compat import is_autocast
 from gcnrt._native import C
 from gcnrt.choice import current
 from gcnrt.devices import has_kernels
@@ -43,7 +44,7 @@ def linear(
     """
     inputs.check_one_of("kernel", kernel, KERNELS)
     _check(x, weight, bias, row_scale)
-    if torch._C._is_any_autocast_enabled():
+    if is_autocast():
         x, weight, bias = autocast(x), autocast(weight), None if bias is None else autocast(bias)
     if kernel != "hytis" and (is_leaving_python() or not has_kernels(x.device)):
         if row_scale is None:

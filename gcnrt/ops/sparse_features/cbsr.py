@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import GetAttrKey, register_pytree_node
 
+from gcnrt._compat import GetAttrKey, register_pytree_node
 from gcnrt.choice import Choice
 from gcnrt.graph.graph import Graph, is_recording
 from gcnrt.modes import is_eager

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from gcnrt._compat import DISPATCHING_MODULES, is_faking, no_torch_function
 from gcnrt.ops import pooling
 from gcnrt.recording.nests import map_tensors, numbers_in, tensors_in
 from gcnrt.recording.obstacles import Obstacle, here
@@ -35,8 +36,7 @@ _DIMENSIONS = {-2, -1, 0, 1, 2}  # A library may name one in a recording that it
 # Modules that act for their caller.
 _HELPERS = (
     "torch.overrides",
-    "torch._ops",
-    "torch._tensor",
+    *DISPATCHING_MODULES,
     "torch.functional",
     "torch.nn.functional",
     "torch_geometric.utils",
@@ -70,7 +70,7 @@ class Audit(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None:
+        if is_faking():
             return func(*args, **kwargs)
         name = functions.plain_name(func)
         try:
@@ -168,7 +168,7 @@ class Audit(TorchFunctionMode):
 
 
 def _memory_of(tensor: Tensor) -> int:
-    with torch._C.DisableTorchFunction():  # This is none of the step's own operations, which `capture` watches.
+    with no_torch_function():  # This is none of the step's own operations, which `capture` watches.
         return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else 0
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._compat import version_of
 from gcnrt._native import C
 from gcnrt.recording.obstacles import Obstacle
 from gcnrt.recording.padding import reasons
@@ -69,4 +70,4 @@ class PaddedBuffers:
     def _state_of(self, padded: Any) -> list[Any]:
         private = {name: value for name, value in vars(padded._store).items() if name != "_cached_attr"}
         values = [(name, id(value)) for name, value in (private | padded._store._mapping).items()]
-        return [*values, *(buffer._version for buffer in self._buffers)]
+        return [*values, *(version_of(buffer) for buffer in self._buffers)]

@@ -5,6 +5,7 @@ A name also stands for its in-place, reflected and operator forms.
 
 from typing import Any
 
+from gcnrt._compat import OPERATOR_MODULE
 from gcnrt.recording.nests import numbers_in
 
 
@@ -74,8 +75,9 @@ _ALL = ROW_WISE | SINGULAR
 def plain_name(function: Any) -> str:
     """`add` for add, add_, __add__, __iadd__, __radd__ and aten's add.Tensor, and `get` for most properties."""
     name, module = getattr(function, "__name__", "").partition(".")[0], getattr(function, "__module__", None) or ""
-    if module.startswith("torch._ops.") and module != "torch._ops.aten":
-        return f"{module.removeprefix('torch._ops.')}.{name}"
+    home, _, namespace = module.rpartition(".")
+    if home == OPERATOR_MODULE and namespace != "aten":
+        return f"{namespace}.{name}"
     if name == "__get__":
         getter = getattr(function.__self__, "fget", function.__self__)
         return own if (own := getattr(getter, "__name__", "").strip("_")) in REVEALING else "get"

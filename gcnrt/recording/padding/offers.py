@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from gcnrt._compat import version_of
 from gcnrt.devices import has_kernels
 from gcnrt.graph.identity import IdentityCache
 from gcnrt.recording.padding.capacity import Capacities
@@ -93,4 +94,4 @@ def is_edge_list(tensor: Tensor) -> bool:
 
 
 def _version_of(tensor: Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version
+    return 0 if tensor.is_inference() else version_of(tensor)

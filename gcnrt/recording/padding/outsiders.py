@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from gcnrt._compat import is_in_backward
 from gcnrt.recording.nests import fields_of
 from gcnrt.recording.padding import reasons
 
@@ -96,6 +97,6 @@ def _reason_against(frame: FrameType, event: str, argument: Any, lengths: Collec
         return secret_in(argument, lengths) if is_outsider(frame.f_back) and not is_outsider(frame) else None
     if not is_outsider(frame):
         return None
-    if torch._C._current_graph_task_id() >= 0:
+    if is_in_backward():
         return reasons.HIDES_PADDING
     return None if is_outsider(frame.f_back) else secret_in([*frame.f_locals.values()], lengths)

@@ -1,0 +1,172 @@
+"""Every private name of torch that gcnrt uses. tests/test_compat.py checks what is relied on of each.
+
+Names are bound, not wrapped: hot paths gain no call, and Dynamo knows torch's functions by their identity.
+`import torch` has already loaded every module that is named here.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import torch
+import torch._functorch.pyfunctorch
+import torch._subclasses.fake_tensor
+import torch.utils._python_dispatch
+import torch.utils._pytree
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.nn import Module
+from torch.nn.modules import module as _module
+from torch.optim import optimizer as _optimizer
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Tensors.
+version_of: Callable[[Tensor], int] = attrgetter("_version")  # It raises for an inference tensor.
+base_of: Callable[[Tensor], Tensor | None] = attrgetter("_base")
+storage_identity: Callable[[torch.UntypedStorage], int] = attrgetter("_cdata")  # Fake tensors' too.
+has_storage = torch._C._has_storage
+increment_versions = torch._C._increment_version
+is_batched = torch._C._functorch.is_legacy_batchedtensor  # By `autograd.grad(is_grads_batched=True)`.
+coo_indices, coo_values, entry_count = Tensor._indices, Tensor._values, Tensor._nnz  # Coalesced or not.
+coo_to_csr = torch._convert_indices_from_coo_to_csr
+flatten_tensors, unflatten_tensors = torch._utils._flatten_dense_tensors, torch._utils._unflatten_dense_tensors
+TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")  # Attributes.
+
+# Modules. These are keys of a module's `__dict__`, where a look-up costs a tenth of `Module.__getattr__`.
+CHILDREN, PARAMETERS, IS_REPLICA = "_modules", "_parameters", "_is_replica"
+BatchNorm = torch.nn.modules.batchnorm._BatchNorm
+GLOBAL_HOOKS = [  # The tables of hooks on all modules and all optimisers.
+    hooks
+    for home in (_module, _optimizer)
+    for name, hooks in vars(home).items()
+    if name.startswith("_global") and name.endswith("hooks")
+]
+
+# Operators.
+Operator, OperatorBase, OperatorPacket = torch._ops.OpOverload, torch._ops.OperatorBase, torch._ops.OpOverloadPacket
+schema_of: Callable[[Any], torch.FunctionSchema] = attrgetter("_schema")
+OPERATOR_MODULE = "torch._ops"  # An operator's `__module__` is this, a dot and its namespace.
+DISPATCHING_MODULES = (OPERATOR_MODULE, "torch._tensor")  # Their frames lie between a call and a function mode.
+DECORATING_MODULES = ("torch._compile", "torch._dynamo", "torch.utils._contextlib")
+
+# What is switched on. The public forms of the first two ask about one device, and cost several times as much.
+is_autocast = torch._C._is_any_autocast_enabled
+float32_precision = torch._C._get_fp32_precision_getter  # Of a backend and an operation: "tf32", "ieee" or "none".
+is_forward_grad_enabled = torch._C._is_fwd_grad_enabled
+is_jit_tracing = torch._C._is_tracing
+is_profiling = torch.autograd._profiler_enabled
+function_mode_count = torch._C._len_torch_function_stack
+saved_tensor_hooks = torch._C._autograd._top_saved_tensors_default_hooks
+_dispatch_mode_count = torch._C._len_torch_dispatch_stack
+_are_transforms_active = torch._C._are_functorch_transforms_active
+
+# Context managers that switch something.
+below_autograd = torch._C._AutoDispatchBelowAutograd
+no_autocast = torch._C._DisableAutocast
+no_torch_function = torch._C.DisableTorchFunction
+no_dispatch_modes = torch.utils._python_dispatch._disable_current_modes
+no_transforms = torch._functorch.pyfunctorch.temporarily_clear_interpreter_stack
+set_forward_grad_enabled = forward_ad._set_fwd_grad_enabled
+set_tracing_context = torch._guards.tracing
+
+# Tracing.
+FakeTensor, FakeTensorMode = torch._subclasses.fake_tensor.FakeTensor, torch._subclasses.fake_tensor.FakeTensorMode
+disable_dynamo = torch._disable_dynamo  # `torch.compiler.disable`, without the seconds that it takes to import Dynamo.
+script_overload, script_overload_method = torch.jit._overload, torch.jit._overload_method
+tree_any = torch.utils._pytree.tree_any
+GetAttrKey, register_pytree_node = torch.utils._pytree.GetAttrKey, torch.utils._pytree.register_pytree_node
+
+# Profiling.
+ProfilerRange = torch._C._profiler._RecordFunctionFast  # A tenth of the cost of `record_function`.
+RUN_BACKWARD = "_engine_run_backward"  # The attribute of `torch.autograd` that `grad` calls.
+
+
+def is_eager() -> bool:
+    """True if tensors are what they seem, so that the extension may be called without going through the dispatcher."""
+    if torch.compiler.is_compiling():
+        return False
+    return not (
+        _dispatch_mode_count() or _are_transforms_active() or is_jit_tracing() or forward_ad._current_level >= 0
+    )
+
+
+def is_transforming() -> bool:
+    """True under torch.func's transforms and forward-mode differentiation."""
+    return _are_transforms_active() or forward_ad._current_level >= 0
+
+
+def is_faking() -> bool:
+    """True under a FakeTensorMode, where nothing is computed."""
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+
+
+def is_in_backward() -> bool:
+    return torch._C._current_graph_task_id() >= 0
+
+
+def run_while_tracing(function: _Function) -> _Function:
+    """`torch.compiler.assume_constant_result`, without importing Dynamo."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """Computes real tensors in the midst of torch.jit.trace or an export, which then takes them for constants."""
+    state = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+    try:
+        with no_dispatch_modes(), no_torch_function():
+            yield
+    finally:
+        torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
+
+
+def has_hooks(module: Module, counts_forward: bool = True) -> bool:
+    """Whether the module has hooks of its own or, with `counts_forward`, a `forward` that is not its class's."""
+    if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
+        return True
+    if torch.compiler.is_dynamo_compiling():
+        _ = module.forward  # Makes compiled code notice a later replacement, which a look into `__dict__` does not.
+    return counts_forward and "forward" in module.__dict__
+
+
+def has_global_hooks() -> bool:
+    """Whether someone has hooked the calls of all modules. gcnrt's own hooks, such as the profiler's, only watch."""
+    forward = _module._global_forward_pre_hooks, _module._global_forward_hooks
+    if _module._global_backward_pre_hooks or _module._global_backward_hooks:
+        return True
+    if not (forward[0] or forward[1]):
+        return False
+    owners = [str(getattr(hook, "__module__", None)) for hooks in forward for hook in list(hooks.values())]
+    return not all([owner.startswith("gcnrt.") for owner in owners])
+
+
+def python_binding(name: str) -> Callable[..., Any]:
+    """Of one of aten's operators. It is called in half the time that `torch.ops.aten` takes."""
+    return getattr(torch._C._VariableFunctions, name, None) or getattr(torch._C._nn, name)
+
+
+# These are looked up when called, because a torch without CUDA or without torch.distributed lacks them.
+
+
+def default_store() -> Any:
+    """The key-value store of the default process group."""
+    return torch.distributed.distributed_c10d._get_default_store()
+
+
+def spin_gpu(cycles: int) -> None:
+    """Keeps the current stream busy."""
+    torch.cuda._sleep(cycles)
+
+
+def free_cublas_workspaces() -> None:
+    torch._C._cuda_clearCublasWorkspaces()
+
+
+def abandon_graph_pool(device: torch.device, pool: Any) -> None:
+    """Tells the allocator that the capture of a CUDA graph is over, which torch does not do if it fails."""
+    torch._C._cuda_endAllocateToPool(device.index, pool)
+    torch._C._cuda_releasePool(device.index, pool)
