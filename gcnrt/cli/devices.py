@@ -19,17 +19,17 @@ def choose_device(name: str) -> tuple[torch.device, list[str]]:
     if named is None:
         raise Mistake(f"--device is {name!r}, but it must be auto, cpu, cuda or cuda:N.")
     index = int(named[1] or 0)
-    obstacle = gpu_obstacle(index)
-    if obstacle is None:
+    reason = why_no_gpu(index)
+    if reason is None:
         if index > 0:
             torch.cuda.set_device(index)  # Checkpoints hold the random generator of the current GPU.
         return torch.device("cuda", index), []
     if name == "auto":
-        return torch.device("cpu"), [f"Running on the CPU, because {obstacle}. gcnrt doctor says more."]
-    raise Mistake(f"--device is {name}, but {obstacle}. Use --device cpu, or see gcnrt doctor.")
+        return torch.device("cpu"), [f"Running on the CPU, because {reason}. gcnrt doctor says more."]
+    raise Mistake(f"--device is {name}, but {reason}. Use --device cpu, or see gcnrt doctor.")
 
 
-def gpu_obstacle(index: int) -> str | None:
+def why_no_gpu(index: int) -> str | None:
     """Why gcnrt cannot run on a GPU, as a clause, or None if it can."""
     if not torch.cuda.is_available():
         return "torch sees no GPU"

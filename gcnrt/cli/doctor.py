@@ -16,7 +16,7 @@ from gcnrt._native.settings import Settings
 from gcnrt._native.stamp import Stamp
 from gcnrt._native.toolchain import find_torch
 from gcnrt.cli import options
-from gcnrt.cli.devices import gpu_obstacle
+from gcnrt.cli.devices import why_no_gpu
 from gcnrt.cli.output import print_facts, print_json, print_notes
 
 _PACKAGES = ("torch_geometric", "numpy", "scipy")
@@ -94,8 +94,8 @@ def _gpu_notes(gpus: list[dict[str, Any]], build: dict[str, Any], versions: dict
         ]
     notes = []
     for gpu in gpus:
-        if obstacle := gpu_obstacle(gpu["index"]):
-            notes.append(f"cuda:{gpu['index']} cannot be used, because {obstacle}.")
+        if reason := why_no_gpu(gpu["index"]):
+            notes.append(f"cuda:{gpu['index']} cannot be used, because {reason}.")
         elif build["archs"] and not any(_runs_natively(int(arch), gpu["arch"]) for arch in build["archs"]):
             notes.append(f"This build has no machine code for cuda:{gpu['index']}. Set GCNRT_CUDA_ARCHS={gpu['arch']}.")
     return notes

@@ -16,7 +16,7 @@ from gcnrt.distributed.attention import attend_over_part
 from gcnrt.distributed.reducer import Reducer, gather
 from gcnrt.graph import Graph
 from gcnrt.graph.normalization import Recipe
-from gcnrt.nn.obstacles import REDUCTIONS
+from gcnrt.nn.fallback import REDUCTIONS
 from gcnrt.nn.products import LINEAR_REDUCTIONS, add_projection, is_bare
 from gcnrt.ops.unused_rows import learns, zeroed
 

@@ -21,7 +21,7 @@ from gcnrt.distributed.partition import Partition
 from gcnrt.distributed.reducer import Reducer
 from gcnrt.distributed.reducer import gather as gather_rows
 from gcnrt.graph import inputs
-from gcnrt.nn import obstacles
+from gcnrt.nn import fallback
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.partitioned import Formula, Partitioned
 from gcnrt.ops.aggregation import REDUCTIONS
@@ -148,7 +148,7 @@ class PartitionedGraph(Partitioned):
     def _convolve(self, formula: Formula, layer: Any, x: Any, **arguments: Any) -> Tensor:
         senders, root = x if isinstance(x, (tuple, list)) else (x, x)
         size, weighs = arguments.pop("size", None), arguments.pop("weighs", False)
-        reason = layer._obstacle() or obstacles.in_features(senders, getattr(layer, "node_dim", -2), True)
+        reason = layer._fallback_reason() or fallback.in_features(senders, getattr(layer, "node_dim", -2), True)
         if layer.flow == REVERSED:
             reason = f"its flow is {REVERSED!r}; partition the flipped edges instead"
         elif size is not None:

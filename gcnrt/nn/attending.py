@@ -10,7 +10,7 @@ from torch_geometric.utils.loop import compute_loop_attr
 
 from gcnrt.choice import choose
 from gcnrt.graph import Graph
-from gcnrt.nn import obstacles
+from gcnrt.nn import fallback
 from gcnrt.nn.bipartite import EdgeFeatureLayer, check_edge_features
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.returned_weights import beside_scored_edges
@@ -24,8 +24,8 @@ Operands = dict[str, Any]  # Tensors, named as the arguments of `gcnrt.attention
 class AttentionLayer(EdgeFeatureLayer):
     _takes_sparse_features = True
 
-    def _obstacle(self) -> str | None:
-        reason = super()._obstacle()
+    def _fallback_reason(self) -> str | None:
+        reason = super()._fallback_reason()
         if reason is None and (reduction := self._reduction()) not in ("sum", "mean"):
             return f"it takes the {reduction} of its messages, and the attention kernels sum them"
         return reason
@@ -69,11 +69,11 @@ class LoopingAttentionLayer(AttentionLayer):
         if replaces is not None:
             cls._stock_edge_update = staticmethod(replaces.edge_update)
         # As with `propagate`, PyG would put a generated one in place of a user's that is inherited.
-        cls._overrides_edge_updater = not obstacles.is_stock(cls.edge_updater, "edge_updater")
+        cls._overrides_edge_updater = not fallback.is_stock(cls.edge_updater, "edge_updater")
         cls.edge_updater = cls.edge_updater if cls._overrides_edge_updater else MessagePassing.edge_updater
 
-    def _obstacle(self) -> str | None:
-        return super()._obstacle() or obstacles.in_edge_update(self)
+    def _fallback_reason(self) -> str | None:
+        return super()._fallback_reason() or fallback.in_edge_update(self)
 
     def _scoring(self, score: str) -> Scoring:
         state = self.__dict__

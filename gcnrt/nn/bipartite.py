@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from gcnrt.graph import Graph
-from gcnrt.nn import obstacles
+from gcnrt.nn import fallback
 from gcnrt.nn.edges import REVERSED, is_matrix, read_edges, refuse_reversal
 from gcnrt.nn.layer import Layer
 from gcnrt.nn.matrices import pattern_of
@@ -34,14 +34,14 @@ class EdgeFeatureLayer(BipartiteLayer):
     """A layer that takes features for its edges, and no weights. A matrix gives it edges, and perhaps features."""
 
     def _uses_kernels(self, x: Any, edges: Any, normalizes: bool = False) -> bool:
-        reason = obstacles.in_torch() or self._obstacle()
-        reason = reason or obstacles.in_features(x, self.__dict__["node_dim"], self._takes_sparse_features)
+        reason = fallback.in_torch() or self._fallback_reason()
+        reason = reason or fallback.in_features(x, self.__dict__["node_dim"], self._takes_sparse_features)
         return reason is None or self._yields(reason)
 
     def _uses_kernels_with(self, x: Any, edges: Any, edge_attr: Any) -> bool:
         if not self._uses_kernels_on_pair(x, edges):
             return False
-        reason = obstacles.in_pattern(edges, edge_attr is not None)
+        reason = fallback.in_pattern(edges, edge_attr is not None)
         return reason is None or self._yields(reason)
 
     def _read_with(self, x: Any, edges: Any, edge_attr: Tensor | None, size: Any) -> tuple[Graph, Tensor, Any, Any]:

@@ -11,7 +11,7 @@ from gcnrt._compat import CHILDREN
 from gcnrt._native import C
 from gcnrt.choice import choose
 from gcnrt.modes import is_eager
-from gcnrt.nn import obstacles
+from gcnrt.nn import fallback
 from gcnrt.nn.pyg import HAS_PYG, MessagePassing
 
 LAST_CALL = "_last_call"  # A layer's attribute: the analyzer's decision, or why PyG's code ran. It is never saved.
@@ -55,13 +55,13 @@ class Layer(torch.nn.Module):
         if replaces is not None:
             Layer.replacements[replaces] = cls
             cls._pyg_forward = _renamed(replaces.forward, "_pyg_forward")
-            cls._stock_methods = tuple((name, getattr(replaces, name, None)) for name in obstacles.METHODS)
+            cls._stock_methods = tuple((name, getattr(replaces, name, None)) for name in fallback.METHODS)
             # TorchScript takes the types of attributes from the first class that has any annotations.
             cls.__annotations__ = dict(replaces.__annotations__ or getattr(MessagePassing, "__annotations__", {}))
         if issubclass(cls, MessagePassing):
             # PyG replaces an inherited `propagate`, even a user's, by a generated one. It keeps the old one for
             # explaining, where a parent's generated one would ignore the masks.
-            cls._overrides_propagate = not obstacles.is_stock(cls.propagate, "propagate")
+            cls._overrides_propagate = not fallback.is_stock(cls.propagate, "propagate")
             cls.propagate = cls.propagate if cls._overrides_propagate else MessagePassing.propagate
 
     def __init__(
@@ -97,9 +97,9 @@ class Layer(torch.nn.Module):
         finally:
             inspector._source_dict = {}
 
-    def _obstacle(self) -> str | None:
+    def _fallback_reason(self) -> str | None:
         """Why this layer runs PyG's code whatever its input."""
-        return obstacles.in_layer(self) or obstacles.in_aggregations(self._aggregations()) if HAS_PYG else None
+        return fallback.in_layer(self) or fallback.in_aggregations(self._aggregations()) if HAS_PYG else None
 
     def _aggregations(self) -> list[Any]:
         """The modules that reduce messages in PyG."""
@@ -107,19 +107,17 @@ class Layer(torch.nn.Module):
 
     def _reduction(self) -> str:
         return (
-            obstacles.REDUCTIONS[type(self.__dict__[CHILDREN]["aggr_module"])]
-            if HAS_PYG
-            else self.__dict__["reduction"]
+            fallback.REDUCTIONS[type(self.__dict__[CHILDREN]["aggr_module"])] if HAS_PYG else self.__dict__["reduction"]
         )
 
     def _uses_kernels(self, x: Any, edges: Any, normalizes: bool = False) -> bool:
         """Whether the kernels give PyG's result for the sources' features `x`. If not, `report` will say why."""
         state = self.__dict__
         reason = (
-            obstacles.in_torch()
-            or self._obstacle()
-            or obstacles.in_features(x, state["node_dim"], self._takes_sparse_features)
-            or obstacles.in_edges(edges, state["fuse"], normalizes, self._reduction() if normalizes else "sum")
+            fallback.in_torch()
+            or self._fallback_reason()
+            or fallback.in_features(x, state["node_dim"], self._takes_sparse_features)
+            or fallback.in_edges(edges, state["fuse"], normalizes, self._reduction() if normalizes else "sum")
         )
         return reason is None or self._yields(reason)
 

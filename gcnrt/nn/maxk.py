@@ -70,7 +70,7 @@ class _MaxKLayer(Layer):
         dropout = f", dropout={self.dropout}" if self.dropout else ""
         return f"{type(self).__name__}({self.in_channels}, {self.out_channels}, k={self.k}{dropout})"
 
-    def _obstacle(self) -> None:
+    def _fallback_reason(self) -> None:
         return None
 
     def _keep(self, x: Tensor) -> CBSR:

@@ -12,7 +12,7 @@ from gcnrt.choice import choose
 from gcnrt.graph.decision import from_native
 from gcnrt.graph.joint import Schema, joint_graph
 from gcnrt.modes import is_eager
-from gcnrt.nn import obstacles
+from gcnrt.nn import fallback
 from gcnrt.nn.conv.sage_conv import SAGEConv
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.layer import LAST_CALL
@@ -54,7 +54,7 @@ def convolve_together(
 
     `outputs` says which sum each relation joins, numbered from 0 as they first appear.
     """
-    if not is_eager() or obstacles.in_torch() or len(convs) < 2 or (traced := _trace(features, outputs)) is None:
+    if not is_eager() or fallback.in_torch() or len(convs) < 2 or (traced := _trace(features, outputs)) is None:
         return None
     xs, wiring = traced
     if not _are_plain(xs, edges) or not _is_thrifty(wiring, xs, edges):
@@ -92,7 +92,7 @@ def _trace(features: Sequence[Any], outputs: Sequence[int]) -> tuple[list[Any], 
 
 
 def _are_plain(xs: Sequence[Any], edges: Sequence[Any]) -> bool:
-    if not all(type(x) in PLAIN_TENSORS and obstacles.in_features(x, 0, False) is None and x.shape[1] for x in xs):
+    if not all(type(x) in PLAIN_TENSORS and fallback.in_features(x, 0, False) is None and x.shape[1] for x in xs):
         return False
     device = xs[0].device
     return all(x.device == device for x in xs) and all(_is_edge_list(each, device) for each in edges)
@@ -114,14 +114,14 @@ def _is_thrifty(wiring: _Wiring, xs: Sequence[Tensor], edges: Sequence[Tensor]) 
 
 def _linear_reduction(conv: Any) -> str | None:
     """The layer's sum or mean, if the layer is no more than that and two linear maps."""
-    if type(conv).forward is not SAGEConv.forward or has_hooks(conv) or obstacles.in_layer(conv):
+    if type(conv).forward is not SAGEConv.forward or has_hooks(conv) or fallback.in_layer(conv):
         return None
     state = conv.__dict__
     modules = state[CHILDREN]
     if state["project"] or state["normalize"] or not state["root_weight"] or state["flow"] == REVERSED:
         return None
     aggregation = modules["aggr_module"]
-    reduction = obstacles.REDUCTIONS.get(type(aggregation))
+    reduction = fallback.REDUCTIONS.get(type(aggregation))
     if reduction not in LINEAR_REDUCTIONS or has_hooks(aggregation) or state["node_dim"] not in (0, -2):
         return None
     return reduction if is_bare(modules["lin_l"]) and is_bare(modules["lin_r"]) else None

@@ -76,11 +76,11 @@ def _bypasses_our_forward(layer: Layer) -> bool:
     return any("forward" in vars(cls) and not _uses_super(vars(cls)["forward"]) for cls in classes[:ours])
 
 
-def standing_obstacle(layer: torch.nn.Module) -> str | None:
+def standing_fallback_reason(layer: torch.nn.Module) -> str | None:
     """Why a message-passing layer runs PyG's code whatever its input."""
     if isinstance(layer, Layer):
         unreached = LAST_CALL not in vars(layer) and _bypasses_our_forward(layer)
-        return layer._obstacle() or (
+        return layer._fallback_reason() or (
             "its forward method is overridden, and does not call super()" if unreached else None
         )
     if isinstance(layer, compiled.Compiled):
@@ -92,8 +92,8 @@ def standing_obstacle(layer: torch.nn.Module) -> str | None:
 
 def _row(name: str, layer: torch.nn.Module) -> LayerReport:
     kind, last = type(layer).__name__, vars(layer).get(LAST_CALL) or compiled.last_call(layer)
-    if (obstacle := standing_obstacle(layer)) is not None:
-        return LayerReport(name, kind, None, f"Runs PyG's code, because {obstacle}.", True)
+    if (reason := standing_fallback_reason(layer)) is not None:
+        return LayerReport(name, kind, None, f"Runs PyG's code, because {reason}.", True)
     if isinstance(last, str):
         return LayerReport(name, kind, None, f"Last ran PyG's code, because {last}.", True)
     if last is None:

@@ -11,7 +11,7 @@ from gcnrt.choice import choose
 from gcnrt.nn import compiled
 from gcnrt.nn.layer import Layer
 from gcnrt.nn.pyg import HAS_PYG
-from gcnrt.nn.reporting import check_model, is_message_passing, replacement_for, standing_obstacle
+from gcnrt.nn.reporting import check_model, is_message_passing, replacement_for, standing_fallback_reason
 
 if HAS_PYG:
     from gcnrt.nn.joining import join_relations
@@ -43,8 +43,8 @@ def accelerate(model: torch.nn.Module, exclude: Excluded | Iterable[Excluded] = 
     skipped = _excluded(model, exclude)
     layers = {name: each for name, each in model.named_modules() if is_message_passing(each) and each not in skipped}
     if strict:
-        obstacles = {name: standing_obstacle(swap(copy.copy(layer))) for name, layer in layers.items()}
-        if lines := [f"\n  {name or '(model)'}: {why}" for name, why in obstacles.items() if why is not None]:
+        reasons = {name: standing_fallback_reason(swap(copy.copy(layer))) for name, layer in layers.items()}
+        if lines := [f"\n  {name or '(model)'}: {why}" for name, why in reasons.items() if why is not None]:
             raise ValueError(f"these layers cannot be sped up; exclude them, or pass strict=False:{''.join(lines)}")
     for layer in layers.values():
         swap(layer)

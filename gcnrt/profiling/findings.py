@@ -132,11 +132,11 @@ def _of_bench(document: Json) -> Iterator[str]:
     if gains := {entry["name"]: gain for entry in trained if (gain := tables.step_gain(entry["training"]))}:
         yield _spread("A training step runs", "PyG", gains)
     for library, name in tables.LIBRARIES.items():
-        obstacles = [(entry["name"], entry["training"][library]["obstacle"]) for entry in trained]
-        if failed := [graph for graph, obstacle in obstacles if obstacle == "out of memory"]:
+        reasons = [(entry["name"], entry["training"][library]["obstacle"]) for entry in trained]
+        if failed := [graph for graph, reason in reasons if reason == "out of memory"]:
             yield f"{name} ran out of memory on {', '.join(failed)}."
-        for obstacle in dict.fromkeys(obstacle for _, obstacle in obstacles if obstacle not in (None, "out of memory")):
-            yield f"{name}'s step was not timed. {obstacle}"
+        for reason in dict.fromkeys(reason for _, reason in reasons if reason not in (None, "out of memory")):
+            yield f"{name}'s step was not timed. {reason}"
     if failed := [entry["name"] for entry in entries if entry.get("error")]:
         yield f"Not fully measured: {', '.join(failed)}. The section of each says why."
     if stand_ins := sum(entry["stand_in"] for entry in entries):

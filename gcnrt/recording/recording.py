@@ -54,7 +54,7 @@ class Recording:
             with witnessing(backend.is_recording, is_constant, tracking.writes_to) as witness:
                 self._launch, self._outputs = backend.record(cast.device, run)
             verdict.judge(watch, self._outputs)
-            if watch.obstacle is not None:
+            if watch.fallback_reason is not None:
                 raise Unrecordable
             self._flags = [(module, module.training) for module, before in flags if module.training != before]
         except BaseException:

@@ -11,15 +11,15 @@ from typing import Any, Generic, ParamSpec, TypeVar
 from gcnrt._native import C
 from gcnrt.devices import has_kernels
 from gcnrt.modes import is_eager
-from gcnrt.recording import obstacles, verdict
+from gcnrt.recording import fallback, verdict
 from gcnrt.recording.arguments import Call, Inputs
 from gcnrt.recording.backend import Cuda
+from gcnrt.recording.fallback import FallbackReason
 from gcnrt.recording.gradients import renew_accumulators
 from gcnrt.recording.guards import Cast, Guards
 from gcnrt.recording.masks import Masks
 from gcnrt.recording.memory import Memory
 from gcnrt.recording.nests import map_tensors
-from gcnrt.recording.obstacles import Obstacle
 from gcnrt.recording.optimizers import return_counters
 from gcnrt.recording.recording import Recording
 from gcnrt.recording.warm_up import warm_up
@@ -46,7 +46,7 @@ class _Form:
     warmed: dict[Hashable, Guards] = field(default_factory=dict)
     recorded: dict[Hashable, Recording] = field(default_factory=dict)
     has_run: bool = False
-    was_obstructed: bool = False
+    had_reason: bool = False
     copies_gradients: bool = False
 
     def forget(self) -> None:
@@ -98,7 +98,7 @@ class CapturedStep(Generic[P, R]):
         try:
             call = Call(args, kwargs, backend.holds) if args or kwargs else _NO_ARGUMENTS
         except RecursionError:  # An argument holds itself, as a configuration whose parts know their parent does.
-            self._give_up(Obstacle(obstacles.TOO_LARGE))
+            self._give_up(FallbackReason(fallback.TOO_LARGE))
             return self._step(*args, **kwargs)
         change: Finding | None = _NEW_FORM
         form = self._forms.get(call.signature)
@@ -122,7 +122,7 @@ class CapturedStep(Generic[P, R]):
 
         limit = self._max_recordings
         if change is not None and (self.recordings >= limit or self._warm_ups >= _WARM_UPS_PER_RECORDING * limit):
-            self._give_up(obstacles.keeps_changing(change, limit))
+            self._give_up(fallback.keeps_changing(change, limit))
             return self._step(*args, **kwargs)
         with _watching:
             return self._record(form, situation, call) if change is None else self._warm_up(form, situation, call)
@@ -137,15 +137,15 @@ class CapturedStep(Generic[P, R]):
         is_new = form.cast.learn(watch)
         renew_accumulators(form.cast.leaves)  # A loss that the step stored would tie plain calls to the side stream.
         if verdict.needs_gradient(watch, result):
-            self._give_up(Obstacle(obstacles.NEEDS_GRADIENT))
+            self._give_up(FallbackReason(fallback.NEEDS_GRADIENT))
             return result
         if is_new:
             form.forget()
-        elif watch.obstacle is None and form.has_run:
+        elif watch.fallback_reason is None and form.has_run:
             form.warmed[situation] = Guards(watch)
-        if watch.obstacle is not None and form.was_obstructed:  # Once may be a cache being filled.
-            self._give_up(watch.obstacle)
-        form.has_run, form.was_obstructed = True, watch.obstacle is not None
+        if watch.fallback_reason is not None and form.had_reason:  # Once may be a cache being filled.
+            self._give_up(watch.fallback_reason)
+        form.has_run, form.had_reason = True, watch.fallback_reason is not None
         return map_tensors(result, lambda tensor: tensor.detach().clone())
 
     def _record(self, form: _Form, situation: Hashable, call: Call) -> Any:
@@ -157,7 +157,7 @@ class CapturedStep(Generic[P, R]):
                     self._step, call, inputs, form.cast, watch, backend, changing, form.copies_gradients
                 )
             except (Exception, Unrecordable) as error:
-                obstacle = watch.obstacle or obstacles.failure(error)
+                reason = watch.fallback_reason or fallback.failure(error)
                 break
             if not (stale := recording.stale_constants()):
                 form.recorded[situation] = recording
@@ -170,19 +170,19 @@ class CapturedStep(Generic[P, R]):
             for tensor in stale:  # They have changed since the warm-up, and so are likely to go on.
                 changing.add(tensor)
         result = self._step(*call.args, **call.kwargs)  # An error of the step's own is raised from here.
-        self._give_up(obstacle)
+        self._give_up(reason)
         return result
 
     def _watch(self, call: Call, is_recording: bool) -> Watch:
         return Watch(backend, self._masks, [self._step, *call.objects, *call.classes], is_recording)
 
-    def _give_up(self, obstacle: Obstacle | None) -> None:
+    def _give_up(self, reason: FallbackReason | None) -> None:
         for form in self._forms.values():
             for optimizer in form.cast.optimizers:
                 return_counters(optimizer)
         self._is_plain, self._forms, self._masks = True, {}, Masks(backend.holds)
-        if obstacle is not None:
-            obstacle.warn(self._step)
+        if reason is not None:
+            reason.warn(self._step)
 
 
 def capture(step: Callable[P, R], *, max_recordings: int = 8) -> CapturedStep[P, R]:

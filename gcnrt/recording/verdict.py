@@ -7,20 +7,20 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from gcnrt._native import C
-from gcnrt.recording import obstacles
+from gcnrt.recording import fallback
+from gcnrt.recording.fallback import FallbackReason
 from gcnrt.recording.gradients import leaves_behind
 from gcnrt.recording.nests import describe, tensors_in
-from gcnrt.recording.obstacles import Obstacle
 from gcnrt.recording.watch import Watch
 
 _CONSTANTS = (torch.dtype, torch.device)
 
 
 def judge(watch: Watch, result: Any) -> None:
-    """Leaves it in `watch.obstacle`."""
+    """Leaves it in `watch.fallback_reason`."""
     if len(watch.devices) > 1 or any(isinstance(each, DistributedDataParallel) for each in watch.modules.values()):
-        watch.obstacle = Obstacle(obstacles.MANY_DEVICES)  # It explains whatever else was noticed.
-    watch.note(_in_tensors(watch) or obstacles.in_python(watch.walk) or _in_result(watch, result))
+        watch.fallback_reason = FallbackReason(fallback.MANY_DEVICES)  # It explains whatever else was noticed.
+    watch.note(_in_tensors(watch) or fallback.in_python(watch.walk) or _in_result(watch, result))
 
 
 def needs_gradient(watch: Watch, result: Any) -> bool:
@@ -33,21 +33,21 @@ def needs_gradient(watch: Watch, result: Any) -> bool:
     return any(watch.tracking.was_used(tensor) and tensor.grad_fn is not None for tensor in older)
 
 
-def _in_tensors(watch: Watch) -> Obstacle | None:
+def _in_tensors(watch: Watch) -> FallbackReason | None:
     for tensor, outsider in watch.tracking.outsiders():
         if outsider.is_older and C.placements([tensor]) != [outsider.placement]:
-            return Obstacle(obstacles.MOVES_TENSOR, outsider.moved_at or outsider.line)
+            return FallbackReason(fallback.MOVES_TENSOR, outsider.moved_at or outsider.line)
         if outsider.stamp is not None and C.checksum(tensor) != outsider.stamp:
             is_state = outsider.line in watch.optimizers.values()
-            return Obstacle(obstacles.COUNTS_ON_HOST if is_state else obstacles.WRITES_TO_HOST, outsider.line)
+            return FallbackReason(fallback.COUNTS_ON_HOST if is_state else fallback.WRITES_TO_HOST, outsider.line)
     return None
 
 
-def _in_result(watch: Watch, result: Any) -> Obstacle | None:
+def _in_result(watch: Watch, result: Any) -> FallbackReason | None:
     """A replay makes its result afresh, and so must see all that is in it."""
     leaves: list[Any] = []
     describe(result, leaves.append)
     for leaf in leaves:
         if not isinstance(leaf, (Tensor, *_CONSTANTS)) and id(leaf) not in watch.walk.values.variables:
-            return Obstacle(obstacles.returns(type(leaf)))
+            return FallbackReason(fallback.returns(type(leaf)))
     return None

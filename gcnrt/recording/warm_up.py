@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from gcnrt._native import C
-from gcnrt.recording import obstacles, verdict
+from gcnrt.recording import fallback, verdict
 from gcnrt.recording.arguments import Call, Inputs
 from gcnrt.recording.backend import Cuda
+from gcnrt.recording.fallback import FallbackReason
 from gcnrt.recording.guards import Cast, modes
-from gcnrt.recording.obstacles import Obstacle
 from gcnrt.recording.watch import Watch
 
 
 def warm_up(step: Callable[..., Any], call: Call, inputs: Inputs, cast: Cast, watch: Watch, backend: Cuda) -> Any:
-    """Returns the step's result. What stands in the way of a recording is left in `watch.obstacle`."""
+    """Returns the step's result. What stands in the way of a recording is left in `watch.fallback_reason`."""
     before = modes()
     for tensor in call.tensors:
         watch.tracking.note_found(tensor)
@@ -27,7 +27,7 @@ def warm_up(step: Callable[..., Any], call: Call, inputs: Inputs, cast: Cast, wa
         inputs.padded.numbers |= watch.numbers
     verdict.judge(watch, result)
     if modes() != before:
-        watch.note(Obstacle(obstacles.SWITCHES_MODE))
+        watch.note(FallbackReason(fallback.SWITCHES_MODE))
     if call.has_changed():
-        watch.note(Obstacle(obstacles.CHANGES_ARGUMENT))
+        watch.note(FallbackReason(fallback.CHANGES_ARGUMENT))
     return result

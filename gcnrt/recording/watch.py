@@ -16,12 +16,12 @@ from torch.overrides import TorchFunctionMode
 
 from gcnrt._compat import GLOBAL_HOOKS, TENSOR_HOOKS, is_faking, no_torch_function, version_of
 from gcnrt.graph import relations
-from gcnrt.recording import obstacles, optimizers
+from gcnrt.recording import fallback, optimizers
 from gcnrt.recording.backend import Cuda
+from gcnrt.recording.fallback import FallbackReason, here
 from gcnrt.recording.gradients import leaves_behind
 from gcnrt.recording.masks import Masks
 from gcnrt.recording.nests import numbers_in, tensors_in
-from gcnrt.recording.obstacles import Obstacle, here
 from gcnrt.recording.tracking import Tracking
 from gcnrt.state import Interrupted, Line, Source, Walk, observing
 
@@ -47,7 +47,7 @@ class Watch(TorchFunctionMode):
         self.optimizers: dict[Optimizer, Line | None] = {}
         self.numbers: set[float] = set()  # That torch was given, or that the step returned.
         self.differentiated: set[int] = set()  # The ids of the leaves that a backward pass reached.
-        self.obstacle: Obstacle | None = None
+        self.fallback_reason: FallbackReason | None = None
         self._backend, self._masks, self._is_recording = backend, masks, is_recording
         self._thread, self._exits = threading.get_ident(), ExitStack()
         self._random_state = _host_random_state()
@@ -60,23 +60,23 @@ class Watch(TorchFunctionMode):
         try:
             with observing(self.walk, interrupts=self._is_recording), self._exits as exits:
                 exits.enter_context(torch_optimizers.register_optimizer_step_pre_hook(self._note_optimizer))
-                exits.enter_context(self._backend.reporting_waits(lambda: self._meet(obstacles.WAITS)))
+                exits.enter_context(self._backend.reporting_waits(lambda: self._meet(fallback.WAITS)))
                 exits.enter_context(torch.autograd.set_multithreading_enabled(False))  # Only this thread is observed.
                 # Compiled code would hide its tensors from this mode, and rebuild its graphs on every replay.
                 with torch.compiler.set_stance("force_eager"), self:
                     result = step(*args, **kwargs)
         except Interrupted:
-            self.note(obstacles.in_python(self.walk))
+            self.note(fallback.in_python(self.walk))
             raise Unrecordable from None
         finally:
             self.walk.on_found = None  # No cycle, so that the step's tensors are freed at once.
         self.numbers.update(numbers_in(result))
         if self._has_drawn():
-            self.note(Obstacle(obstacles.HOST_RANDOM))
+            self.note(FallbackReason(fallback.HOST_RANDOM))
         return result
 
-    def note(self, obstacle: Obstacle | None) -> None:
-        self.obstacle = self.obstacle or obstacle
+    def note(self, reason: FallbackReason | None) -> None:
+        self.fallback_reason = self.fallback_reason or reason
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -91,7 +91,7 @@ class Watch(TorchFunctionMode):
             versions = _versions(operands)
         # Assigning one value through a mask is a masked_fill, which needs no indices.
         if name == "__getitem__" or (name == "__setitem__" and isinstance(args[2], Tensor) and args[2].dim() > 0):
-            result = self._masks.index(func, lambda: self._meet(obstacles.CHANGING_MASK), *args)
+            result = self._masks.index(func, lambda: self._meet(fallback.CHANGING_MASK), *args)
         else:
             result = func(*args, **kwargs)
         with no_torch_function():
@@ -109,7 +109,7 @@ class Watch(TorchFunctionMode):
             self.tracking.note_operand(tensor)
         self.devices.update(tensor.device for tensor in operands if holds(tensor))
         if name in _READS and operands and holds(operands[0]):
-            self._meet(obstacles.SCALES if obstacles.is_inside("torch.amp.grad_scaler") else obstacles.READS_VALUE)
+            self._meet(fallback.SCALES if fallback.is_inside("torch.amp.grad_scaler") else fallback.READS_VALUE)
 
     def _note_results(self, name: str, operands: list[Tensor], results: list[Tensor]) -> None:
         holds = self._backend.holds
@@ -117,20 +117,20 @@ class Watch(TorchFunctionMode):
             self.tracking.note_result(tensor)
         self.devices.update(tensor.device for tensor in results if holds(tensor))
         if results and not operands and self._has_drawn():
-            self._meet(obstacles.HOST_RANDOM)  # Draws on the CPU end in a new tensor, so this finds their line.
+            self._meet(fallback.HOST_RANDOM)  # Draws on the CPU end in a new tensor, so this finds their line.
         if any(map(holds, results)) and any(not holds(tensor) and tensor.dim() > 0 for tensor in operands):
-            self._meet(obstacles.COPIES_FROM_HOST)
+            self._meet(fallback.COPIES_FROM_HOST)
         if name in ("to", "copy_") and any(map(holds, operands)) and not any(map(holds, results)):
-            self._meet(obstacles.READS_VALUE)  # With `non_blocking`, a replay would return it before it has arrived.
+            self._meet(fallback.READS_VALUE)  # With `non_blocking`, a replay would return it before it has arrived.
 
     def _has_drawn(self) -> bool:
         """Whether a library has drawn on the CPU. The user's own draws are met by name."""
-        return not self.obstacle and not self.walk.unchecked and _host_random_state() != self._random_state
+        return not self.fallback_reason and not self.walk.unchecked and _host_random_state() != self._random_state
 
     def _meet(self, problem: str) -> None:
-        if not self._is_recording and obstacles.is_inside(relations.__name__):
+        if not self._is_recording and fallback.is_inside(relations.__name__):
             return  # A new graph's pairs are counted, and its rows checked. A recording does without either.
-        self.note(Obstacle(problem, here()))
+        self.note(FallbackReason(problem, here()))
         if self._is_recording:
             raise Unrecordable
 

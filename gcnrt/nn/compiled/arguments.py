@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gcnrt.devices import has_kernels, why_no_kernels
-from gcnrt.nn.compiled.obstacles import COUNTS, SOURCE_IDS, TARGET_IDS
+from gcnrt.nn.compiled.fallback import COUNTS, SOURCE_IDS, TARGET_IDS
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.pyg import EdgeIndex
 from gcnrt.ops.primitive import PLAIN_TENSORS

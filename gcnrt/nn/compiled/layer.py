@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from gcnrt.modes import is_eager
-from gcnrt.nn import obstacles
+from gcnrt.nn import fallback
 from gcnrt.nn.compiled.state import STATE, State
 
 
@@ -53,7 +53,7 @@ def compile_layer(layer: Any) -> None:
     layer.__class__ = _compiled_class(cls)
     is_unmodified = not layer._explain and layer._decomposed_layers == 1
     own = vars(layer).get("propagate")
-    if is_unmodified and obstacles.is_stock(own, "propagate"):  # Left by an earlier explanation.
+    if is_unmodified and fallback.is_stock(own, "propagate"):  # Left by an earlier explanation.
         del vars(layer)["propagate"]
 
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from torch import Tensor
 
 from gcnrt.compiler import Untraceable, softmax_over_incoming
-from gcnrt.nn.compiled.obstacles import COUNTS, TARGET_IDS
+from gcnrt.nn.compiled.fallback import COUNTS, TARGET_IDS
 
 
 def traced_message(edges: Any) -> Tensor:

@@ -7,12 +7,12 @@ from torch import Tensor
 from gcnrt._compat import CHILDREN
 from gcnrt.choice import current
 from gcnrt.compiler import Untraceable, compile_messages
-from gcnrt.nn.compiled import obstacles
+from gcnrt.nn.compiled import fallback
 from gcnrt.nn.compiled.arguments import Unsuited, sort_arguments
 from gcnrt.nn.compiled.graphs import RecentGraphs, Unbuilt
 from gcnrt.nn.compiled.message import traced_message
 from gcnrt.nn.edges import REVERSED
-from gcnrt.nn.obstacles import REDUCTIONS, in_torch
+from gcnrt.nn.fallback import REDUCTIONS, in_torch
 
 STATE = "_gcnrt_state"  # A layer's attribute. It is never saved or copied.
 # With less to save, a step waits for the host, where PyG's few operations cost less than the primitives do.
@@ -40,7 +40,7 @@ class State:
     def propagate(self, layer: Any, edge_index: Any, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """None if the call is left to PyG, and nothing has been done."""
         try:
-            if reason := in_torch() or obstacles.in_layer(layer):
+            if reason := in_torch() or fallback.in_layer(layer):
                 raise Unsuited(reason)
             if positional:
                 raise Unsuited("it passes arguments to propagate by position")

@@ -14,7 +14,7 @@ from gcnrt.graph import Graph
 from gcnrt.graph.cache import graphs_of
 from gcnrt.graph.heterogeneous import Place, joint_source_pairs
 from gcnrt.graph.relations import Pairs
-from gcnrt.nn import obstacles
+from gcnrt.nn import fallback
 from gcnrt.nn.edges import REVERSED, edges_for_pyg, is_matrix, read_edges
 from gcnrt.nn.layer import Layer
 from gcnrt.nn.node_types import NodeTypes
@@ -73,19 +73,19 @@ class HGTConv(Layer, PygHGTConv, replaces=PygHGTConv):
                 raise KeyError(f"edge_index_dict has {name}, but the layer's metadata has only {list(known)}")
         return {name: edges[name] for name in known if name in edges}
 
-    def _obstacle(self) -> str | None:
+    def _fallback_reason(self) -> str | None:
         for name in ("k_rel", "v_rel"):
             lin: Any = self.__dict__[CHILDREN][name]
             if type(lin) is not HeteroLinear or lin.bias is not None or has_hooks(lin):
                 return f"its {name} is replaced or has a hook"
-        return "its flow is reversed" if self.flow == REVERSED else super()._obstacle()
+        return "its flow is reversed" if self.flow == REVERSED else super()._fallback_reason()
 
     def _uses_kernels_on(self, x_dict: dict[NodeType, Any], edges: dict[EdgeType, Any]) -> bool:
-        reason = obstacles.in_torch() or self._obstacle() or (None if edges else "it was given no relation")
+        reason = fallback.in_torch() or self._fallback_reason() or (None if edges else "it was given no relation")
         for x in x_dict.values():
-            reason = reason or obstacles.in_features(x, 0, may_be_sparse=True)
+            reason = reason or fallback.in_features(x, 0, may_be_sparse=True)
         for each in edges.values():
-            reason = reason or obstacles.in_edges(each, True, False, "sum")
+            reason = reason or fallback.in_edges(each, True, False, "sum")
         return reason is None or self._yields(reason)
 
     def _convolve(self, x_dict: dict[NodeType, Tensor], edges: dict[EdgeType, Any]) -> dict[NodeType, Tensor]:

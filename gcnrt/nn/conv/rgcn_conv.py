@@ -13,7 +13,7 @@ from gcnrt.choice import Choice, choose
 from gcnrt.graph import Graph
 from gcnrt.graph.cache import graph_and_stamp
 from gcnrt.graph.relations import Relations, relations_of
-from gcnrt.nn import obstacles
+from gcnrt.nn import fallback
 from gcnrt.nn.edges import REVERSED, is_matrix, read_edges
 from gcnrt.nn.layer import LAST_CALL, Layer
 from gcnrt.nn.passthrough import pass_through
@@ -106,7 +106,7 @@ class RGCNConv(Layer, PygRGCNConv, replaces=PygRGCNConv):
             return self._uses_kernels(senders, edges)
         if self.num_blocks is not None:
             return self._yields("it has diagonal blocks, and no features to divide among them")
-        reason = obstacles.in_torch() or self._obstacle() or obstacles.in_features(self.weight, -2, False)
+        reason = fallback.in_torch() or self._fallback_reason() or fallback.in_features(self.weight, -2, False)
         return reason is None or self._yields(reason)
 
     def _convolve(self, x: Any, edges: Any, edge_type: Tensor | None) -> Tensor:
@@ -183,8 +183,10 @@ class FastRGCNConv(RGCNConv, PygFastRGCNConv, replaces=PygFastRGCNConv):
             edge_index, edge_type = _for_pyg(edge_index, edge_type)
         return self._pyg_forward(x, edge_index, edge_type)
 
-    def _obstacle(self) -> str | None:
-        return super()._obstacle() or (None if self.aggr in ("add", "sum", "mean") else "its aggr is no sum or mean")
+    def _fallback_reason(self) -> str | None:
+        return super()._fallback_reason() or (
+            None if self.aggr in ("add", "sum", "mean") else "its aggr is no sum or mean"
+        )
 
     def _as_in_pyg(self, y: Tensor, terms_type: torch.dtype) -> Tensor:
         return _as_type(y, terms_type)

@@ -13,7 +13,7 @@ from gcnrt.choice import choose
 from gcnrt.graph import Graph
 from gcnrt.nn.bipartite import BipartiteLayer
 from gcnrt.nn.edges import edges_for_pyg, is_matrix, size_for_pyg
-from gcnrt.nn.obstacles import REDUCTIONS
+from gcnrt.nn.fallback import REDUCTIONS
 from gcnrt.nn.partitioned import Partitioned
 from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.products import add_projection, aggregate_then_project, is_bare, through

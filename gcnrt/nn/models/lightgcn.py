@@ -8,7 +8,7 @@ from torch_geometric.nn import models
 
 from gcnrt.graph import Graph, graph_of
 from gcnrt.modes import is_leaving_python
-from gcnrt.nn import obstacles
+from gcnrt.nn import fallback
 from gcnrt.nn.edges import edges_for_pyg
 from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
@@ -68,7 +68,7 @@ class LightGCN(models.LightGCN):
             pairs = edges_for_pyg(edge_index, None)[0] if isinstance(edge_index, Graph) else edge_index
         if not _is_edge_list(pairs):
             return super().forward(edge_index, edge_label_index, edge_weight)
-        if is_leaving_python() or obstacles.in_features(self.embedding.weight, 0, False):
+        if is_leaving_python() or fallback.in_features(self.embedding.weight, 0, False):
             return super().forward(edge_index, pairs, edge_weight)
         nodes = self.embedding.weight.shape[0]
         checked = graph_of(pairs, (nodes, nodes))._edge_index  # First, because checking new pairs waits for the GPU.

@@ -18,8 +18,8 @@ from torch.overrides import TorchFunctionMode
 
 from gcnrt._compat import DISPATCHING_MODULES, is_faking, no_torch_function
 from gcnrt.ops import pooling
+from gcnrt.recording.fallback import FallbackReason, here
 from gcnrt.recording.nests import map_tensors, numbers_in, tensors_in
-from gcnrt.recording.obstacles import Obstacle, here
 from gcnrt.recording.padding import corrections, functions, reasons
 from gcnrt.recording.padding.corrections import Refused, Rows
 from gcnrt.recording.padding.offers import is_edge_list
@@ -60,12 +60,12 @@ class Audit(TorchFunctionMode):
         with self, kept_from_outsiders(lengths, self._refuse):
             result = step(*args, **kwargs)
         if reason := secret_among(result, lengths):
-            self._watch.note(Obstacle(reason))
+            self._watch.note(FallbackReason(reason))
         if not self._numbers.issuperset(numbers_in(result)):
-            self._watch.note(Obstacle(reasons.COUNTS_PADDING))
+            self._watch.note(FallbackReason(reasons.COUNTS_PADDING))
         for module in self._watch.modules.values():
             if any(size in lengths for each in (*module.parameters(), *module.buffers()) for size in each.shape):
-                self._watch.note(Obstacle(reasons.SHARES_LENGTH))
+                self._watch.note(FallbackReason(reasons.SHARES_LENGTH))
         return result
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -79,7 +79,7 @@ class Audit(TorchFunctionMode):
             self._refuse(str(refusal) or reasons.mixes_padding(name))
 
     def _refuse(self, reason: str) -> NoReturn:
-        self._watch.note(Obstacle(reason, here()))
+        self._watch.note(FallbackReason(reason, here()))
         raise Unrecordable from None
 
     def _audit(self, func: Any, name: str, args: Any, kwargs: Any, by_outsider: bool, file: str) -> Any:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gcnrt._compat import version_of
 from gcnrt._native import C
-from gcnrt.recording.obstacles import Obstacle
+from gcnrt.recording.fallback import FallbackReason
 from gcnrt.recording.padding import reasons
 from gcnrt.recording.padding.audit import Audit
 from gcnrt.recording.padding.corrections import Rows
@@ -46,7 +46,7 @@ class PaddedBuffers:
             args, kwargs = (*[swap(id(v), v) for v in args],), {k: swap(id(v), v) for k, v in kwargs.items()}
             result = audit.run(step, args, kwargs)
             if self._state_of(padded) != before:
-                watch.note(Obstacle(reasons.WRITES_TO_BATCH))
+                watch.note(FallbackReason(reasons.WRITES_TO_BATCH))
             return result
 
         return on_buffers

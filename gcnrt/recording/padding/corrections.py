@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gcnrt.ops import pooling
-from gcnrt.recording import obstacles
+from gcnrt.recording import fallback
 from gcnrt.recording.nests import tensors_in
 
 
@@ -37,7 +37,7 @@ class Rows:
         """A mask that broadcasts against a padded tensor."""
         dimension = self.dimension(tensor)
         # A checkpoint repeats its forward pass inside the backward one, where nothing would correct it.
-        if dimension is None or obstacles.is_inside("torch.utils.checkpoint"):
+        if dimension is None or fallback.is_inside("torch.utils.checkpoint"):
             raise Refused
         length = tensor.shape[dimension]
         if length not in self._masks:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gcnrt._compat import CHILDREN, IS_REPLICA
-from gcnrt.nn import obstacles
+from gcnrt.nn import fallback
 from gcnrt.nn.pyg import MessagePassing
 
 # Those of PyG's special arguments that a compiled message can be given.
@@ -21,14 +21,14 @@ _HOOKS = tuple((f"_{stage}_forward{when}_hooks", stage) for stage in _HOOKED for
 def in_design(layer: Any) -> str | None:
     """Something in the way that the layer is written. `accelerate` leaves such a layer as it is."""
     cls = type(layer)
-    if not obstacles.is_stock(cls.propagate, "propagate"):
+    if not fallback.is_stock(cls.propagate, "propagate"):
         return "its propagate method is overridden"
     for name in _SKIPPED:
         if getattr(cls, name) is not getattr(MessagePassing, name):
             return f"its {name} method is overridden"
     aggregation = layer.__dict__[CHILDREN].get("aggr_module")
-    if type(aggregation) not in obstacles.REDUCTIONS:
-        return obstacles.in_aggregations([aggregation]) if aggregation is not None else "its aggr is None"
+    if type(aggregation) not in fallback.REDUCTIONS:
+        return fallback.in_aggregations([aggregation]) if aggregation is not None else "its aggr is None"
     for name in layer.inspector.get_param_names("message"):
         if name in layer.special_args and name not in _GIVEN:
             return f"its message takes {name}, which describes the whole graph"
@@ -55,4 +55,4 @@ def in_layer(layer: Any) -> str | None:
             return f"its {name} method is replaced"
     if "propagate" in state and getattr(state["propagate"], "__func__", None) is not type(layer)._jinja_propagate:
         return "its propagate method is replaced"
-    return obstacles.in_aggregations([layer.__dict__[CHILDREN].get("aggr_module")])
+    return fallback.in_aggregations([layer.__dict__[CHILDREN].get("aggr_module")])

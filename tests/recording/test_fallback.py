@@ -109,7 +109,7 @@ def test_a_forward_pass_alone_keeps_its_autograd_graph(device):
     assert_close(twins.ours.model.state_dict(), twins.plain.model.state_dict())
 
 
-def test_a_wait_on_the_first_call_alone_is_no_obstacle(device):
+def test_a_wait_on_the_first_call_alone_is_no_reason_to_fall_back(device):
     def make_step(script):
         def step():
             if not hasattr(script, "classes"):

@@ -46,7 +46,7 @@ class CaptureWarning(UserWarning):
     """A step given to `gcnrt.capture` runs plainly from now on."""
 
 
-class Obstacle(NamedTuple):
+class FallbackReason(NamedTuple):
     problem: str
     place: Line | None = None  # None for the step as a whole.
 
@@ -58,34 +58,34 @@ class Obstacle(NamedTuple):
         warnings.warn_explicit(message, CaptureWarning, file, line)
 
 
-def in_python(walk: Walk) -> Obstacle | None:
+def in_python(walk: Walk) -> FallbackReason | None:
     if (found := walk.unchecked) is not None:
         problem = f"uses `{found.name}`, which may have an effect or differ from call to call. Do that outside the step"
-        return Obstacle(problem, found.line)
+        return FallbackReason(problem, found.line)
     if (found := walk.change) is not None:
         remedy = "Do that outside the step, or keep the value in a GPU tensor that is updated in place"
-        return Obstacle(f"changes `{found.name}`, which a replay would not. {remedy}", found.line)
-    return Obstacle(TOO_LARGE) if walk.values.is_too_large else None
+        return FallbackReason(f"changes `{found.name}`, which a replay would not. {remedy}", found.line)
+    return FallbackReason(TOO_LARGE) if walk.values.is_too_large else None
 
 
-def keeps_changing(change: Finding, limit: int) -> Obstacle:
+def keeps_changing(change: Finding, limit: int) -> FallbackReason:
     what = f"`{change.name}`" if change.name.isidentifier() else change.name
     problem = (
         f"depends on what has changed too often for max_recordings={limit}, last of all {what}. Keep shapes fixed, and "
         "hold a changing number, such as a learning rate, in a GPU tensor that is updated in place"
     )
-    return Obstacle(problem, change.line)
+    return FallbackReason(problem, change.line)
 
 
 def returns(cls: type) -> str:
     return f"returns a {cls.__name__}, which a replay cannot make. Return tensors in a tuple, a dict or a dataclass"
 
 
-def failure(error: BaseException) -> Obstacle:
+def failure(error: BaseException) -> FallbackReason:
     """For a recording that failed though its warm-up showed nothing."""
     reason = str(error).partition("\n")[0]
     place = users_line(reversed(list(traceback.walk_tb(error.__traceback__))))
-    return Obstacle(f"could not be recorded ({type(error).__name__}: {reason}). Do that outside the step", place)
+    return FallbackReason(f"could not be recorded ({type(error).__name__}: {reason}). Do that outside the step", place)
 
 
 def here() -> Line | None:
