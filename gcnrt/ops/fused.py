@@ -18,12 +18,15 @@ class FusedOp:
 
     __slots__ = ()
 
+    # If set, `fused` cuts the result into parts of so many rows. They are no views, and may be written in place.
+    parts: Sequence[int] | None = None
+
     def forward(self, *inputs: Any) -> tuple[Tensor, Tensors]:
         """(the result, what to save). That begins with the inputs, each None if the backward pass does without it."""
         raise NotImplementedError
 
     def backward(self, grad_y: Tensor, saved: Tensors, wanted: Sequence[bool]) -> Tensors:
-        """The gradient of each input that is wanted."""
+        """The gradient of each input that is wanted. For an op with `parts`, the others must be None."""
         raise NotImplementedError
 
     def decomposed(self, *inputs: Any) -> Tensor:
@@ -34,24 +37,50 @@ class FusedOp:
         """The arguments with which `decomposed` repeats a call. They begin with its inputs, or with stand-ins."""
         return saved
 
+    def decomposed_backward(self, grad_y: Tensor, saved: Tensors, wanted: Sequence[bool]) -> Tensors:
+        """`backward` in primitives."""
+        return gradients_of(self.decomposed, self.restored(grad_y, saved), wanted, grad_y)
+
+    def serves(self, used: Sequence[bool]) -> Sequence[bool]:
+        """Whether each input serves a part that the loss has used. Optimisers leave one that gets no gradient alone."""
+        raise NotImplementedError
+
 
 class Fused(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, op: FusedOp, *inputs: Any) -> Tensor:
+    def forward(ctx: Any, op: FusedOp, *inputs: Any) -> Any:
         y, saved = op.forward(*inputs)
         ctx.op = op
         ctx.save_for_backward(*saved)
-        return y
+        if op.parts is None:
+            return y
+        ctx.set_materialize_grads(False)
+        return tuple(y.unsafe_split_with_sizes(op.parts))
 
     @staticmethod
-    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        op, saved, wanted = ctx.op, ctx.saved_tensors, ctx.needs_input_grad[1:]
-        if is_last_derivative(grad_y):
-            return None, *op.backward(grad_y, saved, wanted)
-        return None, *gradients_of(op.decomposed, op.restored(grad_y, saved), wanted, grad_y)
+    def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
+        op, grad_y, wanted = ctx.op, grads[0], ctx.needs_input_grad[1:]
+        if op.parts is not None:
+            served = op.serves([grad is not None for grad in grads])
+            wanted = [wants and serves for wants, serves in zip(wanted, served, strict=True)]
+            if not any(wanted):
+                return (None,) * (1 + len(wanted))
+            grad_y = _joined(grads, op.parts)
+        backward = op.backward if is_last_derivative(grad_y) else op.decomposed_backward
+        return None, *backward(grad_y, ctx.saved_tensors, wanted)
 
 
 fused = bare_apply(Fused)
+
+
+def _joined(grads: Tensors, parts: Sequence[int]) -> Tensor:
+    given = [grad for grad in grads if grad is not None]
+    if len(given) == len(grads):
+        return torch.cat(given)
+    zeros = given[0].new_zeros(1, given[0].shape[1])
+    return torch.cat(
+        [zeros.expand(rows, -1) if grad is None else grad for grad, rows in zip(grads, parts, strict=True)]
+    )
 
 
 def is_last_derivative(gradient: Tensor) -> bool:
