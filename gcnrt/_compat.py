@@ -144,6 +144,13 @@ def has_global_hooks() -> bool:
     return not all([owner.startswith("gcnrt.") for owner in owners])
 
 
+class NeverHooked(Module):
+    """A base for a module whose calls no hook sees."""
+
+    def _call_impl(self, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)
+
+
 def python_binding(name: str) -> Callable[..., Any]:
     """Of one of aten's operators. It is called in half the time that `torch.ops.aten` takes."""
     return getattr(torch._C._VariableFunctions, name, None) or getattr(torch._C._nn, name)

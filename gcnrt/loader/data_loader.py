@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data.data import BaseData
 from torch_geometric.loader import DataLoader as PygDataLoader
-from torch_geometric.loader.dataloader import Collater
 
+from gcnrt._pyg import BaseData, Collater
 from gcnrt.datasets import Dataset
 from gcnrt.loader.collation.held import HeldGraphs
 from gcnrt.loader.collation.packed import PackedGraphs

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gcnrt._compat import has_global_hooks, has_hooks
+from gcnrt._pyg import EXPLAIN, hook_tables, is_generated
 from gcnrt.devices import has_kernels, why_no_kernels
 from gcnrt.graph import Graph
 from gcnrt.modes import is_leaving_python
@@ -17,11 +18,8 @@ from gcnrt.nn.pyg import HAS_PYG, MessagePassing, SparseTensor
 from gcnrt.ops.primitive import FLOATS
 
 METHODS = ("message", "aggregate", "update", "message_and_aggregate")
-_HOOKS = tuple(
-    (f"_{stage}_forward{when}_hooks", f"it has a hook on {stage}")
-    for stage in ("propagate", "message", "aggregate", "message_and_aggregate")
-    for when in ("_pre", "")
-)
+_HOOKS = hook_tables("propagate", "message", "aggregate", "message_and_aggregate")
+_EDGE_UPDATE_HOOKS = hook_tables("edge_update")
 _MATRIX_LAYOUTS = (torch.sparse_csr, torch.sparse_coo, torch.sparse_csc)
 
 REDUCTIONS: dict[type, str] = {}  # By the type of a layer's `aggr_module`.
@@ -39,9 +37,7 @@ if HAS_PYG:
 def is_stock(method: Any, name: str) -> bool:
     """Whether this is PyG's "propagate" or "edge_updater", or one that it generates in a module of its own."""
     function = getattr(method, "__func__", method)
-    if function is getattr(MessagePassing, name):
-        return True
-    return getattr(function, "__module__", "").endswith(f"_{name}") and not hasattr(function, "__wrapped__")
+    return function is getattr(MessagePassing, name) or is_generated(function, name)
 
 
 def _guard(module: torch.nn.Module, methods: tuple[str, ...]) -> None:
@@ -62,11 +58,11 @@ def in_layer(layer: Any) -> str | None:
     state, cls = layer.__dict__, type(layer)
     if torch.compiler.is_dynamo_compiling():
         _guard(layer, (*METHODS, "propagate"))
-    if state["_explain"]:
+    if state[EXPLAIN]:
         return "it is being explained, and the masks multiply single messages"
-    for hooks, reason in _HOOKS:
+    for hooks, stage in _HOOKS:
         if state[hooks]:
-            return reason
+            return f"it has a hook on {stage}"
     for name, stock in cls._stock_methods:
         # Not through the bound method: under torch.compile, getattr does not find its `__func__`.
         if (getattr(state[name], "__func__", None) if name in state else getattr(cls, name)) is not stock:
@@ -81,8 +77,9 @@ def in_edge_update(layer: Any) -> str | None:
     state, cls = layer.__dict__, type(layer)
     if torch.compiler.is_dynamo_compiling():
         _guard(layer, ("edge_update", "edge_updater"))
-    if state["_edge_update_forward_pre_hooks"] or state["_edge_update_forward_hooks"]:
-        return "it has a hook on edge_update"
+    for hooks, stage in _EDGE_UPDATE_HOOKS:
+        if state[hooks]:
+            return f"it has a hook on {stage}"
     if "edge_update" in state or cls.edge_update is not cls._stock_edge_update:
         return "its edge_update method is overridden"
     if cls._overrides_edge_updater or ("edge_updater" in state and not is_stock(state["edge_updater"], "edge_updater")):

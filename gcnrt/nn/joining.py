@@ -13,13 +13,17 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 from torch_geometric.nn import HeteroConv as PygHeteroConv
 
+from gcnrt._compat import NeverHooked
 from gcnrt.nn.conv.hetero_conv import HeteroConv
 from gcnrt.nn.conv.sage_conv import SAGEConv
 from gcnrt.nn.relations import convolve_together
 
 
-class RelationLayers(torch.nn.ModuleDict):
-    """One layer for each relation. Pickles name this class, so it must stay where it is."""
+class RelationLayers(NeverHooked, torch.nn.ModuleDict):
+    """One layer for each relation. PyG's model never calls this module, so no hook may fire for it.
+
+    Pickles name this class, so it must stay where it is.
+    """
 
     def forward(
         self, names: Sequence[str], features: Sequence[Any], edges: Sequence[Any], outputs: Sequence[int]
@@ -34,10 +38,6 @@ class RelationLayers(torch.nn.ModuleDict):
             y = conv(x, edge_index)
             sums[output] = sums[output] + y if output in sums else y
         return list(sums.values())
-
-    def _call_impl(self, *args: Any, **kwargs: Any) -> Sequence[Tensor]:
-        """PyG's model never calls this module, so no hook may fire for it."""
-        return self.forward(*args, **kwargs)
 
 
 def join_relations(model: torch.nn.Module, skipped: set[torch.nn.Module]) -> None:

@@ -9,17 +9,13 @@ from torch import Tensor
 
 from gcnrt._compat import CHILDREN
 from gcnrt._native import C
+from gcnrt._pyg import NamesakeOfLayer
 from gcnrt.choice import choose
 from gcnrt.modes import is_eager
 from gcnrt.nn import fallback
 from gcnrt.nn.pyg import HAS_PYG, MessagePassing
 
 LAST_CALL = "_last_call"  # A layer's attribute: the analyzer's decision, or why PyG's code ran. It is never saved.
-
-
-class _NeverKept(dict[str, str]):
-    def __setitem__(self, key: str, value: str) -> None:
-        pass
 
 
 def _renamed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
@@ -29,7 +25,7 @@ def _renamed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     return copy
 
 
-class Layer(torch.nn.Module):
+class Layer(NamesakeOfLayer):
     """A gcnrt layer is `class GCNConv(Layer, PygGCNConv, replaces=PygGCNConv)`.
 
     Its `forward` asks `_uses_kernels`, and otherwise calls `_pyg_forward`, which is all that TorchScript sees of it.
@@ -81,21 +77,6 @@ class Layer(torch.nn.Module):
         state = super().__getstate__()
         state.pop(LAST_CALL, None)
         return state
-
-    def _get_propagate_signature(self) -> Any:
-        return self._from_source(super()._get_propagate_signature)  # type: ignore[misc]
-
-    def _get_edge_updater_signature(self) -> Any:
-        return self._from_source(super()._get_edge_updater_signature)  # type: ignore[misc]
-
-    def _from_source(self, read: Callable[[], Any]) -> Any:
-        """PyG keeps the classes' source by bare class name, so a subclass would hide its namesake's signatures."""
-        inspector: Any = self.inspector
-        inspector._source_dict = _NeverKept()
-        try:
-            return read()
-        finally:
-            inspector._source_dict = {}
 
     def _fallback_reason(self) -> str | None:
         """Why this layer runs PyG's code whatever its input."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from gcnrt._pyg import generate_methods
 from gcnrt.choice import choose
 from gcnrt.nn import compiled
 from gcnrt.nn.layer import Layer
@@ -87,7 +88,7 @@ def swap(layer: Any, kernel_options: tuple[Any, ...] = ()) -> Any:
             compiled.compile_layer(layer)
         return layer
     layer.__class__ = _accelerated_class(cls)
-    layer._set_jittable_templates()
+    generate_methods(layer)
     if kernel_options:
         layer._kernel_options = kernel_options
     return layer

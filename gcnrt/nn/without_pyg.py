@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from gcnrt._pyg import CACHED_ADJ_T, CACHED_EDGE_INDEX
 from gcnrt.graph.inputs import check_one_of
 from gcnrt.nn.pyg import missing_pyg
 
@@ -62,7 +63,7 @@ class BareGCNConv(torch.nn.Module):
             torch.nn.init.xavier_uniform_(self.lin.weight)
         if isinstance(self.bias, Tensor):
             torch.nn.init.zeros_(self.bias)
-        self._cached_edge_index = self._cached_adj_t = None
+        vars(self).update({CACHED_EDGE_INDEX: None, CACHED_ADJ_T: None})
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.in_channels}, {self.out_channels})"

@@ -2,13 +2,14 @@
 
 import copy
 import dataclasses
-import sys
 from collections.abc import Callable, Hashable
 from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
 from torch import Tensor
+
+from gcnrt._pyg import is_data, values_of
 
 SCALARS = (bool, int, float, complex, str, bytes, type(None), np.generic)
 _PRIVATE = {bool, int, float, str, tuple}
@@ -20,9 +21,8 @@ def fields_of(value: Any) -> list[dict[Any, Any]] | None:
         return [value, vars(value)] if type(value).__dictoffset__ and vars(value) else [value]
     if isinstance(value, SimpleNamespace) or (dataclasses.is_dataclass(type(value)) and hasattr(value, "__dict__")):
         return [vars(value)]
-    pyg = sys.modules.get("torch_geometric.data.data")
-    if pyg is not None and isinstance(value, pyg.BaseData):
-        return [store._mapping for store in value.stores]
+    if is_data(value):
+        return [values_of(store) for store in value.stores]
     return None
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from gcnrt._native import C
+from gcnrt._pyg import key_of, set_collation, set_node_counts, values_of
 from gcnrt.graph.cache import attach
 from gcnrt.loader.collation.adjacency import Adjacency
 from gcnrt.loader.collation.columns import Column, Store
@@ -30,7 +31,7 @@ class Collection:
         self, template: Any, stores: dict[Any, Store], count: int, followed: Names[str], device: torch.device
     ) -> None:
         self.device, self._template = device, template
-        self._stores = {storage._key: stores[storage._key] for storage in template.stores}
+        self._stores = {key_of(storage): stores[key_of(storage)] for storage in template.stores}
         self._places: list[tuple[int, str]] = []  # For each of the first fields, its storage's number and its name.
         self._fields: list[C.Field] = []
         whole = stores[None] if len(stores) == 1 else Store()
@@ -47,8 +48,8 @@ class Collection:
                 self._add_membership(number, f"{name}_", GRAPHS)
             if store.nodes is not None:
                 self._add_membership(number, "", self._tally(store.nodes))
-            store.names = [name for name in storage._mapping if name in store.columns or name in store.lists]
-            storage._mapping = dict.fromkeys(storage._mapping)
+            store.names = [name for name in values_of(storage) if name in store.columns or name in store.lists]
+            values_of(storage).update(dict.fromkeys(values_of(storage)))
         self._counts = torch.from_numpy(np.stack(self._tallies, 1))
         self._stored = torch.from_numpy(np.pad(np.stack(self._tallies).cumsum(1), ((0, 0), (1, 0)))).to(device)
         self.adjacency = None
@@ -65,19 +66,18 @@ class Collection:
         tensors, batch = C.collate(fields, self._stored, self._counts, ids), copy.copy(self._template)
         storages = batch.stores
         for (number, name), tensor in zip(self._places, tensors, strict=False):
-            storages[number]._mapping[name] = tensor
+            values_of(storages[number])[name] = tensor
         for storage, store in zip(storages, self._stores.values(), strict=True):
             for name, values in store.lists.items():
-                storage._mapping[name] = [*map(values.__getitem__, ids)]
+                values_of(storage)[name] = [*map(values.__getitem__, ids)]
             if store.states_nodes and store.nodes is not None:
-                storage._num_nodes = store.nodes[ids].tolist()
-                storage._mapping["num_nodes"] = sum(storage._num_nodes)
+                set_node_counts(storage, store.nodes[ids].tolist())
         slices, increments = (PerAttribute(self._stores, ids, each) for each in (slices_of, increments_of))
-        vars(storages[0]).update(_num_graphs=len(ids), _slice_dict=slices, _inc_dict=increments)
+        set_collation(storages[0], len(ids), slices, increments)
         if for_layers and not self.has_empty_graphs:
-            vouch_sorted(storages[0]._mapping["batch"], len(ids))
+            vouch_sorted(values_of(storages[0])["batch"], len(ids))
         if for_layers and self.adjacency is not None:
-            attach(storages[0]._mapping["edge_index"], self.adjacency.graph(tensors[-2], tensors[-1]))
+            attach(values_of(storages[0])["edge_index"], self.adjacency.graph(tensors[-2], tensors[-1]))
         return batch
 
     def _tally(self, counts: np.ndarray) -> int:

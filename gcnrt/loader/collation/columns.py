@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data.storage import NodeStorage
+
+from gcnrt._pyg import NodeStorage, key_of, values_of
 
 
 @dataclass
@@ -43,7 +44,7 @@ def read_graphs(graphs: Sequence[Any], excluded: Collection[str]) -> dict[Any, S
     stores = {}
     for storages in zip(*(graph.stores for graph in graphs), strict=True):
         names = [name for name in storages[0].keys() if name not in excluded and name != "ptr"]
-        store = stores[storages[0]._key] = Store(states_nodes="num_nodes" in names)
+        store = stores[key_of(storages[0])] = Store(states_nodes="num_nodes" in names)
         if isinstance(storages[0], NodeStorage) and storages[0].can_infer_num_nodes:
             store.nodes = np.array([storage.num_nodes or 0 for storage in storages], np.int64)
         if store.states_nodes and (store.nodes is None or type(storages[0]["num_nodes"]) is not int):
@@ -60,8 +61,8 @@ def read_graphs(graphs: Sequence[Any], excluded: Collection[str]) -> dict[Any, S
 def _form(graph: Any, excluded: Collection[str]) -> list[Any]:
     form: list[Any] = [type(graph)]
     for storage in graph.stores:
-        form += [storage._key, isinstance(storage, NodeStorage) and storage.can_infer_num_nodes]
-        for name, value in storage._mapping.items():
+        form += [key_of(storage), isinstance(storage, NodeStorage) and storage.can_infer_num_nodes]
+        for name, value in values_of(storage).items():
             if name not in excluded:
                 form.append((name, (value.dtype, value.dim(), value.device) if type(value) is Tensor else type(value)))
     return form

@@ -1,6 +1,5 @@
 """A data set of PyG's, of which it is known at times that reading runs none of the user's code."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.utils.data import ConcatDataset, Subset
 from torch_geometric.data import Data, HeteroData, InMemoryDataset
-from torch_geometric.data.storage import N_KEYS
 
 from gcnrt._native import C
+from gcnrt._pyg import N_KEYS, cached_graphs, with_own_cache
 from gcnrt.loader.collation.columns import Store, read_graphs
 from gcnrt.loader.collation.sizes import device_of
 
@@ -76,7 +75,7 @@ def _look_up(dataset: Any, ids: Sequence[Any]) -> list[Any]:
     """The graphs themselves, where an InMemoryDataset would give shallow copies of those in its cache."""
     if type(dataset) is Subset:
         return _look_up(dataset.dataset, [*map(dataset.indices.__getitem__, ids)])
-    if not isinstance(dataset, InMemoryDataset) or (cache := vars(dataset).get("_data_list")) is None:
+    if not isinstance(dataset, InMemoryDataset) or (cache := cached_graphs(dataset)) is None:
         return [*map(dataset.__getitem__, ids)]
     places = map(dataset.indices().__getitem__, ids)
     return [graph if (graph := cache[place]) is not None else dataset.get(place) for place in places]
@@ -88,7 +87,4 @@ def _twin_of(dataset: Any) -> Any:
         return Subset(_twin_of(dataset.dataset), dataset.indices)
     if type(dataset) is ConcatDataset:
         return ConcatDataset([*map(_twin_of, dataset.datasets)])
-    if isinstance(dataset, InMemoryDataset):
-        dataset = copy.copy(dataset)
-        dataset._data_list = copy.copy(vars(dataset).get("_data_list"))
-    return dataset
+    return with_own_cache(dataset) if isinstance(dataset, InMemoryDataset) else dataset

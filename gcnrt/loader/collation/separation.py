@@ -11,7 +11,7 @@ from gcnrt.loader.collation.columns import Column, Store
 
 
 class PerAttribute(Mapping[Any, Any]):
-    """A batch's `_slice_dict` or `_inc_dict`."""
+    """A batch's slices or increments, by attribute, which are worked out if PyG ever asks for them."""
 
     def __init__(self, stores: dict[Any, Store], ids: list[int], of: Callable[[Column | None, list[int]], Any]) -> None:
         self._stores, self._ids, self._of = stores, ids, of

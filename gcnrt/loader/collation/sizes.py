@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
-from torch_geometric.data.data import BaseData
 
+from gcnrt._pyg import BaseData, collation_of, storage_of, values_of
 from gcnrt.devices import has_kernels
 from gcnrt.ops.pooling import vouch_sorted
 from gcnrt.recording.padding import Capacities, offer
@@ -40,12 +40,12 @@ class Sizes:
         """`batch` is what PyG has `collated`, on its device. Its edges must count the nodes that `batch.batch` does."""
         if not isinstance(batch, Batch) or not isinstance(batch, Data) or not has_kernels(device_of(batch)):
             return
-        offsets, increments = collated._store.get("ptr"), collated._inc_dict.get("edge_index")
+        offsets, (slices, increments) = storage_of(collated).get("ptr"), collation_of(collated, "edge_index")
         if offsets is None or not isinstance(increments, Tensor):
             return
         if not torch.equal(increments.cpu(), (offsets := offsets.cpu())[:-1]):
             return
-        nodes, edges = offsets.diff().numpy(), collated._slice_dict["edge_index"].diff().cpu().numpy()
+        nodes, edges = offsets.diff().numpy(), slices.diff().cpu().numpy()
         if nodes.all():
             vouch_sorted(batch.batch, len(nodes))
         self.offer(batch, nodes, edges, not nodes.all())
@@ -54,5 +54,5 @@ class Sizes:
 def device_of(graph: Any) -> torch.device:
     """That of the first of its tensors that is not on the CPU, or else the CPU."""
     storages = graph.stores if isinstance(graph, BaseData) else ()
-    values = (value for storage in storages for value in storage._mapping.values())
+    values = (value for storage in storages for value in values_of(storage).values())
     return next((each.device for each in values if isinstance(each, Tensor) and not each.is_cpu), torch.device("cpu"))

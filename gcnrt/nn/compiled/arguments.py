@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt._pyg import note_size, sizes_of
 from gcnrt.devices import has_kernels, why_no_kernels
 from gcnrt.nn.compiled.fallback import COUNTS, SOURCE_IDS, TARGET_IDS
 from gcnrt.nn.edges import REVERSED
@@ -31,7 +32,7 @@ class Arguments:
 def sort_arguments(layer: Any, names: list[str], edge_index: Any, keywords: dict[str, Any]) -> Arguments:
     """`names` are the parameters of `message`. Sizes that contradict each other raise PyG's own errors."""
     _check_edges(layer, edge_index)
-    size = layer._check_input(edge_index, keywords.get("size"))  # By row of edge_index.
+    size = sizes_of(layer, edge_index, keywords.get("size"))  # By row of edge_index.
     source_row, target_row = (1, 0) if layer.flow == REVERSED else (0, 1)
     result = Arguments()
     for name in names:
@@ -77,13 +78,13 @@ def _node_value(layer: Any, name: str, keywords: dict[str, Any], row: int, size:
         if layer.flow == REVERSED and value[0] is not value[1]:
             raise Unsuited(f"it has a pair of features and its flow is {REVERSED!r}")
         if isinstance(value[1 - row], Tensor):
-            layer._set_size(size, 1 - row, value[1 - row])
+            note_size(layer, size, 1 - row, value[1 - row])
         value = value[row]
     if value is None:
         return None
     if layer.node_dim not in (0, -_checked(name, value).dim()) or not value.dim():
         raise Unsuited(f"its node_dim is {layer.node_dim}, which is not the first dimension of {name}")
-    layer._set_size(size, row, value)
+    note_size(layer, size, row, value)
     return value
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gcnrt._compat import CHILDREN, IS_REPLICA
+from gcnrt._pyg import DECOMPOSED_LAYERS, EXPLAIN, GATHERING_METHODS, GENERATED_PROPAGATE, hook_tables
 from gcnrt.nn import fallback
 from gcnrt.nn.pyg import MessagePassing
 
@@ -13,9 +14,8 @@ COUNTS = ("size_i", "size_j", "dim_size")
 _GIVEN = frozenset((*TARGET_IDS, *SOURCE_IDS, *COUNTS, "ptr"))
 
 # The steps of `propagate` that compiled code leaves out.
-_SKIPPED = ("aggregate", "_collect", "_lift", "_index_select")
-_HOOKED = ("propagate", "message", "aggregate")
-_HOOKS = tuple((f"_{stage}_forward{when}_hooks", stage) for stage in _HOOKED for when in ("_pre", ""))
+_SKIPPED = ("aggregate", *GATHERING_METHODS)
+_HOOKS = hook_tables("propagate", "message", "aggregate")
 
 
 def in_design(layer: Any) -> str | None:
@@ -41,9 +41,9 @@ def in_design(layer: Any) -> str | None:
 def in_layer(layer: Any) -> str | None:
     """Something that the user did to the layer, and may undo. It is checked on every call."""
     state = layer.__dict__
-    if state["_explain"]:
+    if state[EXPLAIN]:
         return "it is being explained, and the masks multiply single messages"
-    if state["_decomposed_layers"] != 1:
+    if state[DECOMPOSED_LAYERS] != 1:
         return "it has decomposed_layers"
     if state.get(IS_REPLICA):
         return "it is a replica, which DataParallel makes afresh for each step"
@@ -53,6 +53,7 @@ def in_layer(layer: Any) -> str | None:
     for name in ("message", "update", *_SKIPPED):
         if name in state:
             return f"its {name} method is replaced"
-    if "propagate" in state and getattr(state["propagate"], "__func__", None) is not type(layer)._jinja_propagate:
+    own = state.get("propagate")
+    if own is not None and getattr(own, "__func__", None) is not getattr(type(layer), GENERATED_PROPAGATE):
         return "its propagate method is replaced"
     return fallback.in_aggregations([layer.__dict__[CHILDREN].get("aggr_module")])

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from gcnrt._pyg import GENERATED_PROPAGATE, KeepsPropagate
 from gcnrt.modes import is_eager
 from gcnrt.nn import fallback
 from gcnrt.nn.compiled.state import STATE, State
@@ -31,7 +32,7 @@ class _Propagate:
         return (functools.partial if torch.compiler.is_compiling() else MethodType)(propagate, layer)
 
 
-class Compiled:
+class Compiled(KeepsPropagate):
     """The first base of a compiled layer's class. The second is `_plain_class`, which the layer had before."""
 
     propagate = _Propagate()
@@ -40,18 +41,12 @@ class Compiled:
         state = {name: value for name, value in self.__getstate__().items() if name != STATE}
         return new_compiled, (self._plain_class,), state
 
-    def _set_jittable_templates(self: Any, *args: Any, **kwargs: Any) -> None:
-        """PyG's generated `propagate` goes to the plain class, where it does not replace ours."""
-        plain = object.__new__(self._plain_class)
-        vars(plain).update(vars(self))
-        plain._set_jittable_templates(*args, **kwargs)
-
 
 def compile_layer(layer: Any) -> None:
     """Changes the layer's class. Nothing is traced until it is called."""
     cls: type = type(layer)
     layer.__class__ = _compiled_class(cls)
-    is_unmodified = not layer._explain and layer._decomposed_layers == 1
+    is_unmodified = not layer.explain and layer.decomposed_layers == 1
     own = vars(layer).get("propagate")
     if is_unmodified and fallback.is_stock(own, "propagate"):  # Left by an earlier explanation.
         del vars(layer)["propagate"]
@@ -60,8 +55,7 @@ def compile_layer(layer: Any) -> None:
 @functools.cache
 def _compiled_class(cls: type) -> type:
     names: dict[str, Any] = {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "__doc__": cls.__doc__}
-    # PyG binds `_jinja_propagate` to a layer when it has finished explaining it.
-    names |= {"_plain_class": cls, "_jinja_propagate": propagate}
+    names |= {"_plain_class": cls, GENERATED_PROPAGATE: propagate}
     return type(cls)(cls.__name__, (Compiled, cls), names)
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gcnrt._compat import version_of
 from gcnrt._native import C
+from gcnrt._pyg import notes_on, replace_notes, storage_of, values_of
 from gcnrt.recording.fallback import FallbackReason
 from gcnrt.recording.padding import reasons
 from gcnrt.recording.padding.audit import Audit
@@ -60,14 +61,14 @@ class PaddedBuffers:
     def _batch_like(self, batch: Any, source: Unpadded) -> Any:
         """What a replay could not follow from batch to batch is withheld."""
         padded = copy.copy(batch)
-        private, values = vars(padded._store), padded._store._mapping
-        private |= dict.fromkeys(private.keys() - {"_mapping", "_parent", "_num_graphs"}, WITHHELD)
+        replace_notes(storage_of(padded), WITHHELD)
+        values = values_of(storage_of(padded))
         values |= dict.fromkeys(values, WITHHELD) | dict(zip(source.tensors, self._buffers, strict=True))
         if "num_nodes" in values:
             values["num_nodes"] = self._sizes[0]
         return padded
 
     def _state_of(self, padded: Any) -> list[Any]:
-        private = {name: value for name, value in vars(padded._store).items() if name != "_cached_attr"}
-        values = [(name, id(value)) for name, value in (private | padded._store._mapping).items()]
+        storage = storage_of(padded)
+        values = [(name, id(value)) for name, value in (notes_on(storage) | values_of(storage)).items()]
         return [*values, *(version_of(buffer) for buffer in self._buffers)]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gcnrt._compat import version_of
+from gcnrt._pyg import graph_count, storage_of, values_of
 from gcnrt.devices import has_kernels
 from gcnrt.graph.identity import IdentityCache
 from gcnrt.recording.padding.capacity import Capacities
@@ -44,7 +45,7 @@ _origins: IdentityCache[_Origin] = IdentityCache()
 
 def offer(batch: Any, capacities: Capacities, has_empty_graphs: bool) -> None:
     """For a homogeneous Batch whose `edge_index` counts the nodes of its `batch` vector."""
-    ids = batch._store._mapping["batch"]
+    ids = values_of(storage_of(batch))["batch"]
     _origins.put(batch, None, None, _Origin(capacities, None if has_empty_graphs else ids, _version_of(ids)))
 
 
@@ -58,7 +59,7 @@ def offer_among(arguments: Iterable[Any]) -> tuple[Any, Offer] | None:
 
 
 def _unpadded(batch: Any, origin: _Origin) -> Unpadded | None:
-    values, graphs = batch._store._mapping, vars(batch._store).get("_num_graphs")
+    values, graphs = values_of(storage_of(batch)), graph_count(batch)
     edge_index, ids = values.get("edge_index"), values.get("batch")
     if type(edge_index) is not Tensor or type(ids) is not Tensor or not is_edge_list(edge_index) or ids.dim() != 1:
         return None

@@ -11,17 +11,17 @@ from typing import Any
 import torch
 
 from gcnrt._compat import is_in_backward
+from gcnrt._pyg import GENERATED_MODULES
 from gcnrt.recording.nests import fields_of
 from gcnrt.recording.padding import reasons
 
 WITHHELD = object()  # Stands for each of a batch's attributes that is no tensor.
 _INSIDERS = {"torch", "torch_geometric", "gcnrt", *sys.stdlib_module_names}
-_GENERATED = ("_propagate", "_edge_updater")  # PyG names the modules that it writes after the user's layer.
 
 
 def is_outsider(frame: FrameType) -> bool:
     module = frame.f_globals.get("__name__") or ""
-    is_generated = module.endswith(_GENERATED) or module.startswith("namedtuple_")
+    is_generated = module.endswith(GENERATED_MODULES) or module.startswith("namedtuple_")
     return module.partition(".")[0] not in _INSIDERS and not is_generated
 
 
