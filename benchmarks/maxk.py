@@ -22,6 +22,7 @@ from aggregate import device_us
 import gcnrt
 from gcnrt._native import C
 from gcnrt.choice import Choice
+from gcnrt.graph import native_graph
 from gcnrt.nn import MaxKGCNConv
 
 
@@ -48,7 +49,7 @@ def kernels(data, args):
 
 def forms(data, args):
     graph = gcnrt.Graph(data.edge_index, data.num_nodes).gcn_norm(add_self_loops=False).optimize(args.width, args.dtype)
-    native, choice = graph._native(), C.Choice(*Choice())
+    native, choice = native_graph(graph), C.Choice(*Choice())
     x = torch.randn(data.num_nodes, args.width, device="cuda", dtype=args.dtype)
     for k in args.k:
         kept = gcnrt.maxk(x, k)

@@ -4,6 +4,8 @@ import ast
 import re
 from pathlib import Path
 
+from gcnrt import Graph
+
 ROOT = Path(__file__).parents[1]
 
 # From the top down. Each may use those after it.
@@ -30,6 +32,19 @@ def test_python_imports_point_down():
         if part in PYTHON[: PYTHON.index(own)]
     ]
     assert upward == []
+
+
+def test_only_the_graph_package_reads_a_graphs_private_members():
+    names = [*Graph.__annotations__, *vars(Graph)]
+    private = {name for name in names if name.startswith("_") and not name.startswith("__")}
+    readers = [
+        (str(file.relative_to(ROOT)), node.attr)
+        for file in [*(ROOT / "gcnrt").rglob("*.py"), *(ROOT / "benchmarks").rglob("*.py")]
+        if not file.is_relative_to(ROOT / "gcnrt" / "graph")
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Attribute) and node.attr in private and ast.unparse(node.value) != "self"
+    ]
+    assert "_edge_index" in private and readers == []
 
 
 def native_includes():

@@ -15,6 +15,7 @@ from records import to_json
 
 import gcnrt
 from gcnrt._native import C
+from gcnrt.graph import native_graph
 
 WIDTHS = [4, 7, 16, 16, 32, 41, 64, 64, 100, 128, 128, 256, 256, 512]
 VARIATIONS = {
@@ -38,7 +39,7 @@ def varied(settings, rng):
 
 def sweep(graph, width, dtype, seconds, rng):
     """The analyzer's best of each kind, and then in turn: its next best, any proposal, and a change to the fastest."""
-    native = graph._native()
+    native = native_graph(graph)
     problem = native.problem(width, dtype, True)
     ranked = C.rank(problem, True)
     plausible = [each.settings for each in ranked if each.estimated_us < 4 * ranked[0].estimated_us]

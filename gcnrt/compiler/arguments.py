@@ -7,6 +7,7 @@ from torch import Tensor
 
 from gcnrt.compiler.batches import Data
 from gcnrt.graph.graph import Graph, check_graph
+from gcnrt.graph.relations import range_of_types
 
 
 def check_functions(message: Any, reduce: Any, update: Any) -> None:
@@ -58,10 +59,8 @@ def types_of(graph: Graph, of: str) -> Tensor:
 
 def type_range(graph: Graph, of: str) -> tuple[int, int]:
     """The lowest and the highest of those types, which are read from the device once."""
-    types, key = types_of(graph, of), ("type range", of == "edges")
-    if key not in graph._derived:
-        graph._derived[key] = (int(types.min()), int(types.max())) if types.numel() else (0, -1)
-    return graph._derived[key]
+    types_of(graph, of)
+    return range_of_types(graph, of == "edges")
 
 
 def one_row_each_type(name: str, value: Any, graph: Graph, of: str) -> Tensor:

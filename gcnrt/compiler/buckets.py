@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from gcnrt.graph import edge_list, kept
 from gcnrt.graph.graph import Graph
-from gcnrt.modes import is_eager
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,11 @@ class Buckets:
 @torch.compiler.disable
 def buckets_of(graph: Graph) -> Buckets:
     """Made once for each Graph."""
-    if Buckets in graph._derived:
-        return graph._derived[Buckets]
-    if not is_eager():
-        return _build(graph)
-    with torch.inference_mode(False):  # A later backward pass saves the indices.
-        return graph._derived.setdefault(Buckets, _build(graph))
+    return kept(graph, Buckets, lambda: _build(graph))
 
 
 def _build(graph: Graph) -> Buckets:
-    sources, targets = graph._edge_index.long()
+    sources, targets = edge_list(graph).long()
     sorted_degrees, nodes = torch.bincount(targets, minlength=graph.num_targets).sort(stable=True)
     nodes = nodes[sorted_degrees > 0]
     degrees, counts = sorted_degrees[sorted_degrees > 0].unique_consecutive(return_counts=True)

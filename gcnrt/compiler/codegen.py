@@ -12,6 +12,7 @@ from gcnrt.compiler.flow import VIEWS, Flow, Node, Place, in_order
 from gcnrt.compiler.invariants import invariant_masks
 from gcnrt.compiler.passes.patterns import calls
 from gcnrt.compiler.runtime.given import kept_masks
+from gcnrt.graph import unweighted
 from gcnrt.state import Source
 
 _VIEW_CALLS = ("select", "slice", "narrow", "chunk", "split", "split_with_sizes", "unbind")
@@ -19,7 +20,7 @@ _VIEW_CALLS = ("select", "slice", "narrow", "chunk", "split", "split_with_sizes"
 
 def generate(flow: Flow, has_autocast: bool) -> Callable[..., dict[Any, torch.Tensor]]:
     """`program(graph, sources, targets, edges, weights)`"""
-    source = Source(choose=choose, kept_masks=kept_masks, **NAMES)
+    source = Source(choose=choose, kept_masks=kept_masks, unweighted=unweighted, **NAMES)
     masks = invariant_masks(flow)
     given = [node for node in in_order(masks) if node.op == "input"]
     nodes, body = _schedule(flow, masks), _Body(source)
@@ -38,7 +39,7 @@ def generate(flow: Flow, has_autocast: bool) -> Callable[..., dict[Any, torch.Te
         for each, is_borrowed in zip(results, _borrowed(flow), strict=True)
     ]
     pairs = (f"{source.constant(key)}: {variable}" for key, variable in zip(flow.outputs, results, strict=True))
-    source.lines = ["graph, choice = rows.unweighted(graph), choose()", *lines, f"return {{{', '.join(pairs)}}}"]
+    source.lines = ["graph, choice = unweighted(graph), choose()", *lines, f"return {{{', '.join(pairs)}}}"]
     return source.define("program", "graph, sources, targets, edges, weights")
 
 

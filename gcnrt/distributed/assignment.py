@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from gcnrt.distributed import metis
-from gcnrt.graph import Graph, inputs
+from gcnrt.graph import Graph, edge_list, inputs
 
 METHODS = ("metis", "ranges")
 MOST_PARTS = 4096
@@ -63,7 +63,7 @@ def checked_parts(parts: int) -> int:
 
 def checked_edges(edge_index: Tensor, num_nodes: int) -> Tensor:
     """int32 [2, E] on the CPU, with every id in range."""
-    return Graph(inputs.as_edge_index(edge_index).cpu(), operator.index(num_nodes))._edge_index
+    return edge_list(Graph(inputs.as_edge_index(edge_index).cpu(), operator.index(num_nodes)))
 
 
 def _blocks(links: csr_array, graph_ptr: Tensor | None) -> np.ndarray:

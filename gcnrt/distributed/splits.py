@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gcnrt.graph import Graph
+from gcnrt.graph import Graph, with_weights
 
 
 class Split(NamedTuple):
@@ -20,8 +20,8 @@ class Split(NamedTuple):
         """The same plans with [E] weights and, for a sum, with [N] weights of implied loops."""
         if weight is None:
             return self
-        near = self.near._with_weights_and_loops(weight[self.near_edges].clone(), loop_weight)
-        return self._replace(near=near, far=self.far._with_weights(weight[self.far_edges].clone()))
+        near = with_weights(self.near, weight[self.near_edges].clone(), loop_weight)
+        return self._replace(near=near, far=with_weights(self.far, weight[self.far_edges].clone()))
 
 
 def by_source(edge_index: Tensor, nodes: int, halo: int) -> Split:

@@ -42,7 +42,7 @@ def graph_of(
 ) -> Graph:
     """The Graph of these edges on (sources, targets) nodes. With `flip`, row 1 holds the sources."""
     graph, stamp = graph_and_stamp(edge_index, num_nodes, edge_weight, flip)
-    return graph if edge_weight is None else with_weights(graph, edge_weight, stamp)
+    return graph if edge_weight is None else with_given_weights(graph, edge_weight, stamp)
 
 
 def graph_and_stamp(edge_index: Tensor, num_nodes: tuple[int, int], values: Any, flip: bool) -> tuple[Graph, Any]:
@@ -109,12 +109,12 @@ def _cut_from_sample(edge_index: Tensor, num_nodes: tuple[int, int]) -> Graph | 
     return sample and first_hops(sample, edge_index.shape[1], *num_nodes)
 
 
-def with_weights(graph: Graph, edge_weight: Tensor, stamp: Any = None) -> Graph:
+def with_given_weights(graph: Graph, edge_weight: Tensor, stamp: Any = None) -> Graph:
     """The graph's edges with these weights, whose stamp may be at hand. New weights rebuild nothing."""
     weight = inputs.one_for_each("edge_weight", edge_weight, graph.num_edges, "edges", graph.device)
 
     def build() -> Graph:
-        return graph._with_weights(graph._keep("edge_weight", weight, graph.num_edges, "edges"))
+        return graph._with_weights(graph._own_copy("edge_weight", weight, graph.num_edges, "edges"))
 
     if stamp is None:
         if not isinstance(edge_weight, Tensor) or not is_constant(weight):

@@ -60,6 +60,7 @@ class Graph:
     # What those were made from.
     _given_weight: Tensor | None
     _recipe: Recipe | None
+    _factor_type: torch.dtype | None  # If they are a widened product, the type that its factors would give it.
     _is_live: bool  # The weights are the caller's own tensor, so nothing made from them is kept.
     _structure: C.Structure | None
     _derived: dict[Any, Any]
@@ -87,9 +88,9 @@ class Graph:
         else:
             self._structure, self._edge_index = None, edge_index.clone()  # A compiler drops the copy if it can.
         self._parts = {}
-        self.edge_type = self._keep("edge_type", edge_type, self.num_edges, "edges")
-        self.node_type = self._keep("node_type", node_type, self.num_targets, "nodes")
-        self._set_weights(self._keep("edge_weight", edge_weight, self.num_edges, "edges"), None)
+        self.edge_type = self._own_copy("edge_type", edge_type, self.num_edges, "edges")
+        self.node_type = self._own_copy("node_type", node_type, self.num_targets, "nodes")
+        self._set_weights(self._own_copy("edge_weight", edge_weight, self.num_edges, "edges"), None)
 
     @classmethod
     def from_csr(
@@ -115,16 +116,6 @@ class Graph:
         edge_index, values, counts = inputs.sparse_entries(adj_t)
         return cls(edge_index, counts, values)
 
-    @classmethod
-    def _adopt(cls, structure: C.Structure, sources: int, targets: int) -> "Graph":
-        """The Graph of a Structure that a loader has made, at no cost on the device."""
-        graph = cls.__new__(cls)
-        graph._structure, graph._edge_index, graph._parts = structure, structure.edge_index(), {}
-        graph.num_sources, graph.num_targets = sources, targets
-        graph.edge_type = graph.node_type = None
-        graph._set_weights(None, None)
-        return graph
-
     @property
     def num_nodes(self) -> NodeCounts:
         """The count, or (sources, targets) if they differ."""
@@ -139,14 +130,6 @@ class Graph:
     def device(self) -> torch.device:
         """Where the edges are, and where features must be."""
         return self._edge_index.device
-
-    @property
-    def _implies_loops(self) -> bool:
-        """Whether each node has a loop, which may not be among the edges."""
-        return self._norm == "gcn_loops" or self._loop_weight is not None
-
-    def _may_have_loops(self) -> bool:
-        return not is_eager() or self._structure is None or self._structure.may_have_loops()
 
     def _may_repeat_loops(self) -> bool:
         return not is_eager() or self._structure is None or self._structure.may_repeat_loops()
@@ -218,11 +201,11 @@ class Graph:
             "node_type": self.node_type,
         }
 
-    def _keep(self, name: str, values: Tensor | None, count: int, of: str) -> Tensor | None:
+    def _own_copy(self, name: str, values: Tensor | None, count: int, of: str) -> Tensor | None:
         return None if values is None else _snapshot(inputs.one_for_each(name, values, count, of, self.device))
 
     def _set_weights(self, weight: Tensor | None, recipe: Recipe | None) -> None:
-        self._given_weight, self._recipe, self._derived = weight, recipe, {}
+        self._given_weight, self._recipe, self._factor_type, self._derived = weight, recipe, None, {}
         self._norm, self._weight, self._loop_weight = "none", weight, None
         self._is_live = weight is not None and weight.requires_grad
         if recipe is None:
@@ -266,12 +249,6 @@ class Graph:
         graph._set_weights(weight, recipe)
         return graph
 
-    def _with_weights_and_loops(self, weight: Tensor, loop_weight: Tensor | None) -> "Graph":
-        """The same edges with other weights, and implied loops of these [N] weights. It serves sums only."""
-        graph = self._with_weights(weight)
-        graph._loop_weight = loop_weight
-        return graph
-
     def _normalized(self, recipe: Recipe) -> "Graph":
         if self.num_sources != self.num_targets:
             raise ValueError(
@@ -281,9 +258,11 @@ class Graph:
 
         def build() -> Graph:
             plain = self if self._recipe is None else self._explicit(torch.float32)
-            return plain._with_weights(plain._weight, recipe)
+            graph = plain._with_weights(plain._weight, recipe)
+            graph._factor_type = self._factor_type
+            return graph
 
-        return self._remember(recipe, build)
+        return self._derive(recipe, build)
 
     def _explicit(self, dtype: torch.dtype) -> "Graph":
         """A normalised graph as a plain one with weights."""
@@ -292,9 +271,9 @@ class Graph:
             edge_index, weight = self._spell_out(None, dtype)
             return Graph(edge_index, self.num_targets, weight)
 
-        return self._remember(dtype, build)
+        return self._derive(dtype, build)
 
-    def _remember(self, key: Any, build: Callable[[], "Graph"]) -> "Graph":
+    def _derive(self, key: Any, build: Callable[[], "Graph"]) -> "Graph":
         """What is made from constant weights in eager code is made once."""
         if not is_eager() or self._is_live:
             return build()
@@ -303,11 +282,6 @@ class Graph:
                 return build()
             self._derived[key] = build()
         return self._derived[key]
-
-    def _current(self) -> "Graph":
-        """This graph, normalised afresh if its weights may have changed since."""
-        is_stale = self._is_live and self._recipe is not None
-        return self._with_weights(self._given_weight, self._recipe) if is_stale else self
 
     def _native(self, norm: str | None = None) -> C.Graph:
         """For eager calls. `norm` replaces the graph's own."""
@@ -324,6 +298,23 @@ class Graph:
             if not self._is_live:
                 self._derived[norm] = native
         return native
+
+
+class Unbuilt(Graph):
+    """Only a graph's counts and device, for a caller that may turn out not to need the rest."""
+
+    def __init__(self, edge_index: Tensor, counts: tuple[int, int]) -> None:
+        self._edge_index, (self.num_sources, self.num_targets) = edge_index, counts
+
+
+def adopt(structure: C.Structure, sources: int, targets: int) -> Graph:
+    """The Graph of a Structure that a loader has made, at no cost on the device."""
+    graph = Graph.__new__(Graph)
+    graph._structure, graph._edge_index, graph._parts = structure, structure.edge_index(), {}
+    graph.num_sources, graph.num_targets = sources, targets
+    graph.edge_type = graph.node_type = None
+    graph._set_weights(None, None)
+    return graph
 
 
 def check_graph(graph: Any) -> None:

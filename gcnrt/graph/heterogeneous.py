@@ -7,10 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gcnrt.graph.access import lasting
 from gcnrt.graph.cache import BUDGET, may_cache
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.identity import IdentityCache
-from gcnrt.graph.relations import Listed, Pairs, Relations, can_count, checked_ends, lasting
+from gcnrt.graph.relations import Listed, Pairs, Relations, can_count, checked_ends
 
 
 class Place(NamedTuple):

@@ -10,9 +10,9 @@ from itertools import accumulate
 from torch import Tensor
 
 from gcnrt._native import C
-from gcnrt.graph.graph import Graph, is_recording
+from gcnrt.graph.graph import Graph, adopt, is_recording
 
-_HOPS, _IN_USE, _IS_PART = "hops", "rows in use", "is a part"  # Among a Graph's `_parts`.
+_HOPS, _IN_USE, _IS_PART, _PASSES = "hops", "rows in use", "is a part", "passes"  # Among a Graph's `_parts`.
 
 
 def note_hops(graph: Graph, node_counts: Sequence[int], edge_counts: Sequence[int]) -> None:
@@ -47,7 +47,7 @@ def rows_in_use(graph: Graph) -> Graph | None:
             graph._parts[_IN_USE] = part
     if not part or graph._recipe is not None or graph._loop_weight is not None:
         return None
-    return part if graph._weight is None else graph._remember(_IN_USE, lambda: part._with_weights(graph._weight))
+    return part if graph._weight is None else graph._derive(_IN_USE, lambda: part._with_weights(graph._weight))
 
 
 def is_cut(graph: Graph) -> bool:
@@ -55,8 +55,14 @@ def is_cut(graph: Graph) -> bool:
     return graph.num_targets < graph.num_sources and _IS_PART in graph._parts
 
 
+def count_backward_pass(graph: Graph) -> int:
+    """How many there have been over these edges, this one included."""
+    passes = graph._parts[_PASSES] = graph._parts.get(_PASSES, 0) + 1
+    return passes
+
+
 def _leading(graph: Graph, edges: int, rows: int, sources: int, targets: int) -> Graph:
-    part = Graph._adopt(C.leading_part(graph._native(), edges, rows, sources, targets), sources, targets)
+    part = adopt(C.leading_part(graph._native(), edges, rows, sources, targets), sources, targets)
     part._parts[_IS_PART] = True
     if rows == targets:
         part._parts[_IN_USE] = False

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.graph import inputs
+from gcnrt.graph.access import lasting
 from gcnrt.graph.cache import cache_on, may_cache
 from gcnrt.graph.graph import Graph, is_recording
 from gcnrt.graph.identity import IdentityCache, queue_stamps
@@ -34,12 +35,6 @@ def made_from(cache: IdentityCache[T], integers: Tensor, key: Hashable, build: C
     if not may_cache(integers):
         return build()
     return cache.get(integers, stamp or queue_stamps(integers)[0], key, lambda: lasting(build))
-
-
-def lasting(build: Callable[[], T]) -> T:
-    """Builds tensors that a later backward pass can save."""
-    with torch.inference_mode(False):
-        return build()
 
 
 class Keeper:
@@ -169,6 +164,14 @@ def relations_of(graph: Graph, edge_type: Tensor | None = None, stamp: Any = Non
         if not relations._is_recorded:
             graph._derived[Relations] = relations
     return relations
+
+
+def range_of_types(graph: Graph, of_edges: bool) -> tuple[int, int]:
+    """The lowest and the highest of its edges' or its nodes' types, which are read from the device once."""
+    types, key = graph.edge_type if of_edges else graph.node_type, ("type range", of_edges)
+    if key not in graph._derived:
+        graph._derived[key] = (int(types.min()), int(types.max())) if types is not None and types.numel() else (0, -1)
+    return graph._derived[key]
 
 
 def pairs_of(graph: Graph, side: str) -> Pairs:

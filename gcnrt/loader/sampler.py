@@ -9,8 +9,9 @@ from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.devices import has_kernels
-from gcnrt.graph import Graph, graph_of
+from gcnrt.graph import graph_of, native_graph
 from gcnrt.graph.cache import attach
+from gcnrt.graph.graph import adopt
 from gcnrt.graph.identity import outside_of, stamp_of
 from gcnrt.graph.inputs import as_edge_index
 from gcnrt.graph.leading import note_hops
@@ -76,7 +77,7 @@ class Sampler:
         """The seeds must be int64 and in range. The same key gives the same sample on any device."""
         most_uncounted = MOST_UNCOUNTED[seeds.device.type]
         tensors, *counts = C.sample_neighbours(
-            self.graph._native(), seeds, self.num_neighbors, self.replace, key, most_uncounted
+            native_graph(self.graph), seeds, self.num_neighbors, self.replace, key, most_uncounted
         )
         return Sample._make([*tensors, *counts])
 
@@ -85,9 +86,9 @@ class Sampler:
         if not has_kernels(sample.n_id.device):
             return
         nodes = len(sample.n_id)
-        may_repeat_loops = self.replace or C.has_repeated_loops(self.graph._native())
+        may_repeat_loops = self.replace or C.has_repeated_loops(native_graph(self.graph))
         structure = C.adopt_sample(sample.ends, sample.indptr, nodes, self._most_degree, may_repeat_loops)
-        graph = Graph._adopt(structure, nodes, nodes)
+        graph = adopt(structure, nodes, nodes)
         note_hops(graph, sample.node_counts, sample.edge_counts)
         attach(sample.edge_index, graph, is_sample=True)
 

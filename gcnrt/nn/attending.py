@@ -9,7 +9,7 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.utils.loop import compute_loop_attr
 
 from gcnrt.choice import choose
-from gcnrt.graph import Graph
+from gcnrt.graph import Graph, edge_list, may_have_loops
 from gcnrt.nn import fallback
 from gcnrt.nn.bipartite import EdgeFeatureLayer, check_edge_features
 from gcnrt.nn.edges import REVERSED
@@ -85,13 +85,11 @@ class LoopingAttentionLayer(AttentionLayer):
         check_edge_features(graph, edge_attr)
         if not self.add_self_loops:
             return edge_attr
-        loops, (sources, targets) = min(graph.num_sources, graph.num_targets), graph._edge_index
-        if graph._may_have_loops():  # PyG drops these, so a NaN among their features reaches no gradient.
+        loops, (sources, targets) = min(graph.num_sources, graph.num_targets), edge_list(graph)
+        if may_have_loops(graph):  # PyG drops these, so a NaN among their features reaches no gradient.
             edge_attr = edge_attr.masked_fill((sources == targets).view(-1, *[1] * (edge_attr.dim() - 1)), 0)
         if not isinstance(self.fill_value, str):
-            return torch.cat(
-                [edge_attr, compute_loop_attr(graph._edge_index, edge_attr, loops, False, self.fill_value)]
-            )
+            return torch.cat([edge_attr, compute_loop_attr(edge_list(graph), edge_attr, loops, False, self.fill_value)])
         # PyG reduces by row 1 of `edge_index` whatever the flow. Edges that do not count go to a spare last row, and
         # so do the bad indices of a traced graph, which has yet to be checked.
         nodes = sources if self.flow == REVERSED else targets
@@ -133,7 +131,7 @@ def needs_targets(layer: torch.nn.Module, root: Tensor | None) -> Tensor:
 
 def _in_degrees(graph: Graph, replaces_loops: bool) -> Tensor:
     """[targets], in float32."""
-    sources, targets = graph._edge_index
+    sources, targets = edge_list(graph)
     if not replaces_loops:
         return aggregate(graph, None, torch.ones_like(sources, dtype=torch.float32))
     has_loop = torch.arange(graph.num_targets, device=graph.device) < graph.num_sources

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from gcnrt._compat import coo_indices, coo_values, entry_count
-from gcnrt.graph import Graph
-from gcnrt.graph.cache import graphs, has_stamp, may_cache, with_weights
+from gcnrt.graph import Graph, with_weights
+from gcnrt.graph.cache import graphs, has_stamp, may_cache, with_given_weights
 from gcnrt.graph.identity import queue_stamps
 
 
@@ -22,7 +22,7 @@ def pattern_of(adj_t: Any) -> tuple[Graph, Tensor | None]:
         return _of_sparse_tensor(adj_t, False), adj_t.coo()[2] if adj_t.dim() > 2 else None
 
     def build() -> Graph:
-        return Graph.from_sparse(_with_unit_values(merged(adj_t.detach())))._with_weights(None)
+        return with_weights(Graph.from_sparse(_with_unit_values(merged(adj_t.detach()))), None)
 
     graph = graphs.get(adj_t, _stamp(adj_t), "pattern", build) if may_cache(adj_t) else build()
     return graph, merged(adj_t).values() if adj_t.dim() > 2 else None
@@ -45,10 +45,10 @@ def _of_sparse_tensor(adj_t: Any, with_values: bool) -> Graph:
 
     values = values if with_values else None
     if not may_cache(sources):
-        return build() if values is None else with_weights(build(), values)
+        return build() if values is None else with_given_weights(build(), values)
     stamps = queue_stamps(sources, targets, *([values] if values is not None and has_stamp(values, sources) else []))
     graph = graphs.get(sources, stamps[:2], counts, build)
-    return graph if values is None else with_weights(graph, values, *stamps[2:])
+    return graph if values is None else with_given_weights(graph, values, *stamps[2:])
 
 
 def _of_torch_sparse(adj_t: Tensor) -> Graph:
@@ -56,11 +56,11 @@ def _of_torch_sparse(adj_t: Tensor) -> Graph:
         return Graph.from_sparse(adj_t)
     if adj_t.requires_grad:
         entries = merged(adj_t)
-        return with_weights(graphs.get(adj_t, _stamp(adj_t), "edges", lambda: _edges(entries)), entries.values())
+        return with_given_weights(graphs.get(adj_t, _stamp(adj_t), "edges", lambda: _edges(entries)), entries.values())
 
     def build() -> Graph:
         entries = merged(adj_t)
-        return with_weights(_edges(entries), entries.values())
+        return with_given_weights(_edges(entries), entries.values())
 
     values = coo_values(adj_t) if adj_t.layout == torch.sparse_coo else adj_t.values()
     return graphs.get(adj_t, _stamp(adj_t, values), "weighted", build)
@@ -73,7 +73,7 @@ def merged(adj_t: Tensor) -> Tensor:
 def _edges(adj_t: Tensor) -> Graph:
     """The Graph without weights. Matrices made from the same index tensors share nothing but their memory."""
     memory = _indices(adj_t)[-1].untyped_storage()
-    return graphs.get(memory, _stamp(adj_t), None, lambda: Graph.from_sparse(adj_t.detach())._with_weights(None))
+    return graphs.get(memory, _stamp(adj_t), None, lambda: with_weights(Graph.from_sparse(adj_t.detach()), None))
 
 
 def _indices(adj_t: Tensor) -> tuple[Tensor, ...]:

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from gcnrt._compat import untraced
-from gcnrt.graph import Graph
+from gcnrt.graph import Graph, has_weights, normalized
 from gcnrt.graph.normalization import Loops, Recipe
+from gcnrt.graph.weights import frozen, in_pyg_order
 from gcnrt.modes import is_leaving_python
-from gcnrt.nn.edges import REVERSED, broadcast, edges_for_pyg, normalized, read_edges, weight_type
+from gcnrt.nn.edges import REVERSED, broadcast, edges_for_pyg, read_edges
 from gcnrt.nn.layer import Layer
 from gcnrt.nn.pyg import SparseTensor
 
@@ -22,7 +23,7 @@ def _recipe(edges: Any, graph: Graph, add_self_loops: bool, improved: bool) -> R
     """In PyG, what happens to the loops that are there depends on the type of the input."""
     if not add_self_loops:
         return _NO_LOOPS
-    weighted = graph._weight is not None or graph._recipe is not None
+    weighted = has_weights(graph)
     loops: Loops = "remaining"
     if isinstance(edges, SparseTensor):
         loops, weighted = "replace", weighted or improved
@@ -56,9 +57,7 @@ class NormalizingLayer(Layer):
         if kept is None:
             graph = self._gcn_graph(x, edges, weight, state["add_self_loops"], improved)
             if state["cached"]:
-                if graph._is_live and graph._given_weight is not None:  # Copies and PyG's code normalise it again.
-                    graph._given_weight = graph._given_weight.clone()
-                setattr(self, slot, graph)
+                setattr(self, slot, frozen(graph))
             return graph
         if isinstance(kept, Graph):
             return kept
@@ -77,18 +76,9 @@ class NormalizingLayer(Layer):
     def _spell_out_cache(self, dtype: torch.dtype) -> None:
         state = self.__dict__
         if isinstance(state.get("_cached_edge_index"), Graph):
-            edge_index, weight = _spelled_out(state["_cached_edge_index"], dtype)
+            edge_index, weight = in_pyg_order(state["_cached_edge_index"], dtype)
             self._cached_edge_index = edge_index.flip(0) if self.flow == REVERSED else edge_index, weight
         if isinstance(state.get("_cached_adj_t"), Graph):
             nodes = state["_cached_adj_t"].num_targets
-            (sources, targets), weight = _spelled_out(state["_cached_adj_t"], dtype)
+            (sources, targets), weight = in_pyg_order(state["_cached_adj_t"], dtype)
             self._cached_adj_t = SparseTensor(row=targets, col=sources, value=weight, sparse_sizes=(nodes, nodes))
-
-
-def _spelled_out(graph: Graph, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """A normalised graph in PyG's order, on which explanations' masks rely: the loops last, by node."""
-    edge_index, weight = graph._spell_out(None, dtype)
-    if graph._recipe is not None and graph._recipe.loops == "remaining":
-        order = torch.where(edge_index[0] == edge_index[1], edge_index[0], -1).argsort(stable=True)
-        edge_index, weight = edge_index[:, order], weight[order]
-    return edge_index, weight.to(weight_type(graph) or dtype)

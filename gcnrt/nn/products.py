@@ -7,9 +7,8 @@ from torch import Tensor
 
 from gcnrt._compat import float32_precision, has_global_hooks, has_hooks, is_autocast
 from gcnrt.choice import Choice
-from gcnrt.graph import Graph
+from gcnrt.graph import Graph, is_normalized, weight_type
 from gcnrt.modes import is_eager
-from gcnrt.nn.edges import weight_type
 from gcnrt.nn.pyg import Linear
 from gcnrt.ops import aggregate_linear, reduce_neighbours
 from gcnrt.ops.dense.api import is_worth_a_choice, linear
@@ -46,7 +45,7 @@ def project_then_aggregate(
     if commutes and (given_type is None or given_type == x.dtype) and not is_autocast():
         return aggregate_linear(graph, x, lin.weight, bias, reduce, choice, of_products=True)
     # GCN's weights have x's type unless they come from given ones, and they widen autocast's products again.
-    factor_type = given_type if given_type is not None else x.dtype if graph._recipe is not None else torch.bool
+    factor_type = given_type if given_type is not None else x.dtype if is_normalized(graph) else torch.bool
     if commutes and lin.weight.shape[1] < lin.weight.shape[0] and x.layout == torch.strided and factor_type == x.dtype:
         y = project_sums(graph, reduce_neighbours(graph, x, reduce, choice), lin.weight, None).to(x.dtype)
         return y if bias is None else y + bias

@@ -71,7 +71,7 @@ def convolve_together(
     graph = joint_graph(schema, edges, tuple(x.shape[0] for x in xs), wide(dtype))
     if graph is None or (packing := packing_for(schema, xs, biased)) is None:
         return None
-    joint = Joint(schema, packing, Sum(graph, "none", choose(*convs[0]._kernel_options)), parameters[0].shape[0])
+    joint = Joint(schema, packing, Sum(graph, False, choose(*convs[0]._kernel_options)), parameters[0].shape[0])
     sums = joint_sage(joint, *(x if x.dtype == dtype else x.to(dtype) for x in xs), *parameters)
     call = JointCall(C.last_decision(), len(convs))
     for conv in convs:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
 from gcnrt._compat import coo_to_csr
-from gcnrt.graph import Graph
+from gcnrt.graph import Graph, edge_list
 from gcnrt.nn.edges import edges_for_pyg, is_matrix
 from gcnrt.nn.matrices import merged
 from gcnrt.nn.pyg import SparseTensor
@@ -28,9 +28,9 @@ def beside_scored_edges(edges: Any, graph: Graph, weights: Tensor, replaces_loop
     """
     if not replaces_loops and not (isinstance(edges, Tensor) and is_matrix(edges)):
         return beside_given_edges(edges, weights)
-    edge_index = graph._edge_index.long() if is_matrix(edges) else edges_for_pyg(edges, None)[0]
+    edge_index = edge_list(graph).long() if is_matrix(edges) else edges_for_pyg(edges, None)[0]
     if replaces_loops:
-        sources, targets = graph._edge_index
+        sources, targets = edge_list(graph)
         given, loops = weights[: graph.num_edges], weights[graph.num_edges :]
         weights = torch.cat([given[sources != targets], loops])
         edge_index = add_self_loops(remove_self_loops(edge_index)[0], num_nodes=loops.shape[0])[0]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gcnrt._compat import is_autocast
 from gcnrt.choice import Choice
-from gcnrt.graph import Graph
+from gcnrt.graph import Graph, is_live
 from gcnrt.graph.leading import is_cut, rows_in_use
 from gcnrt.modes import is_eager
 from gcnrt.nn.products import LINEAR_REDUCTIONS, as_messages, is_bare
@@ -33,7 +33,7 @@ def on_few_rows(
     if root is not None and not (is_bare(root_lin) and root_lin.bias is None and _is_matrix(root, graph.num_targets)):
         return None
     x = as_messages(x, graph)
-    if root is not None and reduce in LINEAR_REDUCTIONS and not part._is_live and not is_autocast():
+    if root is not None and reduce in LINEAR_REDUCTIONS and not is_live(part) and not is_autocast():
         weights = lin.weight, root_lin.weight, lin.bias
         if all(each is None or (type(each) in PLAIN_TENSORS and each.dtype == x.dtype) for each in (x, root, *weights)):
             return rooted(part, x, root, weights, reduce, choice)

@@ -1,11 +1,11 @@
 """Aggregation as callers see it: dense or sparse features, any weights and any reduction."""
 
-import torch
 from torch import Tensor
 
 from gcnrt.choice import choose
-from gcnrt.graph import inputs
+from gcnrt.graph import inputs, scaled
 from gcnrt.graph.graph import Graph, check_graph
+from gcnrt.graph.weights import current
 from gcnrt.mx import Quantized
 from gcnrt.ops.edge_operands import aggregate_edge_operand, is_edge_operand
 from gcnrt.ops.neighbours import reduce_neighbours, reduce_quantized
@@ -53,7 +53,7 @@ def aggregate(
     reduce = "sum" if reduce == "add" else reduce
     inputs.check_one_of("reduce", reduce, REDUCTIONS)
     choice = choose(kernel, group_size, threads_per_block)
-    graph = graph._current()
+    graph = current(graph)
     if isinstance(x, Quantized):
         if edge_weight is None and reduce in ("sum", "mean"):
             return reduce_quantized(graph, x, reduce, choice)
@@ -63,20 +63,5 @@ def aggregate(
     assert x is not None
     if edge_weight is not None:
         factor = inputs.one_for_each("edge_weight", edge_weight, graph.num_edges, "edges", graph.device)
-        graph = _times(graph, factor, reduce, wide(x.dtype))
+        graph = scaled(graph, factor, reduce, wide(x.dtype))
     return reduce_neighbours(graph, x, reduce, choice) if isinstance(x, Tensor) else x._aggregate(graph, reduce, choice)
-
-
-def _times(graph: Graph, factor: Tensor, reduce: str, dtype: torch.dtype) -> Graph:
-    """The graph with its given edges' weights multiplied."""
-    if graph._recipe is None:
-        scaled = graph._with_weights(factor if graph._weight is None else factor.to(dtype) * graph._weight.to(dtype))
-        scaled._is_live = True  # So that autograd notices a write to the weights before the backward pass.
-        return scaled
-    if reduce != "sum":
-        edge_index, weight = graph._spell_out(factor, dtype)
-        return Graph(edge_index, graph.num_targets, weight)
-    weight, loop_weight = (
-        (graph._weight, graph._loop_weight) if graph._weight is not None else graph._normalize(dtype)[:2]
-    )
-    return graph._with_weights_and_loops(factor * weight, loop_weight)

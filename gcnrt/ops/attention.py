@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 
 from gcnrt._native import C
 from gcnrt.choice import Choice, choose
-from gcnrt.graph import inputs
+from gcnrt.graph import edge_list, inputs, kept
 from gcnrt.graph.graph import Graph, check_graph
 from gcnrt.modes import is_transforming
 from gcnrt.ops.attention_by_edges import Operands, Scoring, attend_by_edges, with_loops
@@ -130,8 +130,8 @@ def attend_with_weights(
     """`attend`, and the weights."""
     counts = graph.num_sources, graph.num_targets
     if scoring.self_loops:
-        edge_index = graph._edge_index
-        graph = graph._remember("with loops", lambda: Graph(with_loops(edge_index, *counts), counts))
+        edge_index = edge_list(graph)
+        graph = kept(graph, "with loops", lambda: Graph(with_loops(edge_index, *counts), counts))
     operands = _operands(scoring, query, key, value, vector, edge_key, edge_value)
     y, weights = attend_by_edges(Edges.of(graph, choice), operands, scoring)
     return y, weights.to(y.dtype)

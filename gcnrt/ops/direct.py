@@ -7,6 +7,7 @@ from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.choice import Choice, native_choice
+from gcnrt.graph import implies_loops, native_graph, operator_args
 from gcnrt.graph.graph import Graph
 from gcnrt.ops import sparse_product
 from gcnrt.ops.fused import is_last_derivative
@@ -18,28 +19,26 @@ class Sum(NamedTuple):
     """A linear map from sources to targets, and how to run it."""
 
     graph: Graph
-    norm: str
+    mean: bool
     choice: Choice
 
     def differentiably(self, x: Tensor, bias: Tensor | None = None, transposed: bool = False) -> Tensor:
-        graph = self.graph
-        edges = graph._edge_index, graph.num_sources, graph.num_targets
-        weights = graph._weight, graph._loop_weight
-        return sparse_product.aggregate(*edges, x, *weights, bias, self.norm, "sum", transposed, *self.choice)
+        *edges, weight, loop_weight, norm = operator_args(self.graph, self.mean)
+        return sparse_product.aggregate(*edges, x, weight, loop_weight, bias, norm, "sum", transposed, *self.choice)
 
 
 class Aggregate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, bias: Tensor | None, product: Sum) -> Tensor:
         ctx.product = product
-        return C.aggregate(product.graph._native(product.norm), x, bias, False, native_choice(product.choice))
+        return C.aggregate(native_graph(product.graph, product.mean), x, bias, False, native_choice(product.choice))
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        graph, norm, choice = ctx.product
+        graph, mean, choice = ctx.product
         of_x = None
         if ctx.needs_input_grad[0] and is_last_derivative(gradient):
-            of_x = C.aggregate(graph._native(norm), gradient, None, True, native_choice(choice))
+            of_x = C.aggregate(native_graph(graph, mean), gradient, None, True, native_choice(choice))
         elif ctx.needs_input_grad[0]:
             of_x = ctx.product.differentiably(gradient, transposed=True)
         return of_x, gradient.sum(0) if ctx.needs_input_grad[1] else None, None
@@ -58,8 +57,8 @@ class AggregateLinear(torch.autograd.Function):
         aggregate_first: bool,
         is_reordered: bool,
     ) -> Tensor:
-        native, choice = product.graph._native(product.norm), native_choice(product.choice)
-        ctx.call = product, aggregate_first, is_reordered and not product.graph._implies_loops, native, choice
+        native, choice = native_graph(product.graph, product.mean), native_choice(product.choice)
+        ctx.call = product, aggregate_first, is_reordered and not implies_loops(product.graph), native, choice
         result, sums = C.project_and_aggregate(native, x, weight, bias, aggregate_first, choice)
         # Once it is aggregated, x is needed only for a second derivative.
         ctx.save_for_backward(x if sums is None or x.requires_grad else None, weight, sums)

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from gcnrt.choice import Choice
-from gcnrt.graph import inputs
+from gcnrt.graph import edge_weights, implies_loops, inputs
 from gcnrt.graph.graph import Graph
 from gcnrt.ops.edge_product import At, Edges
 from gcnrt.ops.edges import common_shape, edge_map, fold, shaped
@@ -29,12 +29,12 @@ def aggregate_edge_operand(graph: Graph, x: Tensor | None, values: Tensor, reduc
     if values.shape[0] != graph.num_edges:
         raise ValueError(f"edge_weight has shape {list(values.shape)}, but the graph has {graph.num_edges} edges")
     dtype = values.dtype if x is None else x.dtype
-    if graph._recipe is not None and graph._recipe.loops != "none":
+    if implies_loops(graph):
         raise ValueError(
             "edge_weight has no values for the loops that gcn_norm added to this graph. "
             "Spell them out with gcnrt.Graph(edges[0], num_nodes, edges[1]), where edges = graph.edges()"
         )
-    own = graph._weight if graph._recipe is None else graph._normalize(wide(dtype)).edge_weight
+    own = edge_weights(graph, wide(dtype))
     if own is not None:
         values = values * own.to(wide(dtype)).view(-1, *[1] * (values.dim() - 1))
     if x is None:

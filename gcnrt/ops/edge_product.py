@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gcnrt.choice import Choice
+from gcnrt.graph import edge_list
 from gcnrt.graph.graph import Graph
 from gcnrt.ops.primitive import Primitive, register, save, wide
 
@@ -30,7 +31,7 @@ class Edges(NamedTuple):
 
     @staticmethod
     def of(graph: Graph, choice: Choice) -> "Edges":
-        return Edges(graph._edge_index, graph.num_sources, graph.num_targets, choice[:3])
+        return Edges(edge_list(graph), graph.num_sources, graph.num_targets, choice[:3])
 
     def map(self, op: str, *operands: At, onto: str = "edge", reducer: str = "sum", contract: bool = False) -> Tensor:
         """op(*operands) at each edge, summed across each head's columns if `contract`, and reduced `onto` nodes."""

@@ -9,6 +9,7 @@ from torch import Tensor
 from gcnrt._compat import is_autocast
 from gcnrt._native import C
 from gcnrt.choice import Choice, native_choice
+from gcnrt.graph import edge_list, native_graph
 from gcnrt.graph.graph import Graph
 from gcnrt.modes import is_eager
 from gcnrt.ops.attention import MOST_HEAD_WIDTH, attend, draw_seed
@@ -57,7 +58,7 @@ class Gat(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *args: Any) -> Tensor:
         x, weight, att_src, att_dst, bias, graph, scoring, choice = args
-        seed, native = draw_seed(scoring, x.device), graph._native()
+        seed, native = draw_seed(scoring, x.device), native_graph(graph)
         ctx.call = graph, scoring, choice, native
         y, values, scores = C.gat(
             native, x, weight, att_src, att_dst, bias, seed, _native_scoring(scoring), native_choice(choice)
@@ -76,7 +77,7 @@ class Gat(torch.autograd.Function):
 
         def layer(*tensors: Tensor) -> Tensor:
             operands = Operands(*_project(*tensors), None, None, None, saved[4])
-            return spelled_out(graph._edge_index, operands, scoring, choice[:3]).flatten(1)
+            return spelled_out(edge_list(graph), operands, scoring, choice[:3]).flatten(1)
 
         gradients = gradients_of(layer, saved[:4], wanted[:4], gradient) if any(wanted[:4]) else [None] * 4
         return *gradients, gradient.sum(0) if wanted[4] else None, None, None, None

@@ -13,6 +13,7 @@ from torch import Tensor
 from gcnrt._compat import flatten_tensors, unflatten_tensors
 from gcnrt._native import C
 from gcnrt.choice import Choice, native_choice
+from gcnrt.graph import native_graph
 from gcnrt.graph.graph import Graph, is_recording
 from gcnrt.graph.joint import Schema, slots_of
 from gcnrt.ops.direct import Sum
@@ -66,7 +67,7 @@ def _build_packing(schema: Schema, widths: tuple[int, ...], biased: tuple[bool, 
         outputs += [output] * len(own)
     target = torch.cat(targets)
     graph = Graph(torch.stack([torch.arange(len(target), device=device), target]), (len(target), sum(sizes)))
-    return Packing(Sum(graph, "none", _PACKING_CHOICE), sizes, outputs)
+    return Packing(Sum(graph, False, _PACKING_CHOICE), sizes, outputs)
 
 
 class Joint(NamedTuple):
@@ -97,7 +98,7 @@ class Joint(NamedTuple):
 
 
 def _sum(product: Sum, rows: Tensor, transposed: bool = False) -> Tensor:
-    return C.aggregate(product.graph._native(), rows, None, transposed, native_choice(product.choice))
+    return C.aggregate(native_graph(product.graph), rows, None, transposed, native_choice(product.choice))
 
 
 class JointSage(torch.autograd.Function):
@@ -158,7 +159,7 @@ def _gradients(
         return [*of_xs, *[None] * len(parameters)]
     of_packed = torch.empty_like(packed)
     of_linears = joint.packing.apart(of_packed, xs)
-    native, first = joint.product.graph._native(), 0
+    native, first = native_graph(joint.product.graph), 0
     for kind, (x, slots) in enumerate(zip(xs, slots_of(joint.schema).counts, strict=True)):
         if kind in used:
             torch.mm(of_slots[kind].t(), x, out=of_linears[kind][0])

@@ -9,6 +9,7 @@ from gcnrt import mx
 from gcnrt._compat import is_batched
 from gcnrt._native import C
 from gcnrt.choice import current, native_choice
+from gcnrt.graph import edge_list, is_live, native_graph, operator_args
 from gcnrt.modes import is_eager, is_transforming
 from gcnrt.mx.formats import ROW_MAJOR, SPANS, WIDE_TYPES
 from gcnrt.ops import sparse_product
@@ -51,15 +52,20 @@ def aggregate_quantized(x: mx.Quantized, product: Sum) -> Tensor:
     return _gather(x, None, product, False)
 
 
+def _weights(product: Sum) -> tuple[Tensor | None, Tensor | None]:
+    args = operator_args(product.graph)
+    return args.edge_weight, args.loop_weight
+
+
 def _learns_weights(product: Sum) -> bool:
-    weights = product.graph._weight, product.graph._loop_weight
+    weights = _weights(product)
     return torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in weights)
 
 
 def _apply(x: Tensor, weight: Tensor | None, bias: Tensor | None, product: Sum, *how: Any) -> Tensor:
     if weight is not None and _learns_weights(product):  # Their gradient needs the wide rows.
         x, weight = project(x, weight), None
-    return NarrowSum.apply(x, weight, bias, product.graph._weight, product.graph._loop_weight, product, *how)
+    return NarrowSum.apply(x, weight, bias, *_weights(product), product, *how)
 
 
 def _rows(x: Tensor, weight: Tensor | None, precision: str) -> Rows:
@@ -71,12 +77,14 @@ def _rows(x: Tensor, weight: Tensor | None, precision: str) -> Rows:
 
 
 def _gather(rows: Rows, bias: Tensor | None, product: Sum, transposed: bool) -> Tensor:
-    graph, norm, choice = product
+    graph, mean, choice = product
     parts = (rows, None, "row") if isinstance(rows, Tensor) else (rows.data, rows.scales, rows.scaling)
     if is_eager():
-        return C.aggregate_narrow(graph._native(norm), parts, bias, transposed, native_choice(choice))
-    edges, weights = (graph._edge_index, graph.num_sources, graph.num_targets), (graph._weight, graph._loop_weight)
-    return torch.ops.gcnrt.aggregate_narrow.default(*edges, *parts, *weights, bias, norm, transposed, *choice)
+        return C.aggregate_narrow(native_graph(graph, mean), parts, bias, transposed, native_choice(choice))
+    *edges, weight, loop_weight, norm = operator_args(graph, mean)
+    return torch.ops.gcnrt.aggregate_narrow.default(
+        *edges, *parts, weight, loop_weight, bias, norm, transposed, *choice
+    )
 
 
 def _like(x: Tensor, sums: Tensor) -> Tensor:
@@ -108,7 +116,7 @@ class NarrowSum(torch.autograd.Function):
         ctx.call = product, precision, transposed
         needs_x = any(each is not None and each.requires_grad for each in (weight, edge_weight, loop_weight))
         # The edges' weights are saved so that autograd notices a write to them, if they are the caller's own.
-        live = (edge_weight, loop_weight) if product.graph._is_live else ()
+        live = (edge_weight, loop_weight) if is_live(product.graph) else ()
         ctx.save_for_backward(x if needs_x else None, weight, *live)
         return _like(x, _gather(_rows(x, weight, precision), bias, product, transposed))
 
@@ -130,7 +138,7 @@ class NarrowSum(torch.autograd.Function):
                 of_weight = project(of_rows.t(), x.t())
         if wants_edges:
             ends = (gradient, x) if transposed else (x, gradient)
-            of_edges = sparse_product.edge_dot(product.graph._edge_index, *ends, product.norm == "mean")
+            of_edges = sparse_product.edge_dot(edge_list(product.graph), *ends, product.mean)
         if wants_loops:
             of_loops = (x * gradient).sum(1, dtype=torch.float32)
         return of_x, of_weight, gradient.sum(0) if wants_bias else None, of_edges, of_loops, None, None, None

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from gcnrt._compat import is_autocast
 from gcnrt.choice import Choice
+from gcnrt.graph import explicit, is_live, operator_args
 from gcnrt.graph.graph import Graph
 from gcnrt.modes import is_eager
 from gcnrt.mx import Quantized
@@ -27,7 +28,7 @@ def reduce_neighbours(
         y = y.squeeze(1) if x.dim() == 1 else y.unflatten(1, by_node.shape[1:]).movedim(0, -2).contiguous()
         return y if bias is None else y + bias
     if reduce in ("max", "min"):
-        y = _extreme(_plain(graph, x.dtype), x, reduce, choice, first_wins)
+        y = _extreme(explicit(graph, wide(x.dtype)), x, reduce, choice, first_wins)
         return y if bias is None else y + bias
     product = linear_map(graph, reduce, choice, x.dtype)
     if narrow.narrows(x, x.shape[1]):
@@ -78,25 +79,19 @@ def project_sums(graph: Graph, sums: Tensor, weight: Tensor, bias: Tensor | None
 
 def is_direct(graph: Graph, x: Tensor) -> bool:
     """Whether a sum of x may take the eager path."""
-    return is_eager() and type(x) in PLAIN_TENSORS and not graph._is_live
-
-
-def _plain(graph: Graph, dtype: torch.dtype) -> Graph:
-    """The graph with a weight for each edge and no implied loops."""
-    return graph if graph._recipe is None else graph._explicit(wide(dtype))
+    return is_eager() and type(x) in PLAIN_TENSORS and not is_live(graph)
 
 
 def linear_map(graph: Graph, reduce: str, choice: Choice, dtype: torch.dtype) -> direct.Sum:
     """The graph's sum or mean, for features of this type."""
     return (
-        direct.Sum(graph, graph._norm, choice) if reduce == "sum" else direct.Sum(_plain(graph, dtype), "mean", choice)
+        direct.Sum(graph, False, choice) if reduce == "sum" else direct.Sum(explicit(graph, wide(dtype)), True, choice)
     )
 
 
 def _extreme(graph: Graph, x: Tensor, reduce: str, choice: Choice, first_wins: bool) -> Tensor:
-    edge_index, weight = graph._edge_index, graph._weight
-    counts = graph.num_sources, graph.num_targets
-    y = sparse_product.aggregate(edge_index, *counts, x, weight, None, None, "none", reduce, False, *choice)
+    edge_index, sources, targets, weight, *_ = operator_args(graph)
+    y = sparse_product.aggregate(edge_index, sources, targets, x, weight, None, None, "none", reduce, False, *choice)
     if not first_wins or not y.requires_grad or graph.num_edges == 0:
         return y
     # The same values again, read from the winning edges so that the gradient goes back along those.

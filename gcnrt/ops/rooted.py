@@ -7,7 +7,9 @@ from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.choice import Choice, native_choice
+from gcnrt.graph import native_graph
 from gcnrt.graph.graph import Graph
+from gcnrt.graph.leading import count_backward_pass
 from gcnrt.ops.direct import Sum
 from gcnrt.ops.fused import is_last_derivative
 from gcnrt.ops.primitive import bare_apply
@@ -23,8 +25,7 @@ def _aggregates_first(graph: Graph, width_in: int, width_out: int) -> bool:
 
 def _may_push(product: Sum, dtype: torch.dtype) -> bool:
     """Whether to scatter the gradient straight into the root's, with atomics. It counts the call."""
-    parts, choice = product.graph._parts, product.choice
-    parts["backward passes"] = passes = parts.get("backward passes", 0) + 1
+    passes, choice = count_backward_pass(product.graph), product.choice
     is_free = choice.kernel == "auto" and not choice.group_size and not torch.are_deterministic_algorithms_enabled()
     return passes <= MOST_PUSHES and is_free and dtype.itemsize >= 4
 
@@ -36,7 +37,7 @@ class Rooted(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, root: Tensor | None, weight: Tensor, root_weight: Tensor, bias: Tensor | None, product: Sum
     ) -> Tensor:
-        native, choice = product.graph._native(product.norm), native_choice(product.choice)
+        native, choice = native_graph(product.graph, product.mean), native_choice(product.choice)
         first = _aggregates_first(product.graph, weight.shape[1], weight.shape[0])
         y, sums = C.rooted(native, x, x if root is None else root, weight, root_weight, bias, first, choice)
         ctx.call = product, first, native, choice
@@ -69,4 +70,4 @@ def rooted(
 
     `weights` is (weight, root_weight, bias). For eager code, a sum or a mean, and plain matrices of one type.
     """
-    return _apply(x, None if root is x else root, *weights, Sum(graph, "mean" if reduce == "mean" else "none", choice))
+    return _apply(x, None if root is x else root, *weights, Sum(graph, reduce == "mean", choice))

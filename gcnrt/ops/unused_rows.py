@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gcnrt._native import C
+from gcnrt.graph import edge_list, implies_loops, native_graph
 from gcnrt.graph.graph import Graph
 from gcnrt.modes import is_eager
 
@@ -36,7 +37,7 @@ def unused_by_hop(graph: Graph, hops: int) -> list[Tensor | None]:
     masks = [unused]
     if unused is None:  # Every walk can then go on.
         return masks * hops
-    sources, targets = _in_range(graph._edge_index, graph.num_sources)
+    sources, targets = _in_range(edge_list(graph), graph.num_sources)
     for _ in range(1, hops):
         leads_on = (~unused).index_select(0, targets).int()
         unused = leads_on.new_zeros(graph.num_sources, 1).index_add(0, sources, leads_on) == 0
@@ -45,12 +46,12 @@ def unused_by_hop(graph: Graph, hops: int) -> list[Tensor | None]:
 
 
 def _unused(graph: Graph, transposed: bool) -> Tensor | None:
-    if graph._implies_loops:
+    if implies_loops(graph):
         return None
     if is_eager():
-        return C.unused_rows(graph._native(), transposed)
+        return C.unused_rows(native_graph(graph), transposed)
     nodes = graph.num_sources if transposed else graph.num_targets
-    ends = _in_range(graph._edge_index[0 if transposed else 1], nodes)
+    ends = _in_range(edge_list(graph)[0 if transposed else 1], nodes)
     return ends.new_ones(nodes, 1, dtype=torch.bool).index_fill(0, ends.long(), False)
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gcnrt.choice import KERNELS, choose, native_choice
-from gcnrt.graph import Graph, analyze, explain_kernel
+from gcnrt.graph import Graph, analyze, explain_kernel, native_graph
 from gcnrt.ops import aggregate
 from gcnrt.profiling.hardware import BURST_US, device_us
 from gcnrt.profiling.trace import Json
@@ -77,7 +77,7 @@ def _compare_kernels(matrix: Graph, x: Tensor) -> Json:
 
 def _best_cusparse_us(matrix: Graph, x: Tensor) -> float:
     """A forced kernel may take its algorithm from an estimate, but a baseline deserves the fastest."""
-    native, y = matrix._native(), x.new_empty(matrix.num_targets, x.shape[1])
+    native, y = native_graph(matrix), x.new_empty(matrix.num_targets, x.shape[1])
     candidates = native.explain(x.shape[1], x.dtype, False, native_choice(choose("cusparse"))).candidates
     return min(native.time_us(x, y, candidate.settings, BURST_US["cuda"]) for candidate in candidates)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gcnrt.choice import Choice
 from gcnrt.compiler.runtime.given import while_unchanged
-from gcnrt.compiler.runtime.rows import kept
+from gcnrt.graph import edge_weights, kept, with_weights
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.relations import checked_ends, relations_of
 from gcnrt.ops import At, edge_map, reduce_neighbours
@@ -39,7 +39,7 @@ class Factors:
         return while_unchanged(graph, self.tensors, (self.places, key), build) if self.are_given else build()
 
     def on(self, graph: Graph) -> Graph:
-        return self.once(graph, None, lambda: graph._with_weights(self.product(graph)))
+        return self.once(graph, None, lambda: with_weights(graph, self.product(graph)))
 
 
 def typed_route(graph: Graph, weight: Tensor, how: str, choice: Choice, factors: Factors | None) -> Route:
@@ -54,7 +54,8 @@ def typed_route(graph: Graph, weight: Tensor, how: str, choice: Choice, factors:
         relations = relations_of(graph)
         plain, weights = route_for(relations, weight, how, False, choice, "source")[0], factors.product(graph)
         assert plain.edges is not None
-        edges = plain.edges._with_weights(weights if plain.edges._weight is None else weights * plain.edges._weight)
+        shares = edge_weights(plain.edges, weights.dtype)
+        edges = with_weights(plain.edges, weights if shares is None else weights * shares)
         return Route(relations.pairs("source"), weight.shape[0], edges, plain.reduce, choice)
 
     return factors.once(graph, (weight.shape, weight.dtype, how, choice), build)

@@ -1,39 +1,20 @@
 """What a program needs to know about a graph's rows. Each fact is worked out once and kept with the Graph."""
 
 import math
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gcnrt.choice import choose
 from gcnrt.compiler.flow import Place
-from gcnrt.graph.graph import Graph, is_recording
-from gcnrt.graph.relations import Pairs, can_count, checked_ends, lasting, pairs_of
-from gcnrt.modes import is_eager
+from gcnrt.graph import kept
+from gcnrt.graph.graph import Graph
+from gcnrt.graph.relations import Pairs, can_count, checked_ends, pairs_of
 from gcnrt.ops import At, edge_map, reduce_neighbours
 
-T = TypeVar("T")
-_MISSING: Any = object()
 _ENDS = {Place.SOURCE: "source", Place.TARGET: "target"}
 _PAIRS = {Place.SOURCE_PAIR: "source", Place.TARGET_PAIR: "target"}
-
-
-def kept(graph: Graph, key: Hashable, build: Callable[[], T]) -> T:
-    value = graph._derived.get(key, _MISSING)
-    if value is not _MISSING:
-        return value
-    if not is_eager() or is_recording(graph._edge_index):
-        return build()
-    return graph._derived.setdefault(key, lasting(build))
-
-
-def unweighted(graph: Graph) -> Graph:
-    """The functions see the edges alone."""
-    if graph._weight is None and graph._recipe is None:
-        return graph
-    return kept(graph, "unweighted", lambda: graph._with_weights(None))
 
 
 def pairs(graph: Graph, place: Place) -> Pairs:

@@ -5,6 +5,7 @@ from torch import Tensor
 
 import gcnrt
 from gcnrt._native import C
+from gcnrt.graph.graph import adopt
 from gcnrt.loader.collation.layout import EDGES, NO_TALLY, NODES
 
 _BY_NODE = [EDGES] * 2 + [NO_TALLY] * 3  # Each row's increment.
@@ -43,4 +44,4 @@ class Adjacency:
         """From the collated `fields`, which it goes on reading."""
         nodes = by_node.shape[1] - 1
         facts = self._sorted, self._symmetric, self._most_loops > 1, self._most_degree, self._reach
-        return gcnrt.Graph._adopt(C.adopt_batch(by_node, by_edge, *facts), nodes, nodes)
+        return adopt(C.adopt_batch(by_node, by_edge, *facts), nodes, nodes)

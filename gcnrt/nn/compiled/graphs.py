@@ -20,13 +20,6 @@ REMEMBERED = 32
 _by_contents: "weakref.WeakValueDictionary[Hashable, Graph]" = weakref.WeakValueDictionary()
 
 
-class Unbuilt(Graph):
-    """Only a graph's counts and device. They suffice to find a program, so a call left to PyG builds nothing."""
-
-    def __init__(self, edge_index: Tensor, counts: tuple[int, int]) -> None:
-        self._edge_index, (self.num_sources, self.num_targets) = edge_index, counts
-
-
 class RecentGraphs:
     """One layer's. It keeps a Graph from the second time that its edges come until edges come that it has not seen."""
 

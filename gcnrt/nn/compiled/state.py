@@ -7,9 +7,10 @@ from torch import Tensor
 from gcnrt._compat import CHILDREN
 from gcnrt.choice import current
 from gcnrt.compiler import Untraceable, compile_messages
+from gcnrt.graph.graph import Unbuilt
 from gcnrt.nn.compiled import fallback
 from gcnrt.nn.compiled.arguments import Unsuited, sort_arguments
-from gcnrt.nn.compiled.graphs import RecentGraphs, Unbuilt
+from gcnrt.nn.compiled.graphs import RecentGraphs
 from gcnrt.nn.compiled.message import traced_message
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.fallback import REDUCTIONS, in_torch

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric.nn import APPNP as PygAPPNP
 
 from gcnrt.choice import choose
-from gcnrt.graph import Graph
+from gcnrt.graph.weights import map_weights, with_stored_weights
 from gcnrt.nn.edges import is_matrix
 from gcnrt.nn.normalized import NormalizingLayer
 from gcnrt.nn.passthrough import pass_through
@@ -62,32 +62,12 @@ class APPNP(NormalizingLayer, PygAPPNP, replaces=PygAPPNP):
         y = x = as_messages(x, graph)
         drops, teleported = self.training and self.dropout > 0, x * self.alpha
         if drops:
-            graph = _with_stored_weights(graph, reduce, wide(x.dtype))
+            graph = with_stored_weights(graph, reduce, wide(x.dtype))
         for _ in range(self.K):
-            if drops:
-                graph = _thinned(graph, self.dropout)
+            if drops:  # One draw, so that a seed gives PyG's masks on a graph that had no loop.
+                graph = map_weights(graph, lambda weights: torch.nn.functional.dropout(weights, self.dropout))
             y = add_scaled(teleported, reduce_neighbours(graph, y, reduce, choice, None, first_wins), 1 - self.alpha)
         return self._noted(y)
-
-
-def _with_stored_weights(graph: Graph, reduce: str, dtype: torch.dtype) -> Graph:
-    """The same map, with a weight to drop for each edge and loop. Only a sum can keep its loops implied."""
-    if graph._recipe is not None and reduce != "sum":
-        return graph._explicit(dtype)
-    if graph._weight is not None:
-        return graph
-    if graph._recipe is None:
-        return graph._with_weights(torch.ones(graph.num_edges, dtype=dtype, device=graph.device))
-    return graph._remember(("stored", dtype), lambda: graph._with_weights_and_loops(*graph._normalize(dtype)[:2]))
-
-
-def _thinned(graph: Graph, probability: float) -> Graph:
-    """One draw covers the edges and then the loops, so a seed gives PyG's masks on a graph that had no loop."""
-    assert graph._weight is not None
-    if graph._loop_weight is None:
-        return graph._with_weights(torch.nn.functional.dropout(graph._weight, probability))
-    weights = torch.nn.functional.dropout(torch.cat([graph._weight, graph._loop_weight]), probability)
-    return graph._with_weights_and_loops(*weights.split([graph.num_edges, graph.num_targets]))
 
 
 __getattr__, __dir__ = pass_through(globals())

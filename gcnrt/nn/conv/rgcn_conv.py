@@ -10,7 +10,7 @@ from torch_geometric.typing import OptTensor
 
 from gcnrt._compat import is_autocast
 from gcnrt.choice import Choice, choose
-from gcnrt.graph import Graph
+from gcnrt.graph import Graph, edge_list, is_normalized
 from gcnrt.graph.cache import graph_and_stamp
 from gcnrt.graph.relations import Relations, relations_of
 from gcnrt.nn import fallback
@@ -195,7 +195,7 @@ class FastRGCNConv(RGCNConv, PygFastRGCNConv, replaces=PygFastRGCNConv):
         if senders is not None and senders.shape[0] != self.in_channels_l:
             graph, types, count = relations.graph, relations.types, self.in_channels_l
             relations = relations.keep(
-                ("sources", count), lambda: Relations(Graph(graph._edge_index, (count, graph.num_targets)), types)
+                ("sources", count), lambda: Relations(Graph(edge_list(graph), (count, graph.num_targets)), types)
             )
         return self._sum_rows(relations, root, choice, self.weight.dtype)
 
@@ -210,7 +210,7 @@ def _read(edges: Any, edge_type: Tensor | None, counts: tuple[int, int], flip: b
             raise ValueError("edge_type is None, but must give the relation of each edge of edge_index")
         graph, stamp = graph_and_stamp(edges, counts, edge_type, flip)
         return relations_of(graph, edge_type, stamp)
-    if edges._recipe is not None:
+    if is_normalized(edges):
         raise ValueError("the graph has GCN's normalisation, but RGCNConv has its own; pass it without .gcn_norm()")
     graph = read_edges(edges, counts, None, flip) if flip else edges
     check_rows(counts[0], graph.num_sources)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import models
 
-from gcnrt.graph import Graph, graph_of
+from gcnrt.graph import Graph, edge_list, graph_of
 from gcnrt.modes import is_leaving_python
 from gcnrt.nn import fallback
 from gcnrt.nn.edges import edges_for_pyg
@@ -71,7 +71,7 @@ class LightGCN(models.LightGCN):
         if is_leaving_python() or fallback.in_features(self.embedding.weight, 0, False):
             return super().forward(edge_index, pairs, edge_weight)
         nodes = self.embedding.weight.shape[0]
-        checked = graph_of(pairs, (nodes, nodes))._edge_index  # First, because checking new pairs waits for the GPU.
+        checked = edge_list(graph_of(pairs, (nodes, nodes)))  # First, because checking new pairs waits for the GPU.
         x = self.get_embedding(edge_index, edge_weight)
         return edge_dot(checked, x, x, False).to(x.dtype)
 

@@ -4,7 +4,7 @@ import torch
 
 from gcnrt._native import C
 from gcnrt.choice import choose, native_choice
-from gcnrt.graph import inputs
+from gcnrt.graph import inputs, native_graph
 from gcnrt.graph.decision import Candidate, Decision
 from gcnrt.graph.graph import Graph, check_graph
 from gcnrt.ops.sparse_features.cbsr import check_sizes
@@ -48,7 +48,7 @@ def explain_maxk(
     inputs.check_description(dtype, width=width)
     k, width = check_sizes(k, width)
     choice = native_choice(choose(kernel, group_size, threads_per_block))
-    decision = C.explain_maxk(graph._native(), width, k, dtype, backward, choice)
+    decision = C.explain_maxk(native_graph(graph), width, k, dtype, backward, choice)
     best_of_each: dict[str, Candidate] = {}
     for each in decision.candidates:
         best_of_each.setdefault(each.settings.form, _candidate(each, decision.problem.device))

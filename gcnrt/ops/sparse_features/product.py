@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.choice import native_choice
+from gcnrt.graph import native_graph, operator_args
 from gcnrt.ops.direct import Sum
 from gcnrt.ops.fused import is_last_derivative
 from gcnrt.ops.neighbours import is_direct
@@ -97,9 +98,8 @@ _operate = register(SparseAggregate)
 def _differentiably(
     product: Sum, x: Tensor, indices: Tensor, width: int, bias: Tensor | None, transposed: bool
 ) -> Tensor:
-    graph = product.graph
-    edges, weights = (graph._edge_index, graph.num_sources, graph.num_targets), (graph._weight, graph._loop_weight)
-    return _operate(*edges, x, indices, width, *weights, bias, product.norm, transposed, *product.choice)
+    *edges, weight, loop_weight, norm = operator_args(product.graph, product.mean)
+    return _operate(*edges, x, indices, width, weight, loop_weight, bias, norm, transposed, *product.choice)
 
 
 class DirectSparseAggregate(torch.autograd.Function):
@@ -109,15 +109,15 @@ class DirectSparseAggregate(torch.autograd.Function):
     def forward(ctx: Any, values: Tensor, bias: Tensor | None, indices: Tensor, width: int, product: Sum) -> Tensor:
         ctx.product = product
         ctx.save_for_backward(indices)
-        native = product.graph._native(product.norm)
+        native = native_graph(product.graph, product.mean)
         return C.spgemm(native, values, indices, width, bias, native_choice(product.choice), None)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        (graph, norm, choice), (indices,) = ctx.product, ctx.saved_tensors
+        (graph, mean, choice), (indices,) = ctx.product, ctx.saved_tensors
         of_values = None
         if ctx.needs_input_grad[0] and is_last_derivative(gradient):
-            of_values = C.sspmm(graph._native(norm), gradient, indices, native_choice(choice), None)
+            of_values = C.sspmm(native_graph(graph, mean), gradient, indices, native_choice(choice), None)
         elif ctx.needs_input_grad[0]:
             of_values = _differentiably(ctx.product, gradient, indices, gradient.shape[1], None, True)
         return of_values, gradient.sum(0) if ctx.needs_input_grad[1] else None, None, None, None

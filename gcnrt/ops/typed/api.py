@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gcnrt.choice import choose
-from gcnrt.graph import inputs
+from gcnrt.graph import edge_weights, implies_loops, inputs
 from gcnrt.graph.decision import Decision
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.relations import SIDES, check_types, relations_of
@@ -145,11 +145,9 @@ def _with_heads(y: Tensor, x: Tensor, weight: Tensor) -> Tensor:
 
 def _edge_weights(graph: Graph, edge_weight: Tensor | None, dtype: torch.dtype) -> Tensor | None:
     """The graph's own weights times these."""
-    own = graph._given_weight
-    if graph._recipe is not None:
-        if graph._recipe.loops != "none":
-            raise ValueError("the loops that gcn_norm adds have no relation; pass it add_self_loops=False")
-        own = graph._normalize(dtype)[0]
+    if implies_loops(graph):
+        raise ValueError("the loops that gcn_norm adds have no relation; pass it add_self_loops=False")
+    own = edge_weights(graph, dtype)
     if edge_weight is None:
         return own
     factor = inputs.one_for_each("edge_weight", edge_weight, graph.num_edges, "edges", graph.device)

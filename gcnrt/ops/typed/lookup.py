@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from gcnrt.choice import Choice
+from gcnrt.graph import edge_list, with_weights
 from gcnrt.graph.cache import cache_on
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.relations import Relations, checked_ends, made_from
@@ -21,7 +22,7 @@ def renamed(relations: Relations, ids: Tensor, count: int) -> Relations:
 
     def build() -> Relations:
         graph, names = relations.graph, checked_types(ids, count, "x", "nodes in the weight")
-        ends = torch.stack([names[checked_ends(graph, 0)], graph._edge_index[1].int()])
+        ends = torch.stack([names[checked_ends(graph, 0)], edge_list(graph)[1].int()])
         return Relations(Graph(ends, (count, graph.num_targets)), relations.types)
 
     return made_from(cache_on(relations.graph, "renamed"), ids, count, build) if is_eager() else build()
@@ -40,8 +41,8 @@ def look_up(relations: Relations, weight: Tensor, bias: Tensor | None, reduce: s
         graph = relations.graph
         rows = checked_relations(relations.types, count).long() * sources + checked_ends(graph, 0)
         if is_linear:
-            table = Graph(torch.stack([rows, graph._edge_index[1].long()]), (count * sources, graph.num_targets))
-            return table._with_weights(_shares(relations, reduce, weight.dtype))
+            table = Graph(torch.stack([rows, edge_list(graph)[1].long()]), (count * sources, graph.num_targets))
+            return with_weights(table, _shares(relations, reduce, weight.dtype))
         pairs = relations.pairs("target")
         return Graph(torch.stack([rows, pairs.of_edges]), (count * sources, pairs.count))
 
@@ -65,9 +66,9 @@ def look_up_in_bases(
 
     def build() -> Route:
         graph = relations.graph
-        ends = torch.stack([checked_relations(relations.types, count), graph._edge_index[1].int()])
+        ends = torch.stack([checked_relations(relations.types, count), edge_list(graph)[1].int()])
         pairs = Relations(Graph(ends, (count, graph.num_targets)), checked_ends(graph, 0)).pairs("source")
-        return Route(pairs, sources, pairs.graph._with_weights(_shares(relations, reduce, bases.dtype)), "sum", choice)
+        return Route(pairs, sources, with_weights(pairs.graph, _shares(relations, reduce, bases.dtype)), "sum", choice)
 
     route = relations.keep(("bases", count, reduce, bases.dtype, choice), build)
     return route(mixture, bases.transpose(0, 1), None, bias)

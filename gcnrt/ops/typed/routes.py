@@ -7,6 +7,7 @@ from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.choice import Choice, choose, native_choice
+from gcnrt.graph import edge_list, is_live, native_graph, scaled, with_weights
 from gcnrt.graph.decision import Candidate, Decision
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.relations import SIDES, Pairs, Relations, can_count
@@ -18,7 +19,7 @@ from gcnrt.ops.typed.direct import mix, typed_sum
 from gcnrt.ops.typed.rules import heads_of, typed_product, weight_gradient
 from gcnrt.ops.typed.segments import pair_offsets
 
-_NORMS = {"sum": "none", "mean": "mean"}  # Of the reductions that are linear.
+_LINEAR = ("sum", "mean")
 
 
 class Route:
@@ -32,9 +33,9 @@ class Route:
         self.members, self.offsets = pairs.members, pair_offsets(pairs, count)
         self.edges, self.reduce, self.choice = edges, reduce, choice
         self._plan: C.TypedPlan | None = None
-        if is_eager() and reduce in _NORMS and (edges is None or not edges._is_live):
-            native = None if edges is None else edges._native(_NORMS[reduce])
-            members, nodes = self.members._native(), self.members._edge_index[1]
+        if is_eager() and reduce in _LINEAR and (edges is None or not is_live(edges)):
+            native = None if edges is None else native_graph(edges, reduce == "mean")
+            members, nodes = native_graph(self.members), edge_list(self.members)[1]
             self._plan = C.TypedPlan(self.at_sources, native, members, self.offsets, nodes, native_choice(choice))
 
     def __call__(
@@ -67,7 +68,7 @@ class Route:
 
     def _stepwise(self, x: Tensor, weight: Tensor) -> Tensor:
         if self.at_sources or self.edges is None:
-            rows = Sum(self.members, "none", self.choice).differentiably(x, transposed=True)
+            rows = Sum(self.members, False, self.choice).differentiably(x, transposed=True)
             products = typed_product(rows, weight, None, self.offsets, None)
             return products if self.edges is None else reduce_neighbours(self.edges, products, self.reduce, self.choice)
         rows = reduce_neighbours(self.edges, x, self.reduce, self.choice)
@@ -77,8 +78,8 @@ class Route:
 
     def _gradients(self, x: Tensor, weight: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
         """Those of x and the weight for a sum or a mean, in a form that can be differentiated again."""
-        members = Sum(self.members, "none", self.choice).differentiably
-        edges = None if self.edges is None else Sum(self.edges, _NORMS[self.reduce], self.choice).differentiably
+        members = Sum(self.members, False, self.choice).differentiably
+        edges = None if self.edges is None else Sum(self.edges, self.reduce == "mean", self.choice).differentiably
         if self.at_sources or edges is None:
             rows = members(x, transposed=True)
             of_products = gradient if edges is None else edges(gradient, transposed=True)
@@ -91,7 +92,7 @@ class Route:
 
 def required_side(reduce: str, per_relation: bool) -> str | None:
     """An extreme does not commute with the product, and so leaves no choice."""
-    return None if reduce in _NORMS else "target" if per_relation else "source"
+    return None if reduce in _LINEAR else "target" if per_relation else "source"
 
 
 def decide(relations: Relations, sizes: Sequence[int], dtype: torch.dtype, required: str | None = None) -> Decision:
@@ -134,10 +135,9 @@ def route_for(
         edges, along_edges = pairs.graph, reduce
         if reduce == "mean" and per_relation != (pairs.side == "target"):  # It is not the mean of a row of `edges`.
             shares, along_edges = relations.mean_weights(per_relation, wide(dtype)), "sum"
-            edges = pairs.keep(("mean", wide(dtype)), lambda: pairs.graph._with_weights(shares))
+            edges = pairs.keep(("mean", wide(dtype)), lambda: with_weights(pairs.graph, shares))
         if edge_weight is not None:
-            edges = edges._with_weights(edge_weight if edges._weight is None else edge_weight * edges._weight)
-            edges._is_live = True  # So that autograd notices a write to the weights before the backward pass.
+            edges = scaled(edges, edge_weight, along_edges, wide(dtype))
         return Route(pairs, sizes[0], edges, along_edges, choice), decision
 
     return relations.keep((sizes, dtype, reduce, per_relation, choice, side), build) if edge_weight is None else build()

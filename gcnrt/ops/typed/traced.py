@@ -11,10 +11,12 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from gcnrt.choice import Choice
+from gcnrt.graph import edge_list
+from gcnrt.graph.access import lasting
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.identity import stamps_of
 from gcnrt.graph.inputs import check_one_of
-from gcnrt.graph.relations import Relations, can_count, lasting
+from gcnrt.graph.relations import Relations, can_count
 from gcnrt.modes import is_transforming
 from gcnrt.ops.typed.routes import Route, route_for
 from gcnrt.ops.typed.rules import heads_of
@@ -114,5 +116,5 @@ def typed_sum(
     relations: Relations, x: Tensor, weight: Tensor, reduce: str, per_relation: bool, choice: Choice, side: str | None
 ) -> Tensor:
     graph = relations.graph
-    edges = graph._edge_index, relations.types, graph.num_targets
+    edges = edge_list(graph), relations.types, graph.num_targets
     return torch.ops.gcnrt.typed_sum.default(x, weight, *edges, reduce, per_relation, side, *choice)
