@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from . import recipe
+from .files import write_whole
 from .toolchain import Torch
 
 FORMAT = 1
@@ -35,9 +36,7 @@ class Stamp:
             return None
 
     def write(self, library: Path) -> None:
-        partial = library.with_suffix(".stamp.partial")
-        partial.write_text(json.dumps({"format": FORMAT, **asdict(self)}, indent=2) + "\n")
-        partial.replace(stamp_path(library))
+        write_whole(stamp_path(library), json.dumps({"format": FORMAT, **asdict(self)}, indent=2).encode() + b"\n")
 
     def loads_under(self, torch: Torch) -> bool:
         return (self.torch, self.python) == (torch.version, python_abi())

@@ -3,14 +3,13 @@
 import hashlib
 import os
 import re
-import stat
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from .builder import build
 from .cuda import choose_cuda
 from .errors import BuildError
+from .files import can_write, code_caches
 from .recipe import LIBRARY_NAME
 from .settings import Settings
 from .stamp import Stamp, digest, python_abi
@@ -52,7 +51,7 @@ class Store:
                 return library
 
         variant = f"cuda{cuda.toolkit.version}-sm{'_'.join(settings.archs)}" if cuda.toolkit else "cpu"
-        return build(self.sources, self._writable_root() / key / variant, torch, cuda, settings, verbose=verbose)
+        return build(self.sources, self.writable_root() / key / variant, torch, cuda, settings, verbose=verbose)
 
     def _finished_builds(self, key: str, torch: Torch, version: str, settings: Settings) -> dict[Path, Stamp]:
         libraries = [self.package / PREBUILT / LIBRARY_NAME]
@@ -67,21 +66,12 @@ class Store:
         }
 
     def _roots(self) -> list[Path]:
-        """The folders that may hold builds, the preferred one first."""
-        if chosen := os.environ.get("GCNRT_CACHE_DIR"):
-            return [Path(chosen).expanduser().resolve()]
-        roots = [self.sources.parent / "build" / "native"] if self.is_checkout else []
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-        if cache.is_absolute():  # It is not for a user who has no home.
-            roots.append(cache / "gcnrt")
-        if not any(map(_can_write, roots)) and (private := _private_temporary_folder()):
-            roots.append(private)
-        return roots
+        return code_caches(self.sources.parent / "build" / "native") if self.is_checkout else code_caches()
 
-    def _writable_root(self) -> Path:
+    def writable_root(self) -> Path:
         roots = self._roots()
         for root in roots:
-            if _can_write(root):
+            if can_write(root):
                 return root
         tried = " or ".join(map(str, roots)) or "a cache"
         raise BuildError(f"gcnrt must compile, but cannot write to {tried}. Set GCNRT_CACHE_DIR to a writable folder.")
@@ -93,21 +83,3 @@ def _key(torch: Torch, sources: str) -> str:
 
 def _path_digest(path: Path) -> str:
     return hashlib.sha256(bytes(path)).hexdigest()[:8]
-
-
-def _can_write(folder: Path) -> bool:
-    """Whether a folder is writable or could be created."""
-    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
-    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
-
-
-def _private_temporary_folder() -> Path | None:
-    """A folder for users whose home is read-only. Code is loaded from it, so nobody else may write to it."""
-    try:
-        folder = Path(tempfile.gettempdir()) / f"gcnrt-{os.getuid()}"
-        folder.mkdir(mode=0o700, exist_ok=True)
-        status = folder.lstat()
-    except OSError:
-        return None
-    is_private = stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not status.st_mode & 0o022
-    return folder if is_private else None

@@ -1,10 +1,10 @@
 """The files that `profile`, `bench` and `report` write."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from gcnrt._native.files import can_write
 from gcnrt.cli.output import Mistake
 
 
@@ -23,8 +23,7 @@ def check_outputs(paths: Sequence[Path], has_trace: bool = False, inputs: Sequen
             target = path.expanduser().resolve()
             if target in (Path(each).expanduser().resolve() for each in inputs if each):
                 raise Mistake(f"--output is {path}, which is also the input. Name another file.")
-            folder = next(parent for parent in target.parents if parent.exists())
-            if target.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+            if target.is_dir() or not can_write(target.parent):
                 raise Mistake(f"--output is {path}, but no file can be written there. Name another.")
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from gcnrt._native.files import write_whole
 from gcnrt.compiler.flow import Movement, Place
 from gcnrt.compiler.listing import Listing, Row
 from gcnrt.compiler.picture import draw
@@ -37,7 +38,7 @@ class Description(str):
         suffix = Path(path).suffix.lower()
         if suffix not in (".svg", ".txt"):
             raise ValueError(f"the path ends in {suffix!r}, but must end in '.svg' or '.txt'")
-        Path(path).write_text(self.svg() if suffix == ".svg" else f"{self}\n", encoding="utf-8")
+        write_whole(path, (self.svg() if suffix == ".svg" else f"{self}\n").encode())
 
     def _repr_svg_(self) -> str:
         return self.svg()

@@ -4,9 +4,10 @@ import hashlib
 import http.client
 import json
 import os
-import tempfile
 import urllib.request
 from pathlib import Path
+
+from gcnrt._native.files import creating_folder, user_cache
 
 from . import archives
 from .catalog import NamedGraph, spelling
@@ -21,8 +22,7 @@ TIMEOUT_S = 30
 
 
 def data_folder(chosen: PathLike | None) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    return Path(chosen or os.environ.get("GCNRT_DATA_DIR") or cache / "gcnrt" / "datasets").expanduser()
+    return Path(chosen or os.environ.get("GCNRT_DATA_DIR") or user_cache() / "datasets").expanduser()
 
 
 def find_local(graph: NamedGraph, folder: Path) -> Path | None:
@@ -37,11 +37,7 @@ def find_local(graph: NamedGraph, folder: Path) -> Path | None:
 
 def download(graph: NamedGraph, folder: Path, progress: bool | None) -> Path:
     """Fetch and unpack `graph`. Its folder appears whole or not at all, even if two processes do this at once."""
-    folder.mkdir(parents=True, exist_ok=True)
-    target = folder / graph.name
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-        staged = Path(scratch, graph.name)
-        staged.mkdir()
+    with creating_folder(folder / graph.name, proof=RECORD) as staged:
         fetched = []
         for url in map(_mirrored, graph.urls):
             file = staged / url.rpartition("/")[2]
@@ -52,12 +48,7 @@ def download(graph: NamedGraph, folder: Path, progress: bool | None) -> Path:
         if not (staged / graph.member).exists():
             raise DatasetError(f"{graph.urls[0]} no longer holds {graph.member}. '{graph.name}~' gives a stand-in.")
         (staged / RECORD).write_text(json.dumps({"version": RECORD_VERSION, "files": fetched}, indent=1))
-        try:
-            staged.rename(target)
-        except OSError:
-            if not (target / RECORD).exists():  # else another process was first
-                raise
-    return target / graph.member
+    return folder / graph.name / graph.member
 
 
 def _mirrored(url: str) -> str:

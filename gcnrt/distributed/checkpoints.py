@@ -4,12 +4,11 @@ import io
 import os
 import zipfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from gcnrt.atomic import replacing
+from gcnrt._native.files import write_whole
 from gcnrt.distributed import generators
 from gcnrt.distributed.errors import CheckpointError
 from gcnrt.distributed.group import Group, failing_together, from_first, gather, rank_and_size
@@ -61,10 +60,7 @@ def _write(path: str | os.PathLike[str], saved: dict[str, Any]) -> None:
     if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(content):
         raise CheckpointError(f"The state holds a {unsafe[0]}, which could not be loaded safely. Save its state_dict.")
     try:
-        target = Path(path).expanduser().resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(target) as file:
-            file.write(content.getbuffer())
+        write_whole(path, content.getbuffer())
     except OSError as error:
         raise CheckpointError(f"{path} could not be written: {error.strerror or error}.") from error
 

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gcnrt.atomic import opened_folder, replacing
+from gcnrt._native.files import can_write, opened_folder, replacing
 from gcnrt.distributed.errors import PartitionError
 from gcnrt.distributed.part import Part
 from gcnrt.distributed.wire import flat
@@ -47,8 +47,7 @@ def is_partition(folder: Folder) -> bool:
 
 def check_writable(folder: Folder, overwrite: bool) -> None:
     path = Path(folder).expanduser().absolute()
-    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+    if not can_write(path):
         raise PartitionError(f"{folder} is not a folder that can be written. Name another.")
     if (path / MANIFEST).exists() and not overwrite:
         raise PartitionError(f"{folder} holds a partition. Name another folder, or pass overwrite=True (--overwrite).")

@@ -5,8 +5,8 @@ import hashlib
 from pathlib import Path
 
 from gcnrt._native import BuildError
+from gcnrt._native.files import write_whole
 from gcnrt._native.store import Store
-from gcnrt.atomic import replacing
 
 VERSION = 1
 
@@ -22,14 +22,11 @@ def read(kind: str, key: str) -> bytes | None:
 def write(kind: str, key: str, content: bytes) -> None:
     """The file appears whole or not at all. Where none can be written, the next process does the work again."""
     with contextlib.suppress(OSError, BuildError):
-        path = _path(kind, key)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.write(_header(key, content) + b"\n" + content)
+        write_whole(_path(kind, key), _header(key, content) + b"\n" + content)
 
 
 def _path(kind: str, key: str) -> Path:
-    return Store()._writable_root() / "mx" / f"{_digest(key.encode())[:32]}.{kind}"
+    return Store().writable_root() / "mx" / f"{_digest(key.encode())[:32]}.{kind}"
 
 
 def _header(key: str, content: bytes) -> bytes:

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 import gcnrt
-from gcnrt.atomic import replacing
+from gcnrt._native.files import write_whole
 from gcnrt.profiling.report import render
 from gcnrt.profiling.summary import summarize
 from gcnrt.profiling.trace import Json
@@ -41,11 +41,7 @@ def save(path: PathLike, document: Json) -> None:
 
 
 def write(path: PathLike, content: str) -> None:
-    """The file holds its old content or all of the new, even if the process is killed."""
-    target = Path(path).expanduser().resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(target) as file:
-        file.write(content.encode("utf-8", errors="backslashreplace"))
+    write_whole(path, content.encode("utf-8", errors="backslashreplace"))
 
 
 def load(path: PathLike) -> Json:

@@ -3,14 +3,13 @@
 import hashlib
 import json
 import math
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gcnrt._native import C
-from gcnrt.atomic import replacing
+from gcnrt._native.files import chosen_cache, user_cache, write_whole
 
 FORMAT = 1  # Raise it when the fields change, or when the kernels do so much that old times mislead.
 MOST_BYTES = 1 << 20
@@ -89,10 +88,8 @@ def _kind(row: MicroKernel | LibraryRates) -> tuple[Any, Any]:
 
 
 def cache_path(gpu: Gpu) -> Path:
-    chosen = os.environ.get("GCNRT_CACHE_DIR")
-    root = Path(chosen) if chosen else Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "gcnrt")
     name = re.sub(r"[^a-z0-9]+", "-", gpu.name.lower()).strip("-")
-    return Path(os.path.expanduser(root), "profiles", f"dense-{FORMAT}-{name}-{gpu.processors}.json")
+    return Path(chosen_cache() or user_cache(), "profiles", f"dense-{FORMAT}-{name}-{gpu.processors}.json")
 
 
 def shipped(gpu: Gpu) -> Profile:
@@ -109,9 +106,7 @@ def write(path: Path, gpu: Gpu, profile: Profile) -> None:
     """The file appears whole or not at all."""
     fields = {"format": FORMAT, "gpu": gpu, **profile._asdict()}
     text = json.dumps({"checksum": _checksum(fields), **fields}).replace('["', '\n["')
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
-        file.write(text.encode() + b"\n")
+    write_whole(path, text.encode() + b"\n")
 
 
 def read(path: Path, gpu: Gpu, any_name: bool = False) -> Profile:
