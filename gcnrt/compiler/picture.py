@@ -1,7 +1,8 @@
 """Draws flows side by side as SVG: a box for each value, coloured by where it lives."""
 
 from collections.abc import Sequence
-from html import escape
+
+from markupsafe import escape
 
 from gcnrt.compiler.flow import Movement, Place
 from gcnrt.compiler.listing import Listing, Row

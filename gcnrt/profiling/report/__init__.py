@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from importlib.resources import files
 
+from markupsafe import Markup
+
 from gcnrt.profiling.findings import findings
 from gcnrt.profiling.report import graph_sections, profile_sections
-from gcnrt.profiling.report.markup import Content, Markup, section, sentence, tag
+from gcnrt.profiling.report.markup import Content, section, sentence, tag
 from gcnrt.profiling.trace import Json
 
 _HEAD = Markup(

@@ -4,8 +4,10 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
+from markupsafe import Markup
+
 from gcnrt.profiling.parts import LABELS, Part
-from gcnrt.profiling.report.markup import Content, Markup, tag
+from gcnrt.profiling.report.markup import Content, tag
 from gcnrt.profiling.trace import Json
 from gcnrt.profiling.units import counted, duration, ratio, share
 

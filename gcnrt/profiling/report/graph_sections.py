@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from markupsafe import Markup
+
 from gcnrt.profiling import tables
 from gcnrt.profiling.report import charts
 from gcnrt.profiling.report.charts import Bar
-from gcnrt.profiling.report.markup import Content, Markup, figure, section, table, tag
+from gcnrt.profiling.report.markup import Content, figure, section, table, tag
 from gcnrt.profiling.trace import Json
 from gcnrt.profiling.units import duration, ratio, size
 

@@ -1,23 +1,17 @@
 """Builds HTML and SVG. Every string is escaped unless `tag` made it, so no name can become markup."""
 
 from collections.abc import Iterable
-from html import escape
 from typing import TypeAlias
 
+from markupsafe import Markup, escape
+
 from gcnrt.profiling.tables import Table
-
-
-class Markup(str):
-    """Text that is HTML already."""
-
 
 Content: TypeAlias = "str | None | Iterable[Content]"
 
 
 def join(content: Content) -> Markup:
-    if content is None or isinstance(content, str):
-        return content if isinstance(content, Markup) else Markup(escape(content or ""))
-    return Markup("".join(map(join, content)))
+    return escape(content) if isinstance(content, str) else Markup().join(map(join, content or ()))
 
 
 def tag(name: str, *content: Content, **attributes: object) -> Markup:

@@ -1,8 +1,10 @@
 """The sections about a profiled step."""
 
+from markupsafe import Markup
+
 from gcnrt.profiling import tables
 from gcnrt.profiling.report import charts
-from gcnrt.profiling.report.markup import Content, Markup, figure, section, table, tag
+from gcnrt.profiling.report.markup import Content, figure, section, table, tag
 from gcnrt.profiling.trace import Json
 from gcnrt.profiling.units import duration, ratio
 
