@@ -1,4 +1,4 @@
-// A GAT layer in one call each way, because on all but large graphs the host is the bottleneck.
+// The fused op `gat`: a whole GAT layer. gcnrt/ops/gat.py has its decomposition.
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/as_strided_native.h>
 
@@ -66,9 +66,9 @@ struct Gat {
 };
 
 // (the result, and for the backward pass the projected features and the scores)
-std::array<at::Tensor, 3> gat(const Graph& graph, const at::Tensor& x, const at::Tensor& weight,
-                              const at::Tensor& att_src, const at::Tensor& att_dst, const OptionalTensor& bias,
-                              const OptionalTensor& seed, const Scoring& scoring, const Choice& choice) {
+std::array<at::Tensor, 3> gat(const Graph& graph, const Scoring& scoring, const Choice& choice, const at::Tensor& x,
+                              const at::Tensor& weight, const at::Tensor& att_src, const at::Tensor& att_dst,
+                              const OptionalTensor& seed, const OptionalTensor& bias) {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   const Scope scope(graph.device());
   const Context& context = scope.context();
@@ -106,12 +106,13 @@ std::array<at::Tensor, 3> gat(const Graph& graph, const at::Tensor& x, const at:
   return {y, values, scores};
 }
 
-// The gradients of x and the weight where wanted, and Wide ones of att_src, att_dst and the bias.
-std::array<OptionalTensor, 5> gat_backward(const Graph& graph, const at::Tensor& gradient, const at::Tensor& x,
-                                           const at::Tensor& weight, const at::Tensor& att_src,
-                                           const at::Tensor& att_dst, const OptionalTensor& seed,
-                                           const at::Tensor& values, const at::Tensor& scores, const Scoring& scoring,
-                                           bool wants_x, bool wants_weight, const Choice& choice) {
+// The gradients of gat's six tensors, where wanted. Those of att_src, att_dst and the bias are Wide.
+std::array<OptionalTensor, 6> gat_backward(const Graph& graph, const Scoring& scoring, const Choice& choice,
+                                           const at::Tensor& grad_y, const at::Tensor& x, const at::Tensor& weight,
+                                           const at::Tensor& att_src, const at::Tensor& att_dst,
+                                           const OptionalTensor& seed, const at::Tensor& values,
+                                           const at::Tensor& scores, std::array<bool, 6> wanted) {
+  const auto [wants_x, wants_weight, wants_src, wants_dst, wants_seed, wants_bias] = wanted;
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   const Scope scope(graph.device());
   const Context& context = scope.context();
@@ -120,19 +121,19 @@ std::array<OptionalTensor, 5> gat_backward(const Graph& graph, const at::Tensor&
   const int64_t columns = layer.columns();
   // A hook on saved tensors may have given these back with other strides.
   const at::Tensor dense_values = dense_as(values, layer.type), dense_scores = dense_as(scores, layer.wide);
-  const at::Tensor rows = dense_as(gradient, layer.type);
-  const HeldHeads of_result = packed_heads(
+  const at::Tensor rows = dense_as(grad_y, layer.type);
+  const HeldHeads grad_heads = packed_heads(
       context, viewed(rows, {layer.nodes, shape.heads, shape.width}, {columns, shape.width, 1}, rows.storage_offset()),
       layer.type);
-  const at::Tensor of_features = empty_tensor({layer.nodes, columns}, layer.type, graph.device());
+  const at::Tensor grad_features = empty_tensor({layer.nodes, columns}, layer.type, graph.device());
   const Bytes scratch(context, scores.nbytes() / 4 * 6);  // The records, and the queries' and the keys' gradients.
 
   AttentionCall call{AttentionPass::kByTarget, layer.attention(dense_values, dense_scores, seed, scoring), {}, {}};
-  call.gradients.of_result = of_result;
+  call.gradients.of_result = grad_heads;
   call.gradients.records = scratch.data();
   call.gradients.query = layer.plane(scratch.data(), 4);
   call.gradients.key = layer.plane(scratch.data(), 5);
-  call.gradients.value = shape.contiguous(of_features.mutable_data_ptr());
+  call.gradients.value = shape.contiguous(grad_features.mutable_data_ptr());
   call.gradients.projection = layer.projection();
   run_attention(context, graph, call, scoring.self_loops, choice);
   call.pass = AttentionPass::kBySource;
@@ -140,18 +141,21 @@ std::array<OptionalTensor, 5> gat_backward(const Graph& graph, const at::Tensor&
 
   const int chunks = parameter_chunks(context, shape, layer.nodes);
   const at::Tensor partial = empty_tensor({chunks, 3 * columns}, layer.wide, graph.device());
-  sum_parameter_gradients(context, {shape, layer.nodes, chunks, call.attention.value, of_result, call.gradients.query,
+  sum_parameter_gradients(context, {shape, layer.nodes, chunks, call.attention.value, grad_heads, call.gradients.query,
                                     call.gradients.key, partial.mutable_data_ptr()});
   const at::Tensor sums = column_sum(partial);
   const auto vector = [&](int index) {
     return viewed(sums, att_src.sizes(), {columns, shape.width, 1}, index * columns);
   };
-  const auto product = [&](const at::Tensor& left, const at::Tensor& right) {
+  const auto gemm = [&](const at::Tensor& left, const at::Tensor& right) {
     return OptionalTensor(project(left, transposed(right), std::nullopt, choice.portable));
   };
-  return {wants_x ? product(of_features, weight) : std::nullopt,
-          wants_weight ? product(transposed(of_features), x) : std::nullopt, vector(1), vector(0),
-          viewed(sums, {columns}, {1}, 2 * columns)};
+  return {wants_x ? gemm(grad_features, weight) : std::nullopt,
+          wants_weight ? gemm(transposed(grad_features), x) : std::nullopt,
+          vector(1),
+          vector(0),
+          std::nullopt,
+          wants_bias ? OptionalTensor(viewed(sums, {columns}, {1}, 2 * columns)) : std::nullopt};
 }
 
 const Bindings gat_bindings([](py::module_& module) {

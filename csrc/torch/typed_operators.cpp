@@ -1,4 +1,4 @@
-// The typed products as torch operators, with what prepares for them. gcnrt/ops/typed has the gradients.
+// The typed products as torch operators, with what prepares for them. gcnrt/ops/typed_gemm.py has the gradients.
 #include "analyzer/typed.h"
 #include "common/arrays.h"
 #include "graph/topology.h"
@@ -87,7 +87,7 @@ const Bindings typed_operators_bindings([](py::module_& module) {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
-  library.set_python_module("gcnrt.ops.typed.rules");
+  library.set_python_module("gcnrt.ops");
   library.def("typed_product(Tensor x, Tensor weight, Tensor? bias, Tensor offsets, Tensor? order) -> Tensor",
               {at::Tag::pt2_compliant_tag});
   library.def("typed_outer(Tensor left, Tensor right, SymInt[] sizes, Tensor offsets, Tensor? order) -> Tensor",

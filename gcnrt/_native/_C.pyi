@@ -271,19 +271,21 @@ def explain_primitive(
 ) -> Decision: ...
 def gat(
     graph: Graph,
+    scoring: Scoring,
+    choice: Choice,
     x: Tensor,
     weight: Tensor,
     att_src: Tensor,
     att_dst: Tensor,
-    bias: Tensor | None,
     seed: Tensor | None,
-    scoring: Scoring,
-    choice: Choice,
+    bias: Tensor | None,
     /,
 ) -> list[Tensor]: ...
 def gat_backward(
     graph: Graph,
-    gradient: Tensor,
+    scoring: Scoring,
+    choice: Choice,
+    grad_y: Tensor,
     x: Tensor,
     weight: Tensor,
     att_src: Tensor,
@@ -291,44 +293,34 @@ def gat_backward(
     seed: Tensor | None,
     values: Tensor,
     scores: Tensor,
-    scoring: Scoring,
-    wants_x: bool,
-    wants_weight: bool,
-    choice: Choice,
+    wanted: Sequence[bool],
     /,
 ) -> list[Tensor | None]: ...
 
-class TypedPlan:
+class Rgcn:
     def __init__(
         self,
         at_sources: bool,
         edges: Graph | None,
-        members: Graph | None,
+        members: Graph,
         offsets: Tensor,
         nodes: Tensor,
+        transposes_root: bool,
         choice: Choice,
         /,
     ) -> None: ...
     def forward(
-        self,
-        x: Tensor,
-        bases: Tensor,
-        mixture: Tensor | None,
-        root: Tensor | None,
-        bias: Tensor | None,
-        transposes_root: bool,
-        /,
+        self, x: Tensor, bases: Tensor, mixture: Tensor | None, root: Tensor | None, bias: Tensor | None, /
     ) -> tuple[Tensor, Tensor | None, Tensor | None]: ...
     def backward(
         self,
-        gradient: Tensor,
+        grad_y: Tensor,
         x: Tensor,
         bases: Tensor,
         mixture: Tensor | None,
         root: Tensor | None,
         mixed: Tensor | None,
         sums: Tensor | None,
-        transposes_root: bool,
         wanted: Sequence[bool],
         /,
     ) -> list[Tensor | None]: ...

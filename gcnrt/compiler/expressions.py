@@ -9,8 +9,19 @@ from gcnrt.compiler.calls import Call, Count, Slot
 from gcnrt.compiler.flow import Node, Place
 from gcnrt.compiler.passes.patterns import unshaped
 from gcnrt.compiler.runtime import parts, reductions, rows
-from gcnrt.ops import At, Scoring, aggregate_linear, attend, edge_map, edge_softmax, gat, reduce_neighbours
-from gcnrt.ops.typed import project_pairs, typed_linear
+from gcnrt.ops import (
+    At,
+    Operands,
+    Scoring,
+    aggregate_linear,
+    attend,
+    edge_map,
+    edge_softmax,
+    gat,
+    project_pairs,
+    reduce_neighbours,
+)
+from gcnrt.ops.typed import typed_linear
 from gcnrt.state import Source
 
 _FUNCTIONS: tuple[Any, ...] = (
@@ -20,7 +31,8 @@ _FUNCTIONS: tuple[Any, ...] = (
         reductions.Factors,
         reductions.extreme,
         reductions.reduce_integers,
-        reductions.typed_route,
+        reductions.rgcn_op,
+        Operands,
         torch.nn.functional.linear,
     ),
 )
@@ -174,9 +186,9 @@ class Expressions:
         return f"aggregate_linear({self._weighted(node, args)}, {x}, {weight}, {bias}, {node['how']!r}, choice)"
 
     def _aggregate_typed(self, node: Node, x: str, weight: str, *args: str) -> str:
-        route = f"typed_route(graph, {weight}, {node['how']!r}, choice, {self._factors(node, args)})"
-        given = ", ".join(["{}", weight, *args[: node["has_root"] + node["has_bias"]]])
-        return self._as_matrix(node, x, f"{route}({given}, transposes_root=True)")
+        op = f"rgcn_op(graph, {weight}, {node['how']!r}, choice, {self._factors(node, args)})"
+        given = ", ".join(["{}", weight, "None", *args[: node["has_root"] + node["has_bias"]]])
+        return self._as_matrix(node, x, f"{op}({given})")
 
     def _project_pairs(self, node: Node, x: str, weight: str) -> str:
         return f"project_pairs(rows.pairs(graph, {self.constant(node.place)}), {x}, {weight})"
@@ -184,9 +196,9 @@ class Expressions:
     def _typed_linear(self, node: Node, *args: str) -> str:
         return f"typed_linear({', '.join(args)})"
 
-    def _attention(self, node: Node, query: str, key: str, value: str, *vector: str) -> str:
+    def _attention(self, node: Node, *args: str) -> str:
         graph, scoring = self._graph(Place.SOURCE_PAIR if node["pairs"] else None), Scoring(*node["scoring"])
-        return f"attend({', '.join([graph, query, key, value, self.constant(scoring), 'choice', *vector])})"
+        return f"attend({graph}, Operands({', '.join(args)}), {self.constant(scoring)}, choice)"
 
     def _gat(self, node: Node, *args: str) -> str:
         given = ", ".join(args if node["has_bias"] else (*args, "None"))

@@ -20,26 +20,20 @@ def attend_over_part(reducer: Reducer, layer: Any, x: Tensor, root: Tensor | Non
             f"edge_attr has shape {list(edge_attr.shape)}, but this part has {edges} edges and needs a row for each"
         )
     split, scoring = reducer.unweighted(by_target), layer._scoring("additive")
-    lin, lin_root = (layer.lin_src, layer.lin_dst) if layer.lin is None else (layer.lin, layer.lin)
+    lin = layer.lin_src if layer.lin is None else layer.lin
     sends_input = is_bare(lin) and x.layout == torch.strided and x.shape[1] < lin.weight.shape[0]
 
     def values_of(rows: Tensor) -> Tensor:
         return layer._by_head(lin(rows) if sends_input else rows)
 
     def attend(graph: Graph, edge_ids: Any, query: Tensor, value: Tensor) -> Tensor:
-        operands = {"query": query, "key": (value * layer.att_src).sum(-1), "value": value}
-        if edge_attr is not None:
-            operands["edge_key"] = layer._edge_term(graph, edge_attr[edge_ids])
-        dtype = torch.promote_types(value.dtype, layer.att_src.dtype)
-        return layer._attend(graph, scoring, {name: each.to(dtype) for name, each in operands.items()})
+        operands = layer._operands(graph, query, value, None if edge_attr is None else edge_attr[edge_ids])
+        return layer._attend(graph, scoring, operands)
 
     rows = x if sends_input else lin(x)
     rows, wait = (rows, None) if reducer.halo is None else reducer.halo.send(rows)
     value = values_of(rows)
-    if root is None:
-        query = value.new_zeros(len(value), layer.heads)
-    else:
-        query = ((value if root is x and lin is lin_root else layer._by_head(lin_root(root))) * layer.att_dst).sum(-1)
+    query = layer._query(x, value, root, len(value))
     y = attend(split.near, split.near_edges, query, value)
     if wait is not None:
         assert split.far_sources is not None

@@ -14,11 +14,10 @@ from gcnrt.nn import fallback
 from gcnrt.nn.bipartite import EdgeFeatureLayer, check_edge_features
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.returned_weights import beside_scored_edges
-from gcnrt.ops import Scoring, aggregate, attend, attend_with_weights
+from gcnrt.ops import Operands, Scoring, aggregate, attend, attend_with_weights
 from gcnrt.ops.primitive import wide
 
 _FALSE_ASKS_FOR_WEIGHTS = torch_geometric.__version__.startswith("2.7.")
-Operands = dict[str, Any]  # Tensors, named as the arguments of `gcnrt.attention`.
 
 
 class AttentionLayer(EdgeFeatureLayer):
@@ -39,12 +38,12 @@ class AttentionLayer(EdgeFeatureLayer):
 
     def _attend(self, graph: Graph, scoring: Scoring, operands: Operands) -> Tensor:
         """[targets, H, D]."""
-        y = attend(graph, scoring=scoring, choice=choose(*self._kernel_options), **operands)
+        y = attend(graph, operands, scoring, choose(*self._kernel_options))
         return self._reduced(y, graph, scoring)
 
     def _weigh(self, graph: Graph, scoring: Scoring, operands: Operands) -> tuple[Tensor, Tensor]:
         """(what `_attend` gives but for rounding, the edges' weights after dropout)."""
-        y, weights = attend_with_weights(graph, scoring=scoring, choice=choose(*self._kernel_options), **operands)
+        y, weights = attend_with_weights(graph, operands, scoring, choose(*self._kernel_options))
         return self._reduced(y, graph, scoring), weights
 
     def _reduced(self, sums: Tensor, graph: Graph, scoring: Scoring) -> Tensor:
@@ -112,10 +111,6 @@ class LoopingAttentionLayer(AttentionLayer):
         y = self._join_heads(y)
         y = y if residual is None else y + residual
         return y if self.bias is None else y + self.bias
-
-
-def operands_in(dtype: torch.dtype, **tensors: Tensor | None) -> Operands:
-    return {name: tensor.to(dtype) for name, tensor in tensors.items() if tensor is not None}
 
 
 def asks_for_weights(return_attention_weights: bool | None) -> bool:

@@ -1,6 +1,7 @@
 """The linear maps of all node types in one launch, for graphs so small that a call for each type would be the limit."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,9 +12,8 @@ from gcnrt._compat import has_hooks, is_autocast
 from gcnrt.graph.relations import Keeper
 from gcnrt.modes import is_eager
 from gcnrt.nn.products import is_bare
-from gcnrt.ops.primitive import bare_apply
-from gcnrt.ops.typed.rules import typed_product
-from gcnrt.ops.typed.segments import offsets_of
+from gcnrt.ops.fused import FusedOp, Tensors, fused
+from gcnrt.ops.typed_gemm import offsets_of, typed_outer, typed_product
 
 # Multiplications for each type, beyond which torch's faster products repay their calls. From benchmarks/typed.py.
 MOST_GPU_PRODUCTS, MOST_CPU_PRODUCTS = 1 << 28, 1 << 16
@@ -56,18 +56,13 @@ class NodeTypes:
     def gated_linear(self, maps: Any, y: Tensor, names: list[str], gates: Any, x: Tensor | None) -> dict[str, Tensor]:
         """For `names`, which are the first types: maps(y), mixed with x by the sigmoid of each type's gate if any."""
         lins, counts = [maps.lins[name] for name in names], [self.counts[name] for name in names]
-        rows, offsets, reached = sum(counts), self._offsets(len(names), y.device), [False] * len(names)
-        parameters = [lin.weight for lin in lins] + [lin.bias for lin in lins]
-        weight, bias, *logits = _stack(
-            reached, *parameters, *(() if gates is None else (gates[name] for name in names))
-        )
-        y = typed_product(_first(y, rows), weight.mT, bias, offsets, None)
-        if logits and x is not None:
-            ones = self.keeper.keep(("one", y.dtype), lambda: y.new_ones(1, 1)).expand(rows, 1)
-            y = torch.lerp(
-                _first(x, rows), y, typed_product(ones, logits[0].sigmoid().unsqueeze(2), None, offsets, None)
-            )
-        return dict(zip(names, _split(y, counts, reached), strict=True))
+        rows, parameters = sum(counts), [lin.weight for lin in lins] + [lin.bias for lin in lins]
+        ones = self.keeper.keep(("one", y.dtype), lambda: y.new_ones(1, 1)).expand(rows, 1)
+        skipped = None if gates is None or x is None else _first(x, rows)
+        parameters += [] if skipped is None else [gates[name] for name in names]
+        op = GatedLinear(self._offsets(len(names), y.device), ones, skipped is not None, counts)
+        ys = fused(op, _first(y, rows), skipped, *parameters)
+        return dict(zip(names, ys, strict=True))
 
     def _offsets(self, types: int, device: torch.device) -> Tensor:
         counts = tuple(self.counts.values())[:types]
@@ -83,46 +78,55 @@ def _first(rows: Tensor, count: int) -> Tensor:
     return rows if rows.shape[0] == count else rows[:count]
 
 
-class _Split(torch.autograd.Function):
-    """Rows by type, which may be written in place. Its backward pass notes which types a gradient has `reached`."""
+@dataclass(slots=True)
+class GatedLinear(FusedOp):
+    """Its inputs are the rows, those that skip the map or None, and each type's weight, then bias, then any gate."""
 
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor, counts: list[int], reached: list[bool]) -> tuple[Tensor, ...]:
-        ctx.counts, ctx.reached = counts, reached
-        ctx.set_materialize_grads(False)
-        return tuple(rows.unsafe_split_with_sizes(counts))
+    offsets: Tensor
+    ones: Tensor  # [rows, 1]. As a factor, it spreads a number over its type's rows, or sums them.
+    is_gated: bool
+    parts: Sequence[int]
 
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        sample = next((each for each in gradients if each is not None), None)
-        if sample is None:
-            return None, None, None
-        parts = []
-        for kind, (gradient, count) in enumerate(zip(gradients, ctx.counts, strict=True)):
-            ctx.reached[kind] |= gradient is not None
-            parts.append(sample.new_zeros(count, sample.shape[1]) if gradient is None else gradient)
-        return torch.cat(parts), None, None
+    def forward(self, *inputs: Any) -> tuple[Tensor, Tensors]:
+        (rows, skipped), types = inputs[:2], len(self.parts)
+        weight, bias, *logits = [torch.stack(inputs[first : first + types]) for first in range(2, len(inputs), types)]
+        y = typed_product(rows, weight.mT, bias, self.offsets, None)
+        if skipped is None:
+            return y, (*inputs, weight, None, None, None)
+        gates = logits[0].sigmoid()
+        shares = typed_product(self.ones, gates.unsqueeze(2), None, self.offsets, None)
+        return torch.lerp(skipped, y, shares), (*inputs, weight, y, gates, shares)
 
+    def serves(self, used: Sequence[bool]) -> Sequence[bool]:
+        return [any(used)] * 2 + [*used] * (2 + self.is_gated)
 
-class _Stack(torch.autograd.Function):
-    """Stacks each run of one parameter for every type. A type that was not `reached` gets None, not zeros.
+    def backward(self, grad_y: Tensor, saved: Tensors, wanted: Sequence[bool]) -> Tensors:
+        rows, skipped, *_, weight, y, gates, shares = saved
+        grad_skipped, stacked = None, []
+        if skipped is not None:
+            grad_shares = (grad_y * (y - skipped)).sum(1, keepdim=True)
+            stacked = [torch.ops.aten.sigmoid_backward(self._sum_by_type(grad_shares), gates)]
+            grad_skipped, grad_y = grad_y * (1 - shares) if wanted[1] else None, grad_y * shares
+        grad_rows = typed_product(grad_y, weight, None, self.offsets, None) if wanted[0] else None
+        if not any(wanted[2:]):
+            return grad_rows, grad_skipped, *[None] * len(wanted[2:])
+        stacked = [
+            typed_outer(grad_y, rows, list(weight.shape), self.offsets, None),
+            self._sum_by_type(grad_y),
+            *stacked,
+        ]
+        grads = [grad for each in stacked for grad in each.unbind()]
+        return (
+            grad_rows,
+            grad_skipped,
+            *[grad if wants else None for grad, wants in zip(grads, wanted[2:], strict=True)],
+        )
 
-    That is what its own module would give it, and optimisers leave such a parameter alone.
-    """
+    def decomposed(self, *inputs: Any) -> Tensor:
+        return self.forward(*inputs)[0]
 
-    @staticmethod
-    def forward(ctx: Any, reached: list[bool], *parameters: Tensor) -> tuple[Tensor, ...]:
-        ctx.reached, types = reached, len(reached)
-        ctx.set_materialize_grads(False)
-        return tuple(torch.stack(parameters[first : first + types]) for first in range(0, len(parameters), types))
+    def restored(self, grad_y: Tensor, saved: Tensors) -> Tensors:
+        return saved[:-4]
 
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        found: list[Tensor | None] = [None]
-        for stacked in gradients:
-            parts = [None] * len(ctx.reached) if stacked is None else stacked.unbind()
-            found += [part if is_reached else None for part, is_reached in zip(parts, ctx.reached, strict=True)]
-        return tuple(found)
-
-
-_split, _stack = bare_apply(_Split), bare_apply(_Stack)
+    def _sum_by_type(self, rows: Tensor) -> Tensor:
+        return typed_outer(self.ones, rows, [len(self.parts), 1, rows.shape[1]], self.offsets, None).squeeze(1)

@@ -17,8 +17,8 @@ from gcnrt.nn.conv.sage_conv import SAGEConv
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.layer import LAST_CALL
 from gcnrt.nn.products import LINEAR_REDUCTIONS, is_bare
-from gcnrt.ops.direct import Sum
-from gcnrt.ops.joint_sage import Joint, joint_sage, packing_for
+from gcnrt.ops.fused import fused
+from gcnrt.ops.joint_sage import JointSage, packing_for
 from gcnrt.ops.primitive import PLAIN_TENSORS, wide
 
 FREE_ROWS = 1 << 18  # Projecting this many rows takes no longer than launching one relation's kernels.
@@ -68,11 +68,13 @@ def convolve_together(
     if dtype is None:
         return None
     schema = Schema(wiring.sources, wiring.outputs, tuple(each == "mean" for each in reductions), wiring.roots)
-    graph = joint_graph(schema, edges, tuple(x.shape[0] for x in xs), wide(dtype))
+    nodes = tuple([x.shape[0] for x in xs])
+    graph = joint_graph(schema, edges, nodes, wide(dtype))
     if graph is None or (packing := packing_for(schema, xs, biased)) is None:
         return None
-    joint = Joint(schema, packing, Sum(graph, False, choose(*convs[0]._kernel_options)), parameters[0].shape[0])
-    sums = joint_sage(joint, *(x if x.dtype == dtype else x.to(dtype) for x in xs), *parameters)
+    choice, rows = choose(*convs[0]._kernel_options), [nodes[root] for root in schema.roots]
+    op = JointSage(schema, packing, graph, choice, parameters[0].shape[0], len(xs), rows)
+    sums = fused(op, *[x if x.dtype == dtype else x.to(dtype) for x in xs], *parameters)
     call = JointCall(C.last_decision(), len(convs))
     for conv in convs:
         conv.__dict__[LAST_CALL] = call

@@ -1,4 +1,4 @@
-"""Attention as callers see it: checked arguments, and the quickest route that serves."""
+"""Attention as callers see it: checked arguments, and heads of any width."""
 
 from typing import Any
 
@@ -11,9 +11,8 @@ from gcnrt.choice import Choice, choose
 from gcnrt.graph import edge_list, inputs, kept
 from gcnrt.graph.graph import Graph, check_graph
 from gcnrt.modes import is_transforming
-from gcnrt.ops.attention_by_edges import Operands, Scoring, attend_by_edges, with_loops
+from gcnrt.ops.attention_primitive import Operands, Scoring, attention_operator, decomposed_attention, with_loops
 from gcnrt.ops.edge_product import Edges
-from gcnrt.ops.fused_attention import fused_attention
 
 SCORES = ("additive", "gatv2", "dot")
 MOST_HEAD_WIDTH: int = C.most_head_width  # Of the fused kernels.
@@ -81,77 +80,54 @@ def attention(
         raise ValueError(f"dropout is {dropout}, but must be from 0 to 1")
     if (vector is None) == (score == "gatv2"):
         raise ValueError("the score 'gatv2' needs a `vector` of shape [heads, width], and no other score takes one")
-    _check_shapes(graph, score, self_loops, query, key, value, vector, edge_key, edge_value)
+    operands = Operands(query, key, value, vector, edge_key, edge_value)
+    _check_shapes(graph, score, self_loops, operands)
     scale = max(key.shape[-1], 1) ** -0.5 if scale is None else scale
     scoring = Scoring(score, float(scale), float(negative_slope), float(dropout), bool(self_loops))
-    arguments = graph, query, key, value, scoring, choose(kernel, group_size, threads_per_block)
-    return (attend_with_weights if return_weights else attend)(*arguments, vector, edge_key, edge_value)
+    choice = choose(kernel, group_size, threads_per_block)
+    return (attend_with_weights if return_weights else attend)(graph, operands, scoring, choice)
 
 
-def attend(
-    graph: Graph,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    scoring: Scoring,
-    choice: Choice,
-    vector: Tensor | None = None,
-    edge_key: Tensor | None = None,
-    edge_value: Tensor | None = None,
-) -> Tensor:
+def attend(graph: Graph, operands: Operands, scoring: Scoring, choice: Choice) -> Tensor:
     """`attention` for layers."""
+    query, key, value = operands[:3]
     widths = value.shape[2], value.shape[2] if scoring.score == "additive" else key.shape[2]
     if is_transforming() or max(widths) > MOST_HEAD_WIDTH or min(*widths, value.shape[1]) == 0:
-        return attend_with_weights(graph, query, key, value, scoring, choice, vector, edge_key, edge_value)[0]
+        return attend_with_weights(graph, operands, scoring, choice)[0]
     if value.shape[0] != graph.num_sources or query.shape[0] != graph.num_targets:  # The operator counts their rows.
-        _check_shapes(graph, scoring.score, scoring.self_loops, query, key, value, vector, edge_key, edge_value)
-    operands = _operands(scoring, query, key, value, vector, edge_key, edge_value)
-    if widths[0] == widths[1]:
-        return fused_attention(Edges.of(graph, choice), operands, scoring)
-    # Columns of zeros change no score and no other column.
-    padded: list[Any] = [
-        each if each is None else pad(each, (0, max(widths) - each.shape[-1])) for each in operands[:6]
-    ]
-    y = fused_attention(Edges.of(graph, choice), Operands._make([*padded, operands.seed]), scoring)
-    return y[..., : widths[0]].contiguous()
+        _check_shapes(graph, scoring.score, scoring.self_loops, operands)
+    *tensors, seed = _prepared(operands, scoring)
+    if widths[0] != widths[1]:  # Columns of zeros change no score and no other column.
+        tensors = [each if each is None else pad(each, (0, max(widths) - each.shape[-1])) for each in tensors]
+    y = attention_operator(edge_list(graph), *tensors, seed, *scoring, *choice[:3])[0]
+    return y if widths[0] >= widths[1] else y[..., : widths[0]].contiguous()
 
 
-def attend_with_weights(
-    graph: Graph,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    scoring: Scoring,
-    choice: Choice,
-    vector: Tensor | None = None,
-    edge_key: Tensor | None = None,
-    edge_value: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
+def attend_with_weights(graph: Graph, operands: Operands, scoring: Scoring, choice: Choice) -> tuple[Tensor, Tensor]:
     """`attend`, and the weights."""
-    counts = graph.num_sources, graph.num_targets
     if scoring.self_loops:
-        edge_index = edge_list(graph)
+        edge_index, counts = edge_list(graph), (graph.num_sources, graph.num_targets)
         graph = kept(graph, "with loops", lambda: Graph(with_loops(edge_index, *counts), counts))
-    operands = _operands(scoring, query, key, value, vector, edge_key, edge_value)
-    y, weights = attend_by_edges(Edges.of(graph, choice), operands, scoring)
+    y, weights = decomposed_attention(Edges.of(graph, choice), Operands(*_prepared(operands, scoring)), scoring)
     return y, weights.to(y.dtype)
 
 
-def draw_seed(scoring: Scoring, device: torch.device) -> Tensor | None:
-    return torch.randint(1 << 62, (1,), device=device) if scoring.dropout > 0 else None
+def draw_seed(device: torch.device) -> Tensor:
+    return torch.randint(1 << 62, (1,), device=device)
 
 
-def _operands(scoring: Scoring, *given: Any) -> Operands:
-    """With one type for all that has a head's columns."""
-    dtype = given[2].dtype
+def _prepared(operands: Operands, scoring: Scoring) -> list[Any]:
+    """With one type for all that has a head's columns, and a seed if one is needed."""
+    *given, seed = operands
+    dtype = operands.value.dtype
     for each in given:
         if each is not None and each.dtype != dtype and each.dim() == 3:
             dtype = torch.promote_types(dtype, each.dtype)
     tensors = [each if each is None or each.dtype == dtype or each.dim() < 3 else each.to(dtype) for each in given]
-    return Operands._make([*tensors, draw_seed(scoring, given[2].device)])
+    return [*tensors, draw_seed(operands.value.device) if seed is None and scoring.dropout > 0 else seed]
 
 
-def _check_shapes(graph: Graph, score: str, self_loops: bool, *operands: Any) -> None:
+def _check_shapes(graph: Graph, score: str, self_loops: bool, operands: Operands) -> None:
     query, key, value = operands[:3]
     for name, tensor in (("query", query), ("key", key), ("value", value)):
         inputs.check_rows(name, tensor)

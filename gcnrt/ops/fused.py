@@ -83,9 +83,19 @@ def _joined(grads: Tensors, parts: Sequence[int]) -> Tensor:
     )
 
 
+def stand_in(grad_y: Tensor, *shape: int) -> Tensor:
+    """For an input that is only added to the result, and so was not saved."""
+    return torch.zeros(shape, dtype=grad_y.dtype, device=grad_y.device, requires_grad=True)
+
+
 def is_last_derivative(gradient: Tensor) -> bool:
     """Whether this backward pass is itself neither differentiated nor batched, and so may call the extension."""
     return is_eager() and not torch.is_grad_enabled() and not is_batched(gradient)
+
+
+def is_differentiated(gradient: Tensor) -> bool:
+    """Whether this backward pass is itself differentiated or batched. If it is only traced, an operator serves it."""
+    return torch.is_grad_enabled() or is_transforming() or is_batched(gradient)
 
 
 def gradients_of(

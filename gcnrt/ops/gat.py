@@ -1,6 +1,8 @@
-"""A whole GAT layer. In eager code it is one autograd node, and one call into C++ each way."""
+"""The fused op `gat`: a whole GAT layer."""
 
 import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,14 +11,12 @@ from torch import Tensor
 from gcnrt._compat import is_autocast
 from gcnrt._native import C
 from gcnrt.choice import Choice, native_choice
-from gcnrt.graph import edge_list, native_graph
-from gcnrt.graph.graph import Graph
+from gcnrt.graph import Graph, native_graph
 from gcnrt.modes import is_eager
 from gcnrt.ops.attention import MOST_HEAD_WIDTH, attend, draw_seed
-from gcnrt.ops.attention_by_edges import Operands, Scoring
-from gcnrt.ops.fused import gradients_of
-from gcnrt.ops.fused_attention import needs_spelling_out, spelled_out
-from gcnrt.ops.primitive import PLAIN_TENSORS, bare_apply
+from gcnrt.ops.attention_primitive import Operands, Scoring
+from gcnrt.ops.fused import FusedOp, Tensors, fused, stand_in
+from gcnrt.ops.primitive import PLAIN_TENSORS
 
 
 def gat(
@@ -30,6 +30,7 @@ def gat(
     choice: Choice,
 ) -> Tensor:
     """[N, heads * D] from x [N, in], a [heads * D, in] weight, [1, heads, D] vectors and a [heads * D] bias."""
+    op, seed = Gat(graph, scoring, choice), draw_seed(x.device) if scoring.dropout > 0 else None
     if (
         is_eager()
         and type(x) in PLAIN_TENSORS
@@ -38,15 +39,13 @@ def gat(
         and 0 < att_src.shape[2] <= MOST_HEAD_WIDTH
         and not is_autocast()
     ):
-        return _fused(x, weight, att_src, att_dst, bias, graph, scoring, choice)
-    y = attend(graph, *_project(x, weight, att_src, att_dst), scoring, choice).flatten(1)
-    return y if bias is None else y + bias
+        return fused(op, x, weight, att_src, att_dst, seed, bias)
+    return op.decomposed(x, weight, att_src, att_dst, seed, bias)
 
 
-def _project(x: Tensor, weight: Tensor, att_src: Tensor, att_dst: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """(query, key, value)"""
-    value = torch.nn.functional.linear(x, weight).unflatten(1, att_src.shape[1:])
-    return (value * att_dst).sum(2), (value * att_src).sum(2), value
+def score_heads(features: Tensor, vector: Tensor) -> Tensor:
+    """A term of GAT's score: [N, heads] from [N, heads, D] features and a [1, heads, D] vector."""
+    return (features * vector).sum(-1)
 
 
 @functools.lru_cache(maxsize=64)
@@ -54,33 +53,29 @@ def _native_scoring(scoring: Scoring) -> C.Scoring:
     return C.Scoring(*scoring)
 
 
-class Gat(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, *args: Any) -> Tensor:
-        x, weight, att_src, att_dst, bias, graph, scoring, choice = args
-        seed, native = draw_seed(scoring, x.device), native_graph(graph)
-        ctx.call = graph, scoring, choice, native
-        y, values, scores = C.gat(
-            native, x, weight, att_src, att_dst, bias, seed, _native_scoring(scoring), native_choice(choice)
-        )
-        ctx.save_for_backward(x, weight, att_src, att_dst, seed, values, scores)
-        return y
+@dataclass(slots=True)
+class Gat(FusedOp):
+    """Its inputs are x, the weight, att_src, att_dst, the seed of the weights' dropout and the bias."""
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        (graph, scoring, choice, native), saved, wanted = ctx.call, ctx.saved_tensors, ctx.needs_input_grad
-        if is_eager() and not needs_spelling_out(gradient):
-            *gradients, of_bias = C.gat_backward(  # type: ignore[call-arg]  # mypy cannot count `saved`.
-                native, gradient, *saved, _native_scoring(scoring), wanted[0], wanted[1], native_choice(choice)
-            )
-            return *gradients, of_bias if wanted[4] else None, None, None, None
+    graph: Graph
+    scoring: Scoring
+    choice: Choice
+    native: Any = None  # The three as the extension takes them.
 
-        def layer(*tensors: Tensor) -> Tensor:
-            operands = Operands(*_project(*tensors), None, None, None, saved[4])
-            return spelled_out(edge_list(graph), operands, scoring, choice[:3]).flatten(1)
+    def forward(self, *inputs: Any) -> tuple[Tensor, Tensors]:
+        self.native = native_graph(self.graph), _native_scoring(self.scoring), native_choice(self.choice)
+        y, values, scores = C.gat(*self.native, *inputs)
+        return y, (*inputs[:5], values, scores)
 
-        gradients = gradients_of(layer, saved[:4], wanted[:4], gradient) if any(wanted[:4]) else [None] * 4
-        return *gradients, gradient.sum(0) if wanted[4] else None, None, None, None
+    def backward(self, grad_y: Tensor, saved: Tensors, wanted: Sequence[bool]) -> Tensors:
+        return C.gat_backward(*self.native, grad_y, *saved, wanted)  # type: ignore[call-arg]
 
+    def decomposed(self, *inputs: Any) -> Tensor:
+        x, weight, att_src, att_dst, seed, bias = inputs
+        value = torch.nn.functional.linear(x, weight).unflatten(1, att_src.shape[1:])
+        operands = Operands(score_heads(value, att_dst), score_heads(value, att_src), value, seed=seed)
+        y = attend(self.graph, operands, self.scoring, self.choice).flatten(1)
+        return y if bias is None else y + bias
 
-_fused = bare_apply(Gat)
+    def restored(self, grad_y: Tensor, saved: Tensors) -> Tensors:
+        return *saved[:5], stand_in(grad_y, grad_y.shape[1])

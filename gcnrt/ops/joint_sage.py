@@ -1,10 +1,12 @@
-"""Every relation of a heterogeneous SAGE layer in one autograd node.
+"""Every relation of a heterogeneous SAGE layer as one fused op.
 
-One launch gathers the relations' parameters into a matrix for each node type, one product for each type fills the
+One launch gathers the relations' parameters into a matrix for each node type, one GEMM for each type fills the
 slots of gcnrt/graph/joint.py, and one aggregation makes all outputs.
 """
 
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import torch
@@ -16,9 +18,8 @@ from gcnrt.choice import Choice, native_choice
 from gcnrt.graph import native_graph
 from gcnrt.graph.graph import Graph, is_recording
 from gcnrt.graph.joint import Schema, slots_of
-from gcnrt.ops.direct import Sum
-from gcnrt.ops.fused import is_last_derivative
-from gcnrt.ops.primitive import bare_apply
+from gcnrt.ops.fused import FusedOp, Tensors
+from gcnrt.ops.neighbours import reduce_neighbours
 from gcnrt.ops.unused_rows import unused_sources
 
 _PACKING_CHOICE = Choice("spmm")  # Its rows have an edge or a few.
@@ -28,9 +29,10 @@ _MOST_PACKINGS = 256
 class Packing(NamedTuple):
     """Sums the parameters, end to end and cut into rows as wide as the output, into a weight and a bias by type."""
 
-    product: Sum
+    graph: Graph
     sizes: list[int]  # In rows, of each type's weight and then its bias.
     outputs: list[int]  # That each parameter serves.
+    types: list[int]  # Whose features each parameter meets.
 
     def apart(self, packed: Tensor, xs: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
         """[slots * out, in] weights and [slots, out] biases."""
@@ -59,128 +61,89 @@ def _build_packing(schema: Schema, widths: tuple[int, ...], biased: tuple[bool, 
     sizes = [size for count, width in zip(slots.counts, widths, strict=True) for size in (count * width, count)]
     parts = torch.arange(sum(sizes), device=device).split(sizes)
     weights = [part.view(count, -1) for part, count in zip(parts[::2], slots.counts, strict=True)]
-    targets, outputs = [], []
+    targets, outputs, types = [], [], []
     for source, output, slot, has_bias in zip(schema.sources, schema.outputs, slots.of_relations, biased, strict=True):
         root, root_slot = schema.roots[output], slots.of_outputs[output]
         own = [weights[source][slot], weights[root][root_slot], parts[2 * root + 1][root_slot, None]][: 2 + has_bias]
         targets += own
         outputs += [output] * len(own)
+        types += [source, root, root][: len(own)]
     target = torch.cat(targets)
     graph = Graph(torch.stack([torch.arange(len(target), device=device), target]), (len(target), sum(sizes)))
-    return Packing(Sum(graph, False, _PACKING_CHOICE), sizes, outputs)
+    return Packing(graph, sizes, outputs, types)
 
 
-class Joint(NamedTuple):
+@dataclass(slots=True)
+class JointSage(FusedOp):
+    """Its inputs are each type's features, and then the parameters. Its parts are the outputs."""
+
     schema: Schema
     packing: Packing
-    product: Sum
+    graph: Graph
+    choice: Choice
     width: int  # Of the outputs.
+    types: int
+    parts: Sequence[int]
 
-    def slots_by_type(self, rows: Tensor, xs: Sequence[Tensor]) -> list[Tensor]:
-        """[nodes, slots * out] for each type."""
-        counts = slots_of(self.schema).counts
-        parts = rows.split_with_sizes([x.shape[0] * count for x, count in zip(xs, counts, strict=True)])
-        return [part.view(x.shape[0], count * self.width) for part, x, count in zip(parts, xs, counts, strict=True)]
+    def forward(self, *inputs: Any) -> tuple[Tensor, Tensors]:
+        xs, flat = inputs[: self.types], flatten_tensors(inputs[self.types :]).view(-1, self.width)
+        packed = _spmm(self.packing.graph, flat, _PACKING_CHOICE).to(xs[0].dtype)
+        slots = packed.new_empty(self.graph.num_sources, self.width)
+        for x, (weight, bias), own in zip(xs, self.packing.apart(packed, xs), self._by_type(slots, xs), strict=True):
+            torch.addmm(bias.view(-1), x, weight.t(), out=own)
+        return _spmm(self.graph, slots, self.choice), (*inputs, packed)
 
-    def differentiably(self, xs: Sequence[Tensor], parameters: Sequence[Tensor]) -> Sequence[Tensor]:
-        flat = flatten_tensors(parameters).view(-1, self.width)
-        linears = self.packing.apart(self.packing.product.differentiably(flat).to(xs[0].dtype), xs)
-        unused, slots, first = unused_sources(self.product.graph), [], 0
-        for x, (weight, bias) in zip(xs, linears, strict=True):
+    def serves(self, used: Sequence[bool]) -> Sequence[bool]:
+        served = [used[output] for output in self.packing.outputs]
+        types = set(compress(self.packing.types, served))
+        return [kind in types for kind in range(self.types)] + served
+
+    def backward(self, grad_y: Tensor, saved: Tensors, wanted: Sequence[bool]) -> Tensors:
+        xs, parameters, packed, packing = saved[: self.types], saved[self.types : -1], saved[-1], self.packing
+        grad_slots = self._by_type(_spmm(self.graph, grad_y, self.choice, transposed=True), xs)
+        linears, learned = packing.apart(packed, xs), wanted[self.types :]
+        grad_xs = [grad_slots[kind] @ linears[kind][0] if wanted[kind] else None for kind in range(self.types)]
+        if not any(learned):
+            return [*grad_xs, *[None] * len(parameters)]
+        grad_packed = torch.empty_like(packed)  # What no wanted parameter reads is left uninitialised.
+        grad_linears, slots = packing.apart(grad_packed, xs), slots_of(self.schema)
+        native, types, first = native_graph(self.graph), set(compress(packing.types, learned)), 0
+        for kind, (x, count) in enumerate(zip(xs, slots.counts, strict=True)):
+            if kind in types:
+                torch.mm(grad_slots[kind].t(), x, out=grad_linears[kind][0])
+                C.leave_out_unused_sources(native, grad_slots[kind], x, grad_linears[kind][0], first, count)
+            first += x.shape[0] * count
+        grad_outputs = grad_y.split_with_sizes(self.parts)
+        for output in set(compress(packing.outputs, learned)):
+            grad_biases = grad_linears[self.schema.roots[output]][1]
+            torch.sum(grad_outputs[output], 0, out=grad_biases[slots.of_outputs[output]])
+        flat = _spmm(packing.graph, grad_packed.to(parameters[0].dtype), _PACKING_CHOICE, transposed=True)
+        grads = unflatten_tensors(flat.view(-1), parameters)
+        return grad_xs + [grad if wants else None for grad, wants in zip(grads, learned, strict=True)]
+
+    def decomposed(self, *inputs: Any) -> Tensor:
+        xs, flat = inputs[: self.types], flatten_tensors(inputs[self.types :]).view(-1, self.width)
+        packed = reduce_neighbours(self.packing.graph, flat, "sum", _PACKING_CHOICE).to(xs[0].dtype)
+        unused, slots, first = unused_sources(self.graph), [], 0
+        for x, (weight, bias) in zip(xs, self.packing.apart(packed, xs), strict=True):
             shape = x.shape[0], bias.shape[0], x.shape[1]
             rows, count = x.unsqueeze(1).expand(shape), shape[0] * shape[1]
             if unused is not None:
                 rows = rows.masked_fill(unused[first : first + count].view(*shape[:2], 1), 0)
-            products = torch.einsum("nsi,soi->nso", rows, weight.view(shape[1], self.width, shape[2]))
-            slots.append((products + bias).flatten(0, 1))
+            projected = torch.einsum("nsi,soi->nso", rows, weight.view(shape[1], self.width, shape[2]))
+            slots.append((projected + bias).flatten(0, 1))
             first += count
-        return self.product.differentiably(torch.cat(slots)).split([xs[root].shape[0] for root in self.schema.roots])
+        return reduce_neighbours(self.graph, torch.cat(slots), "sum", self.choice)
+
+    def restored(self, grad_y: Tensor, saved: Tensors) -> Tensors:
+        return saved[:-1]
+
+    def _by_type(self, slots: Tensor, xs: Sequence[Tensor]) -> list[Tensor]:
+        """[nodes, slots * out] for each type."""
+        counts = slots_of(self.schema).counts
+        parts = slots.split_with_sizes([x.shape[0] * count for x, count in zip(xs, counts, strict=True)])
+        return [part.view(x.shape[0], count * self.width) for part, x, count in zip(parts, xs, counts, strict=True)]
 
 
-def _sum(product: Sum, rows: Tensor, transposed: bool = False) -> Tensor:
-    return C.aggregate(native_graph(product.graph), rows, None, transposed, native_choice(product.choice))
-
-
-class JointSage(torch.autograd.Function):
-    """As in PyG, a parameter gets no gradient at all if nothing uses its output."""
-
-    @staticmethod
-    def forward(ctx: Any, joint: Joint, *inputs: Tensor) -> tuple[Tensor, ...]:
-        types = len(joint.packing.sizes) // 2
-        xs, parameters = inputs[:types], inputs[types:]
-        packed = _sum(joint.packing.product, flatten_tensors(parameters).view(-1, joint.width)).to(xs[0].dtype)
-        slots = packed.new_empty(joint.product.graph.num_sources, joint.width)
-        linears = joint.packing.apart(packed, xs)
-        for x, (weight, bias), own in zip(xs, linears, joint.slots_by_type(slots, xs), strict=True):
-            torch.addmm(bias.view(-1), x, weight.t(), out=own)
-        ctx.joint, ctx.types = joint, types
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(packed, *inputs)
-        # They do not overlap, and autograd would refuse to let views be changed in place.
-        return tuple(
-            _sum(joint.product, slots).unsafe_split_with_sizes([xs[root].shape[0] for root in joint.schema.roots])
-        )
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        packed, *inputs = ctx.saved_tensors
-        xs, parameters, wanted = inputs[: ctx.types], inputs[ctx.types :], ctx.needs_input_grad[1:]
-        given = {output: gradient for output, gradient in enumerate(gradients) if gradient is not None}
-        joint, schema = ctx.joint, ctx.joint.schema
-        used = {schema.roots[output] for output in given}
-        used |= {source for source, output in zip(schema.sources, schema.outputs, strict=True) if output in given}
-        reached = [*(kind in used for kind in range(len(xs))), *(output in given for output in joint.packing.outputs)]
-        wanted = [wants and is_reached for wants, is_reached in zip(wanted, reached, strict=True)]
-        if not any(wanted):
-            return (None,) * (1 + len(inputs))
-        if all(map(is_last_derivative, given.values())):
-            found = _gradients(joint, packed, xs, parameters, given, used, wanted)
-        else:
-            found = _differentiable_gradients(joint, xs, parameters, given, wanted)
-        return None, *(gradient if wants else None for gradient, wants in zip(found, wanted, strict=True))
-
-
-def _gradients(
-    joint: Joint,
-    packed: Tensor,
-    xs: Sequence[Tensor],
-    parameters: Sequence[Tensor],
-    given: dict[int, Tensor],
-    used: set[int],
-    wanted: list[bool],
-) -> list[Tensor | None]:
-    """What belongs to an unused type or output is left uninitialised."""
-    roots, nothing = joint.schema.roots, packed.new_zeros(1, joint.width)
-    of_rows = [given[at] if at in given else nothing.expand(xs[root].shape[0], -1) for at, root in enumerate(roots)]
-    of_slots = joint.slots_by_type(_sum(joint.product, torch.cat(of_rows), transposed=True), xs)
-    linears = joint.packing.apart(packed, xs)
-    of_xs = [of_slots[kind] @ linears[kind][0] if wanted[kind] else None for kind in range(len(xs))]
-    if not any(wanted[len(xs) :]):
-        return [*of_xs, *[None] * len(parameters)]
-    of_packed = torch.empty_like(packed)
-    of_linears = joint.packing.apart(of_packed, xs)
-    native, first = native_graph(joint.product.graph), 0
-    for kind, (x, slots) in enumerate(zip(xs, slots_of(joint.schema).counts, strict=True)):
-        if kind in used:
-            torch.mm(of_slots[kind].t(), x, out=of_linears[kind][0])
-            C.leave_out_unused_sources(native, of_slots[kind], x, of_linears[kind][0], first, slots)
-        first += x.shape[0] * slots
-    for output, gradient in given.items():
-        torch.sum(gradient, 0, out=of_linears[roots[output]][1][slots_of(joint.schema).of_outputs[output]])
-    flat = _sum(joint.packing.product, of_packed.to(parameters[0].dtype), transposed=True)
-    return [*of_xs, *unflatten_tensors(flat.view(-1), parameters)]
-
-
-def _differentiable_gradients(
-    joint: Joint, xs: Sequence[Tensor], parameters: Sequence[Tensor], given: dict[int, Tensor], wanted: list[bool]
-) -> list[Tensor | None]:
-    is_recorded = torch.is_grad_enabled()
-    with torch.enable_grad():
-        inputs = [each.view_as(each) for each in (*xs, *parameters)]  # Apart, even if one tensor is given twice.
-        outputs = joint.differentiably(inputs[: len(xs)], inputs[len(xs) :])
-        asked = [each for each, wants in zip(inputs, wanted, strict=True) if wants]
-        found = iter(torch.autograd.grad([outputs[at] for at in given], asked, [*given.values()], None, is_recorded))
-    return [next(found) if wants else None for wants in wanted]
-
-
-joint_sage = bare_apply(JointSage)
+def _spmm(graph: Graph, rows: Tensor, choice: Choice, transposed: bool = False) -> Tensor:
+    return C.aggregate(native_graph(graph), rows, None, transposed, native_choice(choice))

@@ -1,19 +1,20 @@
 """Dot products of pairs of rows, for link prediction."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gcnrt._native import C
-from gcnrt.choice import Choice
 from gcnrt.graph import inputs
 from gcnrt.graph.cache import BUDGET, may_cache
 from gcnrt.graph.identity import IdentityCache, queue_stamps
 from gcnrt.modes import is_eager
 from gcnrt.ops import sparse_product
-from gcnrt.ops.fused import is_last_derivative
-from gcnrt.ops.primitive import PLAIN_TENSORS, bare_apply
+from gcnrt.ops.fused import FusedOp, Tensors, fused
+from gcnrt.ops.primitive import PLAIN_TENSORS
 
 _FIRST, _SECOND, _BOTH = range(3)  # As Pairs::Side in csrc/kernels/segments/segments.h.
 
@@ -53,7 +54,7 @@ def edge_dot(a: Tensor, b: Tensor, pairs: Tensor) -> Tensor:
             checked = _known.get(plain, queue_stamps(plain), rows, lambda: C.pairs_of(plain, *rows))
         else:
             checked = C.pairs_of(plain, *rows)
-        scores = _score(a, None if b is a else b, plain, checked, sides)
+        scores = fused(PairScores(plain, checked, sides), *((a,) if b is a else (a, b)))
     else:
         scores = sparse_product.edge_dot(plain, a, b, False)
     return scores if scores.dtype == dtype or (a.is_cuda and torch.is_autocast_enabled("cuda")) else scores.to(dtype)
@@ -76,33 +77,23 @@ def _check(a: Any, b: Any, pairs: Tensor) -> None:
         raise ValueError(f"a is {a.shape[1]} wide and b is {b.shape[1]}, but a dot product needs equal widths")
 
 
-class Score(torch.autograd.Function):
-    """The eager path. `b` is None where it is `a`."""
+@dataclass(slots=True)
+class PairScores(FusedOp):
+    """Its inputs are a and b, or a alone if it is b."""
 
-    @staticmethod
-    def forward(ctx: Any, a: Tensor, b: Tensor | None, pairs: Tensor, checked: C.Pairs, sides: list[int]) -> Tensor:
-        ctx.save_for_backward(a, b)
-        ctx.pairs = pairs, checked
-        return C.score_pairs(checked, a, a if b is None else b, sides)
+    pairs: Tensor
+    checked: C.Pairs
+    learned_sides: list[int]
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        (a, b), (pairs, checked), wanted = ctx.saved_tensors, ctx.pairs, ctx.needs_input_grad
-        is_last = is_last_derivative(gradient)
+    def forward(self, *inputs: Any) -> tuple[Tensor, Tensors]:
+        return C.score_pairs(self.checked, inputs[0], inputs[-1], self.learned_sides), inputs
 
-        def of(side: int, others: Tensor) -> Tensor:
-            if is_last:
-                return C.sum_partners(checked, side, others, gradient)
-            if side == _BOTH:
-                return of(_FIRST, others) + of(_SECOND, others)
-            edges = pairs, a.shape[0], (a if b is None else b).shape[0]
-            return sparse_product.aggregate(
-                *edges, others, gradient, None, None, "none", "sum", side == _FIRST, *Choice()
-            )
+    def backward(self, grad_y: Tensor, saved: Tensors, wanted: Sequence[bool]) -> Tensors:
+        sides = (_BOTH,) if len(saved) == 1 else (_FIRST, _SECOND)
+        return [
+            C.sum_partners(self.checked, side, partners, grad_y) if wants else None
+            for side, partners, wants in zip(sides, saved[::-1], wanted, strict=True)
+        ]
 
-        if b is None:
-            return of(_BOTH, a), None, None, None, None
-        return of(_FIRST, b) if wanted[0] else None, of(_SECOND, a) if wanted[1] else None, None, None, None
-
-
-_score = bare_apply(Score)
+    def decomposed(self, *inputs: Any) -> Tensor:
+        return sparse_product.edge_dot(self.pairs, inputs[0], inputs[-1], False)

@@ -1,5 +1,7 @@
 """One row for each graph of a batch: the sum, mean or maximum of its nodes' rows."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -10,8 +12,8 @@ from gcnrt._native import C
 from gcnrt.graph.cache import BUDGET, may_cache
 from gcnrt.graph.identity import IdentityCache, queue_stamps
 from gcnrt.modes import is_eager
-from gcnrt.ops.fused import is_last_derivative
-from gcnrt.ops.primitive import PLAIN_TENSORS, Primitive, bare_apply, register, save, wide
+from gcnrt.ops.fused import FusedOp, Tensors, fused
+from gcnrt.ops.primitive import PLAIN_TENSORS, Primitive, register, save, wide
 
 _memberships: IdentityCache[C.Membership] = IdentityCache(BUDGET)
 _sorted_counts: IdentityCache[int] = IdentityCache()  # Of the vectors that a loader vouches for.
@@ -22,7 +24,7 @@ def pool(x: Tensor, batch: Tensor, size: int | None, reducer: str) -> Tensor:
     if not torch.compiler.is_compiling() and has_torch_function_variadic(x, batch):
         return handle_torch_function(pool, (x, batch), x, batch, size, reducer)  # `capture` must see it.
     if is_eager() and type(x) in PLAIN_TENSORS and type(batch) is Tensor:
-        return _pool_directly(x, batch, _membership(batch, size), reducer)
+        return fused(EagerPool(batch, _membership(batch, size), reducer), x)
     return pool_operator(x, batch, _count(batch) if size is None else size, reducer)
 
 
@@ -103,23 +105,24 @@ class Pool(Primitive):
         return pool_operator(change * shares, batch, ctx.size, "sum").to(change.dtype)  # type: ignore[operator]
 
 
-class PoolDirectly(torch.autograd.Function):
-    """The eager path: one call into C++ each way."""
+@dataclass(slots=True)
+class EagerPool(FusedOp):
+    """`Pool`, on ids that are grouped already."""
 
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, batch: Tensor, members: C.Membership, reducer: str) -> Tensor:
-        result = C.pool(members, x, reducer)
-        ctx.call = members, reducer, batch
-        if reducer == "max":
-            ctx.save_for_backward(x, result)
-        return result
+    batch: Tensor
+    members: C.Membership
+    reducer: str
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        members, reducer, batch = ctx.call
-        if is_last_derivative(gradient):
-            return C.pool_backward(members, gradient, reducer, ctx.saved_tensors), None, None, None
-        return _spread(gradient, batch, reducer, *ctx.saved_tensors), None, None, None
+    def forward(self, *inputs: Any) -> tuple[Tensor, Tensors]:
+        y = C.pool(self.members, inputs[0], self.reducer)
+        return y, (*inputs, y) if self.reducer == "max" else ()
+
+    def backward(self, grad_y: Tensor, saved: Tensors, wanted: Sequence[bool]) -> Tensors:
+        return (C.pool_backward(self.members, grad_y, self.reducer, saved),)
+
+    def decomposed_backward(self, grad_y: Tensor, saved: Tensors, wanted: Sequence[bool]) -> Tensors:
+        """A rerun would group the ids again, and need the features."""
+        return (_spread(grad_y, self.batch, self.reducer, *saved),)
 
 
-pool_operator, _pool_directly = register(Pool), bare_apply(PoolDirectly)
+pool_operator = register(Pool)

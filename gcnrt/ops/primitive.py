@@ -13,6 +13,7 @@ from gcnrt.modes import is_eager, is_transforming
 
 PLAIN_TENSORS = (Tensor, torch.nn.Parameter)  # Those that the extension may be given without the dispatcher.
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)  # Those that the kernels take.
+FAKES: dict[Any, Callable[..., Any]] = {}  # Of the operators without derivatives.
 
 
 class Primitive(torch.autograd.Function):
@@ -22,21 +23,25 @@ class Primitive(torch.autograd.Function):
     """
 
     operator: Any
-    fake: Callable[..., Tensor]
+    fake: Callable[..., Any]
     tangent: Callable[..., Tensor | None]
 
     @classmethod
     def batched(
         cls, call: Callable[..., Tensor], size: int, dims: tuple[int | None, ...], *args: Any
-    ) -> tuple[Tensor, int]:
+    ) -> tuple[Any, int]:
         """The vmap rule: by default, one call for each member of the batch."""
 
-        def member(pick: Callable[[Tensor, int], Tensor]) -> Tensor:
+        def member(index: int) -> Any:  # For an empty batch, a member of zeros gives the shape.
+            def pick(arg: Tensor, dim: int) -> Tensor:
+                return arg.select(dim, index) if size else arg.sum(dim, dtype=arg.dtype)
+
             return call(*[arg if dim is None else pick(arg, dim) for arg, dim in zip(args, dims, strict=True)])
 
-        if size == 0:  # A member of zeros gives the shape.
-            return member(lambda arg, dim: arg.sum(dim, dtype=arg.dtype)).unsqueeze(0)[:0], 0
-        return torch.stack([member(lambda arg, dim: arg.select(dim, index)) for index in range(size)]), 0  # noqa: B023
+        results = [member(index) for index in range(max(size, 1))]
+        if isinstance(results[0], Tensor):
+            return torch.stack(results)[:size], 0
+        return tuple(torch.stack(each)[:size] for each in zip(*results, strict=True)), 0
 
 
 def register(rules: type[Primitive]) -> Callable[..., Tensor]:
@@ -89,6 +94,13 @@ def register(rules: type[Primitive]) -> Callable[..., Tensor]:
     torch.library.register_autograd(operator, rules.backward, setup_context=rules.setup_context)
     torch.library.register_vmap(operator, vmap)
     return call
+
+
+def without_derivatives(operator: Any, fake: Callable[..., Any]) -> Any:
+    """Gives an operator that is never differentiated what tracing and vmap need."""
+    FAKES[operator] = fake
+    torch.library.register_vmap(operator, lambda info, *args: Primitive.batched(operator, info.batch_size, *args))
+    return operator
 
 
 def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gcnrt.ops.primitive import Primitive, register, save, total, wide
+from gcnrt.ops.primitive import Primitive, register, save, total, wide, without_derivatives
 
 
 class Winners(NamedTuple):
@@ -108,26 +108,10 @@ class EdgeDotTied(Primitive):
         return winners.dot(tangents[1], at_targets) + winners.dot(at_sources, tangents[2])
 
 
-class FirstWinner(Primitive):
-    operator = torch.ops.gcnrt.first_winner.default
-
-    @staticmethod
-    def fake(edge_index: Tensor, inputs: Tensor, extremes: Tensor, tie_weight: Any) -> Tensor:
-        return extremes.new_empty(extremes.shape, dtype=torch.int32)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.mark_non_differentiable(output)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, ...]:  # type: ignore[override]
-        return None, None, None, None
-
-    @staticmethod
-    def tangent(ctx: Any, saved: Any, tangents: Any) -> None:
-        return None
+def _fake_first_winner(edge_index: Tensor, inputs: Tensor, extremes: Tensor, tie_weight: Any) -> Tensor:
+    return extremes.new_empty(extremes.shape, dtype=torch.int32)
 
 
 aggregate_tied = register(AggregateTied)
 edge_dot_tied = register(EdgeDotTied)
-first_winner = register(FirstWinner)
+first_winner = without_derivatives(torch.ops.gcnrt.first_winner.default, _fake_first_winner)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import torch
@@ -14,7 +15,7 @@ from gcnrt.graph.graph import Graph
 from gcnrt.graph.relations import checked_ends, relations_of
 from gcnrt.ops import At, edge_map, reduce_neighbours
 from gcnrt.ops.primitive import wide
-from gcnrt.ops.typed.routes import Route, route_for
+from gcnrt.ops.rgcn import Rgcn, plan_rgcn
 
 T = TypeVar("T")
 
@@ -42,23 +43,22 @@ class Factors:
         return self.once(graph, None, lambda: with_weights(graph, self.product(graph)))
 
 
-def typed_route(graph: Graph, weight: Tensor, how: str, choice: Choice, factors: Factors | None) -> Route:
-    """`aggregate_typed`'s way, with the weights' plan kept where they are constant.
+def rgcn_op(graph: Graph, weight: Tensor, how: str, choice: Choice, factors: Factors | None) -> Rgcn:
+    """The op for a Linear's root weight, which is kept while the factors are constant.
 
-    It multiplies before it sums, as was written: a product may remove an offset that would swamp the sum.
+    It multiplies before it sums, as was written: a GEMM may remove an offset that would swamp the sum.
     """
-    if factors is None:
-        return route_for(relations_of(graph), weight, how, False, choice, "source")[0]
 
-    def build() -> Route:
-        relations = relations_of(graph)
-        plain, weights = route_for(relations, weight, how, False, choice, "source")[0], factors.product(graph)
-        assert plain.edges is not None
-        shares = edge_weights(plain.edges, weights.dtype)
-        edges = with_weights(plain.edges, weights if shares is None else weights * shares)
-        return Route(relations.pairs("source"), weight.shape[0], edges, plain.reduce, choice)
+    def build() -> Rgcn:
+        op = plan_rgcn(relations, weight.shape, weight.dtype, how, False, choice, "source")[0]
+        if factors is not None:
+            weights = factors.product(graph)
+            shares = edge_weights(op.edges, weights.dtype)
+            op = replace(op, edges=with_weights(op.edges, weights if shares is None else weights * shares))
+        return replace(op, transposes_root=True)
 
-    return factors.once(graph, (weight.shape, weight.dtype, how, choice), build)
+    relations, key = relations_of(graph), (weight.shape, weight.dtype, how, choice)
+    return relations.keep(key, build) if factors is None else factors.once(graph, key, build)
 
 
 def extreme(graph: Graph, x: Tensor, place: str, how: str, ties: str, choice: Choice) -> Tensor:

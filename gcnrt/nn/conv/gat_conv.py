@@ -13,7 +13,7 @@ from torch_geometric.typing import OptPairTensor, Size
 from gcnrt._compat import is_autocast
 from gcnrt.choice import choose
 from gcnrt.graph import Graph, graph_of
-from gcnrt.nn.attending import LoopingAttentionLayer, Operands, asks_for_weights, operands_in
+from gcnrt.nn.attending import LoopingAttentionLayer, asks_for_weights
 from gcnrt.nn.edges import edges_for_pyg, size_for_pyg
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
 from gcnrt.nn.partitioned import Partitioned
@@ -21,7 +21,7 @@ from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.products import is_bare, through
 from gcnrt.nn.pyg import EdgeIndex, Edges, SparseTensor
 from gcnrt.nn.returned_weights import beside_scored_edges
-from gcnrt.ops import gat
+from gcnrt.ops import Operands, gat, score_heads
 
 
 class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
@@ -126,7 +126,7 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
         edge_attr = None if edge_attr is None or self.lin_edge is None else edge_attr
         is_whole = root is x and edge_attr is None and not (weighs and scoring.dropout > 0)
         if not (is_whole and self._is_one_operator(x, lin)):
-            return self._output(graph, edges, scoring, self._operands(graph, x, root, edge_attr), residual, weighs)
+            return self._output(graph, edges, scoring, self._project(graph, x, root, edge_attr), residual, weighs)
         takes_bias = self.concat or self.heads == 1
         parameters = lin.weight, self.att_src, self.att_dst, self.bias if takes_bias else None
         y = self._noted(gat(graph, x, *parameters, scoring, choose(*self._kernel_options)))
@@ -136,7 +136,7 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
             y = y + residual
         if not weighs:
             return y
-        weights = self._weigh(graph, scoring, self._operands(graph, x, root, None))[1]
+        weights = self._weigh(graph, scoring, self._project(graph, x, root, None))[1]
         return y, beside_scored_edges(edges, graph, weights, scoring.self_loops)
 
     def _is_one_operator(self, x: Tensor, lin: Any) -> bool:
@@ -144,26 +144,30 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
         is_plain = is_bare(lin) and lin.bias is None and x.layout == torch.strided
         return is_plain and not is_autocast() and self._reduction() == "sum"
 
-    def _operands(self, graph: Graph, x: Tensor, root: Tensor | None, edge_attr: Tensor | None) -> Operands:
+    def _project(self, graph: Graph, x: Tensor, root: Tensor | None, edge_attr: Tensor | None) -> Operands:
+        value = self._by_head(through(self.lin_src if self.lin is None else self.lin, x))
+        return self._operands(graph, self._query(x, value, root, graph.num_targets), value, edge_attr)
+
+    def _query(self, x: Tensor, value: Tensor, root: Tensor | None, targets: int) -> Tensor:
+        """[targets, H]. `value` is x's projection, which may be the targets' too."""
         lin = self.lin
-        value = self._by_head(through(self.lin_src, x) if lin is None else through(lin, x))
-        key = (value * self.att_src).sum(-1)
         if root is None:
-            query = key.new_zeros(graph.num_targets, self.heads)
-        elif lin is None:
-            query = (self._by_head(through(self.lin_dst, root)) * self.att_dst).sum(-1)
-        else:
-            query = ((value if root is x else self._by_head(through(lin, root))) * self.att_dst).sum(-1)
-        edge_key = None if edge_attr is None else self._edge_term(graph, edge_attr)
-        dtype = torch.promote_types(value.dtype, self.att_src.dtype)
-        return operands_in(dtype, query=query, key=key, value=value, edge_key=edge_key)
+            return value.new_zeros(targets, self.heads)
+        if root is not x or lin is None:
+            value = self._by_head(through(self.lin_dst if lin is None else lin, root))
+        return score_heads(value, self.att_dst)
+
+    def _operands(self, graph: Graph, query: Tensor, value: Tensor, edge_attr: Tensor | None) -> Operands:
+        att_src, edge_key = self.att_src, None if edge_attr is None else self._edge_term(graph, edge_attr)
+        operands = Operands(query, score_heads(value, att_src), value, edge_key=edge_key)
+        return operands.to(torch.promote_types(value.dtype, att_src.dtype))
 
     def _edge_term(self, graph: Graph, edge_attr: Tensor) -> Tensor:
         """[edges and loops, H]. `att_edge` is folded into `lin_edge`, unless someone could tell."""
         features, lin = self._with_loops(graph, edge_attr), self.lin_edge
         if not is_bare(lin) or lin.bias is not None:
-            return (self._project_edges(features) * self.att_edge).sum(-1)
-        folded = (self._by_head(lin.weight.t()) * self.att_edge).sum(-1).t()
+            return score_heads(self._project_edges(features), self.att_edge)
+        folded = score_heads(self._by_head(lin.weight.t()), self.att_edge).t()
         return linear(features.unsqueeze(1) if features.dim() == 1 else features, folded)
 
 

@@ -9,12 +9,13 @@ from torch import Tensor
 from torch_geometric.nn import GATv2Conv as PygGATv2Conv
 from torch_geometric.typing import PairTensor
 
-from gcnrt.nn.attending import LoopingAttentionLayer, asks_for_weights, needs_targets, operands_in
+from gcnrt.nn.attending import LoopingAttentionLayer, asks_for_weights, needs_targets
 from gcnrt.nn.edges import edges_for_pyg
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
 from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.products import through
 from gcnrt.nn.pyg import Edges, SparseTensor
+from gcnrt.ops import Operands
 
 
 class GATv2Conv(LoopingAttentionLayer, PygGATv2Conv, replaces=PygGATv2Conv):
@@ -112,7 +113,7 @@ class GATv2Conv(LoopingAttentionLayer, PygGATv2Conv, replaces=PygGATv2Conv):
         key = key.to(dtype)
         query = key if is_shared else self._by_head(through(self.lin_r, root))
         edge_key = None if edge_attr is None else self._project_edges(self._with_loops(graph, edge_attr))
-        operands = operands_in(dtype, query=query, key=key, value=key, vector=self.att.squeeze(0), edge_key=edge_key)
+        operands = Operands(query, key, key, self.att.squeeze(0), edge_key).to(dtype)
         return self._output(graph, edges, scoring, operands, residual, weighs)
 
 

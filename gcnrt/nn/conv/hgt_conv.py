@@ -20,8 +20,7 @@ from gcnrt.nn.layer import Layer
 from gcnrt.nn.node_types import NodeTypes
 from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
-from gcnrt.ops import Scoring, attend
-from gcnrt.ops.typed import project_pairs
+from gcnrt.ops import Operands, Scoring, attend, project_pairs
 
 
 class HGTConv(Layer, PygHGTConv, replaces=PygHGTConv):
@@ -113,9 +112,9 @@ class HGTConv(Layer, PygHGTConv, replaces=PygHGTConv):
         key, query, value = projected.split(width, 1)
         key = project_pairs(pairs, key, self._key_weight(edges).to(key.dtype))
         value = project_pairs(pairs, value, self._by_relation(self.v_rel.weight).to(value.dtype))
-        query, key, value = [each.view(each.shape[0], heads, width // heads) for each in (query, key, value)]
+        operands = Operands(*[each.view(each.shape[0], heads, width // heads) for each in (query, key, value)])
         scoring, choice = Scoring("dot", (width // heads) ** -0.5), choose(*self._kernel_options)
-        return torch.nn.functional.gelu(self._noted(attend(pairs.graph, query, key, value, scoring, choice)).flatten(1))
+        return torch.nn.functional.gelu(self._noted(attend(pairs.graph, operands, scoring, choice)).flatten(1))
 
     def _source_pairs(self, edges: dict[EdgeType, Any], counts: dict[NodeType, int]) -> Pairs:
         """Of the one graph that holds every relation, with the node types one after another."""

@@ -15,13 +15,11 @@ from gcnrt.graph.cache import graph_and_stamp
 from gcnrt.graph.relations import Relations, relations_of
 from gcnrt.nn import fallback
 from gcnrt.nn.edges import REVERSED, is_matrix, read_edges
+from gcnrt.nn.featureless import look_up, look_up_in_bases, renamed
 from gcnrt.nn.layer import LAST_CALL, Layer
 from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
-from gcnrt.ops.typed import traced
-from gcnrt.ops.typed.direct import mix
-from gcnrt.ops.typed.lookup import look_up, look_up_in_bases, renamed
-from gcnrt.ops.typed.routes import check_rows, route_for
+from gcnrt.ops.rgcn import check_rows, rgcn
 
 _IDS = (torch.int64, torch.int32)
 
@@ -131,17 +129,13 @@ class RGCNConv(Layer, PygRGCNConv, replaces=PygRGCNConv):
         return y if y.dtype == torch.float64 else _as_type(y, torch.promote_types(y.dtype, torch.get_default_dtype()))
 
     def _multiply(self, relations: Relations, senders: Tensor, root: Tensor, choice: Choice) -> Tensor:
-        weight, mixture, of_root, bias, reduce = self.weight, self.comp, self.root, self.bias, self._reduction()
-        if traced.is_traced_whole(reduce):
-            y = traced.typed_sum(relations, senders, mix(mixture, weight), reduce, True, choice, None)
-            y = y if of_root is None else y + root @ of_root
-            return y if bias is None else y + bias
-        route, decision = route_for(relations, weight, reduce, True, choice, mixture=mixture)
+        weight, root_weight, reduction = self.weight, self.root, (self._reduction(), True, choice)
+        y, decision = rgcn(
+            relations, senders, weight, *reduction, self.comp, root_weight if root is senders else None, self.bias
+        )
         if decision is not None:
             self.__dict__[LAST_CALL] = decision
-        if root is senders or of_root is None:
-            return route(senders, weight, of_root, bias, mixture)
-        return route(senders, weight, None, bias, mixture) + root @ of_root
+        return y if root is senders or root_weight is None else y + root @ root_weight
 
     def _look_up(self, relations: Relations, senders: Tensor | None, root: Tensor | None, choice: Choice) -> Tensor:
         if senders is not None:
@@ -151,17 +145,17 @@ class RGCNConv(Layer, PygRGCNConv, replaces=PygRGCNConv):
         return self._sum_rows(relations, root, choice, dtype)
 
     def _sum_rows(self, relations: Relations, root: Tensor | None, choice: Choice, dtype: torch.dtype) -> Tensor:
-        weight, of_root, reduce = _as_type(self.weight, dtype), self.root, self._reduction()
+        weight, root_weight, reduce = _as_type(self.weight, dtype), self.root, self._reduction()
         bias = None if self.bias is None else _as_type(self.bias, dtype)
         if self.num_bases is None:
             y = self._noted(look_up(relations, weight, bias, reduce, choice))
         else:
             y = self._noted(look_up_in_bases(relations, _as_type(self.comp, dtype), weight, bias, reduce, choice))
-        if of_root is None:
+        if root_weight is None:
             return y
         if root is not None:
-            return y + of_root[root]
-        return y + (of_root if of_root.shape[0] == y.shape[0] else of_root[: y.shape[0]])
+            return y + root_weight[root]
+        return y + (root_weight if root_weight.shape[0] == y.shape[0] else root_weight[: y.shape[0]])
 
 
 class FastRGCNConv(RGCNConv, PygFastRGCNConv, replaces=PygFastRGCNConv):

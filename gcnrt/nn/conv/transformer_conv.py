@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_geometric.nn import TransformerConv as PygTransformerConv
 from torch_geometric.typing import PairTensor
 
-from gcnrt.nn.attending import AttentionLayer, needs_targets, operands_in
+from gcnrt.nn.attending import AttentionLayer, needs_targets
 from gcnrt.nn.bipartite import check_edge_features
 from gcnrt.nn.edges import edges_for_pyg, is_matrix
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
@@ -17,7 +17,7 @@ from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.products import through
 from gcnrt.nn.pyg import Edges, SparseTensor
 from gcnrt.nn.returned_weights import beside_given_edges
-from gcnrt.ops import Scoring
+from gcnrt.ops import Operands, Scoring
 from gcnrt.ops.primitive import wide
 
 
@@ -120,7 +120,7 @@ class TransformerConv(AttentionLayer, PygTransformerConv, replaces=PygTransforme
         # Autocast widens the sums that make PyG's weights on a GPU, and with them its messages.
         dtype = wide(value.dtype) if value.is_cuda and torch.is_autocast_enabled("cuda") else value.dtype
         edge_term = None if edge_attr is None else self._project_edges(edge_attr).to(dtype)
-        operands = operands_in(dtype, query=query, key=key, value=value, edge_key=edge_term, edge_value=edge_term)
+        operands = Operands(query, key, value, edge_key=edge_term, edge_value=edge_term).to(dtype)
         undropped = Scoring("dot", self.out_channels**-0.5)
         scoring = Scoring("dot", undropped.scale, dropout=self.dropout) if self.training else undropped
         y = self._add_root(self._join_heads(self._attend(graph, scoring, operands)), root)

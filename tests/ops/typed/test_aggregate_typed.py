@@ -9,7 +9,8 @@ from typed_reference import assert_all_close, per_edge, per_row, typed_graph, wi
 import gcnrt
 from gcnrt._native import C
 from gcnrt.graph.relations import pairs_of
-from gcnrt.ops.typed import aggregate_typed, explain_typed, project_pairs
+from gcnrt.ops import project_pairs
+from gcnrt.ops.typed import aggregate_typed, explain_typed
 
 WAYS = [(reduce, side) for reduce in ("sum", "mean") for side in ("source", "target")]
 

@@ -72,6 +72,23 @@ def test_an_exported_program_takes_other_edges_and_still_checks_their_types(devi
         program(*inputs[:3], inputs[3] + 4)
 
 
+def test_an_exported_program_has_second_derivatives(device):
+    x, weight = (torch.randn(shape).to(device, torch.float64).requires_grad_() for shape in ((9, 3), (5, 3, 2)))
+    given, types, _ = typed_graph(device, 9, 9, 30)
+    edges = given.index.to(device), types.to(device)
+    program = torch.export.export(Relational(), (x, weight, *edges)).module()
+    assert torch.autograd.gradgradcheck(lambda *each: program(*each, *edges), (x, weight), fast_mode=True)
+
+
+def test_weights_of_the_edges_compile_too(device):
+    given, types, graph = typed_graph(device, 6, 5, 14, 3)
+    inputs = torch.randn(6, 4).double(), torch.randn(3, 4, 3).double(), torch.randn(14).double()
+    torch.compiler.reset()
+    compiled = torch.compile(lambda *each: aggregate_typed(graph, *each), fullgraph=True, backend="aot_eager")
+    expected = with_gradients(lambda *each: per_edge(given, types, *each), *inputs)
+    assert_all_close(with_gradients(compiled, *inputs, device=device), expected)
+
+
 def test_the_operators_keep_torchs_rules(device):
     x, weight, bias, other = (
         torch.randn(s, device=device).requires_grad_() for s in ((5, 3), (2, 3, 4), (2, 4), (5, 4))

@@ -10,14 +10,50 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gcnrt.ops.primitive import Primitive, register, save, total
+from gcnrt.graph.cache import BUDGET
+from gcnrt.graph.identity import IdentityCache
+from gcnrt.graph.relations import Pairs, made_from
+from gcnrt.ops.primitive import Primitive, register, save, total, without_derivatives
+
+_segments: IdentityCache[tuple[Tensor, Tensor]] = IdentityCache(BUDGET)
 
 
 def heads_of(sizes: Sequence[int]) -> int:
     return sizes[1] if len(sizes) == 4 else 1
 
 
-def weight_gradient(x: Tensor, gradient: Tensor, weight: Tensor, offsets: Tensor, order: Tensor | None) -> Tensor:
+def offsets_of(sorted_types: Tensor, count: int) -> Tensor:
+    """[count + 1] int32: where each type starts, and then the end."""
+    each = torch.arange(count + 1, dtype=sorted_types.dtype, device=sorted_types.device)
+    return torch.searchsorted(sorted_types, each, out_int32=True)
+
+
+def segments_of(types: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """(offsets, order). It checks and sorts a caller's types once for as long as the tensor lives unchanged."""
+
+    def build() -> tuple[Tensor, Tensor]:
+        ordered, order = checked_types(types, count, "types", "types in the weight").sort(stable=True)
+        return offsets_of(ordered, count), order.int()
+
+    return made_from(_segments, types, count, build)
+
+
+def checked_relations(edge_type: Tensor, count: int) -> Tensor:
+    return checked_types(edge_type, count, "edge_type", "relations in the weight")
+
+
+def pair_offsets(pairs: Pairs, count: int) -> Tensor:
+    """Where each of `count` relations starts among the pairs. Raises IndexError if an edge has another."""
+
+    def build() -> Tensor:
+        types = checked_relations(pairs.edge_type, count)
+        # Read from the checked copy, because a compiler drops an operator whose result is not used.
+        return offsets_of(pairs.types.int().scatter(0, pairs.of_edges, types), count)
+
+    return pairs.keep(("offsets", count), build)
+
+
+def _weight_gradient(x: Tensor, gradient: Tensor, weight: Tensor, offsets: Tensor, order: Tensor | None) -> Tensor:
     """In the weight's own layout, so that the gradient of a transposed parameter needs no copy."""
     if weight.stride(-1) != 1 and weight.stride(-2) == 1:
         return typed_outer(gradient, x, list(weight.mT.shape), offsets, order).mT
@@ -45,7 +81,7 @@ class TypedProduct(Primitive):
         if ctx.needs_input_grad[0]:
             of_x = typed_product(gradient, weight.mT, None, offsets, order)
         if ctx.needs_input_grad[1]:
-            of_weight = weight_gradient(x, gradient, weight, offsets, order)
+            of_weight = _weight_gradient(x, gradient, weight, offsets, order)
         if ctx.bias_shape is not None and ctx.needs_input_grad[2]:
             (rows, width), one = gradient.shape, gradient.new_ones(1, 1)
             sums = typed_outer(one.expand(rows, 1), gradient, [weight.shape[0], 1, width], offsets, order)
@@ -100,10 +136,6 @@ def _fake_padded_pairs(nodes: Tensor, types: Tensor, node_count: int) -> tuple[T
 
 typed_product = register(TypedProduct)
 typed_outer = register(TypedOuter)
-checked_types = torch.ops.gcnrt.checked_types.default  # An int32 copy, or IndexError.
-
-# torch wants these registered by the very module that csrc/torch/typed_operators.cpp names.
-torch.library.register_fake(TypedProduct.operator, TypedProduct.fake)
-torch.library.register_fake(TypedOuter.operator, TypedOuter.fake)
-torch.library.register_fake(checked_types, _fake_checked_types)
-torch.library.register_fake("gcnrt::padded_pairs", _fake_padded_pairs)
+# It gives an int32 copy, or raises IndexError.
+checked_types = without_derivatives(torch.ops.gcnrt.checked_types.default, _fake_checked_types)
+without_derivatives(torch.ops.gcnrt.padded_pairs.default, _fake_padded_pairs)

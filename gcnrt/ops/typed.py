@@ -1,4 +1,4 @@
-"""The typed primitives as callers see them."""
+"""Linear maps in which a row's or an edge's type picks the weight, as callers see them."""
 
 from typing import Any
 
@@ -12,10 +12,8 @@ from gcnrt.graph.graph import Graph
 from gcnrt.graph.relations import SIDES, check_types, relations_of
 from gcnrt.ops.aggregation import REDUCTIONS
 from gcnrt.ops.primitive import autocast, wide
-from gcnrt.ops.typed import traced
-from gcnrt.ops.typed.routes import check_rows, decide, required_side, route_for
-from gcnrt.ops.typed.rules import heads_of, typed_product
-from gcnrt.ops.typed.segments import segments_of
+from gcnrt.ops.rgcn import check_rows, decide, required_side, rgcn
+from gcnrt.ops.typed_gemm import heads_of, segments_of, typed_product
 
 
 def typed_linear(x: Tensor, weight: Tensor, types: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -93,11 +91,9 @@ def aggregate_typed(
         raise ValueError(f"side is {side!r}, but for this reduction it must be one of {', '.join(allowed)}")
     x, weight = autocast(x), autocast(weight)
     factor, forced = _edge_weights(graph, edge_weight, wide(x.dtype)), None if side == "auto" else side
-    relations, options = relations_of(graph), (reduce, bool(per_relation), choose(), forced)
-    if factor is None and traced.is_traced_whole(reduce):
-        return _with_heads(traced.typed_sum(relations, x.flatten(1), weight, *options), x, weight)
-    route, _ = route_for(relations, weight, *options, factor)
-    return _with_heads(route(x.flatten(1), weight), x, weight)
+    reduction = reduce, bool(per_relation), choose()
+    y, _ = rgcn(relations_of(graph), x.flatten(1), weight, *reduction, side=forced, edge_weight=factor)
+    return _with_heads(y, x, weight)
 
 
 def explain_typed(

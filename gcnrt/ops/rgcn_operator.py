@@ -1,6 +1,6 @@
-"""A whole typed sum as one operator, for torch.compile and export.
+"""`rgcn` as one operator, for torch.compile and export.
 
-Traced step by step, it would sort the edges on every call. This operator finds the pairs of earlier calls instead, by
+Its decomposition would sort the edges on every call. This operator finds the pairs of earlier calls instead, by
 checksums, because under a compiler a tensor's identity says nothing of its contents.
 """
 
@@ -11,18 +11,16 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from gcnrt.choice import Choice
-from gcnrt.graph import edge_list
 from gcnrt.graph.access import lasting
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.identity import stamps_of
 from gcnrt.graph.inputs import check_one_of
 from gcnrt.graph.relations import Relations, can_count
-from gcnrt.modes import is_transforming
-from gcnrt.ops.typed.routes import Route, route_for
-from gcnrt.ops.typed.rules import heads_of
+from gcnrt.ops.fused import gradients_of, is_differentiated
+from gcnrt.ops.rgcn import LINEAR, Rgcn, plan_rgcn
+from gcnrt.ops.typed_gemm import heads_of
 
 _MOST_RECENT = 32
-_REDUCTIONS = ("sum", "mean")
 
 
 class _Recent(NamedTuple):
@@ -49,31 +47,28 @@ def _find_relations(edge_index: Tensor, counts: tuple[int, int], edge_type: Tens
     return relations
 
 
-def _route(x: Tensor, weight: Tensor, edge_index: Tensor, edge_type: Tensor, targets: int, *options: Any) -> Route:
+def _op(x: Tensor, weight: Tensor, edge_index: Tensor, edge_type: Tensor, targets: int, *options: Any) -> Rgcn:
     reduce, per_relation, side, *choice = options
-    check_one_of("reduce", reduce, _REDUCTIONS)
+    check_one_of("reduce", reduce, LINEAR)
     relations = _find_relations(edge_index, (x.shape[0], targets), edge_type)
-    return route_for(relations, weight, reduce, per_relation, Choice(*choice), side)[0]
+    key = weight.shape, weight.dtype, reduce, per_relation, Choice(*choice), side
+    return relations.keep(key, lambda: plan_rgcn(relations, *key))[0]
 
 
 def _forward(x: Tensor, weight: Tensor, *others: Any) -> Tensor:
-    with torch.no_grad():
-        return _route(x, weight, *others)(x, weight)
+    return _op(x, weight, *others).forward(x, weight, None, None, None)[0]
 
 
-def _backward(gradient: Tensor, wanted: list[bool], x: Tensor, weight: Tensor, *others: Any) -> list[Tensor]:
-    with torch.no_grad():
-        gradients = _route(x, weight, *others).final_gradients(x, weight, gradient, wanted)
-    return [
-        each.contiguous() for each, is_wanted in zip(gradients, wanted, strict=True) if each is not None and is_wanted
-    ]
+def _backward(grad_y: Tensor, wanted: list[bool], x: Tensor, weight: Tensor, *others: Any) -> list[Tensor]:
+    grads = _op(x, weight, *others).backward(grad_y, (x, weight, *[None] * 4), (*wanted, False, False, False))
+    return [grad.contiguous() for grad in grads if grad is not None]
 
 
 def _fake_forward(x: Tensor, weight: Tensor, edge_index: Tensor, edge_type: Tensor, targets: int, *_: Any) -> Tensor:
     return x.new_empty(targets, heads_of(weight.shape) * weight.shape[-1])
 
 
-def _fake_backward(gradient: Tensor, wanted: list[bool], *args: Any) -> list[Tensor]:
+def _fake_backward(grad_y: Tensor, wanted: list[bool], *args: Any) -> list[Tensor]:
     return [each.new_empty(each.shape) for each, is_wanted in zip(args, wanted, strict=False) if is_wanted]
 
 
@@ -82,14 +77,14 @@ def _keep(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.constants = inputs[4:]
 
 
-def _differentiate(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    wanted = ctx.needs_input_grad[:2]
-    found = iter(torch.ops.gcnrt.typed_sum_backward.default(gradient, wanted, *ctx.saved_tensors, *ctx.constants))
-    return *(next(found) if is_wanted else None for is_wanted in wanted), None, None, *[None] * len(ctx.constants)
-
-
-def _refuse_second_derivative(ctx: Any, *gradients: Any) -> None:
-    raise RuntimeError("a compiled or exported typed sum has no second derivative; run the model itself for that")
+def _differentiate(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:
+    args, wanted = (*ctx.saved_tensors, *ctx.constants), ctx.needs_input_grad[:2]
+    if is_differentiated(grad_y):
+        grads = gradients_of(_op(*args).decomposed, (*args[:2], None, None, None), wanted, grad_y)
+    else:
+        found = iter(torch.ops.gcnrt.typed_sum_backward.default(grad_y, wanted, *args))
+        grads = [next(found) if wants else None for wants in wanted]
+    return *grads, *[None] * (len(args) - 2)
 
 
 _ARGUMENTS = (
@@ -105,16 +100,3 @@ for _name, _signature, _run, _fake in (
     _library.impl(_name, _run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"gcnrt::{_name}", _fake, lib=_library)
 torch.library.register_autograd("gcnrt::typed_sum", _differentiate, setup_context=_keep, lib=_library)
-torch.library.register_autograd("gcnrt::typed_sum_backward", _refuse_second_derivative, lib=_library)
-
-
-def is_traced_whole(reduce: str) -> bool:
-    return torch.compiler.is_compiling() and reduce in _REDUCTIONS and not is_transforming()
-
-
-def typed_sum(
-    relations: Relations, x: Tensor, weight: Tensor, reduce: str, per_relation: bool, choice: Choice, side: str | None
-) -> Tensor:
-    graph = relations.graph
-    edges = edge_list(graph), relations.types, graph.num_targets
-    return torch.ops.gcnrt.typed_sum.default(x, weight, *edges, reduce, per_relation, side, *choice)

@@ -11,10 +11,8 @@ from gcnrt.graph.relations import Relations, checked_ends, made_from
 from gcnrt.modes import is_eager
 from gcnrt.ops import reduce_neighbours
 from gcnrt.ops.primitive import wide
-from gcnrt.ops.typed.direct import mix
-from gcnrt.ops.typed.routes import Route
-from gcnrt.ops.typed.rules import checked_types
-from gcnrt.ops.typed.segments import checked_relations
+from gcnrt.ops.rgcn import Rgcn, mix
+from gcnrt.ops.typed_gemm import checked_relations, checked_types, pair_offsets
 
 
 def renamed(relations: Relations, ids: Tensor, count: int) -> Relations:
@@ -64,11 +62,12 @@ def look_up_in_bases(
     if reduce not in ("sum", "mean"):
         return look_up(relations, mix(mixture, bases), bias, reduce, choice)
 
-    def build() -> Route:
+    def build() -> Rgcn:
         graph = relations.graph
         ends = torch.stack([checked_relations(relations.types, count), edge_list(graph)[1].int()])
         pairs = Relations(Graph(ends, (count, graph.num_targets)), checked_ends(graph, 0)).pairs("source")
-        return Route(pairs, sources, with_weights(pairs.graph, _shares(relations, reduce, bases.dtype)), "sum", choice)
+        edges = with_weights(pairs.graph, _shares(relations, reduce, bases.dtype))
+        return Rgcn(True, pairs.members, pair_offsets(pairs, sources), edges, "sum", choice)
 
-    route = relations.keep(("bases", count, reduce, bases.dtype, choice), build)
-    return route(mixture, bases.transpose(0, 1), None, bias)
+    op = relations.keep(("bases", count, reduce, bases.dtype, choice), build)
+    return op(mixture, bases.transpose(0, 1), bias=bias)
