@@ -1,9 +1,10 @@
 """The edge primitives in plain torch, with a tensor for every edge."""
 
 import itertools
+from functools import partial
 
 import torch
-from reference import assert_as_accurate_over_draws
+from reference import assert_as_accurate_over_draws, seeded_like, with_gradients
 from torch.nn.functional import leaky_relu
 
 OPS = {
@@ -54,21 +55,14 @@ def attention(given, score, query, key, value, vector=None, edge_key=None, edge_
     return reduced(given, weights.unsqueeze(2) * v), weights
 
 
-def with_gradients(function, tensors, device="cpu", dtype=None, seed=1):
-    """The result, and then each tensor's gradient for a seeded gradient of the result."""
-    leaves = [each.detach().to(device, dtype).requires_grad_() for each in tensors]
-    y = function(*leaves)
-    gradient = torch.randn(y.shape, generator=torch.Generator().manual_seed(seed)).bfloat16().to(y)
-    return y, *torch.autograd.grad(y, leaves, gradient, materialize_grads=True)
-
-
 def assert_matches_with_gradients(ours, reference, tensors, device):
     """`tensors` may be a function that draws them."""
     seeds = itertools.count(1)
 
     def draw():
-        given, seed = tensors() if callable(tensors) else tensors, next(seeds)
+        given, upstream = tensors() if callable(tensors) else tensors, partial(seeded_like, seed=next(seeds))
         ways = (ours, device, None), (reference, "cpu", None), (reference, "cpu", torch.float64)
-        return zip(*(with_gradients(function, given, *how, seed) for function, *how in ways), strict=True)
+        found = (with_gradients(f, *given, device=at, dtype=dtype, upstream=upstream) for f, at, dtype in ways)
+        return zip(*found, strict=True)
 
     assert_as_accurate_over_draws(draw)

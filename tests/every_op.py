@@ -94,8 +94,3 @@ def run(name, graph, x):
     x = x.detach().requires_grad_()
     y = OPS[name](graph, x)
     return (y.detach(), *(torch.autograd.grad(y, x, x.detach().to(y.dtype)) if y.requires_grad else ()))
-
-
-def assert_near(ours, expected, share):
-    for mine, theirs in zip(ours, expected, strict=True):
-        assert (mine.float() - theirs.to(mine.device).float()).norm() <= share * theirs.float().norm().item()

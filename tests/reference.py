@@ -61,6 +61,12 @@ def random_edges(sources, targets, count, shape="uniform", order="shuffled", see
     return Edges(torch.stack([source, target])[:, keys.argsort(stable=True)], sources, targets)
 
 
+def clustered_edges(nodes=150):
+    """Dense communities, with sparse edges and hubs between them."""
+    dense, sparse = random_edges(nodes, nodes, 10 * nodes, "blocks"), random_edges(nodes, nodes, 2 * nodes, "hubs")
+    return Edges(torch.cat([dense.index, sparse.index], 1), nodes, nodes)
+
+
 @st.composite
 def edges(draw, square=False):
     """Graphs with empty rows, hubs, repeated edges and loops, in any order."""
@@ -97,6 +103,31 @@ def skip_if_impossible(kernel, device, dtype=torch.float32):
     """These raise, which tests/ops/test_errors.py checks."""
     if (kernel == "cusparse" and device == "cpu") or (kernel == "spmm_tc" and dtype == torch.float64):
         pytest.skip(f"{kernel} has no form for {dtype} on {device}")
+
+
+def seeded_like(y, seed=1):
+    """Random values that bfloat16 holds exactly, so that results of all types get the same gradient."""
+    return torch.randn(y.shape, generator=torch.Generator().manual_seed(seed)).bfloat16()
+
+
+def and_gradients(y, leaves, upstream=seeded_like):
+    """The result, and then the gradient of each leaf that wants one, given that `upstream(y)` is the result's."""
+    learned = [leaf for leaf in leaves if leaf.requires_grad]
+    return y.detach(), *torch.autograd.grad(y, learned, upstream(y.detach()).to(y), materialize_grads=True)
+
+
+def with_gradients(function, *tensors, device=None, dtype=None, upstream=seeded_like):
+    """The same for a function of tensors, which are first moved to this device and type."""
+    leaves = [each.detach().to(device, dtype).requires_grad_() for each in tensors]
+    return and_gradients(function(*leaves), leaves, upstream)
+
+
+def assert_near(ours, exact, share=None):
+    """For a tensor or a list of them. The error is at most a share of the whole: by default, eight roundings."""
+    for mine, right in [(ours, exact)] if isinstance(ours, torch.Tensor) else zip(ours, exact, strict=True):
+        limit = 8 * max(torch.finfo(mine.dtype).eps, 1e-7) if share is None else share
+        right = right.to(torch.promote_types(right.dtype, torch.float32))
+        assert (mine.to(right) - right).norm() <= limit * right.norm()
 
 
 def assert_as_accurate_as_torch(ours, torchs, exact):

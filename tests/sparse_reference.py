@@ -1,7 +1,6 @@
 """MaxK in plain torch, and the way to run every form of its kernels."""
 
 import torch
-from reference import Edges, random_edges
 
 from gcnrt._native import C
 from gcnrt.choice import Choice
@@ -23,11 +22,6 @@ def scattered(values, columns, width):
 def random_columns(rows, k, width):
     """Distinct in each row, and in no order."""
     return torch.rand(rows, width).argsort()[:, :k]
-
-
-def clustered_edges(nodes=150):
-    dense, sparse = random_edges(nodes, nodes, 10 * nodes, "blocks"), random_edges(nodes, nodes, 2 * nodes, "hubs")
-    return Edges(torch.cat([dense.index, sparse.index], 1), nodes, nodes)
 
 
 def every_form(native, width, k, dtype, backward, group_size=0):

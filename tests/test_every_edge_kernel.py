@@ -2,8 +2,7 @@
 
 import pytest
 import torch
-from edge_reference import with_gradients
-from reference import random_edges
+from reference import random_edges, with_gradients
 
 import gcnrt
 from gcnrt._native import C
@@ -23,7 +22,7 @@ def assert_same_on_both_devices(function, shapes, dtype):
     tensors = [(torch.randn(shape) / 2).to(dtype) for shape in shapes]
     with gcnrt.options(group_size=8):
         on_gpu, on_cpu = (
-            with_gradients(lambda *each, at=device: function(GIVEN.graph(at), *each), tensors, device)
+            with_gradients(lambda *each, at=device: function(GIVEN.graph(at), *each), *tensors, device=device)
             for device in ("cuda", "cpu")
         )
     for ours, theirs in zip(on_gpu, on_cpu, strict=True):
@@ -67,9 +66,9 @@ def test_every_setting_of_a_trial_and_dropout():
         torch.manual_seed(0)
         return gcnrt.attention(graph, x, x, x, dropout=0.5)
 
-    before = with_gradients(function, [x], "cuda")
+    before = with_gradients(function, x, device="cuda")
     C.set_rehearsing(True)
     try:
-        torch.testing.assert_close(with_gradients(function, [x], "cuda"), before, rtol=1e-4, atol=1e-4)
+        torch.testing.assert_close(with_gradients(function, x, device="cuda"), before, rtol=1e-4, atol=1e-4)
     finally:
         C.set_rehearsing(False)

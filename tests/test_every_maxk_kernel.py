@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-from reference import gcn_matrix
-from sparse_reference import clustered_edges, every_form, keep_largest
+from reference import assert_near, clustered_edges, gcn_matrix
+from sparse_reference import every_form, keep_largest
 
 import gcnrt
 from gcnrt._native import C
@@ -17,10 +17,6 @@ SHAPES = [
     (torch.float16, 100, 12),
     (torch.bfloat16, 300, 132),
 ]
-
-
-def assert_near(ours, exact):
-    assert (ours.cpu().double() - exact).norm() <= 8 * max(torch.finfo(ours.dtype).eps, 1e-7) * exact.norm()
 
 
 @pytest.mark.parametrize(("dtype", "width", "k"), SHAPES, ids=str)

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from reference import DTYPES
+from reference import DTYPES, assert_near
 from typed_reference import per_edge, per_type, skewed_types, typed_graph, with_gradients
 
 import gcnrt
@@ -11,11 +11,6 @@ from gcnrt.ops.typed import aggregate_typed, typed_linear
 pytestmark = [pytest.mark.gpu, pytest.mark.sanitized]
 # Each tile, with rows read four at a time and one at a time. The last splits a type into many pieces.
 SHAPES = [(300, (40, 2, 5, 7)), (300, (3, 20, 32)), (200, (3, 67, 70)), (200, (3, 2, 36, 40)), (6000, (3, 4, 4))]
-
-
-def assert_near(ours, exact):
-    for mine, right in zip(ours, exact, strict=True):
-        assert (mine.cpu().double() - right).norm() <= 8 * max(torch.finfo(mine.dtype).eps, 1e-7) * right.norm()
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

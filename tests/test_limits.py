@@ -4,8 +4,8 @@ import gc
 
 import pytest
 import torch
-from every_op import OPS, WIDTH, assert_near, run, typed_graph
-from reference import random_edges
+from every_op import OPS, WIDTH, run, typed_graph
+from reference import assert_near, random_edges
 
 import gcnrt
 from gcnrt import mx

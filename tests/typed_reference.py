@@ -1,5 +1,8 @@
 """References for typed products, which gather a weight for every row or edge."""
 
+from functools import partial
+
+import reference
 import torch
 from reference import Edges, random_edges
 
@@ -48,12 +51,12 @@ def typed_graph(device, sources=23, targets=17, count=150, kinds=5, weight=None)
     return given, types, gcnrt.Graph(given.index.to(device), (sources, targets), weight, edge_type=types.to(device))
 
 
-def with_gradients(function, *inputs, device="cpu", dtype=torch.float64):
-    """The result, then the inputs' gradients for a seeded upstream gradient that every type holds exactly."""
-    leaves = [each.detach().to(device, dtype).requires_grad_() for each in inputs]
-    y = function(*leaves)
-    upstream = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).mul(32).round().div(32)
-    return y.detach(), *torch.autograd.grad(y, leaves, upstream.to(y), materialize_grads=True)
+def _in_32nds(y):
+    return torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).mul(32).round().div(32)
+
+
+# In float64 on the CPU unless told otherwise, and for a gradient that every type holds exactly.
+with_gradients = partial(reference.with_gradients, device="cpu", dtype=torch.float64, upstream=_in_32nds)
 
 
 def assert_all_close(ours, expected, **tolerances):

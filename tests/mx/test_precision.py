@@ -3,7 +3,7 @@
 import mx_reference as reference
 import pytest
 import torch
-from reference import Edges
+from reference import Edges, gcn_matrix
 
 import gcnrt
 from gcnrt import mx
@@ -17,12 +17,6 @@ def edges_with_a_hub(sources=90, targets=70):
     index = torch.stack([torch.randint(sources, (900,)), torch.randint(targets - 1, (900,))])
     index[1, :300] = 3
     return Edges(index, sources, targets)
-
-
-def gcn_matrix(edges, weight=None):
-    matrix = edges.dense(weight).fill_diagonal_(1)
-    scale = matrix.sum(1).rsqrt()
-    return scale[:, None] * matrix * scale
 
 
 def assert_is_product(y, left, right, bias=0, bits=19):

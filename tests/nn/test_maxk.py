@@ -6,7 +6,7 @@ import warnings
 
 import pytest
 import torch
-from reference import gcn_matrix, random_edges
+from reference import and_gradients, gcn_matrix, random_edges
 from sparse_reference import keep_largest
 
 import gcnrt
@@ -29,18 +29,14 @@ def make(kind, **options):
     return layer.double()
 
 
-def result_and_gradients(y, layer, x):
-    return y, torch.autograd.grad(y.square().sum(), (x, *layer.parameters()))
-
-
 @every_layer
 @pytest.mark.parametrize("shape", [(30, 6), (2, 30, 6)], ids=str)
 def test_results_and_gradients_follow_the_formula(device, kind, shape):
     layer, x = make(kind), torch.randn(shape, dtype=torch.float64, requires_grad=True)
     expected = FORMULAS[kind](layer, x, keep_largest(layer.lin(x), 4)) + layer.bias
     moved = copy.deepcopy(layer).to(device)
-    ours = result_and_gradients(moved(x.to(device), EDGES.index.to(device)), moved, x)
-    torch.testing.assert_close(ours, result_and_gradients(expected, layer, x), check_device=False)
+    ours = and_gradients(moved(x.to(device), EDGES.index.to(device)), [x, *moved.parameters()])
+    torch.testing.assert_close(ours, and_gradients(expected, [x, *layer.parameters()]), check_device=False)
 
 
 def test_keeping_everything_is_gcnconv(device):
@@ -77,7 +73,7 @@ def test_a_compiled_layer_gives_the_same(device, kind):
     layer, x = make(kind).to(device), torch.randn(30, 6, dtype=torch.float64, device=device, requires_grad=True)
     torch.compiler.reset()
     results = [
-        result_and_gradients(each(x, EDGES.index.to(device)), layer, x)
+        and_gradients(each(x, EDGES.index.to(device)), [x, *layer.parameters()])
         for each in (layer, torch.compile(layer, fullgraph=True, backend="aot_eager"))
     ]
     torch.testing.assert_close(*results)

@@ -6,7 +6,7 @@ import pickle
 import pytest
 import torch
 import torch_geometric.nn as pyg
-from reference import KERNELS, random_edges, skip_if_impossible
+from reference import KERNELS, and_gradients, random_edges, skip_if_impossible
 from torch_geometric.data import Data
 from torch_geometric.utils import trim_to_layer
 
@@ -49,8 +49,7 @@ def trimmed(batch, layers):
 
 def results(layer, call, *inputs):
     inputs = [each.detach().requires_grad_() for each in inputs]
-    y = call(layer, *inputs)
-    return y, *torch.autograd.grad(y.sin().sum(), [*inputs, *layer.parameters()], materialize_grads=True)
+    return and_gradients(call(layer, *inputs), [*inputs, *layer.parameters()], torch.cos)
 
 
 def assert_matches_pyg(layer, call, *inputs):

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 import torch
-from nn.layer_cases import GCN, WIDTH
+from nn.layer_cases import GCN, WIDTH, results
 from nn.whole_models import MODELS, inputs, models
 from torch.testing import assert_close
 
@@ -34,16 +34,15 @@ def assert_runs_nothing_of_ours(run):
     return result
 
 
-def with_gradients(model, x, edge_index):
+def in_float64(model, x, edge_index):
     x = x.double().requires_grad_()
-    y = model.double()(x, edge_index)
-    return y, torch.autograd.grad(y.sum(), [x, *model.parameters()], allow_unused=True)
+    return results(model.double(), lambda model: model(x, edge_index), x)
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_runs_pygs_code_and_report_says_so(old_device, name):
     (ours, theirs), given = models(name, old_device), inputs(9, old_device)
-    assert_close(assert_runs_nothing_of_ours(lambda: with_gradients(ours, *given)), with_gradients(theirs, *given))
+    assert_close(assert_runs_nothing_of_ours(lambda: in_float64(ours, *given)), in_float64(theirs, *given))
     why = "on cpu" if old_device == "cpu" else "compute capability is 7.5"
     assert all(row.falls_back and why in row.reason for row in gcnrt.report(ours))
 

@@ -1,14 +1,15 @@
 """gcnrt.attention, and the GAT layer in one call."""
 
 import itertools
+from functools import partial
 
 import edge_reference as reference
 import pytest
 import torch
-from edge_reference import assert_matches_with_gradients, with_gradients
+from edge_reference import assert_matches_with_gradients
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from reference import DTYPES, assert_within_over_draws, edges, random_edges
+from reference import DTYPES, assert_within_over_draws, edges, random_edges, seeded_like, with_gradients
 from torch.autograd import gradcheck, gradgradcheck
 
 import gcnrt
@@ -71,9 +72,12 @@ def assert_close_over_draws(function, in_torch, new_tensors, device, dtype):
 
     def draw():
         tensors, seed = new_tensors(), next(seeds)
-        found = with_gradients(function, tensors, device, seed=seed)
-        exact = with_gradients(in_torch, tensors, dtype=torch.float64, seed=seed)
-        torchs = with_gradients(in_torch, tensors, dtype=torch.float32, seed=seed) if dtype.itemsize > 2 else None
+        upstream = partial(seeded_like, seed=seed)
+        found = with_gradients(function, *tensors, device=device, upstream=upstream)
+        exact = with_gradients(in_torch, *tensors, dtype=torch.float64, upstream=upstream)
+        torchs = (
+            with_gradients(in_torch, *tensors, dtype=torch.float32, upstream=upstream) if dtype.itemsize > 2 else None
+        )
         return errors_and_bounds(found, exact, dtype, torchs)
 
     assert_within_over_draws(draw)
@@ -105,8 +109,8 @@ def test_any_graph_shape_and_setting_gives_the_result(score, device, graph, shap
 @pytest.mark.parametrize("key_width", [3, 12])
 def test_keys_and_values_may_differ_in_width(device, score, key_width):
     named = operands(SMALL, score, 2, 8, torch.float64, True, key_width=key_width)
-    found = with_gradients(ours(SMALL, device, score, named), named.values(), device)
-    assert_all_close(found, with_gradients(plain(SMALL, score, named), named.values()))
+    found = with_gradients(ours(SMALL, device, score, named), *named.values(), device=device)
+    assert_all_close(found, with_gradients(plain(SMALL, score, named), *named.values()))
 
 
 def test_slices_of_one_projection_serve_as_they_are(device):
@@ -122,13 +126,13 @@ def test_dropout_drops_the_same_edges_in_every_pass_and_route(device, score):
     named = operands(graph, score, 3, 4, torch.float64)
     keywords = {"dropout": 0.25, "self_loops": True, "group_size": 16}
     torch.manual_seed(1)
-    found = with_gradients(ours(graph, device, score, named, **keywords), named.values(), device)
+    found = with_gradients(ours(graph, device, score, named, **keywords), *named.values(), device=device)
     torch.manual_seed(1)
     y, weights = ours(graph, device, score, named, return_weights=True, **keywords)(
         *(x.to(device) for x in named.values())
     )
     factors = (weights != 0).cpu() / torch.tensor(0.75).double()
-    exact = with_gradients(plain(graph, score, named, loops=True, factors=factors), named.values())
+    exact = with_gradients(plain(graph, score, named, loops=True, factors=factors), *named.values())
     assert_all_close([y, *found], [exact[0], *exact])
     undropped = reference.attention(graph, score, **named, loops=True)[1]
     assert_all_close([weights], [undropped * factors])
@@ -147,8 +151,8 @@ def test_huge_scores_pick_one_neighbour_in_both_directions(device, score):
     graph.index = graph.index.unique(dim=1)
     named = operands(graph, score, 2, 24, torch.float32)
     named["key"] *= 1e8
-    found = with_gradients(ours(graph, device, score, named, group_size=8), named.values(), device)
-    exact = with_gradients(plain(graph, score, named), named.values(), dtype=torch.float64)
+    found = with_gradients(ours(graph, device, score, named, group_size=8), *named.values(), device=device)
+    exact = with_gradients(plain(graph, score, named), *named.values(), dtype=torch.float64)
     assert_all_close([found[0], found[3]], [exact[0], exact[3]], torch.float32)
     assert all(each.isfinite().all() for each in found)
 
@@ -175,7 +179,7 @@ def test_the_operator_is_registered_rightly_and_compiles(device, score):
         return gcnrt.attention(graph, score=score, **dict(zip(named, tensors, strict=True)))
 
     compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
-    torch.testing.assert_close(*(with_gradients(each, named.values(), device) for each in (compiled, function)))
+    torch.testing.assert_close(*(with_gradients(each, *named.values(), device=device) for each in (compiled, function)))
 
 
 def gat_tensors(nodes, heads, width, dtype):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from reference import with_gradients
 
 import gcnrt
 
@@ -66,20 +67,18 @@ def extremes(edges, weight, x, reduce):
     )
 
 
-def with_gradients(function, weight, x, upstream, dtype):
-    weight = weight.to(torch.promote_types(dtype, torch.float32), copy=True).requires_grad_()
-    x = x.to(dtype, copy=True).requires_grad_()
-    y = function(weight, x)
-    return y, *torch.autograd.grad(y, (weight, x), upstream.to(dtype))
+def in_type(function, weight, x, upstream, dtype):
+    wide = torch.promote_types(dtype, torch.float32)
+    return with_gradients(function, weight.to(wide), x.to(dtype), upstream=lambda _: upstream)
 
 
 def check_sums(edges, nodes, width, dtypes):
     graph = gcnrt.Graph(edges, nodes)
     inputs = whole_numbers(edges.shape[1]), whole_numbers(nodes, width), whole_numbers(nodes, width)
-    expected = with_gradients(lambda weight, x: dense_product(edges, weight, x), *inputs, torch.float64)
+    expected = in_type(lambda weight, x: dense_product(edges, weight, x), *inputs, torch.float64)
     for dtype in dtypes:
         for choice in KERNELS:
-            found = with_gradients(lambda w, x, choice=choice: gcnrt.aggregate(graph, x, w, **choice), *inputs, dtype)
+            found = in_type(lambda w, x, choice=choice: gcnrt.aggregate(graph, x, w, **choice), *inputs, dtype)
             for actual, exact in zip(found, expected, strict=True):
                 assert torch.equal(actual, exact.to(actual.dtype)), (width, dtype, choice)
 
@@ -87,9 +86,9 @@ def check_sums(edges, nodes, width, dtypes):
 def check_extremes(edges, nodes, width, reduce):
     graph = gcnrt.Graph(edges, nodes)
     inputs = whole_numbers(edges.shape[1]), whole_numbers(nodes, width), whole_numbers(nodes, width)
-    expected = with_gradients(lambda weight, x: extremes(edges, weight, x, reduce), *inputs, torch.float64)
+    expected = in_type(lambda weight, x: extremes(edges, weight, x, reduce), *inputs, torch.float64)
     for dtype in DTYPES:
-        found = with_gradients(lambda weight, x: gcnrt.aggregate(graph, x, weight, reduce), *inputs, dtype)
+        found = in_type(lambda weight, x: gcnrt.aggregate(graph, x, weight, reduce), *inputs, dtype)
         assert torch.equal(found[0], expected[0].to(dtype)), (width, dtype, reduce)
         for actual, exact in zip(found[1:], expected[1:], strict=True):  # Sharing among ties divides, and so rounds.
             limit = 8 * torch.finfo(dtype).eps * exact.abs().max()

@@ -4,7 +4,16 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import DTYPES, assert_as_accurate_over_draws, edges, laid_out, layouts, random_edges, widths
+from reference import (
+    DTYPES,
+    assert_as_accurate_over_draws,
+    edges,
+    laid_out,
+    layouts,
+    random_edges,
+    widths,
+    with_gradients,
+)
 
 import gcnrt
 
@@ -13,20 +22,21 @@ def by_indexing(a, b, pairs):
     return (a[pairs[0].long()] * b[pairs[1].long()]).sum(-1)
 
 
-def with_gradients(score, matrices, pairs):
+def scored(score, matrices, pairs):
     """Of one matrix on both sides, or of two."""
-    matrices = [each.detach().requires_grad_() for each in matrices]
-    scores = score(matrices[0], matrices[-1], pairs)
-    weights = (torch.arange(len(scores), device=scores.device) % 7 - 2).to(scores.dtype)
-    return scores, *torch.autograd.grad(scores, matrices, weights)
+    return with_gradients(
+        lambda *each: score(each[0], each[-1], pairs),
+        *matrices,
+        upstream=lambda y: torch.arange(len(y), device=y.device) % 7 - 2,
+    )
 
 
 def assert_matches_indexing(new_matrices, pairs):
     def draw():
         matrices = new_matrices()
-        torchs = with_gradients(by_indexing, [each.cpu() for each in matrices], pairs.cpu())
-        exact = with_gradients(by_indexing, [each.cpu().double() for each in matrices], pairs.cpu())
-        return zip(with_gradients(gcnrt.edge_dot, matrices, pairs), torchs, exact, strict=True)
+        torchs = scored(by_indexing, [each.cpu() for each in matrices], pairs.cpu())
+        exact = scored(by_indexing, [each.cpu().double() for each in matrices], pairs.cpu())
+        return zip(scored(gcnrt.edge_dot, matrices, pairs), torchs, exact, strict=True)
 
     assert_as_accurate_over_draws(draw)
 
@@ -51,7 +61,7 @@ def test_one_matrix_on_both_sides(device, pairs, width, dtype):
 def test_hubs_are_summed_accurately_and_repeatably(device):
     pairs, z = random_edges(50, 50, 40_000, "hubs").index.to(device), torch.randn(50, 8, device=device)
     assert_matches_indexing(lambda: [z], pairs)
-    first, second = (with_gradients(gcnrt.edge_dot, [z], pairs.clone()) for _ in range(2))
+    first, second = (scored(gcnrt.edge_dot, [z], pairs.clone()) for _ in range(2))
     assert all(map(torch.equal, first, second))
 
 
@@ -89,7 +99,7 @@ def test_higher_derivatives_and_transforms(device, count):
     assert torch.autograd.gradcheck(score, matrices, check_forward_ad=True, check_batched_grad=True)
     assert torch.autograd.gradgradcheck(score, matrices)
     compiled = torch.compile(gcnrt.edge_dot, backend="aot_eager", fullgraph=True)
-    torch.testing.assert_close(with_gradients(compiled, matrices, pairs), with_gradients(by_indexing, matrices, pairs))
+    torch.testing.assert_close(scored(compiled, matrices, pairs), scored(by_indexing, matrices, pairs))
 
 
 @pytest.mark.parametrize(
@@ -122,5 +132,5 @@ def test_no_pairs_by_width_tensor_is_made():
     z, pairs = torch.randn(1000, 256, device="cuda"), torch.randint(1000, (2, 200_000), device="cuda")
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
-    with_gradients(gcnrt.edge_dot, [z], pairs)
+    scored(gcnrt.edge_dot, [z], pairs)
     assert torch.cuda.max_memory_allocated() - before < pairs.shape[1] * z[0].nbytes / 8

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from reference import assert_as_accurate_as_torch
+from reference import and_gradients, assert_as_accurate_as_torch
 from torch._subclasses import FakeTensorMode
 
 from gcnrt._native import C
@@ -24,10 +24,8 @@ def operands(device, leading=(6,), dtype=torch.float64, width_in=5, width_out=3)
     return [torch.randn(shape, device=device).to(dtype).requires_grad_() for shape in shapes]
 
 
-def with_gradients(function, tensors):
-    y = function(*tensors)
-    gradient = torch.linspace(-1, 1, y.numel()).bfloat16().view(y.shape).to(y)
-    return y, *torch.autograd.grad(y, [tensor for tensor in tensors if tensor.requires_grad], gradient)
+def ramp(y):
+    return torch.linspace(-1, 1, y.numel()).bfloat16().view(y.shape)
 
 
 @pytest.fixture(params=["cpu", *(pytest.param(kernel, marks=pytest.mark.gpu) for kernel in ("auto", "hytis", "torch"))])
@@ -43,8 +41,9 @@ def test_the_result_and_every_gradient_are_as_accurate_as_torchs(where, dtype, l
     tensors = operands(device, leading, dtype, *widths)
     tensors[3].requires_grad_(learned_scale)
     wide = [tensor.detach().cpu().double().requires_grad_(tensor.requires_grad) for tensor in tensors]
-    found = with_gradients(lambda *each: ours(*each, kernel), tensors)
-    for each in zip(found, with_gradients(reference, tensors), with_gradients(reference, wide), strict=True):
+    found = and_gradients(ours(*tensors, kernel), tensors, ramp)
+    torchs, exact = (and_gradients(reference(*each), each, ramp) for each in (tensors, wide))
+    for each in zip(found, torchs, exact, strict=True):
         assert_as_accurate_as_torch(*each)
 
 
@@ -61,7 +60,7 @@ def test_a_row_scales_gradient_survives_terms_that_cancel(where, dtype):
 def test_a_size_may_be_zero(where, sizes):
     tensors = operands(where[0], sizes[:1], torch.float32, *sizes[1:])
     torch.testing.assert_close(
-        with_gradients(lambda *each: ours(*each, where[1]), tensors), with_gradients(reference, tensors)
+        and_gradients(ours(*tensors, where[1]), tensors, ramp), and_gradients(reference(*tensors), tensors, ramp)
     )
 
 
@@ -96,7 +95,9 @@ def test_vmap(device, dims):
 def test_it_compiles_whole(where):
     tensors = operands(where[0], (2, 6), torch.float32)
     compiled = torch.compile(lambda *each: ours(*each, where[1]), backend="aot_eager", fullgraph=True)
-    torch.testing.assert_close(with_gradients(compiled, tensors), with_gradients(reference, tensors))
+    torch.testing.assert_close(
+        and_gradients(compiled(*tensors), tensors, ramp), and_gradients(reference(*tensors), tensors, ramp)
+    )
 
 
 def test_a_forced_kernel_is_traced_without_running():

@@ -4,8 +4,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import DTYPES, assert_as_accurate_as_torch, edges, gcn_matrix, random_edges
-from sparse_reference import clustered_edges, every_form, keep_largest, random_columns, scattered
+from reference import DTYPES, assert_as_accurate_as_torch, clustered_edges, edges, gcn_matrix, random_edges
+from sparse_reference import every_form, keep_largest, random_columns, scattered
 
 import gcnrt
 from gcnrt._native import C
