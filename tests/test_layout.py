@@ -1,7 +1,10 @@
 """Imports and includes point one way, as docs/architecture.md lists them."""
 
 import ast
+import functools
+import graphlib
 import re
+from importlib.util import resolve_name
 from pathlib import Path
 
 from gcnrt import Graph
@@ -14,24 +17,46 @@ PYTHON += ["choice", "devices", "modes", "forks", "_pyg", "_compat", "_native"]
 NATIVE = "torch runtime analyzer kernels graph common".split()
 
 
-def imported_parts(file):
-    for node in ast.walk(ast.parse(file.read_text())):
+MODULES = {
+    ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in (ROOT / "gcnrt").rglob("*.py")
+}
+
+
+@functools.cache
+def nodes_of(module):
+    return list(ast.walk(ast.parse(MODULES[module].read_text())))
+
+
+def imports_of(module):
+    """(the name that an import binds, the full name of what it imports), also in functions and for type checkers."""
+    package = module if MODULES[module].name == "__init__.py" else module.rpartition(".")[0]
+    for node in nodes_of(module):
         if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        else:
-            names = [f"{node.module}.{alias.name}" for alias in node.names] if isinstance(node, ast.ImportFrom) else []
-        yield from (name.split(".")[1] for name in names if name.startswith("gcnrt."))
+            yield from ((alias.asname or alias.name.partition(".")[0], alias.name) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            home = resolve_name("." * node.level + (node.module or ""), package)
+            yield from ((alias.asname or alias.name, f"{home}.{alias.name}") for alias in node.names)
 
 
 def test_python_imports_point_down():
     upward = [
-        (str(file.relative_to(ROOT)), part)
-        for file in (ROOT / "gcnrt").rglob("*.py")
-        if not (own := file.relative_to(ROOT / "gcnrt").parts[0].removesuffix(".py")).startswith("__")
-        for part in imported_parts(file)
-        if part in PYTHON[: PYTHON.index(own)]
+        (module, name)
+        for module in MODULES.keys() - {"gcnrt", "gcnrt.__main__"}
+        for _, name in imports_of(module)
+        if name.startswith("gcnrt.") and name.split(".")[1] in PYTHON[: PYTHON.index(module.split(".")[1])]
     ]
     assert upward == []
+
+
+def test_no_modules_import_each_other():
+    """`gcnrt` itself is left out: it loads its upper parts when they are first used."""
+    needs = {
+        module: {name if name in MODULES else name.rpartition(".")[0] for _, name in imports_of(module)} - {module}
+        for module in MODULES.keys() - {"gcnrt"}
+    }
+    order = list(graphlib.TopologicalSorter(needs).static_order())  # It raises for a cycle, and names its modules.
+    assert order.index("gcnrt.datasets.dataset") < order.index("gcnrt.datasets.loading")
 
 
 def test_only_the_graph_package_reads_a_graphs_private_members():

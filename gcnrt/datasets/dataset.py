@@ -10,9 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .collections import select
-
 MASKS = ("train_mask", "val_mask", "test_mask")
+_LEVELS = {
+    "node": ("x", "node_type"),
+    "edge": ("edge_weight", "edge_attr", "edge_type", "edge_split"),
+    "label": ("y", *MASKS),
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -94,7 +97,23 @@ class Dataset:
 
     def select(self, graphs: Tensor | list[int] | slice) -> Dataset:
         """The collection of only these graphs, given as ids, a mask such as ``train_mask``, or a slice."""
-        return select(self, graphs)
+        if self.graph_ptr is None:
+            raise ValueError(f"{self.name} is one graph, not a collection to select from")
+        ids = torch.arange(self.num_graphs, device=self.graph_ptr.device)[graphs].reshape(-1)
+        owners = edge_owners(self)
+        nodes, graph_ptr = _members(self.graph_ptr.diff(), ids)
+        positions, edge_ptr = _members(owners.bincount(minlength=self.num_graphs), ids)
+        rows = {"node": nodes, "edge": owners.argsort(stable=True)[positions], "graph": ids}
+        shifts = (graph_ptr[:-1] - self.graph_ptr[ids]).repeat_interleave(edge_ptr.diff())
+        return replace(
+            self,
+            edge_index=self.edge_index[:, rows["edge"]] + shifts,
+            num_nodes=len(nodes),
+            graph_ptr=graph_ptr,
+            node_ids=None if self.node_ids is None else self.node_ids[nodes.cpu().numpy()],
+            notes=list(self.notes),
+            **{name: getattr(self, name)[rows[level]] for name, level in levels_of(self).items()},
+        )
 
     def to(self, device: torch.device | str) -> Dataset:
         """The same data set with its tensors on `device`."""
@@ -119,3 +138,27 @@ class Dataset:
         shapes = "".join(f", {name}={list(t.shape)}" for name, t in self._tensors().items() if name != "edge_index")
         label = ", stand-in" if self.stand_in else ""
         return f"Dataset({self.name!r}{label}, {self.num_nodes:,} nodes, {self.num_edges:,} edges{shapes})"
+
+
+def levels_of(data: Dataset) -> dict[str, str]:
+    """For each tensor that the data set has, beside its edges: "node", "edge" or "graph", whichever has one row."""
+    label = "graph" if data.labels_graphs else "node"
+    levels = {name: label if level == "label" else level for level, names in _LEVELS.items() for name in names}
+    return {name: level for name, level in levels.items() if getattr(data, name) is not None}
+
+
+def edge_owners(data: Dataset) -> Tensor:
+    """int64 ``[E]``, the graph that each edge belongs to."""
+    assert data.graph_ptr is not None
+    sources, targets = torch.searchsorted(data.graph_ptr, data.edge_index.contiguous(), right=True) - 1
+    if (outside := (sources != targets) | (sources < 0) | (sources >= data.num_graphs)).any():
+        edge = int(outside.nonzero()[0])
+        raise IndexError(f"edge {edge} of {data.name} joins {data.edge_index[:, edge].tolist()}, which no graph holds")
+    return sources
+
+
+def _members(counts: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+    """(the items of these graphs in turn, where each graph starts among them), given every graph's count."""
+    offsets = torch.nn.functional.pad(counts[ids].cumsum(0), (1, 0))
+    shifts = ((counts.cumsum(0) - counts)[ids] - offsets[:-1]).repeat_interleave(counts[ids])
+    return torch.arange(len(shifts), device=shifts.device) + shifts, offsets

@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 
 from gcnrt._native import C
 from gcnrt.datasets import Dataset
-from gcnrt.datasets.collections import edge_owners, levels_of
+from gcnrt.datasets.dataset import edge_owners, levels_of
 from gcnrt.devices import has_kernels
 from gcnrt.graph.identity import outside_of, stamps_of
 from gcnrt.loader.collation.columns import Column, Store
