@@ -26,7 +26,7 @@ bool is_small(const at::Tensor& rows, int64_t columns) {
 at::Tensor multiply(const at::Tensor& left, const at::Tensor& right, bool transposes, const OptionalTensor& onto = {}) {
   constexpr int kMostSteps = 512;  // The typed GEMM has no split-K.
   if (is_small(left, right.size(transposes ? 0 : 1)) && left.size(1) <= kMostSteps)
-    return typed_product(left, right, {}, {.transposed = transposes, .onto = onto});
+    return typed_gemm(left, right, {}, {.transposed = transposes, .onto = onto});
   const at::Tensor matrix = transposes ? transposed(right) : right;
   return onto ? onto->addmm_(left, matrix) : at::mm(left, matrix);
 }
@@ -54,7 +54,7 @@ struct Rgcn {
     if (mixture)
       mixed = multiply(*mixture, bases.flatten(1), false).view({mixture->size(0), bases.size(1), bases.size(2)});
     if (!at_sources) sums = sum(edges, x, kForward);
-    const at::Tensor projected = typed_product(sums.value_or(x), mixed.value_or(bases), order(at_sources));
+    const at::Tensor projected = typed_gemm(sums.value_or(x), mixed.value_or(bases), order(at_sources));
     const Graph* const last = at_sources ? edges : members;
     const at::Tensor y = last ? sum(last, projected, kForward, bias) : projected;
     if (root) multiply(x, *root, transposes_root, y);
@@ -84,7 +84,7 @@ struct Rgcn {
         grad_bases = mixture ? multiply_columns(*mixture, grad_weight.flatten(1)).view(bases.sizes()) : grad_weight;
     }
     if (wants_x) {
-      const at::Tensor grad_pairs = typed_product(upstream, weight, order(!at_sources), {.transposed = true});
+      const at::Tensor grad_pairs = typed_gemm(upstream, weight, order(!at_sources), {.transposed = true});
       grad_x = at_sources ? sum(members, grad_pairs, kForward) : sum(edges, grad_pairs, kBackward);
       if (root) multiply(grad_y, *root, !transposes_root, grad_x);
     }

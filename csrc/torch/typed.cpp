@@ -13,7 +13,7 @@
 namespace gcnrt {
 namespace {
 
-// Which rows of a product's operands belong to which type.
+// Which rows of a GEMM's operands belong to which type.
 class TypeGrouping {
  public:
   TypeGrouping(const Context& context, const at::Tensor& x, const TypedOrder& order) {
@@ -103,8 +103,8 @@ std::shared_ptr<void> span_of(const Context& context, const char* kernel, int64_
 
 }  // namespace
 
-at::Tensor typed_product(const at::Tensor& features, const at::Tensor& weight, const TypedOrder& order,
-                         const ProductForm& form) {
+at::Tensor typed_gemm(const at::Tensor& features, const at::Tensor& weight, const TypedOrder& order,
+                      const GemmForm& form) {
   const auto& [permutes, transposed, bias, onto] = form;
   const Scope scope(features.device());
   const Context& context = scope.context();
@@ -132,20 +132,20 @@ at::Tensor typed_product(const at::Tensor& features, const at::Tensor& weight, c
   const at::Tensor matrices = usable ? weight : dense_as(weight, weight.scalar_type());
   const bool by_column = !is_adjacent(matrices, -1);
   const Bytes added = share_memory(bias, x.scalar_type());
-  const TypedProduct product{dtype,
-                             grouping.segments(rows),
-                             int(shape.heads),
-                             grouping.rows(x, shape.in, true),
-                             grouping.rows(y, shape.out, permutes),
-                             {matrices.const_data_ptr(), matrices.stride(0), shape.heads > 1 ? matrices.stride(1) : 0,
-                              matrices.stride(by_column ? -1 : -2), by_column != transposed},
-                             added.data(),
-                             onto.has_value()};
+  const TypedProduct gemm{dtype,
+                          grouping.segments(rows),
+                          int(shape.heads),
+                          grouping.rows(x, shape.in, true),
+                          grouping.rows(y, shape.out, permutes),
+                          {matrices.const_data_ptr(), matrices.stride(0), shape.heads > 1 ? matrices.stride(1) : 0,
+                           matrices.stride(by_column ? -1 : -2), by_column != transposed},
+                          added.data(),
+                          onto.has_value()};
   const auto span = span_of(context, "product", rows, shape, x);
   if (!context.on_gpu()) {
-    typed_product_cpu(context, product);
+    typed_product_cpu(context, gemm);
   } else if constexpr (kWithCuda) {
-    typed_product_cuda(context, product);
+    typed_product_cuda(context, gemm);
   }
   return y;
 }

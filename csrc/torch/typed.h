@@ -1,4 +1,4 @@
-// Typed products on tensors, with their arguments checked. None of them knows of autograd.
+// Typed GEMMs on tensors, with their arguments checked. None of them knows of autograd.
 #pragma once
 
 #include <array>
@@ -7,7 +7,7 @@
 
 namespace gcnrt {
 
-// The rows of a product, sorted by type, are its positions.
+// The rows of a GEMM, sorted by type, are its positions.
 struct TypedOrder {
   OptionalTensor offsets;  // int32: where each type starts, and then the end. None for a single type.
   OptionalTensor index;    // int32: the row at each position. None for the position itself.
@@ -15,7 +15,7 @@ struct TypedOrder {
   bool checked = false;
 };
 
-struct ProductForm {
+struct GemmForm {
   bool permutes = false;    // Position p writes row index[p] of the result, and not row p.
   bool transposed = false;  // Each matrix of the weight is.
   OptionalTensor bias = {};
@@ -24,8 +24,8 @@ struct ProductForm {
 
 // Position p reads row index[p] of x. The weight is [types, in, out] or [types, heads, in, out], or for a single type
 // [in, out].
-at::Tensor typed_product(const at::Tensor& x, const at::Tensor& weight, const TypedOrder& order,
-                         const ProductForm& form = {});
+at::Tensor typed_gemm(const at::Tensor& x, const at::Tensor& weight, const TypedOrder& order,
+                      const GemmForm& form = {});
 
 // The result has a weight's `sizes`. Position p reads row index[p] of the operands that are `indexed`, else row p.
 at::Tensor typed_outer(const at::Tensor& left, const at::Tensor& right, at::IntArrayRef sizes, const TypedOrder& order,

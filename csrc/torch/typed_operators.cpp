@@ -1,4 +1,4 @@
-// The typed products as torch operators, with what prepares for them. gcnrt/ops/typed_gemm.py has the gradients.
+// The typed GEMMs as torch operators, with what prepares for them. gcnrt/ops/typed_gemm.py has the gradients.
 #include "analyzer/typed.h"
 #include "common/arrays.h"
 #include "graph/topology.h"
@@ -54,10 +54,10 @@ at::Tensor checked_types(const at::Tensor& given, int64_t limit, std::string_vie
                                          : "Do they belong together?"));
 }
 
-at::Tensor typed_product_op(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
-                            const at::Tensor& offsets, const OptionalTensor& order) {
+at::Tensor typed_gemm_op(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
+                         const at::Tensor& offsets, const OptionalTensor& order) {
   return with_torch_errors([&] {
-    return typed_product(x, weight, {offsets, order, true}, {.permutes = true, .bias = bias});
+    return typed_gemm(x, weight, {offsets, order, true}, {.permutes = true, .bias = bias});
   });
 }
 
@@ -99,7 +99,7 @@ TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
 }
 
 TORCH_LIBRARY_IMPL(gcnrt, CompositeExplicitAutograd, library) {
-  library.impl("typed_product", typed_product_op);
+  library.impl("typed_product", typed_gemm_op);
   library.impl("typed_outer", typed_outer_op);
   library.impl("padded_pairs", padded_pairs_op);
   library.impl("checked_types", checked_types_op);

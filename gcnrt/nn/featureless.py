@@ -56,7 +56,7 @@ def look_up_in_bases(
 ) -> Tensor:
     """The same for the weight [relations, B] @ [B, sources, out], of which a sum or a mean makes only the rows in use.
 
-    A message is mixture[relation] @ bases[:, source]: a typed product in which relations send and sources are types.
+    A message is mixture[relation] @ bases[:, source]: a typed GEMM in which relations send and sources are types.
     """
     count, sources = mixture.shape[0], bases.shape[1]
     if reduce not in ("sum", "mean"):

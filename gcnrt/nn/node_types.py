@@ -13,10 +13,10 @@ from gcnrt.graph.relations import Keeper
 from gcnrt.modes import is_eager
 from gcnrt.nn.products import is_bare
 from gcnrt.ops.fused import FusedOp, Tensors, fused
-from gcnrt.ops.typed_gemm import offsets_of, typed_outer, typed_product
+from gcnrt.ops.typed_gemm import offsets_of, typed_gemm, typed_outer
 
-# Multiplications for each type, beyond which torch's faster products repay their calls. From benchmarks/typed.py.
-MOST_GPU_PRODUCTS, MOST_CPU_PRODUCTS = 1 << 28, 1 << 16
+# Multiply-adds for each type, beyond which torch's faster GEMMs repay their calls. From benchmarks/typed.py.
+MOST_GPU_MULTIPLY_ADDS, MOST_CPU_MULTIPLY_ADDS = 1 << 28, 1 << 16
 
 
 class NodeTypes:
@@ -36,7 +36,7 @@ class NodeTypes:
         ):
             return False
         first, lins = features[0], maps.lins
-        most = (MOST_GPU_PRODUCTS if first.is_cuda else MOST_CPU_PRODUCTS) * len(features)
+        most = (MOST_GPU_MULTIPLY_ADDS if first.is_cuda else MOST_CPU_MULTIPLY_ADDS) * len(features)
         if sum(x.numel() for x in features) * maps.out_channels > most:
             return False
         shape = maps.out_channels, first.shape[1]
@@ -51,7 +51,7 @@ class NodeTypes:
     def linear(self, maps: Any, x: Tensor) -> Tensor:
         lins = [maps.lins[name] for name in self.counts]
         weight, bias = torch.stack([lin.weight for lin in lins]), torch.stack([lin.bias for lin in lins])
-        return typed_product(x, weight.mT, bias, self._offsets(len(lins), x.device), None)
+        return typed_gemm(x, weight.mT, bias, self._offsets(len(lins), x.device), None)
 
     def gated_linear(self, maps: Any, y: Tensor, names: list[str], gates: Any, x: Tensor | None) -> dict[str, Tensor]:
         """For `names`, which are the first types: maps(y), mixed with x by the sigmoid of each type's gate if any."""
@@ -90,11 +90,11 @@ class GatedLinear(FusedOp):
     def forward(self, *inputs: Any) -> tuple[Tensor, Tensors]:
         (rows, skipped), types = inputs[:2], len(self.parts)
         weight, bias, *logits = [torch.stack(inputs[first : first + types]) for first in range(2, len(inputs), types)]
-        y = typed_product(rows, weight.mT, bias, self.offsets, None)
+        y = typed_gemm(rows, weight.mT, bias, self.offsets, None)
         if skipped is None:
             return y, (*inputs, weight, None, None, None)
         gates = logits[0].sigmoid()
-        shares = typed_product(self.ones, gates.unsqueeze(2), None, self.offsets, None)
+        shares = typed_gemm(self.ones, gates.unsqueeze(2), None, self.offsets, None)
         return torch.lerp(skipped, y, shares), (*inputs, weight, y, gates, shares)
 
     def serves(self, used: Sequence[bool]) -> Sequence[bool]:
@@ -107,7 +107,7 @@ class GatedLinear(FusedOp):
             grad_shares = (grad_y * (y - skipped)).sum(1, keepdim=True)
             stacked = [torch.ops.aten.sigmoid_backward(self._sum_by_type(grad_shares), gates)]
             grad_skipped, grad_y = grad_y * (1 - shares) if wanted[1] else None, grad_y * shares
-        grad_rows = typed_product(grad_y, weight, None, self.offsets, None) if wanted[0] else None
+        grad_rows = typed_gemm(grad_y, weight, None, self.offsets, None) if wanted[0] else None
         if not any(wanted[2:]):
             return grad_rows, grad_skipped, *[None] * len(wanted[2:])
         stacked = [

@@ -64,7 +64,7 @@ def convolve_together(
         return None
     if (found := _parameters(convs, wiring, xs)) is None:
         return None
-    (parameters, biased), dtype = found, _product_type(xs, found[0][0])
+    (parameters, biased), dtype = found, _gemm_type(xs, found[0][0])
     if dtype is None:
         return None
     schema = Schema(wiring.sources, wiring.outputs, tuple(each == "mean" for each in reductions), wiring.roots)
@@ -149,7 +149,7 @@ def _parameters(convs: Sequence[Any], wiring: _Wiring, xs: Sequence[Tensor]) -> 
     return (parameters, tuple(biased)) if are_alike and width else None
 
 
-def _product_type(xs: Sequence[Tensor], weight: Tensor) -> torch.dtype | None:
+def _gemm_type(xs: Sequence[Tensor], weight: Tensor) -> torch.dtype | None:
     """The type in which torch would multiply them, or None if it would not."""
     types, place = {weight.dtype, *(x.dtype for x in xs)}, weight.device.type
     if is_autocast() and torch.is_autocast_enabled(place) and torch.float64 not in types:

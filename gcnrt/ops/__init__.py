@@ -6,7 +6,7 @@ from gcnrt.ops import pooling, rgcn_operator  # noqa: F401 (importing them regis
 from gcnrt.ops.aggregation import aggregate
 from gcnrt.ops.attention import attend, attend_with_weights, attention
 from gcnrt.ops.attention_primitive import Operands, Scoring
-from gcnrt.ops.edge_product import At
+from gcnrt.ops.edge_primitives import At
 from gcnrt.ops.edges import edge_map, edge_op, edge_softmax
 from gcnrt.ops.gat import gat, score_heads
 from gcnrt.ops.neighbours import aggregate_linear, reduce_neighbours

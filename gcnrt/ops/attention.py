@@ -12,7 +12,7 @@ from gcnrt.graph import edge_list, inputs, kept
 from gcnrt.graph.graph import Graph, check_graph
 from gcnrt.modes import is_transforming
 from gcnrt.ops.attention_primitive import Operands, Scoring, attention_operator, decomposed_attention, with_loops
-from gcnrt.ops.edge_product import Edges
+from gcnrt.ops.edge_primitives import Edges
 
 SCORES = ("additive", "gatv2", "dot")
 MOST_HEAD_WIDTH: int = C.most_head_width  # Of the fused kernels.

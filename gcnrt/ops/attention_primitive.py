@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from gcnrt.ops.edge_product import At, Edges
+from gcnrt.ops.edge_primitives import At, Edges
 from gcnrt.ops.fused import gradients_of, is_differentiated
 from gcnrt.ops.primitive import Primitive, register, wide, without_derivatives
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from gcnrt.choice import Choice
 from gcnrt.graph import edge_weights, implies_loops, inputs
 from gcnrt.graph.graph import Graph
-from gcnrt.ops.edge_product import At, Edges
+from gcnrt.ops.edge_primitives import At, Edges
 from gcnrt.ops.edges import common_shape, edge_map, fold, shaped
 from gcnrt.ops.primitive import wide
 

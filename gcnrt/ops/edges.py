@@ -10,7 +10,7 @@ from torch import Tensor
 from gcnrt.choice import Choice, choose
 from gcnrt.graph import inputs
 from gcnrt.graph.graph import Graph, check_graph
-from gcnrt.ops.edge_product import At, Edges
+from gcnrt.ops.edge_primitives import At, Edges
 
 PLACES = ("source", "target", "edge")
 OPS = ("add", "sub", "mul", "div", "dot", "copy")

@@ -74,9 +74,9 @@ def _rows(pooled: Tensor, batch: Tensor) -> Tensor:
     return pooled.index_select(0, batch.clamp(0, pooled.shape[0] - 1))
 
 
-def _spread(gradient: Tensor, batch: Tensor, reducer: str, x: Any = None, maxima: Any = None) -> Tensor:
-    shares = _shares(batch, gradient.shape[0], reducer, x, maxima, gradient)
-    return _rows(gradient, batch) if shares is None else (_rows(gradient, batch) * shares).to(gradient.dtype)
+def _spread(grad_y: Tensor, batch: Tensor, reducer: str, x: Any = None, maxima: Any = None) -> Tensor:
+    shares = _shares(batch, grad_y.shape[0], reducer, x, maxima, grad_y)
+    return _rows(grad_y, batch) if shares is None else (_rows(grad_y, batch) * shares).to(grad_y.dtype)
 
 
 class Pool(Primitive):
@@ -92,9 +92,9 @@ class Pool(Primitive):
         save(ctx, batch, *((x, output) if ctx.reducer == "max" else (None, None)))
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         batch, x, maxima = ctx.saved_tensors
-        return _spread(gradient, batch, ctx.reducer, x, maxima), None, None, None
+        return _spread(grad_y, batch, ctx.reducer, x, maxima), None, None, None
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:

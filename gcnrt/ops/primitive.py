@@ -119,7 +119,7 @@ def save(ctx: Any, *tensors: Tensor | None) -> None:
 
 
 def autocast(operand: Tensor) -> Tensor:
-    """In the type in which torch would take a matrix product."""
+    """In the type in which torch would run a GEMM."""
     if not is_autocast() or not operand.is_floating_point() or operand.dtype == torch.float64:
         return operand
     kind = operand.device.type

@@ -17,7 +17,7 @@ from gcnrt.ops.direct import Sum
 from gcnrt.ops.fused import FusedOp, Tensors, fused, stand_in
 from gcnrt.ops.neighbours import reduce_neighbours
 from gcnrt.ops.primitive import PLAIN_TENSORS, wide
-from gcnrt.ops.typed_gemm import heads_of, pair_offsets, typed_product
+from gcnrt.ops.typed_gemm import heads_of, pair_offsets, typed_gemm
 
 LINEAR = ("sum", "mean")
 
@@ -101,11 +101,11 @@ class Rgcn(FusedOp):
         x, weight, mixture, root, bias = inputs
         if self.at_sources:
             rows = Sum(self.members, False, self.choice).differentiably(x, transposed=True)
-            y = typed_product(rows, mix(mixture, weight), None, self.offsets, None)
+            y = typed_gemm(rows, mix(mixture, weight), None, self.offsets, None)
             y = y if self.edges is None else reduce_neighbours(self.edges, y, self.reduce, self.choice)
         else:
             rows = reduce_neighbours(self.edges, x, self.reduce, self.choice)
-            y = typed_product(rows, mix(mixture, weight), None, self.offsets, None)
+            y = typed_gemm(rows, mix(mixture, weight), None, self.offsets, None)
             y = reduce_neighbours(self.members, y, "sum", self.choice)
         return _with_root(y, x, root.t() if self.transposes_root and root is not None else root, bias)
 
@@ -153,7 +153,7 @@ def plan_rgcn(
 
 
 def required_side(reduce: str, per_relation: bool) -> str | None:
-    """An extreme does not commute with the product, and so leaves no choice."""
+    """An extreme does not commute with the GEMM, and so leaves no choice."""
     return None if reduce in LINEAR else "target" if per_relation else "source"
 
 
@@ -175,7 +175,7 @@ def decide(relations: Relations, sizes: Sequence[int], dtype: torch.dtype, requi
 
 
 def check_rows(rows: int, nodes: int) -> None:
-    """The product gathers x's rows itself, so no aggregation has compared them with the graph."""
+    """The GEMM gathers x's rows itself, so no aggregation has compared them with the graph."""
     if rows != nodes:
         raise (IndexError if rows < nodes else ValueError)(
             f"x has {rows} rows, but the graph has {nodes} nodes at that end of its edges. Do they belong "

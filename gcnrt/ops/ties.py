@@ -26,14 +26,14 @@ class Winners(NamedTuple):
         """[targets, width] int32: the first edge that attained each, or the number of edges if none did."""
         return first_winner(self.edge_index, *self._constants())
 
-    def backward(self, gradient: Tensor, wants_x: bool, wants_weight: bool) -> tuple[Tensor | None, Tensor | None]:
-        share = self._shared(gradient)
-        of_x = self.sum(share, self.edge_weight, True) if wants_x else None
-        return of_x, self.dot(self.inputs, share) if wants_weight else None
+    def backward(self, grad_y: Tensor, wants_x: bool, wants_weight: bool) -> tuple[Tensor | None, Tensor | None]:
+        share = self._shared(grad_y)
+        grad_x = self.sum(share, self.edge_weight, True) if wants_x else None
+        return grad_x, self.dot(self.inputs, share) if wants_weight else None
 
-    def jvp(self, of_x: Tensor, of_weight: Tensor | None) -> Tensor:
-        change = self.sum(of_x, self.edge_weight, False)
-        return self._shared(change if of_weight is None else change + self.sum(self.inputs, of_weight, False))
+    def jvp(self, tangent_x: Tensor, tangent_weight: Tensor | None) -> Tensor:
+        change = self.sum(tangent_x, self.edge_weight, False)
+        return self._shared(change if tangent_weight is None else change + self.sum(self.inputs, tangent_weight, False))
 
     def _shared(self, values: Tensor) -> Tensor:
         """[targets, width] values, each divided by the number of edges that tie there."""
@@ -71,17 +71,17 @@ class AggregateTied(Primitive):
         ctx.transposed = inputs[6]
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         winners, x, weight = _restore(ctx.saved_tensors)
-        ends = (gradient, x) if ctx.transposed else (x, gradient)
-        of_x = winners.sum(gradient, weight, not ctx.transposed) if ctx.needs_input_grad[1] else None
-        return None, of_x, winners.dot(*ends) if ctx.needs_input_grad[2] else None, None, None, None, None
+        ends = (grad_y, x) if ctx.transposed else (x, grad_y)
+        grad_x = winners.sum(grad_y, weight, not ctx.transposed) if ctx.needs_input_grad[1] else None
+        return None, grad_x, winners.dot(*ends) if ctx.needs_input_grad[2] else None, None, None, None, None
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor | None:
         winners, x, weight = _restore(saved)
-        of_weight = None if tangents[2] is None else winners.sum(x, tangents[2], ctx.transposed)
-        return total(winners.sum(tangents[1], weight, ctx.transposed), of_weight)
+        tangent_weight = None if tangents[2] is None else winners.sum(x, tangents[2], ctx.transposed)
+        return total(winners.sum(tangents[1], weight, ctx.transposed), tangent_weight)
 
 
 class EdgeDotTied(Primitive):
@@ -96,11 +96,11 @@ class EdgeDotTied(Primitive):
         save(ctx, *inputs)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         winners, at_sources, at_targets = _restore(ctx.saved_tensors)
-        of_sources = winners.sum(at_targets, gradient, True) if ctx.needs_input_grad[1] else None
-        of_targets = winners.sum(at_sources, gradient, False) if ctx.needs_input_grad[2] else None
-        return None, of_sources, of_targets, None, None, None
+        grad_sources = winners.sum(at_targets, grad_y, True) if ctx.needs_input_grad[1] else None
+        grad_targets = winners.sum(at_sources, grad_y, False) if ctx.needs_input_grad[2] else None
+        return None, grad_sources, grad_targets, None, None, None
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:

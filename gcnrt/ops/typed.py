@@ -13,7 +13,7 @@ from gcnrt.graph.relations import SIDES, check_types, relations_of
 from gcnrt.ops.aggregation import REDUCTIONS
 from gcnrt.ops.primitive import autocast, wide
 from gcnrt.ops.rgcn import check_rows, decide, required_side, rgcn
-from gcnrt.ops.typed_gemm import heads_of, segments_of, typed_product
+from gcnrt.ops.typed_gemm import heads_of, segments_of, typed_gemm
 
 
 def typed_linear(x: Tensor, weight: Tensor, types: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -44,7 +44,7 @@ def typed_linear(x: Tensor, weight: Tensor, types: Tensor, bias: Tensor | None =
         )
     types = check_types("types", types, x.shape[0], "rows", x.device)
     x, weight, bias = autocast(x), autocast(weight), None if bias is None else autocast(bias)
-    y = typed_product(x.flatten(1), weight, bias, *segments_of(types, weight.shape[0]))
+    y = typed_gemm(x.flatten(1), weight, bias, *segments_of(types, weight.shape[0]))
     return _with_heads(y, x, weight)
 
 

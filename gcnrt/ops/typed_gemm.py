@@ -1,4 +1,4 @@
-"""`typed_product` and `typed_outer`, each of which is the other's gradient.
+"""`typed_gemm` and `typed_outer`, each of which is the other's gradient.
 
 Both take rows as [N, heads * width], and `offsets`, where each type starts among the rows sorted by type. `order` lists
 the rows in that order, and is None if they are sorted already. A weight is [types, in, out] or [types, heads, in, out].
@@ -53,14 +53,14 @@ def pair_offsets(pairs: Pairs, count: int) -> Tensor:
     return pairs.keep(("offsets", count), build)
 
 
-def _weight_gradient(x: Tensor, gradient: Tensor, weight: Tensor, offsets: Tensor, order: Tensor | None) -> Tensor:
+def _weight_gradient(x: Tensor, grad_y: Tensor, weight: Tensor, offsets: Tensor, order: Tensor | None) -> Tensor:
     """In the weight's own layout, so that the gradient of a transposed parameter needs no copy."""
     if weight.stride(-1) != 1 and weight.stride(-2) == 1:
-        return typed_outer(gradient, x, list(weight.mT.shape), offsets, order).mT
-    return typed_outer(x, gradient, list(weight.shape), offsets, order)
+        return typed_outer(grad_y, x, list(weight.mT.shape), offsets, order).mT
+    return typed_outer(x, grad_y, list(weight.shape), offsets, order)
 
 
-class TypedProduct(Primitive):
+class TypedGemm(Primitive):
     operator = torch.ops.gcnrt.typed_product.default
 
     @staticmethod
@@ -75,24 +75,26 @@ class TypedProduct(Primitive):
         ctx.bias_shape = None if bias is None else bias.shape
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         x, weight, offsets, order = ctx.saved_tensors
-        of_x = of_weight = of_bias = None
+        grad_x = grad_weight = grad_bias = None
         if ctx.needs_input_grad[0]:
-            of_x = typed_product(gradient, weight.mT, None, offsets, order)
+            grad_x = typed_gemm(grad_y, weight.mT, None, offsets, order)
         if ctx.needs_input_grad[1]:
-            of_weight = _weight_gradient(x, gradient, weight, offsets, order)
+            grad_weight = _weight_gradient(x, grad_y, weight, offsets, order)
         if ctx.bias_shape is not None and ctx.needs_input_grad[2]:
-            (rows, width), one = gradient.shape, gradient.new_ones(1, 1)
-            sums = typed_outer(one.expand(rows, 1), gradient, [weight.shape[0], 1, width], offsets, order)
-            of_bias = sums.view(ctx.bias_shape)
-        return of_x, of_weight, of_bias, None, None
+            (rows, width), one = grad_y.shape, grad_y.new_ones(1, 1)
+            sums = typed_outer(one.expand(rows, 1), grad_y, [weight.shape[0], 1, width], offsets, order)
+            grad_bias = sums.view(ctx.bias_shape)
+        return grad_x, grad_weight, grad_bias, None, None
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor | None:
         x, weight, *grouping = saved
-        of_x, of_weight, of_bias = tangents[:3]
-        return total(typed_product(of_x, weight, of_bias, *grouping), typed_product(x, of_weight, None, *grouping))
+        tangent_x, tangent_weight, tangent_bias = tangents[:3]
+        return total(
+            typed_gemm(tangent_x, weight, tangent_bias, *grouping), typed_gemm(x, tangent_weight, None, *grouping)
+        )
 
 
 class TypedOuter(Primitive):
@@ -108,11 +110,11 @@ class TypedOuter(Primitive):
         save(ctx, left, right, offsets, order)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         left, right, *grouping = ctx.saved_tensors
-        of_left = typed_product(right, gradient.mT, None, *grouping) if ctx.needs_input_grad[0] else None
-        of_right = typed_product(left, gradient, None, *grouping) if ctx.needs_input_grad[1] else None
-        return of_left, of_right, None, None, None
+        grad_left = typed_gemm(right, grad_y.mT, None, *grouping) if ctx.needs_input_grad[0] else None
+        grad_right = typed_gemm(left, grad_y, None, *grouping) if ctx.needs_input_grad[1] else None
+        return grad_left, grad_right, None, None, None
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:
@@ -134,7 +136,7 @@ def _fake_padded_pairs(nodes: Tensor, types: Tensor, node_count: int) -> tuple[T
     return tuple(nodes.new_empty(nodes.shape, dtype=torch.int64) for _ in range(3))
 
 
-typed_product = register(TypedProduct)
+typed_gemm = register(TypedGemm)
 typed_outer = register(TypedOuter)
 # It gives an int32 copy, or raises IndexError.
 checked_types = without_derivatives(torch.ops.gcnrt.checked_types.default, _fake_checked_types)

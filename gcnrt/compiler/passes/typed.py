@@ -1,4 +1,4 @@
-"""Products with a matrix for each type. No copy of a matrix is made for each edge or node."""
+"""GEMMs with a matrix for each type. No copy of a matrix is made for each edge or node."""
 
 import torch
 
@@ -11,7 +11,7 @@ _TYPES = (Place.NODE_TYPE, Place.EDGE_TYPE)
 
 
 def fuse_types(flow: Flow) -> bool:
-    return rewrite(flow, lambda node: _product(node) or _bias(node) or _scale(node) or _at_pairs(node))
+    return rewrite(flow, lambda node: _gemm(node) or _bias(node) or _scale(node) or _at_pairs(node))
 
 
 def at_pairs(x: Node, pairs: Place) -> Node:
@@ -41,7 +41,7 @@ def _by_type(x: Node) -> tuple[Node, Node] | None:
     return inner and (inner[0], build.broadcast(inner[1], x["origin"], x.place))
 
 
-def _product(node: Node) -> Node | None:
+def _gemm(node: Node) -> Node | None:
     if node.op != "matvec":
         return None
     x, matrices = node.args
@@ -55,19 +55,19 @@ def _product(node: Node) -> Node | None:
 
 
 def _bias(node: Node) -> Node | None:
-    for product, bias in either_way(node) if node.op == "add" else ():
-        if is_private(product, "typed_linear") and len(product.args) == 3 and len(node.shape) == 1:
-            types = product.args[2]
-            if types.op == "types" and bias.origin is types["origin"] and bias.shape == product.shape:
-                return product.but(args=(*product.args, bias.args[0]))
+    for gemm, bias in either_way(node) if node.op == "add" else ():
+        if is_private(gemm, "typed_linear") and len(gemm.args) == 3 and len(node.shape) == 1:
+            types = gemm.args[2]
+            if types.op == "types" and bias.origin is types["origin"] and bias.shape == gemm.shape:
+                return gemm.but(args=(*gemm.args, bias.args[0]))
     return None
 
 
 def _scale(node: Node) -> Node | None:
     """A factor for each edge type goes into that type's matrices."""
-    for product, scale in either_way(node) if node.op == "mul" else ():
-        if is_private(product, "project_pairs") and scale.origin is Place.EDGE_TYPE and product.shape == node.shape:
-            x, matrices = product.args
+    for gemm, scale in either_way(node) if node.op == "mul" else ():
+        if is_private(gemm, "project_pairs") and scale.origin is Place.EDGE_TYPE and gemm.shape == node.shape:
+            x, matrices = gemm.args
             columns = build.reshape(scale.args[0], (*scale.shape[:-1], 1, scale.shape[-1]))
-            return product.but(args=(x, build.mul(matrices, columns)))
+            return gemm.but(args=(x, build.mul(matrices, columns)))
     return None

@@ -116,14 +116,14 @@ class EdgeMap(Primitive):
         ctx.save_for_backward(edge_index, result, *((None, None) if is_linear else (left, right)), None)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         call, wanted = _Call.restore(ctx, ctx.saved_tensors), ctx.needs_input_grad[3:6]
         op, operands, width = call.op, call.operands, next((each[2] for each in ctx.shapes if each[2] != 1), 1)
-        given = At(call.averaged(gradient) if call.reducer == "mean" else gradient, call.onto)
+        given = At(call.averaged(grad_y) if call.reducer == "mean" else grad_y, call.onto)
         if call.result is not None:
             if op != "copy":
                 raise NotImplementedError(f"the {call.reducer} of '{op}' has no gradient; take it of edge_op's result")
-            given = At(call.among_winners(At(call.shared_by_ties(gradient), call.onto)), "edge")
+            given = At(call.among_winners(At(call.shared_by_ties(grad_y), call.onto)), "edge")
         elif op == "add_relu":
             given = At(call.edges.map("if_sum_positive", *operands, given), "edge")
 
@@ -138,17 +138,17 @@ class EdgeMap(Primitive):
                 return total * width
             return total if total.shape == shape else total.expand(shape)
 
-        gradients: list[Tensor | None] = [None] * 13
+        grads: list[Tensor | None] = [None] * 13
         if op in _GATES:
-            gradients[5] = send(2, op, *operands[:2], given) if wanted[2] else None
-            return tuple(gradients)
+            grads[5] = send(2, op, *operands[:2], given) if wanted[2] else None
+            return tuple(grads)
         if wanted[0]:
-            gradients[3] = send(0, op, given, operands[1]) if op in ("mul", "div") else send(0, "copy", given)
+            grads[3] = send(0, op, given, operands[1]) if op in ("mul", "div") else send(0, "copy", given)
         if wanted[1]:
             total = send(1, "mul", given, operands[0]) if op in ("mul", "div") else send(1, "copy", given)
             right = operands[1].tensor
-            gradients[4] = -total if op == "sub" else -total / right / right if op == "div" else total
-        return tuple(gradients)
+            grads[4] = -total if op == "sub" else -total / right / right if op == "div" else total
+        return tuple(grads)
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:
@@ -167,8 +167,8 @@ class EdgeMap(Primitive):
         if op not in ("mul", "div"):
             return call.again(op, *changes)
         right = operands[1].tensor
-        of_right = changes[1] if op == "mul" else At(-changes[1].tensor / right / right, changes[1].place)
-        return call.again(op, changes[0], operands[1]) + call.again("mul", operands[0], of_right)
+        tangent_right = changes[1] if op == "mul" else At(-changes[1].tensor / right / right, changes[1].place)
+        return call.again(op, changes[0], operands[1]) + call.again("mul", operands[0], tangent_right)
 
 
 class EdgeSoftmax(Primitive):
@@ -184,8 +184,8 @@ class EdgeSoftmax(Primitive):
         ctx.counts, ctx.by, ctx.settings = inputs[1:3], "source" if inputs[4] else "target", inputs[5:]
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        return None, None, None, _times_jacobian(ctx, ctx.saved_tensors, gradient), None, None, None, None
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        return None, None, None, _times_jacobian(ctx, ctx.saved_tensors, grad_y), None, None, None, None
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:
