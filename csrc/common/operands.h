@@ -1,9 +1,10 @@
 // The arguments that aggregation kernels share. Row r of the result is
 //
-//     y[r] = row_scale[r] * (reduce over r's edges e of values[e] * x[indices[e]] + self_weight[r] * x[r]) + bias
+//     sum  = reduce over r's edges e of values[e] * x[indices[e]] + self_weight[r] * x[r]
+//     y[r] = dropout(activation(row_scale[r] * sum + bias + residual[r]))
 //
-// Features and results have the type that `dtype` names. Values, scales and the bias have its Wide type, and each may
-// be null, which leaves that factor or term out.
+// Features, results and the residual have the type that `dtype` names. Values, scales and the bias have its Wide type.
+// Any of the factors and terms may be null, which leaves it out.
 #pragma once
 
 #include "common/scalar.h"
@@ -33,10 +34,21 @@ struct EdgeList {
   int count = 0;
 };
 
+enum class Activation { kNone, kRelu };
+
+// What becomes of a row's sum. common/epilogue.h does the arithmetic.
 struct Epilogue {
   const void* row_scale = nullptr;
   const void* self_weight = nullptr;  // Where it is zero, x[r] is left out even if it is not finite.
   const void* bias = nullptr;
+  const void* residual = nullptr;  // Laid out as y is, but never y itself: autotuning runs a kernel many times.
+  const void* keep = nullptr;      // Dropout's mask, laid out as y is: a byte of 0 or 1 for each element.
+  double keep_scale = 1;
+  Activation activation = Activation::kNone;
+
+  GCNRT_HD bool is_affine() const {
+    return (reinterpret_cast<uintptr_t>(residual) | reinterpret_cast<uintptr_t>(keep) | unsigned(activation)) == 0;
+  }
 };
 
 // An element of an array of values or scales, which may be null.

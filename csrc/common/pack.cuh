@@ -6,9 +6,10 @@
 namespace gcnrt {
 
 template <int kBytes>
-using Word =
-    std::conditional_t<kBytes >= 16, uint4,
-                       std::conditional_t<kBytes == 8, uint2, std::conditional_t<kBytes == 4, uint32_t, uint16_t>>>;
+using Word = std::conditional_t<
+    kBytes >= 16, uint4,
+    std::conditional_t<kBytes == 8, uint2,
+                       std::conditional_t<kBytes == 4, uint32_t, std::conditional_t<kBytes == 2, uint16_t, uint8_t>>>>;
 
 // Its address must be a multiple of its size, or of 16 if it is larger.
 template <class T, int kSize>
@@ -69,23 +70,5 @@ struct Pack {
     for (int i = 0; i < kUnits; ++i) __stcs(static_cast<Unit*>(address) + i, units[i]);
   }
 };
-
-// Scales `values`, adds the bias and writes them as y[row, column...], as far as the row reaches.
-template <class T, int kSize>
-__device__ void write_result(T* y, int width, int row, int column, Wide<T> scale, const Wide<T>* bias,
-                             Wide<T> (&values)[kSize]) {
-  if (column >= width) return;
-  T* const to = y + int64_t{row} * width + column;
-  if (kSize > 1 && width % kSize == 0) {  // A part of a sector is not streamed: it must wait in L2 for the rest.
-    const auto offsets = bias ? Pack<Wide<T>, kSize>::load(bias + column) : Pack<Wide<T>, kSize>{};
-#pragma unroll
-    for (int i = 0; i < kSize; ++i) values[i] = values[i] * scale + offsets[i];
-    return Pack<T, kSize>::of(values).stream(to);
-  }
-#pragma unroll
-  for (int i = 0; i < kSize; ++i) {
-    if (column + i < width) to[i] = narrow<T>(values[i] * scale + (bias ? bias[column + i] : 0));
-  }
-}
 
 }  // namespace gcnrt

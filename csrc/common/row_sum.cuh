@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "common/row_group.cuh"
+#include "common/write_result.cuh"
 
 namespace gcnrt {
 
@@ -116,11 +117,13 @@ class RowSum {
   __device__ void write(bool row_is_empty) {
     if (row_group_.subwarp() != 0) return;
     if (kIsMax) Tile::each([&](int v, int i) { sums_[v][i] = row_is_empty ? 0 : sign() * sums_[v][i]; });
+    const auto write_tile = [&](const Finish<T>& finish) {
 #pragma unroll
-    for (int v = 0; v < Tile::kVectors; ++v) {
-      write_result(static_cast<T*>(operands_.y), operands_.width, row_, Tile::column(row_group_, v), scale_,
-                   static_cast<const W*>(operands_.epilogue.bias), sums_[v]);
-    }
+      for (int v = 0; v < Tile::kVectors; ++v)
+        write_result(finish, operands_, row_, Tile::column(row_group_, v), scale_, sums_[v]);
+    };
+    const Finish<T> finish{operands_.epilogue};
+    kReducer == Reducer::kSum ? finish.specialised(write_tile) : write_tile(finish.affine_part());
   }
 
   // For kernels that add the edges themselves.

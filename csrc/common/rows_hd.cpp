@@ -1,3 +1,4 @@
+#include "common/epilogue.h"
 #include "common/for_each.h"
 #include "common/rows.h"
 
@@ -40,18 +41,47 @@ void copy_as(const Context& context, const Operands& operands, To* to, int64_t s
   });
 }
 
-template <class T>
+template <class T, bool kAffine>
 void finish_as(const Context& context, const Operands& operands, const Wide<T>* sums) {
+  using W = Wide<T>;
   const auto* x = static_cast<const T*>(operands.x);
-  const auto* row_scale = static_cast<const Wide<T>*>(operands.epilogue.row_scale);
-  const auto* self_weight = static_cast<const Wide<T>*>(operands.epilogue.self_weight);
-  const auto* bias = static_cast<const Wide<T>*>(operands.epilogue.bias);
+  const Finish<T> whole{operands.epilogue};
   const int64_t width = operands.width, x_stride = operands.x_stride;
   fill_matrix(context, static_cast<T*>(operands.y), operands.rows, width, [=] GCNRT_HD(int64_t row, int column) {
-    const Wide<T> weight = self_weight ? self_weight[row] : 0,
-                  own = self_weight ? widen(x[row * x_stride + column]) : 0;
-    const Wide<T> loop = (weight == 0 ? 0 : weight * own) * (row_scale ? row_scale[row] : 1);
-    return narrow<T>(sums[row * width + column] + loop + (bias ? bias[column] : 0));
+    const Finish<T> finish = kAffine ? whole.affine_part() : whole;
+    const Epilogue& epilogue = finish.epilogue;
+    const W weight = factor<W>(epilogue.self_weight, row, 0),
+            own = epilogue.self_weight ? widen(x[row * x_stride + column]) : 0;
+    const W loop = (weight == 0 ? 0 : weight * own) * factor<W>(epilogue.row_scale, row);
+    const int64_t place = row * width + column;
+    return finish(sums[place] + loop, W{1}, place, column);
+  });
+}
+
+template <class T, int kSize>
+void finish_runs(const Context& context, Finish<T> finish, T* y, int64_t count, int64_t width) {
+  for_each(context, count / kSize, [=] GCNRT_HD(int64_t thread) {
+    const int64_t place = thread * kSize;
+    const auto run = Run<T, kSize>::load(y + place);
+    const auto terms = finish.template load<kSize>(place, finish.epilogue.bias ? place % width : 0);
+    Wide<T> values[kSize];
+    for (int i = 0; i < kSize; ++i) values[i] = run.wide(i);
+    finish(values, Wide<T>{1}, terms);
+    Run<T, kSize>::of(values).store(y + place);
+  });
+}
+
+template <class T, int kSize>
+void finish_runs_backward(const Context& context, FinishBackward<T> backward, const T* grad_y, T* gradient,
+                          int64_t count) {
+  for_each(context, count / kSize, [=] GCNRT_HD(int64_t thread) {
+    const int64_t place = thread * kSize;
+    const auto run = Run<T, kSize>::load(grad_y + place);
+    const auto terms = backward.template load<kSize>(place);
+    Wide<T> values[kSize];
+    for (int i = 0; i < kSize; ++i) values[i] = run.wide(i);
+    backward(values, terms);
+    Run<T, kSize>::of(values).store(gradient + place);
   });
 }
 
@@ -72,8 +102,30 @@ Bytes copy_rows(const Context& context, const Operands& operands, DType to, int6
 }
 
 void finish_sums(const Context& context, const Operands& operands, const void* sums) {
-  if (sums == operands.y && !operands.epilogue.self_weight && !operands.epilogue.bias) return;
-  with_scalar(operands.dtype, [&]<class T>(T) { finish_as<T>(context, operands, static_cast<const Wide<T>*>(sums)); });
+  const Epilogue& epilogue = operands.epilogue;
+  if (sums == operands.y && !epilogue.self_weight && !epilogue.bias && epilogue.is_affine()) return;
+  with_scalar(operands.dtype, [&]<class T>(T) {
+    const auto pass = epilogue.is_affine() ? finish_as<T, true> : finish_as<T, false>;
+    pass(context, operands, static_cast<const Wide<T>*>(sums));
+  });
+}
+
+void finish_in_place(const Context& context, DType dtype, const Epilogue& epilogue, void* y, int64_t rows,
+                     int64_t width) {
+  with_scalar(dtype, [&]<class T>(T) {
+    constexpr int kSize = kPackBytes / sizeof(T);
+    // Only the bias keeps a run from crossing into the next row.
+    const auto pass = (epilogue.bias ? width : rows * width) % kSize == 0 ? finish_runs<T, kSize> : finish_runs<T, 1>;
+    pass(context, {epilogue}, static_cast<T*>(y), rows * width, width);
+  });
+}
+
+void finish_backward(const Context& context, DType dtype, const GradientPass& pass, const void* grad_y, int64_t count) {
+  with_scalar(dtype, [&]<class T>(T) {
+    constexpr int kSize = kPackBytes / sizeof(T);
+    const auto run = count % kSize == 0 ? finish_runs_backward<T, kSize> : finish_runs_backward<T, 1>;
+    run(context, {pass.epilogue, pass.y}, static_cast<const T*>(grad_y), static_cast<T*>(pass.gradient), count);
+  });
 }
 
 void fill_sample(const Context& context, DType dtype, void* features, int64_t count) {

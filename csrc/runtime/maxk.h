@@ -14,8 +14,8 @@ struct SparseCall {
   Matrix matrix;
   Cbsr sparse;
   void* dense = nullptr;
-  const void* bias = nullptr;
-  Request request;  // For the dense form.
+  Epilogue epilogue;  // Forward only. The matrix supplies its row scale and self weight.
+  Request request;    // For the dense form.
 
   SparseRequest sparse_request() const { return {request, sparse.k, matrix.direction == kBackward}; }
   Matrix forward() const { return {matrix.structure, matrix.weighting, kForward}; }

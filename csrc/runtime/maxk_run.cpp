@@ -22,10 +22,9 @@ struct OnCsr {
       : csr(matrix.topology().csr(context, matrix.side())),
         values(matrix.weighting.values(context, matrix.topology(), matrix.direction)) {
     const Factors& factors = matrix.weighting.factors();
-    product = {call.sparse,
-               call.dense,
-               {csr->indptr.data(), csr->indices.data(), values.data()},
-               {factors.row_scale(matrix.direction), factors.self_weight.data(), call.bias}};
+    product = {call.sparse, call.dense, {csr->indptr.data(), csr->indices.data(), values.data()}, call.epilogue};
+    product.epilogue.row_scale = factors.row_scale(matrix.direction);
+    product.epilogue.self_weight = factors.self_weight.data();
   }
 };
 
@@ -113,7 +112,7 @@ void run_dense(const Context& context, const SparseCall& call) {
   operands.x_packed = call.request.packed;
   operands.x = backward ? call.dense : whole.data();
   operands.y = backward ? whole.data() : call.dense;
-  operands.epilogue.bias = call.bias;
+  operands.epilogue = call.epilogue;
   if (!backward) expand(context, sparse, whole.data());
   run(context, dense, decide(context, matrix, call.request, runner_of(dense))->chosen().settings);
   if (backward) sample(context, whole.data(), sparse);

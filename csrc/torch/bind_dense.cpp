@@ -63,7 +63,7 @@ double time_us(const at::Tensor& x, const at::Tensor& weight, const std::optiona
   const Scope scope(x.device());
   const LinearOptions options{LinearKernel::kTorch, false, plan};
   if constexpr (kWithCuda)
-    return gpu::time_us(scope.context(), repeats, [&] { linear(x, weight, std::nullopt, std::nullopt, options); });
+    return gpu::time_us(scope.context(), repeats, [&] { linear(x, weight, {}, std::nullopt, options); });
   return 0;
 }
 
@@ -132,9 +132,9 @@ const Bindings dense_bindings([](py::module_& parent) {
       WithoutGil());
   module.def(
       "linear",
-      [](const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias, const OptionalTensor& row_scale,
+      [](const at::Tensor& x, const at::Tensor& weight, const TensorEpilogue& epilogue, const OptionalTensor& row_scale,
          std::string_view kernel, bool portable, const std::optional<Plan>& plan) {
-        return linear(x, weight, bias, row_scale, {linear_kernel_named(kernel), portable, plan});
+        return linear(x, weight, epilogue, row_scale, {linear_kernel_named(kernel), portable, plan});
       },
       WithoutGil());
   module.def("time_us", time_us, WithoutGil());

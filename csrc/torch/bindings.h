@@ -4,6 +4,8 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include "torch/epilogue.h"
+
 namespace gcnrt {
 
 namespace py = pybind11;
@@ -27,3 +29,25 @@ class Bindings {
 };
 
 }  // namespace gcnrt
+
+// In Python an epilogue is None, a bias alone, or (bias, residual, keep, the activation's name, keep_scale).
+template <>
+struct pybind11::detail::type_caster<gcnrt::TensorEpilogue> {
+  PYBIND11_TYPE_CASTER(gcnrt::TensorEpilogue, const_name("Epilogue"));
+
+  bool load(handle source, bool convert) {
+    using gcnrt::OptionalTensor;
+    if (!isinstance<tuple>(source)) {
+      make_caster<OptionalTensor> bias;
+      if (!bias.load(source, convert)) return false;
+      value.bias = cast_op<OptionalTensor&&>(std::move(bias));
+      return true;
+    }
+    using Parts = std::tuple<OptionalTensor, OptionalTensor, OptionalTensor, std::string, double>;
+    make_caster<Parts> parts;
+    if (!parts.load(source, convert)) return false;
+    const auto [bias, residual, keep, activation, keep_scale] = cast_op<Parts>(std::move(parts));
+    value = {bias, residual, keep, gcnrt::activation_named(activation), keep_scale};
+    return true;
+  }
+};

@@ -36,18 +36,15 @@ bool is_like(const at::Tensor& tensor, const at::Tensor& x) {
   return tensor.device() == x.device() && tensor.scalar_type() == x.scalar_type();
 }
 
-void check_operands(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
+void check_operands(const at::Tensor& x, const at::Tensor& weight, const TensorEpilogue& epilogue,
                     const OptionalTensor& row_scale) {
   dtype_of(x.scalar_type());
   check_device("x", x, x.device(), "x");
   check_like("weight", weight, x);
   require<RuntimeError>(x.dim() == 2 && weight.dim() == 2 && x.size(1) == weight.size(1), "x has shape ", x.sizes(),
                         " and weight has shape ", weight.sizes(), ", but they must be [rows, in] and [out, in]");
-  if (bias) {
-    check_like("bias", *bias, x);
-    require(bias->dim() == 1 && bias->size(0) == weight.size(0), "bias has shape ", bias->sizes(),
-            ", but must have shape [", weight.size(0), "]");
-  }
+  if (epilogue.bias) check_like("bias", *epilogue.bias, x);
+  check_epilogue(epilogue, {x.size(0), weight.size(0)}, x.scalar_type(), x.device(), "x");
   if (row_scale) {
     check_device("row_scale", *row_scale, x.device(), "x");
     require(row_scale->dim() == 1 && row_scale->size(0) == x.size(0), "row_scale has shape ", row_scale->sizes(),
@@ -55,19 +52,26 @@ void check_operands(const at::Tensor& x, const at::Tensor& weight, const Optiona
   }
 }
 
-at::Tensor by_torch(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
+// addmm takes one term: the bias, which costs cuBLAS nothing, or else the residual. A second pass does the rest.
+at::Tensor by_torch(const at::Tensor& x, const at::Tensor& weight, TensorEpilogue rest,
                     const OptionalTensor& row_scale) {
-  if (!row_scale) return bias ? at::addmm(*bias, x, transposed(weight)) : at::mm(x, transposed(weight));
-  const at::Tensor y = at::mm(x, transposed(weight)).mul_(row_scale->unsqueeze(1));
-  return bias ? y.add_(*bias) : y;
+  const OptionalTensor term = std::exchange(rest.bias || row_scale ? rest.bias : rest.residual, std::nullopt);
+  at::Tensor y = term && !row_scale ? at::addmm(*term, x, transposed(weight)) : at::mm(x, transposed(weight));
+  if (row_scale) y.mul_(row_scale->unsqueeze(1));
+  if (row_scale && term) y.add_(*term);
+  if (rest.is_empty()) return y;
+  y = dense_as(y, y.scalar_type());
+  apply_epilogue(y, rest);
+  return y;
 }
 
-at::Tensor by_plan(const Context& context, const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
-                   const OptionalTensor& row_scale, const dense::Problem& problem, const dense::Plan& plan,
-                   bool portable) {
+at::Tensor by_plan(const Context& context, const at::Tensor& x, const at::Tensor& weight,
+                   const TensorEpilogue& epilogue, const OptionalTensor& row_scale, const dense::Problem& problem,
+                   const dense::Plan& plan, bool portable) {
   const dense::Schedule schedule = dense::schedule_for(problem, plan, describe_device(context), portable);
   const at::Tensor y = empty_tensor({problem.rows, problem.columns}, x.scalar_type(), x.device());
-  const Bytes added = share_memory(bias, x.scalar_type()), scales = share_memory(row_scale, at::kFloat);
+  const HeldEpilogue held(epilogue, x.scalar_type());
+  const Bytes scales = share_memory(row_scale, at::kFloat);
   dense::Product product{problem.form,
                          problem.layout,
                          problem.rows,
@@ -78,8 +82,8 @@ at::Tensor by_plan(const Context& context, const at::Tensor& x, const at::Tensor
                          y.mutable_data_ptr(),
                          problem.columns,
                          1,
-                         added.data(),
-                         reinterpret_cast<const float*>(scales.data())};
+                         held.view()};
+  product.epilogue.row_scale = scales.data();
   if (plan.swapped) {
     std::swap(product.rows, product.columns);
     std::swap(product.left, product.right);
@@ -94,28 +98,28 @@ at::Tensor by_plan(const Context& context, const at::Tensor& x, const at::Tensor
   return y;
 }
 
-at::Tensor by_choice(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
+at::Tensor by_choice(const at::Tensor& x, const at::Tensor& weight, const TensorEpilogue& epilogue,
                      const OptionalTensor& row_scale, bool portable) {
-  const auto problem = x.is_cuda() ? dense_problem(x, weight, bias || row_scale) : std::nullopt;
-  if (!problem) return by_torch(x, weight, bias, row_scale);
+  const auto problem = x.is_cuda() ? dense_problem(x, weight, !epilogue.is_empty() || row_scale) : std::nullopt;
+  if (!problem) return by_torch(x, weight, epilogue, row_scale);
   const Scope scope(x.device());
   const auto run = [&](const std::optional<dense::Plan>& plan) {
-    return plan ? by_plan(scope.context(), x, weight, bias, row_scale, *problem, *plan, portable)
-                : by_torch(x, weight, bias, row_scale);
+    return plan ? by_plan(scope.context(), x, weight, epilogue, row_scale, *problem, *plan, portable)
+                : by_torch(x, weight, epilogue, row_scale);
   };
   const dense::Choice choice = choose_dense(scope.context(), *problem, portable, std::cref(run));
   return run(choice.uses_library ? std::nullopt : std::optional(choice.best->plan));
 }
 
-at::Tensor by_force(at::Tensor x, at::Tensor weight, const OptionalTensor& bias, const OptionalTensor& row_scale,
+at::Tensor by_force(at::Tensor x, at::Tensor weight, const TensorEpilogue& epilogue, const OptionalTensor& row_scale,
                     const LinearOptions& options) {
   require(x.is_cuda() && form_of(x.scalar_type()),
           "the hytis kernel needs float32, bfloat16 or float16 on a GPU, but x "
           "holds torch.",
           c10::getDtypeNames(x.scalar_type()).first, " on ", x.device(), "; use kernel=\"auto\"");
-  if (x.numel() == 0 || weight.numel() == 0) return by_torch(x, weight, bias, row_scale);  // Nothing to multiply.
+  if (x.numel() == 0 || weight.numel() == 0) return by_torch(x, weight, epilogue, row_scale);  // Nothing to multiply.
   if (!dense_problem(x, weight, true)) x = dense_as(x, x.scalar_type()), weight = dense_as(weight, x.scalar_type());
-  const auto problem = dense_problem(x, weight, bias || row_scale);
+  const auto problem = dense_problem(x, weight, !epilogue.is_empty() || row_scale);
   require(problem.has_value(), "x has shape ", x.sizes(), " and weight has shape ", weight.sizes(),
           ", but the hytis kernel's limit is ", kMostLines, " for each size; use kernel=\"auto\"");
   const Scope scope(x.device());
@@ -126,14 +130,14 @@ at::Tensor by_force(at::Tensor x, at::Tensor weight, const OptionalTensor& bias,
         .best.value()
         .plan;
   };
-  return by_plan(scope.context(), x, weight, bias, row_scale, *problem, options.plan ? *options.plan : best_plan(),
+  return by_plan(scope.context(), x, weight, epilogue, row_scale, *problem, options.plan ? *options.plan : best_plan(),
                  options.portable);
 }
 
 at::Tensor linear_op(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
                      const OptionalTensor& row_scale, std::string_view kernel, bool portable) {
   return with_torch_errors([&] {
-    return linear(x, weight, bias, row_scale, {linear_kernel_named(kernel), portable, std::nullopt});
+    return linear(x, weight, {bias}, row_scale, {linear_kernel_named(kernel), portable, std::nullopt});
   });
 }
 
@@ -183,19 +187,23 @@ dense::Choice choose_dense(const Context& context, const dense::Problem& problem
   return dense::decide(context, problem, profiles->tuned, run);
 }
 
-at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
+at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const TensorEpilogue& epilogue,
                   const OptionalTensor& row_scale, const LinearOptions& options) {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  check_operands(x, weight, bias, row_scale);
-  if (options.plan || options.kernel == LinearKernel::kHytis) return by_force(x, weight, bias, row_scale, options);
-  if (options.kernel == LinearKernel::kTorch) return by_torch(x, weight, bias, row_scale);
-  return by_choice(x, weight, bias, row_scale, options.portable);
+  check_operands(x, weight, epilogue, row_scale);
+  if (options.plan || options.kernel == LinearKernel::kHytis) return by_force(x, weight, epilogue, row_scale, options);
+  if (options.kernel == LinearKernel::kTorch) return by_torch(x, weight, epilogue, row_scale);
+  return by_choice(x, weight, epilogue, row_scale, options.portable);
 }
 
-at::Tensor project(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias, bool portable) {
-  const bool plain = !bias || (is_like(*bias, x) && bias->dim() == 1 && bias->size(0) == weight.size(0));
-  return plain ? by_choice(x, weight, bias, std::nullopt, portable) : by_torch(x, weight, bias, std::nullopt);
+at::Tensor project(const at::Tensor& x, const at::Tensor& weight, const TensorEpilogue& epilogue, bool portable) {
+  const OptionalTensor& bias = epilogue.bias;
+  const bool plain = x.dim() == 2 && weight.dim() == 2 &&
+                     (!bias || (is_like(*bias, x) && bias->dim() == 1 && bias->size(0) == weight.size(0)));
+  if (!plain) return by_torch(x, weight, epilogue, std::nullopt);
+  if (!epilogue.is_affine()) check_epilogue(epilogue, {x.size(0), weight.size(0)}, x.scalar_type(), x.device(), "x");
+  return by_choice(x, weight, epilogue, std::nullopt, portable);
 }
 
 TORCH_LIBRARY_FRAGMENT(gcnrt, library) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/dense_trials.h"
-#include "torch/bridge.h"
+#include "torch/epilogue.h"
 
 namespace gcnrt {
 
@@ -19,13 +19,13 @@ LinearKernel linear_kernel_named(std::string_view name);
 // matrix.t() without two trips through the dispatcher, which cost a third as much as launching a product.
 at::Tensor transposed(const at::Tensor& matrix);
 
-// row_scale[:, None] * (x @ weight.T) + bias, for matrices with any strides. Its gradients are
+// epilogue(row_scale[:, None] * (x @ weight.T)), for matrices with any strides. The GEMM's gradients are
 // linear(gradient, weight.T) and linear(gradient.T, x.T).
-at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
+at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const TensorEpilogue& epilogue,
                   const OptionalTensor& row_scale, const LinearOptions& options);
 
 // The same for a layer, which leaves to torch the types, sparse layouts and error messages that it always had.
-at::Tensor project(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias, bool portable);
+at::Tensor project(const at::Tensor& x, const at::Tensor& weight, const TensorEpilogue& epilogue, bool portable);
 
 // What our kernels would be asked, or nothing if they cannot read these tensors as they are.
 std::optional<dense::Problem> dense_problem(const at::Tensor& x, const at::Tensor& weight, bool has_epilogue);

@@ -80,7 +80,7 @@ std::array<at::Tensor, 3> gat(const Graph& graph, const Scoring& scoring, const 
             layer.columns(), " columns");
   }
   const int padded = context.on_gpu() ? round_up(shape.width, pack_columns(shape.dtype)) : shape.width;
-  at::Tensor features = project(x, weight, std::nullopt, choice.portable);
+  at::Tensor features = project(x, weight, {}, choice.portable);
   const at::Tensor values =
       padded == shape.width ? features : empty_tensor({layer.nodes, shape.heads * padded}, layer.type, graph.device());
   const at::Tensor scores = empty_tensor({4, layer.nodes, shape.heads}, layer.wide, graph.device());
@@ -148,7 +148,7 @@ std::array<OptionalTensor, 6> gat_backward(const Graph& graph, const Scoring& sc
     return viewed(sums, att_src.sizes(), {columns, shape.width, 1}, index * columns);
   };
   const auto gemm = [&](const at::Tensor& left, const at::Tensor& right) {
-    return OptionalTensor(project(left, transposed(right), std::nullopt, choice.portable));
+    return OptionalTensor(project(left, transposed(right), {}, choice.portable));
   };
   return {wants_x ? gemm(grad_features, weight) : std::nullopt,
           wants_weight ? gemm(transposed(grad_features), x) : std::nullopt,

@@ -5,9 +5,6 @@
 
 namespace gcnrt {
 
-// matrix.sum(0), in one launch for float32.
-at::Tensor column_sum(const at::Tensor& matrix);
-
 // aggregate(x) @ weight.T + bias, in the order asked for. Also returns the product's input if that is not x.
 std::pair<at::Tensor, OptionalTensor> project_and_aggregate(const Graph& graph, const at::Tensor& x,
                                                             const at::Tensor& weight, const OptionalTensor& bias,

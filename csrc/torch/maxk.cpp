@@ -98,15 +98,14 @@ void check_row_count(const char* name, const at::Tensor& rows, const Graph& grap
   throw ValueError(message);
 }
 
-// Calls body(context, call), for a call without its dense rows and bias.
+// Calls body(context, call), for a call without its dense rows and epilogue.
 template <class Body>
 auto with_call(const Graph& graph, const Cbsr& cbsr, at::ScalarType type, Direction direction, const Choice& choice,
                const Body& body) {
   const Scope scope(graph.device());
   const auto weighting = graph.weighting(scope.context(), type);
   const Request request = request_for(scope.context(), *weighting, cbsr.width, type, choice);
-  return body(scope.context(),
-              SparseCall{{*graph.structure(), *weighting, direction}, cbsr, nullptr, nullptr, request});
+  return body(scope.context(), SparseCall{{*graph.structure(), *weighting, direction}, cbsr, nullptr, {}, request});
 }
 
 // All that a profiler needs to know of the call.
@@ -120,15 +119,15 @@ std::string span_name(const FormDecision& decision) {
 }
 
 // `settings` replace the analyzer's choice, for tests and benchmarks. They must come from `rank`.
-void multiply(const Graph& graph, const Sparse& kept, const at::Tensor& dense, const OptionalTensor& bias,
+void multiply(const Graph& graph, const Sparse& kept, const at::Tensor& dense, const TensorEpilogue& epilogue,
               Direction direction, const Choice& choice, const std::optional<FormSettings>& settings) {
   check_row_count("x", kept.values, graph, kBackward);
   check_row_count("the gradient", dense, graph, kForward);
   if ((direction == kForward ? dense : kept.values).numel() == 0) return;
   with_call(graph, kept.cbsr, dense.scalar_type(), direction, choice, [&](const Context& context, SparseCall call) {
-    const Bytes offsets = share_memory(bias, wide_scalar_type(dense.scalar_type()));
+    const HeldEpilogue held(epilogue, wide_scalar_type(dense.scalar_type()));
     call.dense = const_cast<void*>(dense.const_data_ptr());
-    call.bias = offsets.data();
+    call.epilogue = held.view();
     if (settings) return run(context, call, *settings);
     latest = decide(context, call);
     const auto named = context.begin_span ? context.begin_span(span_name(*latest)) : nullptr;
@@ -137,17 +136,14 @@ void multiply(const Graph& graph, const Sparse& kept, const at::Tensor& dense, c
 }
 
 at::Tensor spgemm(const Graph& graph, const at::Tensor& values, const at::Tensor& indices, int64_t width,
-                  const OptionalTensor& bias, const Choice& choice, const std::optional<FormSettings>& settings) {
+                  const TensorEpilogue& epilogue, const Choice& choice, const std::optional<FormSettings>& settings) {
   check_device("x", values, graph.device());
   const Scope scope(graph.device());
   const Sparse kept(values, indices, width);
-  if (bias) {
-    check_device("bias", *bias, graph.device());
-    require(bias->dim() == 1 && bias->size(0) == width, "bias has shape ", bias->sizes(), ", but the width is ", width);
-  }
   const at::Tensor y =
       empty_tensor({graph.structure()->topology.rows(kForward), width}, values.scalar_type(), graph.device());
-  multiply(graph, kept, y, bias, kForward, choice, settings);
+  check_epilogue(epilogue, y.sizes(), y.scalar_type(), y.device());
+  multiply(graph, kept, y, epilogue, kForward, choice, settings);
   return y;
 }
 
@@ -157,7 +153,7 @@ at::Tensor sspmm(const Graph& graph, const at::Tensor& gradient, const at::Tenso
   const Scope scope(graph.device());
   const at::Tensor dense = checked_rows("the gradient", gradient);
   const Sparse kept(dense, indices);
-  multiply(graph, kept, dense, std::nullopt, kBackward, choice, settings);
+  multiply(graph, kept, dense, {}, kBackward, choice, settings);
   return kept.values;
 }
 
@@ -178,7 +174,7 @@ at::Tensor aggregate_op(const at::Tensor& edge_index, int64_t sources, int64_t t
   return with_torch_errors([&] {
     const Graph graph(find_structure(edge_index, sources, targets), parse_norm(norm), edge_weight, loop_weight);
     const Choice choice = make_choice(kernel, group_size, threads_per_block, portable, exact);
-    if (!transposed) return spgemm(graph, values, indices, width, bias, choice, std::nullopt);
+    if (!transposed) return spgemm(graph, values, indices, width, {bias}, choice, std::nullopt);
     require(!bias && values.dim() == 2 && values.size(1) == width, "transposed, x must have ", width,
             " columns, and there can be no bias");
     return sspmm(graph, values, indices, choice, std::nullopt);

@@ -100,9 +100,8 @@ void bind_recorder(py::module_& module) {
 void bind_primitives(py::module_& module) {
   module.def(
       "aggregate",
-      [](const Graph& graph, const at::Tensor& x, const OptionalTensor& bias, bool transposed, const Choice& choice) {
-        return aggregate(graph, x, bias, Reducer::kSum, Direction(transposed), choice);
-      },
+      [](const Graph& graph, const at::Tensor& x, const TensorEpilogue& epilogue, bool transposed,
+         const Choice& choice) { return aggregate(graph, x, epilogue, Reducer::kSum, Direction(transposed), choice); },
       WithoutGil());
   module.def("project_and_aggregate", project_and_aggregate, WithoutGil());
   module.def("project_and_aggregate_backward", project_and_aggregate_backward, WithoutGil());

@@ -193,7 +193,7 @@ class Multiplication {
 };
 
 // Float32 [rows, width] of the direction. The CPU widens the rows first, which gives the same numbers.
-at::Tensor aggregate_narrow(const Graph& graph, const Parts& parts, const OptionalTensor& bias, Direction direction,
+at::Tensor aggregate_narrow(const Graph& graph, const Parts& parts, const TensorEpilogue& epilogue, Direction direction,
                             const Choice& choice) {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   const Stored x(parts);
@@ -203,18 +203,18 @@ at::Tensor aggregate_narrow(const Graph& graph, const Parts& parts, const Option
           "narrow rows must be bfloat16, or have float32 scales of their own");
   const Topology& topology = graph.structure()->topology;
   const int64_t rows = topology.rows(direction), width = x.data.size(1);
-  const bool well_formed = x.data.size(0) == topology.columns(direction) && x.data.device() == graph.device() &&
-                           (!bias || (bias->device() == graph.device() && bias->sizes() == at::IntArrayRef{width}));
+  const bool well_formed = x.data.size(0) == topology.columns(direction) && x.data.device() == graph.device();
   // The wide primitive also says what is wrong with a call, and serves an empty one.
   if (!x.data.is_cuda() || !well_formed || rows == 0 || x.data.numel() == 0 ||
       !reads_narrow_rows(choice.kernel, format, width, graph.has_edge_weight()))
-    return aggregate(graph, widened(x, at::kFloat), bias, Reducer::kSum, direction, choice);
+    return aggregate(graph, widened(x, at::kFloat), epilogue, Reducer::kSum, direction, choice);
+  check_epilogue(epilogue, {rows, width}, at::kFloat, graph.device());
   const Scope scope(graph.device());
   const Context& context = scope.context();
   const auto weighting = graph.weighting(context, at::kFloat);
   const Request request = request_for(context, *weighting, width, at::kFloat, choice);
   const at::Tensor y = empty_tensor({rows, width}, at::kFloat, graph.device());
-  const Bytes offsets = share_memory(bias, at::kFloat);
+  const HeldEpilogue held(epilogue, at::kFloat);
   Call call{{*graph.structure(), *weighting, direction}, {}};
   call.operands.rows = rows;
   call.operands.x_rows = x.data.size(0);
@@ -222,7 +222,7 @@ at::Tensor aggregate_narrow(const Graph& graph, const Parts& parts, const Option
   call.operands.x = x.data.const_data_ptr();
   call.operands.x_stride = x.data.stride(0);
   call.operands.y = y.mutable_data_ptr();
-  call.operands.epilogue.bias = offsets.data();
+  call.operands.epilogue = held.view();
   sum_narrow_rows(context, call, {format, x.scales ? x.scales->const_data_ptr<float>() : nullptr}, request);
   return y;
 }
@@ -235,7 +235,7 @@ at::Tensor aggregate_narrow_op(const at::Tensor& edge_index, int64_t sources, in
                                bool exact) {
   return with_torch_errors([&] {
     const Graph graph(find_structure(edge_index, sources, targets), parse_norm(norm), edge_weight, loop_weight);
-    return aggregate_narrow(graph, {data, scales, std::string(scaling)}, bias, Direction(transposed),
+    return aggregate_narrow(graph, {data, scales, std::string(scaling)}, {bias}, Direction(transposed),
                             make_choice(kernel, group_size, threads_per_block, portable, exact));
   });
 }
@@ -267,9 +267,8 @@ const Bindings mx_bindings([](py::module_& module) {
       WithoutGil());
   module.def(
       "aggregate_narrow",
-      [](const Graph& graph, const Parts& parts, const OptionalTensor& bias, bool transposed, const Choice& choice) {
-        return aggregate_narrow(graph, parts, bias, Direction(transposed), choice);
-      },
+      [](const Graph& graph, const Parts& parts, const TensorEpilogue& epilogue, bool transposed,
+         const Choice& choice) { return aggregate_narrow(graph, parts, epilogue, Direction(transposed), choice); },
       WithoutGil());
 });
 

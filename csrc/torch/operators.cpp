@@ -15,7 +15,7 @@ at::Tensor aggregate_op(const at::Tensor& edge_index, int64_t sources, int64_t t
                         bool exact) {
   return with_torch_errors([&] {
     const Graph graph(find_structure(edge_index, sources, targets), parse_norm(norm), edge_weight, loop_weight);
-    return aggregate(graph, x, bias, parse_reducer(reducer), Direction(transposed),
+    return aggregate(graph, x, {bias}, parse_reducer(reducer), Direction(transposed),
                      make_choice(kernel, group_size, threads_per_block, portable, exact));
   });
 }

@@ -68,19 +68,19 @@ struct DenseExtremes {
 };
 
 at::Tensor reduce_rows(const Context& context, const Graph& graph, const at::Tensor& features,
-                       const OptionalTensor& bias, Reducer reducer, Direction direction, const Choice& choice,
+                       const TensorEpilogue& epilogue, Reducer reducer, Direction direction, const Choice& choice,
                        const DenseExtremes* extremes) {
   const at::Tensor x = with_adjacent_columns(features);
   const at::Tensor y =
       empty_tensor({graph.structure()->topology.rows(direction), x.size(1)}, x.scalar_type(), x.device());
   if (y.numel() == 0) return y;
-  const Bytes offsets = share_memory(bias, wide_scalar_type(x.scalar_type()));
+  const HeldEpilogue held(epilogue, wide_scalar_type(x.scalar_type()));
   const auto weighting = graph.weighting(context, x.scalar_type());
   Request request = request_for(context, *weighting, x.size(1), x.scalar_type(), choice);
   Call call{{*graph.structure(), *weighting, direction}, operands_for(x, y), nullptr, request.allow_tf32};
   request.reducer = call.operands.reducer = reducer;
   request.packed = call.operands.x_packed;
-  call.operands.epilogue.bias = offsets.data();
+  call.operands.epilogue = held.view();
   if (extremes) {
     call.operands.ties = extremes->ties(direction);
     call.tie_weights = extremes->weighting.get();
@@ -131,18 +131,14 @@ Operands operands_for(const at::Tensor& x, const at::Tensor& y) {
   return operands;
 }
 
-at::Tensor aggregate(const Graph& graph, const at::Tensor& x, const OptionalTensor& bias, Reducer reducer,
+at::Tensor aggregate(const Graph& graph, const at::Tensor& x, const TensorEpilogue& epilogue, Reducer reducer,
                      Direction direction, const Choice& choice) {
   check_features("x", x, graph, direction == kForward ? kBackward : kForward);
-  require(reducer == Reducer::kSum || (graph.is_plain() && !bias && direction == kForward),
-          "max and min take no norm, loop_weight or bias, and cannot be transposed");
-  if (bias) {
-    check_device("bias", *bias, graph.device());
-    require(bias->dim() == 1 && bias->size(0) == x.size(1), "bias has shape ", bias->sizes(), ", but x has ", x.size(1),
-            " columns");
-  }
+  require(reducer == Reducer::kSum || (graph.is_plain() && epilogue.is_empty() && direction == kForward),
+          "max and min take no norm, loop_weight, bias or other epilogue, and cannot be transposed");
+  check_epilogue(epilogue, {graph.structure()->topology.rows(direction), x.size(1)}, x.scalar_type(), graph.device());
   const Scope scope(graph.device());
-  return reduce_rows(scope.context(), graph, x, bias, reducer, direction, choice, nullptr);
+  return reduce_rows(scope.context(), graph, x, epilogue, reducer, direction, choice, nullptr);
 }
 
 at::Tensor aggregate_tied(const Graph& graph, const at::Tensor& x, const Extremes& extremes, Direction direction,
@@ -151,12 +147,12 @@ at::Tensor aggregate_tied(const Graph& graph, const at::Tensor& x, const Extreme
   const Scope scope(graph.device());
   const DenseExtremes dense(scope.context(), graph, extremes, x);
   if (!extremes.edge_weight || graph.has_edge_weight()) {
-    return reduce_rows(scope.context(), graph, x, std::nullopt, Reducer::kTied, direction, choice, &dense);
+    return reduce_rows(scope.context(), graph, x, {}, Reducer::kTied, direction, choice, &dense);
   }
   // Both sets of weights must follow the same CSR, which an unweighted symmetric graph would not.
   const Graph with_ones(graph.structure(), Norm::kNone, at::ones(extremes.edge_weight->sizes(), x.options()),
                         std::nullopt);
-  return reduce_rows(scope.context(), with_ones, x, std::nullopt, Reducer::kTied, direction, choice, &dense);
+  return reduce_rows(scope.context(), with_ones, x, {}, Reducer::kTied, direction, choice, &dense);
 }
 
 at::Tensor edge_dot(const Graph& graph, const at::Tensor& at_sources, const at::Tensor& at_targets,

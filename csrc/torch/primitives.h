@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/run.h"
+#include "torch/epilogue.h"
 #include "torch/graph.h"
 
 namespace gcnrt {
@@ -15,7 +16,7 @@ struct Extremes {
 };
 
 // [columns, width] -> [rows, width] of the direction.
-at::Tensor aggregate(const Graph& graph, const at::Tensor& x, const OptionalTensor& bias, Reducer reducer,
+at::Tensor aggregate(const Graph& graph, const at::Tensor& x, const TensorEpilogue& epilogue, Reducer reducer,
                      Direction direction, const Choice& choice);
 
 // A sum over just the (edge, column) pairs that attained the extremes.

@@ -93,7 +93,7 @@ struct Rgcn {
 
   at::Tensor sum(const Graph* graph, const at::Tensor& rows, Direction direction,
                  const OptionalTensor& bias = {}) const {
-    return aggregate(*graph, rows, bias, Reducer::kSum, direction, choice);
+    return aggregate(*graph, rows, {bias}, Reducer::kSum, direction, choice);
   }
   TypedOrder order(bool gathers) const { return {offsets, gathers ? OptionalTensor(nodes) : std::nullopt}; }
 };

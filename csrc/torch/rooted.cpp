@@ -18,7 +18,7 @@ std::pair<at::Tensor, OptionalTensor> rooted(const Graph& graph, const at::Tenso
                                              const OptionalTensor& bias, bool aggregate_first, const Choice& choice) {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   const auto [near, sums] = project_and_aggregate(graph, x, weight, std::nullopt, aggregate_first, choice);
-  const at::Tensor y = project(root, root_weight, bias, choice.portable);
+  const at::Tensor y = project(root, root_weight, {bias}, choice.portable);
   y.narrow(0, 0, near.size(0)).add_(near);
   return {y, sums};
 }
@@ -50,7 +50,7 @@ std::array<OptionalTensor, kInputs> rooted_backward(const Graph& graph, const at
                                                     bool aggregate_first, bool pushes, const Choice& choice) {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   const auto times = [&](const at::Tensor& left, const at::Tensor& right) {
-    return dense_as(project(left, transposed(right), std::nullopt, choice.portable), left.scalar_type());
+    return dense_as(project(left, transposed(right), {}, choice.portable), left.scalar_type());
   };
   const Topology& topology = graph.structure()->topology;
   const at::Tensor of_near = gradient.narrow(0, 0, topology.rows(kForward));

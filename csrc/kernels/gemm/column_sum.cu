@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "common/arrival.cuh"
+#include "common/epilogue.h"
 #include "common/launch.cuh"
-#include "common/pack.cuh"
 #include "kernels/gemm/column_sum.h"
 
 namespace gcnrt {
@@ -18,10 +18,31 @@ struct Layout {
   __device__ int level() const { return threadIdx.x / lanes; }
 };
 
-// Adds rows first, first + step, ... for each of the block's levels, and then the levels. Level 0 writes the total.
+// Replaces packs of grad_y, which lie `step` elements apart, by those of the pass's result, and writes them.
 template <int kPack>
-__device__ void sum_rows(const Layout& layout, const float* matrix, int64_t first, int64_t step, int64_t rows,
-                         float* total) {
+__device__ void run_pass(const GradientPass& pass, Pack<float, kPack> (&packs)[kInFlight], int64_t first, int64_t step,
+                         int64_t count) {
+  const FinishBackward<float> backward{pass.epilogue, pass.y};
+  FinishBackward<float>::Terms<kPack> terms[kInFlight];
+#pragma unroll
+  for (int u = 0; u < kInFlight; ++u)
+    terms[u] = backward.load<kPack>(first + u * step < count ? first + u * step : first);
+#pragma unroll
+  for (int u = 0; u < kInFlight; ++u) {
+    if (first + u * step >= count) return;
+    float gradients[kPack];
+#pragma unroll
+    for (int i = 0; i < kPack; ++i) gradients[i] = packs[u][i];
+    backward(gradients, terms[u]);
+    packs[u] = Pack<float, kPack>::of(gradients);
+    packs[u].store(static_cast<float*>(pass.gradient) + first + u * step);
+  }
+}
+
+// Adds rows first, first + step, ... for each of the block's levels, and then the levels. Level 0 writes the total.
+template <int kPack, bool kWithPass>
+__device__ void sum_rows(const Layout& layout, const float* matrix, const GradientPass& pass, int64_t first,
+                         int64_t step, int64_t rows, float* total) {
   using Values = Pack<float, kPack>;
   __shared__ float levels[kPack][kThreads];
   const int column = (blockIdx.y * layout.lanes + layout.lane()) * kPack;
@@ -34,6 +55,8 @@ __device__ void sum_rows(const Layout& layout, const float* matrix, int64_t firs
       const int64_t at = row + u * step;
       values[u] = at < rows ? Values::load_shared_by_blocks(matrix + at * layout.width + column) : Values{};
     }
+    if constexpr (kWithPass)
+      run_pass(pass, values, row * layout.width + column, step * layout.width, rows * layout.width);
 #pragma unroll
     for (int i = 0; i < kPack; ++i) sums[i] += (values[0][i] + values[1][i]) + (values[2][i] + values[3][i]);
   }
@@ -52,23 +75,25 @@ __device__ void sum_rows(const Layout& layout, const float* matrix, int64_t firs
 }
 
 // The last block to finish adds up the blocks' sums.
-template <int kPack>
+template <int kPack, bool kWithPass>
 __global__ void __launch_bounds__(kThreads)
-    column_sums(Layout layout, const float* matrix, int64_t rows, float* partials, unsigned* counters, float* sums) {
+    column_sums(Layout layout, const float* matrix, int64_t rows, float* partials, unsigned* counters, float* sums,
+                GradientPass pass) {
   await_previous_kernel();
-  sum_rows<kPack>(layout, matrix, blockIdx.x * layout.depth, gridDim.x * layout.depth, rows,
-                  gridDim.x == 1 ? sums : partials + int64_t{blockIdx.x} * layout.width);
+  sum_rows<kPack, kWithPass>(layout, matrix, pass, blockIdx.x * layout.depth, gridDim.x * layout.depth, rows,
+                             gridDim.x == 1 ? sums : partials + int64_t{blockIdx.x} * layout.width);
   if (gridDim.x == 1) return;
   __syncthreads();
   if (__syncthreads_or(threadIdx.x == 0 && is_last_to_arrive(counters + blockIdx.y, gridDim.x))) {
     acquire_others_writes();
-    sum_rows<kPack>(layout, partials, 0, layout.depth, gridDim.x, sums);
+    sum_rows<kPack, false>(layout, partials, pass, 0, layout.depth, gridDim.x, sums);
   }
 }
 
 }  // namespace
 
-void column_sum_cuda(const Context& context, const float* matrix, int64_t rows, int width, float* sums) {
+void column_sum_cuda(const Context& context, const float* matrix, int64_t rows, int width, const GradientPass* first,
+                     float* sums) {
   constexpr int kLeastPasses = 2, kBlocksPerProcessor = 2;
   const int pack = width % 4 == 0 ? 4 : 1, lanes = std::min(width / pack, 2 * kWarpLanes);
   const Layout layout{width, lanes, kThreads / lanes};
@@ -77,8 +102,10 @@ void column_sum_cuda(const Context& context, const float* matrix, int64_t rows, 
   const int64_t blocks = std::clamp<int64_t>(rows / (layout.depth * kInFlight * kLeastPasses), 1, most_blocks);
   const Buffer<float> partials(context, blocks == 1 ? 0 : blocks * width);
   unsigned* const counters = blocks == 1 ? nullptr : gpu::zeroed_counters(context, tiles);
-  launch(context, pack == 4 ? column_sums<4> : column_sums<1>, {blocks, kThreads, tiles}, layout, matrix, rows,
-         partials.data(), counters, sums);
+  const auto kernel = first ? (pack == 4 ? column_sums<4, true> : column_sums<1, true>)
+                            : (pack == 4 ? column_sums<4, false> : column_sums<1, false>);
+  launch(context, kernel, {blocks, kThreads, tiles}, layout, matrix, rows, partials.data(), counters, sums,
+         first ? *first : GradientPass{});
 }
 
 }  // namespace gcnrt

@@ -1,6 +1,7 @@
-// From a thread's sums to memory: the row scale, the bias, and a second try for sums that are not finite.
+// From a thread's sums to memory: the epilogue, and a second try for sums that are not finite.
 #pragma once
 
+#include "common/epilogue.h"
 #include "common/launch.cuh"
 #include "kernels/gemm/packed.cuh"
 #include "kernels/gemm/product.h"
@@ -13,22 +14,18 @@ struct Share {
 };
 
 template <class T, int kCount>
-struct alignas(kPackBytes) Run {
+struct alignas(kPackBytes) Aligned {
   T values[kCount];
 };
 
 __device__ inline float scale_of(const Product& product, int row) {
-  return product.row_scale && row < product.rows ? product.row_scale[row] : 1.f;
-}
-
-template <class T>
-__device__ float bias_of(const Product& product, int column) {
-  return product.bias ? widen(static_cast<const T*>(product.bias)[column]) : 0.f;
+  const void* const scales = product.epilogue.row_scale;
+  return scales && row < product.rows ? static_cast<const float*>(scales)[row] : 1.f;
 }
 
 template <class T>
 __device__ T finished(const Product& product, float sum, int row, int column) {
-  return narrow<T>(fmaf(sum, scale_of(product, row), bias_of<T>(product, column)));
+  return Finish<T, T>{product.epilogue}(sum, scale_of(product, row), row * product.out_row_stride + column, column);
 }
 
 __device__ inline float* partial_row(const Job& job, int slice, int row) {
@@ -49,41 +46,44 @@ __device__ __forceinline__ void store_partial(const Job& job, const Share& share
     float* to = partial_row(job, share.slice, share.rows[lower]) + share.column;
 #pragma unroll
     for (int span = 0; span < kWidth / kSpan; ++span) {
-      Run<float, kRun> run;
+      Aligned<float, kRun> run;
 #pragma unroll
       for (int element = 0; element < kRun; ++element)
         run.values[element] = sum_at<F, kWidth>(sums, span, lower, element);
       if (share.column + span * kSpan < job.partial_columns)
-        *reinterpret_cast<Run<float, kRun>*>(to + span * kSpan) = run;
+        *reinterpret_cast<Aligned<float, kRun>*>(to + span * kSpan) = run;
     }
   }
 }
 
-// Every run is aligned, and so lies either inside the result or outside it.
-template <class F, int kWidth>
-__device__ __forceinline__ void store_runs(const Product& product, const Share& share,
+// Every run is aligned, and so lies either inside the result or outside it. So few warps are resident that they must
+// ask for the residual and the mask of kAtOnce spans before they wait for any.
+template <class F, int kWidth, int kAtOnce, class T = typename F::Element>
+__device__ __forceinline__ void store_runs(const Product& product, const Finish<T, T>& finish, const Share& share,
                                            const float (&sums)[kWidth / 2]) {
-  using T = typename F::Element;
   constexpr int kSpan = Packed<F>::kSpan, kRun = kPackElements<F>;
   const float scales[2] = {scale_of(product, share.rows[0]), scale_of(product, share.rows[1])};
   T* const out = static_cast<T*>(product.out) + share.column;
   T* const rows[2] = {out + share.rows[0] * product.out_row_stride, out + share.rows[1] * product.out_row_stride};
-  const T* biases = static_cast<const T*>(product.bias) + share.column;
+  typename Finish<T, T>::template Terms<kRun> terms[kAtOnce][2];
 #pragma unroll
   for (int span = 0; span < kWidth / kSpan; ++span) {
     if (share.column + span * kSpan >= product.columns) break;
-    Run<T, kRun> bias{};
-    if (product.bias) bias = *reinterpret_cast<const Run<T, kRun>*>(biases + span * kSpan);
+    if (span % kAtOnce == 0) {
+#pragma unroll
+      for (int run = 0; run < 2 * kAtOnce; ++run) {
+        const int row = min(share.rows[run % 2], product.rows - 1), wanted = share.column + (span + run / 2) * kSpan;
+        const int column = run < 2 ? wanted : min(wanted, product.columns - kRun);
+        terms[run / 2][run % 2] = finish.template load<kRun>(row * product.out_row_stride + column, column);
+      }
+    }
 #pragma unroll
     for (int lower = 0; lower < 2; ++lower) {
-      Run<T, kRun> run;
+      float run[kRun];
 #pragma unroll
-      for (int element = 0; element < kRun; ++element) {
-        const float sum = sum_at<F, kWidth>(sums, span, lower, element);
-        run.values[element] = narrow<T>(fmaf(sum, scales[lower], widen(bias.values[element])));
-      }
-      if (share.rows[lower] < product.rows)
-        *reinterpret_cast<uint4*>(rows[lower] + span * kSpan) = reinterpret_bits<uint4>(run);
+      for (int element = 0; element < kRun; ++element) run[element] = sum_at<F, kWidth>(sums, span, lower, element);
+      finish(run, scales[lower], terms[span % kAtOnce][lower]);
+      if (share.rows[lower] < product.rows) Pack<T, kRun>::of(run).store(rows[lower] + span * kSpan);
     }
   }
 }
@@ -96,6 +96,7 @@ __device__ __forceinline__ void store_ragged(const Job& job, const Share& share,
   using T = typename F::Element;
   constexpr int kSpan = Packed<F>::kSpan, kRun = kPackElements<F>, kAtOnce = lesser(kWidth, kWarpLanes);
   const Product& product = job.product;
+  const Finish<T, T> finish{product.epilogue};
   const int lane = threadIdx.x % kWarpLanes, first_column = __shfl_sync(kWholeWarp, share.column, 0);
   const int64_t stride = product.out_row_stride << job.log_classes;  // The eight rows are of one class.
 #pragma unroll
@@ -108,22 +109,32 @@ __device__ __forceinline__ void store_ragged(const Job& job, const Share& share,
       if (first_column + first >= product.columns) break;
 #pragma unroll
       for (int span = 0; span < kAtOnce / kSpan; ++span) {
-        Run<float, kRun> run;
+        Aligned<float, kRun> run;
 #pragma unroll
         for (int element = 0; element < kRun; ++element)
           run.values[element] = scale * sum_at<F, kWidth>(sums, first / kSpan + span, lower, element);
-        *reinterpret_cast<Run<float, kRun>*>(turning + lane / 4 * kTurningPitch + span * kSpan + lane % 4 * kRun) = run;
+        *reinterpret_cast<Aligned<float, kRun>*>(turning + lane / 4 * kTurningPitch + span * kSpan + lane % 4 * kRun) =
+            run;
       }
       __syncwarp();
       if (const int column = first_column + first + lane; lane < kAtOnce && column < product.columns) {
-        const float bias = bias_of<T>(product, column);
-        T* to = static_cast<T*>(product.out) + first_row * product.out_row_stride + column;
-        float values[8];
+        int64_t place = first_row * product.out_row_stride + column;
+        if (product.epilogue.is_affine()) {
+          const auto terms = finish.affine_part().template load<1>(place, column);
+          float values[8][1];
 #pragma unroll
-        for (int row = 0; row < 8; ++row) values[row] = turning[row * kTurningPitch + lane];
+          for (int row = 0; row < 8; ++row) values[row][0] = turning[row * kTurningPitch + lane];
+          T* to = static_cast<T*>(product.out) + place;
 #pragma unroll
-        for (int row = 0; row < 8; ++row, to += stride)
-          if (row < rows) *to = narrow<T>(values[row] + bias);
+          for (int row = 0; row < 8; ++row, to += stride) {
+            finish.affine_part()(values[row], 1.f, terms);
+            if (row < rows) *to = narrow<T>(values[row][0]);
+          }
+        } else {
+#pragma unroll 1
+          for (int row = 0; row < rows; ++row, place += stride)
+            static_cast<T*>(product.out)[place] = finish(turning[row * kTurningPitch + lane], 1.f, place, column);
+        }
       }
       __syncwarp();
     }
@@ -133,12 +144,15 @@ __device__ __forceinline__ void store_ragged(const Job& job, const Share& share,
 template <class F, int kWidth>
 __device__ __forceinline__ void store(const Job& job, const Share& share, const float (&sums)[kWidth / 2],
                                       float* turning) {
+  const Finish<typename F::Element, typename F::Element> finish{job.product.epilogue};
   if (job.partial) {
     store_partial<F, kWidth>(job, share, sums);
-  } else if ((job.product.columns | job.product.out_row_stride) % kPackElements<F> == 0) {
-    store_runs<F, kWidth>(job.product, share, sums);
-  } else {
+  } else if ((job.product.columns | job.product.out_row_stride) % kPackElements<F> != 0) {
     store_ragged<F, kWidth>(job, share, sums, turning);
+  } else if (finish.epilogue.is_affine()) {
+    store_runs<F, kWidth, 1>(job.product, finish.affine_part(), share, sums);
+  } else {
+    store_runs<F, kWidth, lesser(kWidth / Packed<F>::kSpan, 4)>(job.product, finish, share, sums);
   }
 }
 
@@ -151,7 +165,7 @@ __device__ __forceinline__ bool are_finite(const float (&sums)[kCount]) {
 }
 
 // Splitting turns an infinity into NaN, and makes huge values overflow early. Whatever this thread has stored that is
-// not finite, it computes again in plain float32.
+// not finite, it computes again in plain float32. An activation may hide which those are, and then it computes all.
 __device__ inline void repair(const Job& job, const Tile& tile, const Share& share) {
   constexpr int kSpan = Packed<SplitFloat32>::kSpan, kRun = kPackElements<SplitFloat32>;
   constexpr int kDepth = step_depth(Form::kFloat32);
@@ -164,7 +178,7 @@ __device__ inline void repair(const Job& job, const Tile& tile, const Share& sha
     if (row >= product.rows || column >= product.columns) continue;
     float& stored = job.partial ? partial_row(job, share.slice, row)[column]
                                 : static_cast<float*>(product.out)[row * product.out_row_stride + column];
-    if (isfinite(stored)) continue;
+    if (isfinite(stored) && (job.partial || product.epilogue.activation == Activation::kNone)) continue;
     const float* left = static_cast<const float*>(product.left.data) + row * product.left.stride;
     const float* right = static_cast<const float*>(product.right.data) + column * product.right.stride;
     float sum = 0;

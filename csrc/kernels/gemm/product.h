@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/context.h"
+#include "common/operands.h"
 #include "kernels/gemm/schedule.h"
 
 namespace gcnrt::dense {
@@ -12,7 +13,7 @@ struct Operand {
   int64_t stride, depth_stride;
 };
 
-// out = row_scale * (left right^T) + bias. No size is zero.
+// out = epilogue(left right^T). No size is zero.
 struct Product {
   Form form;
   Layout layout;
@@ -20,8 +21,7 @@ struct Product {
   Operand left, right;
   void* out;  // Aligned to 16 bytes. A tall product's columns are adjacent.
   int64_t out_row_stride, out_column_stride;
-  const void* bias = nullptr;  // In the elements' type, aligned to 16 bytes.
-  const float* row_scale = nullptr;
+  Epilogue epilogue;  // Aligned to 16 bytes, with a bias in the elements' type and no self-loop.
 };
 
 // The same bits on every run of one schedule. `portable` asks for mma.sync even on Hopper.

@@ -1,7 +1,7 @@
-// A graph times sparse features (SpGEMM), and its gradient at the kept positions (SSpMM). With the matrix and the
-// epilogue of common/operands.h, and A for all of that but the bias:
+// A graph times sparse features (SpGEMM), and its gradient at the kept positions (SSpMM). With A for the matrix of
+// common/operands.h, its row scale and its self-loops:
 //
-//     forward    dense = A expand(sparse) + bias
+//     forward    dense = epilogue(A expand(sparse))
 //     backward   sparse.values = sample(transpose(A) dense)
 #pragma once
 

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "common/cpu_tasks.h"
+#include "common/epilogue.h"
 #include "kernels/maxk/products.h"
 
 namespace gcnrt::maxk {
@@ -67,10 +68,12 @@ void spgemm_cpu(const Context& context, const Product& product, int targets) {
         });
         ahead = indptr[row + 1] + kEdgesAhead;
         const W scale = factor<W>(product.epilogue.row_scale, row);
-        const W* const bias = static_cast<const W*>(product.epilogue.bias);
-        T* const to = static_cast<T*>(product.dense) + int64_t{row} * kept.width;
-        for (int column = 0; column < kept.width; ++column)
-          to[column] = narrow<T>(sums[column] * scale + (bias ? bias[column] : 0));
+        const int64_t place = int64_t{row} * kept.width;
+        T* const to = static_cast<T*>(product.dense) + place;
+        Finish<T>{product.epilogue}.specialised([&](const Finish<T>& finish) __attribute__((always_inline)) {
+          for (int column = 0; column < kept.width; ++column)
+            to[column] = finish(sums[column], scale, place + column, column);
+        });
       }
     });
   });

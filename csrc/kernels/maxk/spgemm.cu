@@ -2,6 +2,7 @@
 // random columns take three passes each way. So a warp is four sub-warps that take four edges at once, each into its
 // own copy of the sums, which lies in its own eight banks. A row's entries are first sorted by bank, and a lane takes
 // adjacent ones, so those that share a bank fall in different instructions. That leaves two passes.
+#include "common/epilogue.h"
 #include "kernels/maxk/products.h"
 #include "kernels/maxk/split_rows.cuh"
 
@@ -158,14 +159,18 @@ __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
     adder.add_edges(matrix, group.begin, group.end);
     adder.add_if(adder.subwarp() == 0 && loop != 0, own, loop);
   }
-  T* const y = static_cast<T*>(product.dense) + int64_t{group.row} * width;
+  const int64_t place = int64_t{group.row} * width;
+  T* const y = static_cast<T*>(product.dense) + place;
   const auto of_all_subwarps = [&](int column) {
     const auto copies = Pack<W, kSubwarps>::load(sums + column * kSubwarps);
     return (copies[0] + copies[1]) + (copies[2] + copies[3]);
   };
-  reduction.finish(matrix.indptr, group, of_all_subwarps, [&](int column, W sum) {
-    const W result[] = {sum * scale + (epilogue.bias ? factor<W>(epilogue.bias, column) : 0)};
-    Pack<T, 1>::of(result).stream(y + column);
+  Finish<T>{epilogue}.specialised([&](const Finish<T>& finish) {
+    reduction.finish(matrix.indptr, group, of_all_subwarps, [&](int column, W sum) {
+      W result[] = {sum};
+      finish(result, scale, finish.template load<1>(place + column, column));
+      Pack<T, 1>::of(result).stream(y + column);
+    });
   });
 }
 

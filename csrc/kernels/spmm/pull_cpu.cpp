@@ -50,6 +50,8 @@ Operands take_slab(const Context& context, const Operands& whole, int first, int
   part.x_stride = part.width = width;
   part.y = advance(whole.y, first, dtype);
   part.epilogue.bias = advance(whole.epilogue.bias, first, wide_type(dtype));
+  part.epilogue.residual = advance(whole.epilogue.residual, first, dtype);
+  if (whole.epilogue.keep) part.epilogue.keep = static_cast<const uint8_t*>(whole.epilogue.keep) + first;
   part.carry.sums = advance(whole.carry.sums, first, wide_type(dtype));
   return part;
 }

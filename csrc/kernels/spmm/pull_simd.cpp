@@ -1,4 +1,5 @@
 #include "common/cpu_tile.h"
+#include "common/epilogue.h"
 #include "kernels/spmm/pull_cpu.h"
 
 namespace gcnrt::GCNRT_ISA {
@@ -9,6 +10,17 @@ constexpr int kLongestRun = 128;
 
 // How far ahead neighbours are prefetched. On benchmarks/aggregate_cpu.py's graphs, 6 and 32 are 3% slower.
 constexpr int kEdgesAhead = 16;
+
+// The epilogue after the scale and the bias, for one vector. Out of line, so that all tiles share it.
+template <class T, int kLanes>
+__attribute__((noinline)) void finish_vector(const Operands& operands, Vector<Wide<T>, kLanes> vector, int64_t place) {
+  Finish<T> finish{operands.epilogue};
+  finish.epilogue.bias = nullptr;
+  Wide<T> values[kLanes];
+  store<kLanes>(values, vector);
+  finish(values, Wide<T>{1}, finish.template load<kLanes>(place, 0));
+  store<kLanes>(static_cast<T*>(operands.y) + place, load<kLanes>(values));
+}
 
 template <class Tile, class Reduction>
 class Puller {
@@ -155,6 +167,13 @@ class Puller {
       if (self_weight != 0) tile.add(self_weight, features(row), panel);
       if (epilogue.row_scale) tile.scale(static_cast<const W*>(epilogue.row_scale)[row]);
       if (epilogue.bias) tile.add(1, static_cast<const W*>(epilogue.bias), panel);
+      if (!kTied && !epilogue.is_affine()) [[unlikely]] {
+        GCNRT_EACH_VECTOR(v, Tile) {
+          const int64_t place = row * pull_.y_stride + Tile::column(panel, v);
+          finish_vector<T, Tile::kLanes>(pull_.operands, tile.vectors[v], place);
+        }
+        return;
+      }
     }
     tile.write(static_cast<T*>(pull_.operands.y) + row * pull_.y_stride, panel);
   }

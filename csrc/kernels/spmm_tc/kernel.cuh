@@ -1,6 +1,7 @@
 // The kernel of spmm_tc, for any WindowProduct.
 #pragma once
 
+#include "common/write_result.cuh"
 #include "kernels/spmm_tc/product.cuh"
 
 namespace gcnrt {
@@ -57,16 +58,15 @@ __device__ void write_results(Product& product, const WindowRows& window, const 
       for (int i = 0; i < kQuad; ++i) product.sum(row, quad, i) += weight * wide_element(values, i);
     });
   }
-  each_quad<Product>([&](int row, int quad) {
-    const int node = borrow<Product>(window.rows, row);
-    const float scale = borrow<Product>(window.scales, row);
-    float values[kQuad];
+  Finish<typename Product::Result>{operands.epilogue}.specialised([&](const auto& finish) {
+    each_quad<Product>([&](int row, int quad) {
+      const int node = borrow<Product>(window.rows, row);
+      const float scale = borrow<Product>(window.scales, row);
+      float values[kQuad];
 #pragma unroll
-    for (int i = 0; i < kQuad; ++i) values[i] = product.sum(row, quad, i);
-    if (node < 0) return;
-    write_result(static_cast<typename Product::Result*>(operands.y), operands.width, node,
-                 first_column + Product::column(quad), scale, static_cast<const float*>(operands.epilogue.bias),
-                 values);
+      for (int i = 0; i < kQuad; ++i) values[i] = product.sum(row, quad, i);
+      if (node >= 0) write_result(finish, operands, node, first_column + Product::column(quad), scale, values);
+    });
   });
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/pack.cuh"
+#include "kernels/spmm_tc/by_edges.h"
 #include "kernels/spmm_tc/pipeline.cuh"
 
 namespace gcnrt {

@@ -1,5 +1,7 @@
 #include "kernels/spmm_tc/spmm_tc.h"
 
+#include "kernels/spmm_tc/by_edges.h"
+
 namespace gcnrt {
 
 void spmm_tc_cpu(const Context& context, const TileView& tiles, const TilePlan& plan, const Operands& operands) {
