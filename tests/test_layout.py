@@ -1,11 +1,18 @@
 """Imports and includes point one way, as docs/architecture.md lists them."""
 
+import abc
 import ast
 import functools
 import graphlib
 import re
 from importlib.util import resolve_name
 from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+from torch_geometric.data import Batch, Data, InMemoryDataset
+from torch_geometric.nn import GATConv, GCNConv, SGConv
 
 from gcnrt import Graph
 
@@ -61,7 +68,7 @@ def test_no_modules_import_each_other():
 
 def test_only_the_graph_package_reads_a_graphs_private_members():
     names = [*Graph.__annotations__, *vars(Graph)]
-    private = {name for name in names if name.startswith("_") and not name.startswith("__")}
+    private = {name for name in names if is_private(name)}
     readers = [
         (str(file.relative_to(ROOT)), node.attr)
         for file in [*(ROOT / "gcnrt").rglob("*.py"), *(ROOT / "benchmarks").rglob("*.py")]
@@ -70,6 +77,41 @@ def test_only_the_graph_package_reads_a_graphs_private_members():
         if isinstance(node, ast.Attribute) and node.attr in private and ast.unparse(node.value) != "self"
     ]
     assert "_edge_index" in private and readers == []
+
+
+def is_private(name):
+    return name.startswith("_") and not name.startswith("__")
+
+
+def private_members():
+    """Of the objects of torch and PyG that gcnrt handles."""
+    batch = Batch.from_data_list([Data(num_nodes=1)])
+    samples = [Tensor, Module(), torch.ops.aten.add.Tensor, InMemoryDataset(), batch, batch.stores[0]]
+    samples += [GCNConv(1, 1), SGConv(1, 1), GATConv(1, 1), GCNConv(1, 1).inspector]
+    return {name for sample in samples for name in dir(sample) if is_private(name)} - {*dir(abc.ABC)}
+
+
+def private_uses(module, members):
+    theirs = {bound: name for bound, name in imports_of(module) if name.startswith(("torch.", "torch_geometric"))}
+    yield from (name for name in theirs.values() if any(map(is_private, name.split("."))))
+    assigned = [node for node in nodes_of(module) if isinstance(node, ast.Attribute) and type(node.ctx) is ast.Store]
+    own = {node.attr for node in assigned if ast.unparse(node.value) == "self"}
+    own |= {node.name for node in nodes_of(module) if isinstance(node, ast.FunctionDef)}
+    for node in nodes_of(module):
+        if isinstance(node, ast.Attribute) and is_private(node.attr):
+            is_theirs = ast.unparse(node).partition(".")[0] in {"torch", *theirs}
+            if is_theirs or node.attr in members - own:
+                yield ast.unparse(node)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            if node.value in members - own or re.search(r"\btorch(_geometric)?[.\w]*\._[a-zA-Z]", node.value):
+                yield node.value
+
+
+def test_private_names_of_torch_and_pyg_stay_in_their_modules():
+    members, homes = private_members(), {"gcnrt._compat", "gcnrt._pyg"}
+    assert {"torch._C", "module._forward_hooks", "_version"} <= {*private_uses("gcnrt._compat", members)}
+    assert {"layer._check_input", "_mapping"} <= {*private_uses("gcnrt._pyg", members)}
+    assert [(module, use) for module in MODULES.keys() - homes for use in private_uses(module, members)] == []
 
 
 def native_includes():

@@ -6,8 +6,8 @@ import torch
 import torch_geometric
 from torch import Tensor
 from torch_geometric.nn import MessagePassing
-from torch_geometric.utils.loop import compute_loop_attr
 
+from gcnrt._pyg import compute_loop_attr
 from gcnrt.choice import choose
 from gcnrt.graph import Graph, edge_list, may_have_loops
 from gcnrt.nn import fallback

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gcnrt._compat import untraced
+from gcnrt._pyg import CACHED_ADJ_T, CACHED_EDGE_INDEX
 from gcnrt.graph import Graph, has_weights, normalized
 from gcnrt.graph.normalization import Loops, Recipe
 from gcnrt.graph.weights import frozen, in_pyg_order
@@ -52,7 +53,7 @@ class NormalizingLayer(Layer):
         state = self.__dict__
         if not state["normalize"]:
             return self._plain_graph(x, edges, weight)
-        slot = "_cached_adj_t" if isinstance(edges, SparseTensor) else "_cached_edge_index"
+        slot = CACHED_ADJ_T if isinstance(edges, SparseTensor) else CACHED_EDGE_INDEX
         kept = state[slot]
         if kept is None:
             graph = self._gcn_graph(x, edges, weight, state["add_self_loops"], improved)
@@ -75,10 +76,10 @@ class NormalizingLayer(Layer):
 
     def _spell_out_cache(self, dtype: torch.dtype) -> None:
         state = self.__dict__
-        if isinstance(state.get("_cached_edge_index"), Graph):
-            edge_index, weight = in_pyg_order(state["_cached_edge_index"], dtype)
-            self._cached_edge_index = edge_index.flip(0) if self.flow == REVERSED else edge_index, weight
-        if isinstance(state.get("_cached_adj_t"), Graph):
-            nodes = state["_cached_adj_t"].num_targets
-            (sources, targets), weight = in_pyg_order(state["_cached_adj_t"], dtype)
-            self._cached_adj_t = SparseTensor(row=targets, col=sources, value=weight, sparse_sizes=(nodes, nodes))
+        if isinstance(state.get(CACHED_EDGE_INDEX), Graph):
+            edge_index, weight = in_pyg_order(state[CACHED_EDGE_INDEX], dtype)
+            state[CACHED_EDGE_INDEX] = edge_index.flip(0) if self.flow == REVERSED else edge_index, weight
+        if isinstance(state.get(CACHED_ADJ_T), Graph):
+            nodes = state[CACHED_ADJ_T].num_targets
+            (sources, targets), weight = in_pyg_order(state[CACHED_ADJ_T], dtype)
+            state[CACHED_ADJ_T] = SparseTensor(row=targets, col=sources, value=weight, sparse_sizes=(nodes, nodes))

@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor
 from torch_geometric.nn import HeteroConv as PygHeteroConv
-from torch_geometric.nn.conv.hetero_conv import group
 
+from gcnrt._pyg import group
 from gcnrt.modes import is_eager
 from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.relations import convolve_together

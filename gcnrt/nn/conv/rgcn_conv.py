@@ -9,6 +9,7 @@ from torch_geometric.nn import RGCNConv as PygRGCNConv
 from torch_geometric.typing import OptTensor
 
 from gcnrt._compat import is_autocast
+from gcnrt._pyg import USES_SEGMENT_MATMUL
 from gcnrt.choice import Choice, choose
 from gcnrt.graph import Graph, edge_list, is_normalized
 from gcnrt.graph.cache import graph_and_stamp
@@ -89,7 +90,7 @@ class RGCNConv(Layer, PygRGCNConv, replaces=PygRGCNConv):
 
     def __prepare_scriptable__(self) -> "RGCNConv":
         """TorchScript needs an attribute that PyG's code makes on its first call."""
-        self.__dict__.setdefault("_use_segment_matmul_heuristic_output", False)
+        self.__dict__.setdefault(USES_SEGMENT_MATMUL, False)
         return self
 
     def _uses_kernels_on(self, x: Any, edges: Any) -> bool:

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric.nn import SGConv as PygSGConv
 
 from gcnrt._compat import is_autocast
+from gcnrt._pyg import CACHED_X
 from gcnrt.choice import choose
 from gcnrt.nn.edges import is_matrix
 from gcnrt.nn.normalized import NormalizingLayer
@@ -29,8 +30,6 @@ class SGConv(NormalizingLayer, PygSGConv, replaces=PygSGConv):
     Example:
         >>> y = gcnrt.nn.SGConv(16, 4, K=2)(x, edge_index)
     """
-
-    _cached_x: Tensor | None
 
     def __init__(
         self,
@@ -59,8 +58,8 @@ class SGConv(NormalizingLayer, PygSGConv, replaces=PygSGConv):
 
     def _convolve(self, x: Tensor, edges: Edges, weight: Tensor | None) -> Tensor:
         lin = self.lin
-        if self._cached_x is not None:
-            return through(lin, self._cached_x.detach())
+        if (cached := getattr(self, CACHED_X)) is not None:
+            return through(lin, cached.detach())
         if self.K < 1:
             return through(lin, x)
         graph = self._gcn_graph(x, edges, weight, self.add_self_loops)
@@ -74,7 +73,7 @@ class SGConv(NormalizingLayer, PygSGConv, replaces=PygSGConv):
             bias = lin.bias if projects_first and step == self.K else None
             x = reduce_neighbours(graph, x, reduce, choice, bias, first_wins)
         if self.cached:
-            self._cached_x = x
+            setattr(self, CACHED_X, x)
         return self._noted(x if projects_first else through(lin, x))
 
 
