@@ -129,8 +129,8 @@ def _prepared(operands: Operands, scoring: Scoring) -> list[Any]:
 
 def _check_shapes(graph: Graph, score: str, self_loops: bool, operands: Operands) -> None:
     query, key, value = operands[:3]
-    for name, tensor in (("query", query), ("key", key), ("value", value)):
-        inputs.check_rows(name, tensor)
+    for name, rows in (("query", query), ("key", key), ("value", value)):
+        inputs.check_rows(name, rows)
     if value.dim() != 3:
         raise ValueError(f"value has shape {list(value.shape)}, but must be [sources, heads, width]")
     sources, targets, heads = graph.num_sources, graph.num_targets, value.shape[1]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gcnrt._compat import is_batched
+from gcnrt.choice import options
 from gcnrt.modes import is_eager, is_transforming
 from gcnrt.ops.primitive import bare_apply
 
@@ -106,7 +107,8 @@ def gradients_of(
 
     def with_inputs(*tensors: Tensor) -> Tensor:
         given = dict(zip(places, tensors, strict=True))
-        return function(*[given.get(index, each) for index, each in enumerate(inputs)])
+        with options(precision="auto"):  # The block around a backward pass has no say in what the call was.
+            return function(*[given.get(index, each) for index, each in enumerate(inputs)])
 
     if is_transforming():
         found = torch.func.vjp(with_inputs, *[inputs[index] for index in places])[1](grad_y)

@@ -21,7 +21,7 @@ _sorted_counts: IdentityCache[int] = IdentityCache()  # Of the vectors that a lo
 
 def pool(x: Tensor, batch: Tensor, size: int | None, reducer: str) -> Tensor:
     """[N, F] features and [N] graph ids to [size, F]. A graph with no node gets zeros."""
-    if not torch.compiler.is_compiling() and has_torch_function_variadic(x, batch):
+    if has_torch_function_variadic(x, batch) and not torch.compiler.is_compiling():
         return handle_torch_function(pool, (x, batch), x, batch, size, reducer)  # `capture` must see it.
     if is_eager() and type(x) in PLAIN_TENSORS and type(batch) is Tensor:
         return fused(EagerPool(batch, _membership(batch, size), reducer), x)

@@ -103,6 +103,18 @@ def test_what_the_loss_does_not_use_gets_no_gradient(device, make):
     assert_matches_pyg(make(), *inputs(device), used=["venue"])
 
 
+@pytest.mark.parametrize("frozen", ["lin_l.weight", "lin_l.bias", "lin_r.weight", "weight"])
+def test_frozen_parameters_leave_the_others_gradients_right(device, frozen):
+    def gradients(model):
+        for name, parameter in model.named_parameters():
+            parameter.requires_grad_(frozen not in name)
+        learned = [each for each in model.parameters() if each.requires_grad]
+        return torch.autograd.grad(model(xs, edges)["paper"].sin().sum(), learned, allow_unused=True)
+
+    xs, edges = inputs(device)
+    torch.testing.assert_close(*map(gradients, twins(hetero_conv(), xs, edges)))
+
+
 def test_relations_may_be_missing_reordered_int32_or_all_empty(device):
     xs, edges = inputs(device)
     assert_matches_pyg(hetero_conv(), xs, dict([*edges.items()][3:0:-1]))

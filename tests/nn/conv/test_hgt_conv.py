@@ -89,6 +89,18 @@ def test_what_does_not_reach_the_loss_has_no_gradient_as_in_pyg(device):
     assert_same(*HGT.pair(device), lambda layer: layer(x, edges)["a"], *x.values())
 
 
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize("width", [4, 6])
+def test_each_backward_pass_reaches_only_its_own_types_parameters(width, create_graph, device):
+    def gradients(layer):
+        ys, parameters = layer(x, edges), [*layer.out_lin.parameters(), *layer.skip.values()]
+        options = {"allow_unused": True, "retain_graph": True, "create_graph": create_graph}
+        return [torch.autograd.grad(y.sin().sum(), parameters, **options) for _, y in sorted(ys.items())]
+
+    x, edges = inputs(device, width)
+    torch.testing.assert_close(*map(gradients, Hgt("HGTConv", (width, 6, METADATA)).pair(device)))
+
+
 @pytest.mark.parametrize("hooked", [False, True])
 def test_the_order_of_the_dictionaries_does_not_matter(hooked, device):
     (x, edges), (ours, theirs) = inputs(device), HGT.pair(device)

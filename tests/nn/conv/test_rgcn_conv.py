@@ -181,6 +181,14 @@ def test_second_derivatives_match_pyg(case, device):
     assert_same(*case.pair(device), penalty, x)
 
 
+def test_a_differentiable_gradient_is_as_precise_as_the_call(device):
+    x, edges = torch.randn(NODES, 64, device=device).requires_grad_(), inputs(device)[1:]
+    loss = RGCNConv(64, 64, RELATIONS).to(device)(x, *edges).sin().sum()
+    expected = torch.autograd.grad(loss, x, retain_graph=True)
+    with gcnrt.options(precision="fp8"):
+        torch.testing.assert_close(torch.autograd.grad(loss, x, create_graph=True), expected)
+
+
 def test_compiles_without_a_graph_break(device):
     torch.compiler.reset()
     compiled, types = (
