@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[1]
 
 # From the top down. Each may use those after it.
 PYTHON = "cli profiling distributed loader datasets recording nn compiler state ops mx graph".split()
-PYTHON += ["choice", "devices", "modes", "forks", "_pyg", "_compat", "_native"]
+PYTHON += ["choice", "devices", "modes", "forks", "units", "_pyg", "_compat", "_native"]
 NATIVE = "torch runtime analyzer kernels graph common".split()
 
 

@@ -12,6 +12,7 @@ from gcnrt.cli import options
 from gcnrt.cli.devices import choose_device, device_label
 from gcnrt.cli.output import data_label, print_facts, print_json, print_notes, print_table, refusals_as_mistakes
 from gcnrt.cli.reading import Reader, reads_data
+from gcnrt.units import duration
 
 HISTOGRAM_WIDTH = 40  # Characters.
 
@@ -48,7 +49,7 @@ def analyze(
         print_json({**about, **statistics, "width": width, "dtype": str(dtype), **asdict(decision), "notes": notes})
         return
 
-    from gcnrt.profiling import tables, units
+    from gcnrt.profiling import tables
 
     print_notes(notes)
     print_facts(
@@ -61,7 +62,7 @@ def analyze(
         }
     )
     rows = [
-        (each.kernel, *map(units.duration, (each.estimated_us, each.measured_us, each.preparation_us)), each.settings)
+        (each.kernel, *map(duration, (each.estimated_us, each.measured_us, each.preparation_us)), each.settings)
         for each in decision.candidates
     ]
     print_table(("Candidate", "Estimated", "Measured", "To prepare", "Settings"), rows)

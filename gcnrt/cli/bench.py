@@ -10,11 +10,12 @@ import gcnrt
 from gcnrt import datasets
 from gcnrt.cli import options
 from gcnrt.cli.devices import choose_device
-from gcnrt.cli.output import Mistake, is_out_of_memory, print_json, print_notes, print_text, printable
+from gcnrt.cli.output import Mistake, is_out_of_memory, print_json, print_notes, print_text
 from gcnrt.cli.reading import Reader, reads_data
 from gcnrt.cli.recipes import ModelName, Recipe, recipe_for
 from gcnrt.cli.saving import check_outputs, writing
 from gcnrt.cli.step_times import compare_steps
+from gcnrt.units import printable
 
 DEFAULT_OUTPUTS = [Path("gcnrt-bench.html"), Path("gcnrt-bench.json")]
 COLUMN_WIDTHS = (10, 11, 8, 9, 9, 6, 9, 9, 6)  # After the name. Rows are printed before all are known.

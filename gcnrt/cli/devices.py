@@ -51,8 +51,7 @@ def device_label(device: torch.device) -> str:
 
 def now_ms(device: torch.device) -> float:
     """The clock, once the device has finished what was queued."""
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
+    torch.get_device_module(device).synchronize(device)
     return time.perf_counter() * 1e3
 
 

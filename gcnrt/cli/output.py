@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from gcnrt._native import BuildError
+from gcnrt.units import printable
 
 JSON_FORMAT = 1
 
@@ -54,11 +55,6 @@ def precision_label(precision: str) -> str:
 def console(*, stderr: bool = False) -> Console:
     """A console that takes text literally, since a name from a user's file may look like markup."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
-def printable(text: object) -> str:
-    """One line of text, with line breaks and terminal control codes spelt out."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
 def print_error(message: str) -> None:

@@ -23,7 +23,7 @@ class Calibration:
             slowed_us = self._best_us()
             with ProfilerRange(parts.CALIBRATION + self.device.type):
                 self._sample()
-        hardware.wait_for(self.device)
+        torch.get_device_module(self.device).synchronize(self.device)
         return slowed_us - self._plain_us
 
     def _best_us(self) -> float:

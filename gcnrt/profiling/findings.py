@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gcnrt.profiling import tables
 from gcnrt.profiling.parts import HOST_OVERHEAD, LABELS, Part
 from gcnrt.profiling.trace import REPLAY, Json
-from gcnrt.profiling.units import counted, duration, ratio, share
+from gcnrt.units import counted, duration, ratio, share
 
 MOSTLY = 0.5
 NOTABLE = 0.1  # Of the step.

@@ -50,17 +50,13 @@ def _copy_gb_per_s(device: torch.device, threads: int) -> float:
 
 def wall_us(call: Callable[[], object], device: torch.device, calls: int = 1) -> float:
     """The mean time of some calls in a row, host and device together."""
+    wait_for = torch.get_device_module(device).synchronize
     wait_for(device)
     start = time.perf_counter()
     for _ in range(calls):
         call()
     wait_for(device)
     return (time.perf_counter() - start) * 1e6 / calls
-
-
-def wait_for(device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
 
 
 def device_us(call: Callable[[], object], device: torch.device) -> float:

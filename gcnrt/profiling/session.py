@@ -75,7 +75,7 @@ class Profile:
     def __exit__(self, *exception: Any) -> None:
         with self._cleanup:
             try:
-                hardware.wait_for(gpu := self._gpu() or _CPU)
+                torch.get_device_module(gpu := self._gpu() or _CPU).synchronize(gpu)
             finally:
                 self._window.__exit__(None, None, None)
         self._setting.update(

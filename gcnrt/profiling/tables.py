@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gcnrt.profiling.parts import LABELS, Part
 from gcnrt.profiling.trace import NO_LAYER, OPTIMIZER, Json
-from gcnrt.profiling.units import counted, duration, figure, ratio, share, size
+from gcnrt.units import counted, duration, figure, ratio, share, size
 
 LIBRARIES = {"gcnrt": "gcnrt", "pyg": "PyG"}
 

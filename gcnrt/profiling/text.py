@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gcnrt.profiling import tables
 from gcnrt.profiling.findings import findings
 from gcnrt.profiling.trace import Json
-from gcnrt.profiling.units import printable
+from gcnrt.units import printable
 
 LINE = 110
 

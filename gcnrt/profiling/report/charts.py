@@ -9,7 +9,7 @@ from markupsafe import Markup
 from gcnrt.profiling.parts import LABELS, Part
 from gcnrt.profiling.report.markup import Content, tag
 from gcnrt.profiling.trace import Json
-from gcnrt.profiling.units import counted, duration, ratio, share
+from gcnrt.units import counted, duration, ratio, share
 
 SHADES = 6
 LABELLED_SHARE = 0.07  # A narrower piece of a bar has no room for its figure.

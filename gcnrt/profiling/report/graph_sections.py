@@ -9,7 +9,7 @@ from gcnrt.profiling.report import charts
 from gcnrt.profiling.report.charts import Bar
 from gcnrt.profiling.report.markup import Content, figure, section, table, tag
 from gcnrt.profiling.trace import Json
-from gcnrt.profiling.units import duration, ratio, size
+from gcnrt.units import duration, ratio, size
 
 
 def graph_figures(graph: Json) -> Markup:

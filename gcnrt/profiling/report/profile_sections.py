@@ -6,7 +6,7 @@ from gcnrt.profiling import tables
 from gcnrt.profiling.report import charts
 from gcnrt.profiling.report.markup import Content, figure, section, table, tag
 from gcnrt.profiling.trace import Json
-from gcnrt.profiling.units import duration, ratio
+from gcnrt.units import duration, ratio
 
 
 def tiles(profile: Json, device: Json) -> Markup:
