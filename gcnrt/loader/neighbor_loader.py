@@ -12,7 +12,7 @@ from torch_geometric.loader import NeighborLoader as PygNeighborLoader
 
 from gcnrt.loader import neighbor_arguments as arguments
 from gcnrt.loader.attributes import attributes_of
-from gcnrt.loader.lane import Lane
+from gcnrt.loader.prefetch import PrefetchStream
 from gcnrt.loader.sampler import Sampler
 
 
@@ -81,8 +81,8 @@ class NeighborLoader(PygNeighborLoader):
         if graph_device.type == "cuda" and graph_device != self.device:
             raise ValueError(f"device is {self.device}, but the graph is on {graph_device}, and its batches stay there")
         seeds, ids = arguments.seeds_and_ids(input_nodes, input_id, data.num_nodes)
-        self._seeds, self._input_ids, self._lane = seeds.cpu(), ids.cpu(), Lane(self.device)
-        self._lane.catch_up()
+        self._seeds, self._input_ids, self._prefetch = seeds.cpu(), ids.cpu(), PrefetchStream(self.device)
+        self._prefetch.catch_up()
         # PyG's own constructor would prepare its sampler. torch's refuses to shuffle nothing.
         places: Any = range(len(seeds))
         shuffle = bool(shuffle and places)
@@ -129,7 +129,7 @@ class NeighborLoader(PygNeighborLoader):
         """Whether `data.edge_index` has changed, and is what will be sampled from now on."""
         has_changed = self.node_sampler.follow(self.data.edge_index)
         if has_changed:
-            self._lane.catch_up()
+            self._prefetch.catch_up()
         return has_changed
 
     def _batches(self, groups: Iterable[Tensor], key: int) -> Iterator[Any]:
@@ -143,11 +143,11 @@ class NeighborLoader(PygNeighborLoader):
         if not self.node_sampler.seems_to_hold(self.data.edge_index):
             self._follow_edges()
         travelling = [each for each in attributes if each.travels_to(self.device)]
-        with self._lane.working(), torch.inference_mode(False):  # Slices of an inference tensor do not lead to it.
+        with self._prefetch.working(), torch.inference_mode(False):  # Slices of an inference tensor do not lead to it.
             drawn = self.node_sampler.sample(self._seeds[places].to(self.node_sampler.graph.device), key)
             sample, input_id = drawn.to(self.device), self._input_ids[places].to(self.device)
             fetched = {each.name: each.select(drawn, self.device) for each in travelling}
-        self._lane.hand_over([*sample.tensors, input_id, *fetched.values()])
+        self._prefetch.hand_over([*sample.tensors, input_id, *fetched.values()])
         if not drawn.matches(self.data.edge_index) and self._follow_edges():
             return self._batch(places, key)
         self.node_sampler.attach_graph(sample)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 
-class Lane:
+class PrefetchStream:
     """Without a GPU it does nothing."""
 
     def __init__(self, device: torch.device) -> None:
@@ -16,21 +16,21 @@ class Lane:
         self._stream = torch.cuda.Stream(device, priority=-1) if device.type == "cuda" else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Lane, (self._device,)  # Streams belong to one process.
+        return PrefetchStream, (self._device,)  # Streams belong to one process.
 
     def catch_up(self) -> None:
-        """What the lane does next will see all that the caller has queued."""
+        """What this stream does next will see all that the caller has queued."""
         if self._stream is not None:
             self._stream.wait_stream(torch.cuda.current_stream(self._device))
 
     def working(self) -> contextlib.AbstractContextManager[Any]:
-        """Makes the lane current."""
+        """Makes this stream current."""
         return contextlib.nullcontext() if self._stream is None else torch.cuda.stream(self._stream)
 
     def hand_over(self, tensors: Iterable[Tensor]) -> None:
-        """Gives the caller's stream all that the lane has done, and these tensors that it made.
+        """Gives the caller's stream all that this stream has done, and these tensors that it made.
 
-        It waits for the lane, which may be reading host memory that the caller is about to change.
+        It waits for this stream, which may be reading host memory that the caller is about to change.
         """
         if self._stream is None:
             return
