@@ -1,9 +1,9 @@
-"""What narrow precisions gain and lose. One JSON line a cell; times are the device's, in microseconds.
+"""What low precision gains and loses. One JSON line a cell; times are the device's, in microseconds.
 
 python benchmarks/precision.py matmul [--shapes 334925x256x256,...]
     mx.matmul with a quantised result, beside torch._scaled_mm followed by a compiled quantisation. Target: 1.33x.
 python benchmarks/precision.py aggregate GRAPH... [--width 256]
-    One GCN aggregation of narrow rows, beside gcnrt's float32. Target for 8 bits on large graphs: 2.5x.
+    One GCN aggregation of low-precision rows, beside gcnrt's float32. Target for 8 bits on large graphs: 2.5x.
 python benchmarks/precision.py accuracy GRAPH... [--precisions float32,int8] [--seeds 5] [--device cpu]
     The test accuracy of `gcnrt train`'s GCN. Target: within one point of float32.
 

@@ -60,7 +60,7 @@ def _compare(recipe: Recipe, task: Task, kernel_options: dict[str, Any], capture
 
 
 def _warm(trainer: Trainer, capture: bool) -> Callable[[], object]:
-    """Both models get the kernels that long training would earn, whichever of them has run on this graph before."""
+    """Both models get the kernels that long training would autotune, whichever of them has run on this graph before."""
     _native.C.set_rehearsing(True)
     try:
         trainer.step()

@@ -105,7 +105,7 @@ def _maxk_layer(nn: ModuleType, recipe: Recipe, widths: tuple[int, int], options
 
 
 class _MaxKGin(Module):
-    """GIN's perceptron, with MaxK and the aggregation between its two products."""
+    """GIN's perceptron, with MaxK and the aggregation between its two GEMMs."""
 
     def __init__(self, conv: Module, width: int) -> None:
         super().__init__()

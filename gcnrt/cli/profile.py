@@ -105,7 +105,7 @@ def profile(
             if documents.kind_of(path) == "trace":
                 with writing(path):
                     recording.save(path)
-        with gcnrt.options(precision="auto"):  # Not every kernel reads narrow rows.
+        with gcnrt.options(precision="auto"):  # Not every kernel reads low-precision rows.
             sections = study.study(gcnrt.Graph(task.edge_index, dataset.num_nodes), recipe.hidden)
         notes = [*device_notes, *dataset.notes, *task.notes]
         if maxk is not None:

@@ -6,7 +6,7 @@ from gcnrt.cli.output import Mistake, print_facts, print_json, print_table, refu
 
 
 def tune(device: options.Device = "auto", as_json: options.Json = False) -> None:
-    """Time the dense products' tiles and cuBLAS on this GPU, and keep the profile for later runs."""
+    """Time the GEMM's tiles and cuBLAS on this GPU, and keep the profile for later runs."""
     from gcnrt.ops.dense import profile, tuning
 
     target, notes = choose_device(device)

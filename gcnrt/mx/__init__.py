@@ -1,4 +1,4 @@
-"""Matrices of 8-bit elements with shared scales, and their products. See docs/precision.md.
+"""Matrices of 8-bit elements with shared scales, and their GEMMs. See docs/precision.md.
 
 Example:
     >>> a, b = mx.quantize(x, "int8"), mx.quantize(weight, "int8")

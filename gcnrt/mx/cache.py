@@ -1,4 +1,4 @@
-"""Compiled kernels and the winners of trials, on disk. A file that is damaged or not ours reads as absent."""
+"""Compiled kernels and autotuning's choices, on disk. A file that is damaged or not ours reads as absent."""
 
 import contextlib
 import hashlib

@@ -114,7 +114,7 @@ def _of_kernels(entry: Json) -> Iterator[str]:
     chosen, best = kernels["chosen"], min(times, key=lambda name: times[name], default=None)
     if chosen not in times or best is None:
         return
-    said = f"After timed trials at width {kernels['width']}, the analyzer picks `{chosen}`"
+    said = f"After autotuning at width {kernels['width']}, the analyzer picks `{chosen}`"
     if (gain := tables.kernel_gain(kernels)) and chosen != kernels["baseline"]:
         said += f", which runs at {ratio(gain)} the speed of {tables.baseline_name(kernels)}"
     if times[chosen] > times[best] * CLEARLY:

@@ -57,11 +57,9 @@ def _edge_pass(facts: Facts, own: int, far: int) -> Traffic:
 
 
 def _aggregate(kernel: str, facts: Facts) -> Traffic:
-    """Narrow rows have `x_bytes` an element, and 8-bit ones a scale too."""
-    narrow = facts.get("x_bytes")
-    return _edge_pass(
-        facts, _row(facts), facts["width"] * narrow + SCALE_BYTES * (narrow == 1) if narrow else _row(facts)
-    )
+    """Low-precision rows have `x_bytes` an element, and 8-bit ones a scale too."""
+    size = facts.get("x_bytes")
+    return _edge_pass(facts, _row(facts), facts["width"] * size + SCALE_BYTES * (size == 1) if size else _row(facts))
 
 
 def _attention(additive: int, otherwise: int) -> Callable[[str, Facts], Traffic]:

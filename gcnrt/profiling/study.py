@@ -65,7 +65,7 @@ def _compare_kernels(matrix: Graph, x: Tensor) -> Json:
             rows[baseline]["us"] = min(rows[baseline]["us"], _best_cusparse_us(matrix, x))
     else:
         baseline = "torch.sparse"
-        rows[baseline] = _timed(_torch_product(matrix, x), x.device)
+        rows[baseline] = _timed(_torch_spmm(matrix, x), x.device)
     return {
         "width": x.shape[1],
         "chosen": decision.kernel,
@@ -82,7 +82,7 @@ def _best_cusparse_us(matrix: Graph, x: Tensor) -> float:
     return min(native.time_us(x, y, candidate.settings, BURST_US["cuda"]) for candidate in candidates)
 
 
-def _torch_product(matrix: Graph, x: Tensor) -> Callable[[], Tensor]:
+def _torch_spmm(matrix: Graph, x: Tensor) -> Callable[[], Tensor]:
     edge_index, weight = matrix.edges()
     values = x.new_ones(matrix.num_edges) if weight is None else weight
     shape = matrix.num_targets, matrix.num_sources

@@ -44,7 +44,7 @@ def names_by_line(code: CodeType) -> dict[int, Names]:
             names = [*_strings_in(each.argval)]
             lines[number] += [("LOAD_METHOD" if is_method else each.opname, name) for name in names]
             is_local = "FAST" in each.opname or "DEREF" in each.opname
-            if not is_local and _REFLECTION.intersection(names) and not _spells_out_its_name(instructions[at:]):
+            if not is_local and _REFLECTION.intersection(names) and not _has_literal_name(instructions[at:]):
                 reflecting.add(number)
 
     def among(named: list[tuple[str, str]], *parts: str) -> frozenset[str]:
@@ -64,7 +64,7 @@ def names_by_line(code: CodeType) -> dict[int, Names]:
     }
 
 
-def _spells_out_its_name(instructions: list[dis.Instruction]) -> bool:
+def _has_literal_name(instructions: list[dis.Instruction]) -> bool:
     """Whether they start with a call such as `getattr(self.config, "beta", 1.0)`."""
     first, *rest = instructions[:_LONGEST_CALL]
     is_asking = first.opname == "LOAD_GLOBAL" and "NULL" in first.argrepr and first.argval in ("getattr", "hasattr")

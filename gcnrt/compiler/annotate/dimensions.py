@@ -33,8 +33,8 @@ def along(step: Step) -> Node | None:
         return _over_mailbox(step, inner) if rows == [step.sizes.degree] else None
     if not all(_fits(step, other, dims[0]) for other in operands_of(call)[1:]):
         return None
-    is_narrow_mean = call.name == "mean" and step.dtype.itemsize < 4  # torch keeps its sum in float32.
-    if call.name in ("sum", "mean") and step.dtype.is_floating_point and not is_narrow_mean:
+    is_16_bit_mean = call.name == "mean" and step.dtype.itemsize < 4  # torch keeps its sum in float32.
+    if call.name in ("sum", "mean") and step.dtype.is_floating_point and not is_16_bit_mean:
         return build.reshape(_within_rows(build.cast(x.node, step.dtype), call.name, inner), step.without_rows())
     if call.name == "cosine_similarity":
         left, right = (_unit(step, value, inner[0]) for value in (step["x1"], step["x2"]))

@@ -1,4 +1,4 @@
-"""Splits a concatenation under a product: cat(a, b) W becomes a W1 + b W2, whose parts can leave the edges."""
+"""Splits a concatenation under a GEMM: cat(a, b) W becomes a W1 + b W2, whose parts can leave the edges."""
 
 import functools
 import itertools
@@ -26,7 +26,7 @@ def _parts(x: Node) -> list[Node]:
 
 
 def _total(parts: list[Node], terms: list[Node], bias: list[Node]) -> Node:
-    """A product adds in no set order. So the terms from one place meet, and can then move there, with the bias."""
+    """A GEMM adds in no set order. So the terms from one place meet, and can then move there, with the bias."""
     by_origin: dict[Place | None, list[Node]] = {}
     for part, term in zip(parts, terms, strict=True):
         by_origin.setdefault(part.origin, []).append(term)

@@ -1,4 +1,4 @@
-"""The product of one part of a concatenation, as accurate as that of the whole."""
+"""The GEMM of one part of a concatenation, as accurate as that of the whole."""
 
 import torch
 from torch import Tensor

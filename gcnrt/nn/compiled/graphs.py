@@ -1,7 +1,7 @@
 """Finds the Graph of an `edge_index` that a layer's `forward` makes afresh on every call, as add_self_loops does.
 
 Such a tensor has no identity to go by, so its contents are recognised by a checksum. That costs one pass over the
-edges, where a new Graph costs two sorts, and would never be used often enough to earn a better kernel.
+edges, where a new Graph costs two sorts, and would never be used often enough to amortise a better plan.
 """
 
 import weakref

@@ -181,7 +181,7 @@ def _keeps_finite(name: str, args: Any, operands: Sequence[Tensor], result: Tens
     first = tensors_in(args[:1])
     if not operands or any(all(each is not own for own in first) or each.dtype != result.dtype for each in operands):
         return False
-    if name == "relu":  # Through many layers in a row, the padding could outgrow a narrow type.
+    if name == "relu":  # Through many layers in a row, the padding could outgrow a 16-bit type.
         return result.dtype in (torch.float32, torch.float64)
     return name in functions.REARRANGING or name in functions.PASSING
 
