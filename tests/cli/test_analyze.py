@@ -52,4 +52,5 @@ def test_the_readers_advice_names_the_flag(cli, tmp_path):
 @pytest.mark.parametrize("command", ["train", "analyze", "profile", "bench"])
 def test_every_command_has_every_reading_option(cli, command):
     shown = cli(command, "--help").stdout
-    assert [field.name for field in fields(Options) if f"--{field.name.replace('_', '-')}" not in shown] == ["progress"]
+    hidden = [field.name for field in fields(Options) if f"--{field.name.replace('_', '-')}" not in shown]
+    assert hidden == ["recentre", "progress"]  # The commands set these themselves.
