@@ -7,7 +7,7 @@ from reference import Edges, gcn_matrix, random_edges
 import gcnrt
 from gcnrt._native import C
 from gcnrt.choice import Choice
-from gcnrt.ops import aggregate_linear, reduce_neighbours
+from gcnrt.ops import Propagation, conv
 
 pytestmark = [pytest.mark.gpu, pytest.mark.sanitized]
 SHAPES = [(torch.float32, 136), (torch.float32, 7), (torch.float64, 6), (torch.float16, 40), (torch.bfloat16, 13)]
@@ -67,7 +67,7 @@ def test_the_bias_gradient_is_the_sum_of_the_rows(nodes, width):
     graph = random_edges(nodes, nodes, nodes).graph("cuda")
     weight, bias = torch.ones(width, 4, device="cuda"), torch.zeros(width, device="cuda", requires_grad=True)
     upstream = torch.randint(-9, 10, (nodes, width), device="cuda").float()
-    aggregate_linear(graph, torch.ones(nodes, 4, device="cuda"), weight, bias, "sum", Choice()).backward(upstream)
+    conv(Propagation(graph, "sum", Choice()), torch.ones(nodes, 4, device="cuda"), weight, bias).backward(upstream)
     assert torch.equal(bias.grad, upstream.sum(0))
 
 
@@ -82,6 +82,6 @@ def test_first_winners_checksums_and_the_way_back_from_nan():
     x[3, 3] = float("nan")
     graph, on_gpu = given.graph("cuda"), x.cuda().requires_grad_()
     torch.testing.assert_close(gcnrt.aggregate(graph, on_gpu, kernel="spmm_tc").cpu(), given.scatter(x), equal_nan=True)
-    largest = reduce_neighbours(graph, on_gpu, "max", Choice(), first_wins=True)
+    largest = conv(Propagation(graph, "max", Choice(), first_wins=True), on_gpu)
     torch.testing.assert_close(largest.cpu(), given.scatter(x, reduce="max"), equal_nan=True)
     assert C.checksum(given.index.cuda()) == C.checksum(given.index.cuda()) != C.checksum(given.index.cuda() + 1)

@@ -7,7 +7,7 @@
 #include "torch/attention.h"
 #include "torch/bindings.h"
 #include "torch/dense.h"
-#include "torch/layer.h"
+#include "torch/primitives.h"
 
 namespace gcnrt {
 namespace {

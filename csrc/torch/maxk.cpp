@@ -1,9 +1,8 @@
 // Sparse features on tensors: their checks, their operators, and their part of the extension module.
-#include "runtime/maxk.h"
+#include "torch/maxk.h"
 
 #include "torch/bindings.h"
 #include "torch/operators.h"
-#include "torch/primitives.h"
 #include "torch/registry.h"
 
 namespace gcnrt::maxk {
@@ -118,7 +117,6 @@ std::string span_name(const FormDecision& decision) {
               " element_bytes=", element_bytes(request.dense.dtype));
 }
 
-// `settings` replace the analyzer's choice, for tests and benchmarks. They must come from `rank`.
 void multiply(const Graph& graph, const Sparse& kept, const at::Tensor& dense, const TensorEpilogue& epilogue,
               Direction direction, const Choice& choice, const std::optional<FormSettings>& settings) {
   check_row_count("x", kept.values, graph, kBackward);
@@ -133,28 +131,6 @@ void multiply(const Graph& graph, const Sparse& kept, const at::Tensor& dense, c
     const auto named = context.begin_span ? context.begin_span(span_name(*latest)) : nullptr;
     run(context, call, latest->chosen().settings);
   });
-}
-
-at::Tensor spgemm(const Graph& graph, const at::Tensor& values, const at::Tensor& indices, int64_t width,
-                  const TensorEpilogue& epilogue, const Choice& choice, const std::optional<FormSettings>& settings) {
-  check_device("x", values, graph.device());
-  const Scope scope(graph.device());
-  const Sparse kept(values, indices, width);
-  const at::Tensor y =
-      empty_tensor({graph.structure()->topology.rows(kForward), width}, values.scalar_type(), graph.device());
-  check_epilogue(epilogue, y.sizes(), y.scalar_type(), y.device());
-  multiply(graph, kept, y, epilogue, kForward, choice, settings);
-  return y;
-}
-
-at::Tensor sspmm(const Graph& graph, const at::Tensor& gradient, const at::Tensor& indices, const Choice& choice,
-                 const std::optional<FormSettings>& settings) {
-  check_device("the gradient", gradient, graph.device());
-  const Scope scope(graph.device());
-  const at::Tensor dense = checked_rows("the gradient", gradient);
-  const Sparse kept(dense, indices);
-  multiply(graph, kept, dense, {}, kBackward, choice, settings);
-  return kept.values;
 }
 
 // Calls body(context, call) for a call that has no arrays.
@@ -207,6 +183,28 @@ const Bindings maxk_bindings([](py::module_& module) {
 });
 
 }  // namespace
+
+at::Tensor spgemm(const Graph& graph, const at::Tensor& values, const at::Tensor& indices, int64_t width,
+                  const TensorEpilogue& epilogue, const Choice& choice, const std::optional<FormSettings>& settings) {
+  check_device("x", values, graph.device());
+  const Scope scope(graph.device());
+  const Sparse kept(values, indices, width);
+  const at::Tensor y =
+      empty_tensor({graph.structure()->topology.rows(kForward), width}, values.scalar_type(), graph.device());
+  check_epilogue(epilogue, y.sizes(), y.scalar_type(), y.device());
+  multiply(graph, kept, y, epilogue, kForward, choice, settings);
+  return y;
+}
+
+at::Tensor sspmm(const Graph& graph, const at::Tensor& gradient, const at::Tensor& indices, const Choice& choice,
+                 const std::optional<FormSettings>& settings) {
+  check_device("the gradient", gradient, graph.device());
+  const Scope scope(graph.device());
+  const at::Tensor dense = checked_rows("the gradient", gradient);
+  const Sparse kept(dense, indices);
+  multiply(graph, kept, dense, {}, kBackward, choice, settings);
+  return kept.values;
+}
 
 TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
   library.set_python_module("gcnrt.ops.sparse_features");

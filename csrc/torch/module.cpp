@@ -8,7 +8,7 @@
 #include "runtime/plans.h"
 #include "runtime/trials.h"
 #include "torch/bindings.h"
-#include "torch/layer.h"
+#include "torch/primitives.h"
 #include "torch/recorder.h"
 #include "torch/registry.h"
 
@@ -102,17 +102,6 @@ void bind_primitives(py::module_& module) {
       "aggregate",
       [](const Graph& graph, const at::Tensor& x, const TensorEpilogue& epilogue, bool transposed,
          const Choice& choice) { return aggregate(graph, x, epilogue, Reducer::kSum, Direction(transposed), choice); },
-      WithoutGil());
-  module.def("project_and_aggregate", project_and_aggregate, WithoutGil());
-  module.def("project_and_aggregate_backward", project_and_aggregate_backward, WithoutGil());
-  module.def(
-      "leave_out_unused_sources",
-      [](const Graph& graph, const at::Tensor& left, const at::Tensor& right, const at::Tensor& result,
-         int64_t first_row,
-         int64_t slots) { leave_out_unused_rows(graph, kBackward, left, right, result, first_row, slots); },
-      WithoutGil());
-  module.def(
-      "unused_rows", [](const Graph& graph, bool transposed) { return unused_rows(graph, Direction(transposed)); },
       WithoutGil());
   module.def("last_decision", [] { return for_python(last_decision()); });
 }

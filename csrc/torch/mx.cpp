@@ -275,7 +275,7 @@ const Bindings mx_bindings([](py::module_& module) {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
-  library.set_python_module("gcnrt.ops.narrow");
+  library.set_python_module("gcnrt.ops.low_precision");
   const std::vector<at::Tag> tags = graph_operator_tags();
   library.def(
       "aggregate_narrow(Tensor edge_index, SymInt sources, SymInt targets, Tensor data, Tensor? scales, str scaling, "

@@ -4,7 +4,7 @@
 
 #include "torch/bindings.h"
 #include "torch/dense.h"
-#include "torch/layer.h"
+#include "torch/primitives.h"
 #include "torch/typed.h"
 
 namespace gcnrt {

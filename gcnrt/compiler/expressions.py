@@ -12,20 +12,20 @@ from gcnrt.compiler.runtime import parts, reductions, rows
 from gcnrt.ops import (
     At,
     Operands,
+    Propagation,
     Scoring,
-    aggregate_linear,
     attend,
+    conv,
     edge_map,
     edge_softmax,
     gat,
     project_pairs,
-    reduce_neighbours,
 )
 from gcnrt.ops.typed import typed_linear
 from gcnrt.state import Source
 
 _FUNCTIONS: tuple[Any, ...] = (
-    *(At, aggregate_linear, attend, edge_map, edge_softmax, gat, project_pairs, reduce_neighbours, typed_linear),
+    *(At, Propagation, attend, edge_map, edge_softmax, gat, project_pairs, conv, typed_linear),
     *(
         parts.linear_of_part,
         reductions.Factors,
@@ -179,11 +179,12 @@ class Expressions:
         if node["ties"]:
             return f"extreme({graph}, {x}, 'source', {how!r}, {node['ties']!r}, choice)"
         bias = args[0] if node["has_bias"] else None
-        return self._as_matrix(node, x, f"reduce_neighbours({graph}, {{}}, {how!r}, choice, {bias})")
+        return self._as_matrix(node, x, f"conv(Propagation({graph}, {how!r}, choice), {{}}, None, {bias})")
 
     def _aggregate_linear(self, node: Node, x: str, weight: str, *args: str) -> str:
         bias = args[0] if node["has_bias"] else None
-        return f"aggregate_linear({self._weighted(node, args)}, {x}, {weight}, {bias}, {node['how']!r}, choice)"
+        propagation = f"Propagation({self._weighted(node, args)}, {node['how']!r}, choice)"
+        return f"conv({propagation}, {x}, {weight}, {bias}, of_projections=True, first=False)"
 
     def _aggregate_typed(self, node: Node, x: str, weight: str, *args: str) -> str:
         op = f"rgcn_op(graph, {weight}, {node['how']!r}, choice, {self._factors(node, args)})"

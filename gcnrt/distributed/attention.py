@@ -9,7 +9,8 @@ from gcnrt.distributed.reducer import Reducer
 from gcnrt.distributed.splits import by_target
 from gcnrt.graph import Graph
 from gcnrt.nn.layer import LAST_CALL
-from gcnrt.nn.products import is_bare
+from gcnrt.nn.linear_maps import is_bare
+from gcnrt.ops.propagation import aggregates_first
 
 
 def attend_over_part(reducer: Reducer, layer: Any, x: Tensor, root: Tensor | None, edge_attr: Tensor | None) -> Tensor:
@@ -21,7 +22,7 @@ def attend_over_part(reducer: Reducer, layer: Any, x: Tensor, root: Tensor | Non
         )
     split, scoring = reducer.unweighted(by_target), layer._scoring("additive")
     lin = layer.lin_src if layer.lin is None else layer.lin
-    sends_input = is_bare(lin) and x.layout == torch.strided and x.shape[1] < lin.weight.shape[0]
+    sends_input = is_bare(lin) and x.layout == torch.strided and aggregates_first(x.shape[1], len(lin.weight), True)
 
     def values_of(rows: Tensor) -> Tensor:
         return layer._by_head(lin(rows) if sends_input else rows)

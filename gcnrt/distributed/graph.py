@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -12,18 +13,18 @@ from torch import Tensor
 from gcnrt._compat import disable_dynamo
 from gcnrt.choice import choose
 from gcnrt.distributed import norms, store
+from gcnrt.distributed.attention import attend_over_part
 from gcnrt.distributed.errors import PartitionError
-from gcnrt.distributed.formulas import Call
 from gcnrt.distributed.group import Group, failing_together, gather, rank_and_size, watching_ranks
 from gcnrt.distributed.halo import Halo
 from gcnrt.distributed.part import Part, PartSizes
 from gcnrt.distributed.partition import Partition
+from gcnrt.distributed.propagation import PartPropagation
 from gcnrt.distributed.reducer import Reducer
-from gcnrt.distributed.reducer import gather as gather_rows
 from gcnrt.graph import inputs
 from gcnrt.nn import fallback
 from gcnrt.nn.edges import REVERSED
-from gcnrt.nn.partitioned import Formula, Partitioned
+from gcnrt.nn.partitioned import Partitioned
 from gcnrt.ops.aggregation import REDUCTIONS
 from gcnrt.ops.sparse_features import CBSR
 
@@ -135,19 +136,30 @@ class PartitionedGraph(Partitioned):
     def aggregate(self, x: Tensor | CBSR, edge_weight: Tensor | None = None, reduce: str = "sum") -> Tensor:
         """`gcnrt.aggregate` over the whole graph: this rank's [N, F] rows of the result, from its rows of x."""
         self._check_rows("x", x)
-        reduce, choice = "sum" if reduce == "add" else reduce, choose()
+        reduce = "sum" if reduce == "add" else reduce
         inputs.check_one_of("reduce", reduce, REDUCTIONS)
-        split = self._reducer.split(reduce, x.dtype, edge_weight, weighted=True)
-        return self._reducer.reduce(split, x, reduce, choice, functools.partial(gather_rows, choice=choice))
+        return PartPropagation(self._reducer, reduce, choose(), edge_weight)(x, None)
 
     def __repr__(self) -> str:
         own = f"num_nodes={self.num_nodes}, num_edges={self.num_edges}, halo={self._reducer.halo_nodes}"
         return f"PartitionedGraph(parts={len(self.sizes)}, {own}, device={self.device})"
 
     @disable_dynamo
-    def _convolve(self, formula: Formula, layer: Any, x: Any, **arguments: Any) -> Tensor:
+    def _convolve(self, layer: Any, x: Any, weight: Tensor | None, size: Any, others: dict[str, Any]) -> Tensor:
+        with self._calling(layer, x, size) as features:
+            how = layer._reduction(), choose(*layer._kernel_options), weight, "edge_weight" in layer._arguments
+            propagation = PartPropagation(self._reducer, *how, layer._normalization(), layer._noted)
+            return layer._convolve(propagation, *features, **others)
+
+    @disable_dynamo
+    def _attend(self, layer: Any, x: Any, edge_attr: Tensor | None, size: Any, weighs: bool) -> Tensor:
+        with self._calling(layer, x, size, weighs) as (senders, root):
+            return attend_over_part(self._reducer, layer, senders, root, edge_attr)
+
+    @contextlib.contextmanager
+    def _calling(self, layer: Any, x: Any, size: Any, weighs: bool = False) -> Iterator[tuple[Tensor, Any]]:
+        """Checks a layer's call, and gives the sources' features and the targets' or None."""
         senders, root = x if isinstance(x, (tuple, list)) else (x, x)
-        size, weighs = arguments.pop("size", None), arguments.pop("weighs", False)
         reason = layer._fallback_reason() or fallback.in_features(senders, getattr(layer, "node_dim", -2), True)
         if layer.flow == REVERSED:
             reason = f"its flow is {REVERSED!r}; partition the flipped edges instead"
@@ -161,7 +173,7 @@ class PartitionedGraph(Partitioned):
         if root is not None:
             self._check_rows("the targets' x", root)
         with norms.over_all_ranks(layer, self._group) if len(self.sizes) > 1 else contextlib.nullcontext():
-            return getattr(Call(self._reducer, layer, senders, root), formula)(**arguments)
+            yield senders, root
 
     def _check_rows(self, name: str, x: Any, is_matrix: bool = True) -> None:
         if not isinstance(x, (Tensor, CBSR) if is_matrix else Tensor):

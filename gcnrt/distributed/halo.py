@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from gcnrt.distributed import wire
 from gcnrt.distributed.group import Group, watching_ranks
-from gcnrt.ops.sparse_features.cbsr import CBSR, _unchecked
+from gcnrt.ops.sparse_features.cbsr import CBSR, unchecked
 
 Arrival = Callable[[], tuple[Tensor, Tensor | None]]  # Waits for the rows, and for a CBSR's columns.
 
@@ -34,7 +34,7 @@ class Halo:
 
         def wait() -> Any:
             rows, their_columns = _Arrive.apply(ticket, trip)
-            return rows if columns is None else _unchecked(rows, their_columns, x.width)
+            return rows if columns is None else unchecked(rows, their_columns, x.width)
 
         return own if columns is None else x.with_values(own), wait
 

@@ -1,4 +1,4 @@
-"""Aggregation over one part: its weights, its splits, and the order of sending, working and waiting."""
+"""What aggregation over one part needs: its halo, its weights and its splits."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,15 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gcnrt.choice import Choice
 from gcnrt.distributed.halo import Halo
 from gcnrt.distributed.splits import Split, by_source, by_target
 from gcnrt.graph import Graph, inputs
 from gcnrt.graph.normalization import Recipe, normalize
-from gcnrt.nn.products import LINEAR_REDUCTIONS
-from gcnrt.ops import reduce_neighbours
 from gcnrt.ops.primitive import wide
-from gcnrt.ops.sparse_features import CBSR
+from gcnrt.ops.propagation import LINEAR_REDUCTIONS
 
 
 class Reducer:
@@ -59,22 +56,17 @@ class Reducer:
         """All the edges without weights, for the rows of `with_halo`."""
         return self._remember("whole", lambda: Graph(self.edge_index, (self.nodes + self.halo_nodes, self.nodes)))
 
-    def reduce(
-        self, split: Split, x: Any, reduce: str, choice: Choice, gather_near: Callable[[Graph, Any, str], Tensor]
-    ) -> Tensor:
-        """`gather_near` is `gather` with what a layer adds: its bias, and a note of the kernel."""
-        if split.far_sources is None:
-            reduce = "sum"  # The weights of a mean hold its divisors.
-        elif isinstance(x, CBSR):
-            x = x.to_dense()
-        if self.halo is None:
-            return gather_near(split.near, x, reduce)
-        x, wait = self.halo.send(x)
-        y = gather_near(split.near, x, reduce)
-        if split.far_sources is None:
-            return y.index_add_(0, split.far_targets, gather(split.far, wait(), reduce, choice))
-        rows = torch.cat([x.index_select(0, split.far_sources), wait()])
-        return y.index_copy(0, split.far_targets, gather(split.far, rows, reduce, choice))
+    def unused(self, transposed: bool) -> Tensor | None:
+        """The mask of this rank's targets, or sources, that have no edge in any part. None if there is none."""
+
+        def build() -> Tensor | None:
+            ids = self.edge_index[0 if transposed else 1].long()
+            unused = ids.new_ones(self.nodes + self.halo_nodes, 1, dtype=torch.bool).index_fill_(0, ids, False)
+            if transposed and self.halo is not None:
+                unused.index_fill_(0, self.halo.sent.long(), False)
+            return unused[: self.nodes] if unused[: self.nodes].any() else None
+
+        return self._remember(("unused", transposed), build)
 
     def _remember(self, key: Any, build: Callable[[], Any]) -> Any:
         if key not in self._kept:
@@ -101,9 +93,3 @@ class Reducer:
             edge_index = torch.cat([edge_index[:, kept], loops.int().expand(2, -1)], 1)
             weight = torch.cat([weight[kept], loop_weight[loops]])
         return by_target(edge_index, nodes, self.halo_nodes).weighted(weight)
-
-
-def gather(graph: Graph, x: Tensor | CBSR, reduce: str, choice: Choice, bias: Tensor | None = None) -> Tensor:
-    if isinstance(x, CBSR):
-        return x._aggregate(graph, reduce, choice, bias)
-    return reduce_neighbours(graph, x, reduce, choice, bias)

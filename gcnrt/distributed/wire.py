@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gcnrt import mx
 from gcnrt.choice import current
-from gcnrt.ops.narrow import _ELEMENTS, narrows
+from gcnrt.ops.low_precision import ELEMENTS, applies
 
 Layout = list[tuple[torch.dtype, int]]  # The type and width of each matrix.
 
@@ -44,15 +44,15 @@ def _retyped(matrix: Tensor, dtype: torch.dtype, width: int) -> Tensor:
 
 
 def precision_for(rows: Tensor) -> str | None:
-    """That of `gcnrt.options`, for the rows that a sum would narrow too."""
-    return current.precision if narrows(rows, rows.shape[1]) else None
+    """That of `gcnrt.options`, for the rows that a sum would round too."""
+    return current.precision if applies(rows, rows.shape[1]) else None
 
 
 def encode(rows: Tensor, precision: str | None) -> list[Tensor]:
     """Each 8-bit row has a scale of its own, so its value does not depend on which others travel with it."""
-    if precision not in _ELEMENTS:
+    if precision not in ELEMENTS:
         return [rows if precision is None else rows.bfloat16()]
-    quantized = mx.quantize(rows, _ELEMENTS[precision], "row")
+    quantized = mx.quantize(rows, ELEMENTS[precision], "row")
     return [quantized.data, quantized.scales]
 
 

@@ -9,7 +9,7 @@ from gcnrt.graph.cache import cache_on
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.relations import Relations, checked_ends, made_from
 from gcnrt.modes import is_eager
-from gcnrt.ops import reduce_neighbours
+from gcnrt.ops import Propagation, conv
 from gcnrt.ops.primitive import wide
 from gcnrt.ops.rgcn import Rgcn, mix
 from gcnrt.ops.typed_gemm import checked_relations, checked_types, pair_offsets
@@ -46,9 +46,9 @@ def look_up(relations: Relations, weight: Tensor, bias: Tensor | None, reduce: s
 
     table = relations.keep(("table", count, reduce, weight.dtype), build)
     if is_linear:
-        return reduce_neighbours(table, weight.flatten(0, 1), "sum", choice, bias)
-    extremes = reduce_neighbours(table, weight.flatten(0, 1), reduce, choice)
-    return reduce_neighbours(relations.pairs("target").members, extremes, "sum", choice, bias)
+        return conv(Propagation(table, "sum", choice), weight.flatten(0, 1), bias=bias)
+    extremes = conv(Propagation(table, reduce, choice), weight.flatten(0, 1))
+    return conv(Propagation(relations.pairs("target").members, "sum", choice), extremes, bias=bias)
 
 
 def look_up_in_bases(

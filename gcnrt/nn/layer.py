@@ -1,5 +1,6 @@
 """What gcnrt's layers share: the choice between the kernels and PyG's code, and being a good PyG subclass."""
 
+import threading
 from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -7,18 +8,29 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import torch
 from torch import Tensor
 
-from gcnrt._compat import CHILDREN
+from gcnrt._compat import CHILDREN, has_hooks
 from gcnrt._native import C
 from gcnrt._pyg import NamesakeOfLayer
 from gcnrt.choice import choose
 from gcnrt.modes import is_eager
 from gcnrt.nn import fallback
 from gcnrt.nn.pyg import HAS_PYG, MessagePassing
+from gcnrt.ops.epilogue import Epilogue
 
 LAST_CALL = "_last_call"  # A layer's attribute: the analyzer's decision, or why PyG's code ran. It is never saved.
 
 
-def _renamed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+class _Offer(threading.local):
+    """An epilogue for a layer that is about to be called. The arguments of `forward` are PyG's, and have no room."""
+
+    layer: Any = None
+    epilogue: Epilogue
+
+
+_offer = _Offer()
+
+
+def renamed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     """A copy of a method. TorchScript knows methods by their own names, and cannot follow `super()`."""
     copy = FunctionType(function.__code__, function.__globals__, name, function.__defaults__, function.__closure__)
     copy.__annotations__ = function.__annotations__
@@ -38,6 +50,7 @@ class Layer(NamesakeOfLayer):
     _stock_methods: ClassVar[tuple[tuple[str, Any], ...]]
     _overrides_propagate: ClassVar[bool]
     _takes_sparse_features: ClassVar[bool] = False
+    _takes_epilogue: ClassVar[bool] = False
     _kernel_options: tuple[Any, ...] = ()  # The arguments of `choose`.
 
     if TYPE_CHECKING:  # PyG's classes bring attributes that the type checker cannot see.
@@ -50,7 +63,7 @@ class Layer(NamesakeOfLayer):
         super().__init_subclass__(**kwargs)
         if replaces is not None:
             Layer.replacements[replaces] = cls
-            cls._pyg_forward = _renamed(replaces.forward, "_pyg_forward")
+            cls._pyg_forward = renamed(replaces.forward, "_pyg_forward")
             cls._stock_methods = tuple((name, getattr(replaces, name, None)) for name in fallback.METHODS)
             # TorchScript takes the types of attributes from the first class that has any annotations.
             cls.__annotations__ = dict(replaces.__annotations__ or getattr(MessagePassing, "__annotations__", {}))
@@ -77,6 +90,24 @@ class Layer(NamesakeOfLayer):
         state = super().__getstate__()
         state.pop(LAST_CALL, None)
         return state
+
+    def _call_with(self, epilogue: Epilogue, *args: Any, **kwargs: Any) -> Tensor:
+        """epilogue(self(...)) in eager code, within the layer's last kernel if nobody could tell."""
+        if not self._takes_epilogue or type(self) not in Layer.replacements.values() or has_hooks(self):
+            return epilogue(self(*args, **kwargs))
+        _offer.layer, _offer.epilogue = self, epilogue
+        try:
+            y = self(*args, **kwargs)
+            return epilogue(y) if _offer.layer is self else y
+        finally:
+            _offer.layer = None
+
+    def _take_epilogue(self) -> Epilogue | None:
+        """That of `_call_with`, which the caller must then apply."""
+        if _offer.layer is not self:
+            return None
+        _offer.layer = None
+        return _offer.epilogue
 
     def _fallback_reason(self) -> str | None:
         """Why this layer runs PyG's code whatever its input."""

@@ -6,16 +6,15 @@ import torch
 from torch import Tensor
 
 from gcnrt._native import C
-from gcnrt.choice import choose
-from gcnrt.graph import Graph, inputs
+from gcnrt.graph import inputs
 from gcnrt.modes import is_eager
-from gcnrt.nn.bipartite import BipartiteLayer
-from gcnrt.nn.layer import LAST_CALL, Layer
+from gcnrt.nn.layer import LAST_CALL
+from gcnrt.nn.linear_layer import LinearLayer
+from gcnrt.nn.linear_maps import bare_weight, through
 from gcnrt.nn.normalized import NormalizingLayer
-from gcnrt.nn.partitioned import Partitioned
-from gcnrt.nn.products import add_projection, through
 from gcnrt.nn.pyg import Edges
 from gcnrt.nn.without_pyg import glorot_linear
+from gcnrt.ops import Propagation, conv
 from gcnrt.ops.sparse_features.cbsr import CBSR, check_sizes, maxk
 from gcnrt.ops.sparse_features.selection import MOST_WIDTH
 
@@ -42,7 +41,7 @@ class MaxK(torch.nn.Module):
         return f"k={self.k}"
 
 
-class _MaxKLayer(Layer):
+class _MaxKLayer(LinearLayer):
     """h = dropout(maxk(lin(x))), aggregated. PyG has no such layer, so there is no other path to take."""
 
     flow = "source_to_target"
@@ -73,20 +72,26 @@ class _MaxKLayer(Layer):
     def _fallback_reason(self) -> None:
         return None
 
+    def _reduction(self) -> str:
+        return "sum"
+
+    def _uses_kernels_on_pair(self, x: Any, edges: Any) -> bool:
+        senders = x[0] if isinstance(x, (tuple, list)) and isinstance(self, MaxKSAGEConv) else x
+        inputs.check_rows("x", senders)
+        if senders.dim() < 2:
+            raise ValueError(f"x has shape {list(senders.shape)}, but must be [..., nodes, {self.in_channels}]")
+        return True
+
     def _keep(self, x: Tensor) -> CBSR:
-        inputs.check_rows("x", x)
-        if x.dim() < 2:
-            raise ValueError(f"x has shape {list(x.shape)}, but must be [..., nodes, {self.in_channels}]")
         kept = maxk(through(self.lin, x), self.k)
         if not self.training or self.dropout == 0:
             return kept
         return kept.with_values(torch.nn.functional.dropout(kept.values, self.dropout))
 
-    def _gather(self, graph: Graph, kept: CBSR, reduce: str) -> Tensor:
-        y = kept._aggregate(graph, reduce, choose(*self._kernel_options), self.bias)
-        if is_eager() and y.numel():
-            self.__dict__[LAST_CALL] = C.last_maxk_decision() if y.dim() == 2 else C.last_decision()
-        return y
+    def _noted(self, result: Tensor) -> Tensor:
+        if is_eager() and result.numel():
+            self.__dict__[LAST_CALL] = C.last_maxk_decision() if result.dim() == 2 else C.last_decision()
+        return result
 
 
 class MaxKGCNConv(_MaxKLayer, NormalizingLayer):
@@ -104,6 +109,8 @@ class MaxKGCNConv(_MaxKLayer, NormalizingLayer):
     Example:
         >>> y = gcnrt.nn.MaxKGCNConv(602, 256, k=32)(x, edge_index)
     """
+
+    _arguments = frozenset({"edge_weight"})
 
     def __init__(
         self,
@@ -130,17 +137,16 @@ class MaxKGCNConv(_MaxKLayer, NormalizingLayer):
 
     def forward(self, x: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
         """[..., N, in] features, [2, E] edges (or a sparse matrix or Graph) and [E] weights to [..., N, out]."""
-        if isinstance(edge_index, Partitioned):
-            return edge_index._convolve("maxk_gcn", self, x, weight=edge_weight)
-        kept = self._keep(x)
-        if self.normalize:
-            graph = self._gcn_graph(x, edge_index, edge_weight, self.add_self_loops, self.improved)
-        else:
-            graph = self._plain_graph(x, edge_index, edge_weight)
-        return self._gather(graph, kept, "sum")
+        return self._forward(x, edge_index, edge_weight)
+
+    def _normalization(self) -> tuple[bool, bool] | None:
+        return (self.add_self_loops, self.improved) if self.normalize else None
+
+    def _convolve(self, propagation: Propagation, x: Tensor, root: Any) -> Tensor:
+        return conv(propagation, self._keep(x), bias=self.bias)
 
 
-class MaxKSAGEConv(_MaxKLayer, BipartiteLayer):
+class MaxKSAGEConv(_MaxKLayer):
     """y[t] = aggr(h[s] for each edge from s to t) + b + W_r x[t], where h = dropout(maxk(x W^T)).
 
     Args:
@@ -181,17 +187,20 @@ class MaxKSAGEConv(_MaxKLayer, BipartiteLayer):
 
         The edges may also be a sparse matrix or a Graph. `size` is (sources, targets).
         """
-        if isinstance(edge_index, Partitioned):
-            return edge_index._convolve("maxk_sage", self, x, size=size)
-        kept = self._keep(x[0] if isinstance(x, (tuple, list)) else x)
-        graph, _, root = self._read(x, edge_index, None, size, weighted=False)
-        y = self._gather(graph, kept, self.aggr)
-        return (
-            y if root is None or self.lin_root is None else add_projection(y, root, self.lin_root, may_overwrite=True)
-        )
+        return self._forward(x, edge_index, size=size)
+
+    def _reduction(self) -> str:
+        return self.aggr
+
+    def _convolve(self, propagation: Propagation, x: Tensor, root: Any) -> Tensor:
+        kept, lin = self._keep(x), None if root is None else self.lin_root
+        if (root_weight := bare_weight(lin)) is not None:
+            return conv(propagation, kept, None, self.bias, root, root_weight)
+        y = conv(propagation, kept, bias=self.bias)
+        return y if lin is None else y + lin(root)
 
 
-class MaxKGINConv(_MaxKLayer, BipartiteLayer):
+class MaxKGINConv(_MaxKLayer):
     """y[t] = (1 + eps) h[t] + the sum of h[s] over the edges from s to t + b, where h = dropout(maxk(x W^T)).
 
     Args:
@@ -232,8 +241,9 @@ class MaxKGINConv(_MaxKLayer, BipartiteLayer):
 
     def forward(self, x: Tensor, edge_index: Edges) -> Tensor:
         """[..., N, in] features and [2, E] edges (or a sparse matrix or Graph) to [..., N, out]."""
-        if isinstance(edge_index, Partitioned):
-            return edge_index._convolve("maxk_gin", self, x)
+        return self._forward(x, edge_index)
+
+    def _convolve(self, propagation: Propagation, x: Tensor, root: Any) -> Tensor:
         kept = self._keep(x)
-        y = self._gather(self._read(x, edge_index, None, None, weighted=False)[0], kept, "sum")
-        return y + kept.with_values(kept.values * (1 + self.eps).to(kept.dtype)).to_dense()
+        own = kept.with_values(kept.values * (1 + self.eps).to(kept.dtype)).to_dense()
+        return conv(propagation, kept, None, self.bias, own)

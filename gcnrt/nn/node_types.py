@@ -11,7 +11,7 @@ from torch_geometric.nn import HeteroDictLinear
 from gcnrt._compat import has_hooks, is_autocast
 from gcnrt.graph.relations import Keeper
 from gcnrt.modes import is_eager
-from gcnrt.nn.products import is_bare
+from gcnrt.nn.linear_maps import is_bare
 from gcnrt.ops.fused import FusedOp, Tensors, fused
 from gcnrt.ops.typed_gemm import offsets_of, typed_gemm, typed_outer
 

@@ -16,10 +16,11 @@ from gcnrt.nn import fallback
 from gcnrt.nn.conv.sage_conv import SAGEConv
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.layer import LAST_CALL
-from gcnrt.nn.products import LINEAR_REDUCTIONS, is_bare
+from gcnrt.nn.linear_maps import is_bare
 from gcnrt.ops.fused import fused
 from gcnrt.ops.joint_sage import JointSage, packing_for
 from gcnrt.ops.primitive import PLAIN_TENSORS, wide
+from gcnrt.ops.propagation import LINEAR_REDUCTIONS
 
 FREE_ROWS = 1 << 18  # Projecting this many rows takes no longer than launching one relation's kernels.
 

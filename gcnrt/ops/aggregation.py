@@ -1,5 +1,6 @@
 """Aggregation as callers see it: dense or sparse features, any weights and any reduction."""
 
+import torch
 from torch import Tensor
 
 from gcnrt.choice import choose
@@ -7,9 +8,11 @@ from gcnrt.graph import inputs, scaled
 from gcnrt.graph.graph import Graph, check_graph
 from gcnrt.graph.weights import current
 from gcnrt.mx import Quantized
+from gcnrt.ops.conv import conv
 from gcnrt.ops.edge_operands import aggregate_edge_operand, is_edge_operand
-from gcnrt.ops.neighbours import reduce_neighbours, reduce_quantized
+from gcnrt.ops.low_precision import aggregate_quantized
 from gcnrt.ops.primitive import wide
+from gcnrt.ops.propagation import LINEAR_REDUCTIONS, Propagation
 from gcnrt.ops.sparse_features import CBSR
 
 REDUCTIONS = ("sum", "mean", "max", "min")
@@ -55,8 +58,8 @@ def aggregate(
     choice = choose(kernel, group_size, threads_per_block)
     graph = current(graph)
     if isinstance(x, Quantized):
-        if edge_weight is None and reduce in ("sum", "mean"):
-            return reduce_quantized(graph, x, reduce, choice)
+        if edge_weight is None and reduce in LINEAR_REDUCTIONS:
+            return aggregate_quantized(x, Propagation(graph, reduce, choice).as_sum(torch.float32))
         x = x.dequantize()
     if edge_weight is not None and is_edge_operand(graph, x, edge_weight):
         return aggregate_edge_operand(graph, x.to_dense() if isinstance(x, CBSR) else x, edge_weight, reduce, choice)
@@ -64,4 +67,4 @@ def aggregate(
     if edge_weight is not None:
         factor = inputs.one_for_each("edge_weight", edge_weight, graph.num_edges, "edges", graph.device)
         graph = scaled(graph, factor, reduce, wide(x.dtype))
-    return reduce_neighbours(graph, x, reduce, choice) if isinstance(x, Tensor) else x._aggregate(graph, reduce, choice)
+    return conv(Propagation(graph, reduce, choice), x)

@@ -18,9 +18,10 @@ from gcnrt.choice import Choice, native_choice
 from gcnrt.graph import native_graph
 from gcnrt.graph.graph import Graph, is_recording
 from gcnrt.graph.joint import Schema, slots_of
+from gcnrt.ops.conv import conv
 from gcnrt.ops.fused import FusedOp, Tensors
-from gcnrt.ops.neighbours import reduce_neighbours
-from gcnrt.ops.unused_rows import unused_sources
+from gcnrt.ops.propagation import Propagation
+from gcnrt.ops.unused_rows import unused_rows
 
 _PACKING_CHOICE = Choice("spmm")  # Its rows have an edge or a few.
 _MOST_PACKINGS = 256
@@ -123,8 +124,8 @@ class JointSage(FusedOp):
 
     def decomposed(self, *inputs: Any) -> Tensor:
         xs, flat = inputs[: self.types], flatten_tensors(inputs[self.types :]).view(-1, self.width)
-        packed = reduce_neighbours(self.packing.graph, flat, "sum", _PACKING_CHOICE).to(xs[0].dtype)
-        unused, slots, first = unused_sources(self.graph), [], 0
+        packed = conv(Propagation(self.packing.graph, "sum", _PACKING_CHOICE), flat).to(xs[0].dtype)
+        unused, slots, first = unused_rows(self.graph, True), [], 0
         for x, (weight, bias) in zip(xs, self.packing.apart(packed, xs), strict=True):
             shape = x.shape[0], bias.shape[0], x.shape[1]
             rows, count = x.unsqueeze(1).expand(shape), shape[0] * shape[1]
@@ -133,7 +134,7 @@ class JointSage(FusedOp):
             projected = torch.einsum("nsi,soi->nso", rows, weight.view(shape[1], self.width, shape[2]))
             slots.append((projected + bias).flatten(0, 1))
             first += count
-        return reduce_neighbours(self.graph, torch.cat(slots), "sum", self.choice)
+        return conv(Propagation(self.graph, "sum", self.choice), torch.cat(slots))
 
     def restored(self, grad_y: Tensor, saved: Tensors) -> Tensors:
         return saved[:-1]

@@ -12,7 +12,7 @@ from gcnrt.graph import inputs
 from gcnrt.graph.cache import BUDGET, may_cache
 from gcnrt.graph.identity import IdentityCache, queue_stamps
 from gcnrt.modes import is_eager
-from gcnrt.ops import sparse_product
+from gcnrt.ops import spmm
 from gcnrt.ops.fused import FusedOp, Tensors, fused
 from gcnrt.ops.primitive import PLAIN_TENSORS
 
@@ -56,7 +56,7 @@ def edge_dot(a: Tensor, b: Tensor, pairs: Tensor) -> Tensor:
             checked = C.pairs_of(plain, *rows)
         scores = fused(PairScores(plain, checked, sides), *((a,) if b is a else (a, b)))
     else:
-        scores = sparse_product.edge_dot(plain, a, b, False)
+        scores = spmm.edge_dot(plain, a, b, False)
     return scores if scores.dtype == dtype or (a.is_cuda and torch.is_autocast_enabled("cuda")) else scores.to(dtype)
 
 
@@ -96,4 +96,4 @@ class PairScores(FusedOp):
         ]
 
     def decomposed(self, *inputs: Any) -> Tensor:
-        return sparse_product.edge_dot(self.pairs, inputs[0], inputs[-1], False)
+        return spmm.edge_dot(self.pairs, inputs[0], inputs[-1], False)

@@ -13,10 +13,11 @@ from gcnrt.graph import Graph, edge_list, is_live, native_graph, scaled, with_we
 from gcnrt.graph.decision import Candidate, Decision
 from gcnrt.graph.relations import SIDES, Pairs, Relations, can_count
 from gcnrt.modes import is_eager, is_transforming
-from gcnrt.ops.direct import Sum
+from gcnrt.ops.conv import conv
 from gcnrt.ops.fused import FusedOp, Tensors, fused, stand_in
-from gcnrt.ops.neighbours import reduce_neighbours
 from gcnrt.ops.primitive import PLAIN_TENSORS, wide
+from gcnrt.ops.propagation import Propagation
+from gcnrt.ops.spmm import Sum
 from gcnrt.ops.typed_gemm import heads_of, pair_offsets, typed_gemm
 
 LINEAR = ("sum", "mean")
@@ -102,11 +103,11 @@ class Rgcn(FusedOp):
         if self.at_sources:
             rows = Sum(self.members, False, self.choice).differentiably(x, transposed=True)
             y = typed_gemm(rows, mix(mixture, weight), None, self.offsets, None)
-            y = y if self.edges is None else reduce_neighbours(self.edges, y, self.reduce, self.choice)
+            y = y if self.edges is None else conv(Propagation(self.edges, self.reduce, self.choice), y)
         else:
-            rows = reduce_neighbours(self.edges, x, self.reduce, self.choice)
+            rows = conv(Propagation(self.edges, self.reduce, self.choice), x)
             y = typed_gemm(rows, mix(mixture, weight), None, self.offsets, None)
-            y = reduce_neighbours(self.members, y, "sum", self.choice)
+            y = conv(Propagation(self.members, "sum", self.choice), y)
         return _with_root(y, x, root.t() if self.transposes_root and root is not None else root, bias)
 
     def restored(self, grad_y: Tensor, saved: Tensors) -> Tensors:

@@ -22,18 +22,9 @@ def zeroed(rows: Tensor, unused: Tensor | None) -> Tensor:
     return rows if unused is None or rows.shape[-2] != unused.shape[0] else rows.masked_fill(unused, 0)
 
 
-def unused_sources(graph: Graph) -> Tensor | None:
-    """The mask of the nodes that no edge starts from, or None if there is known to be none. It reads nothing back."""
-    return _unused(graph, True)
-
-
-def unused_targets(graph: Graph) -> Tensor | None:
-    return _unused(graph, False)
-
-
 def unused_by_hop(graph: Graph, hops: int) -> list[Tensor | None]:
     """For k from 1 to `hops`, the nodes that no walk of k edges starts from."""
-    unused = unused_sources(graph)
+    unused = unused_rows(graph, True)
     masks = [unused]
     if unused is None:  # Every walk can then go on.
         return masks * hops
@@ -45,7 +36,8 @@ def unused_by_hop(graph: Graph, hops: int) -> list[Tensor | None]:
     return masks[:hops]
 
 
-def _unused(graph: Graph, transposed: bool) -> Tensor | None:
+def unused_rows(graph: Graph, transposed: bool) -> Tensor | None:
+    """The mask of the targets, or sources, that have no edge. None if there is known to be none. It does not wait."""
     if implies_loops(graph):
         return None
     if is_eager():

@@ -8,7 +8,7 @@ from reference import DTYPES, edges, laid_out, layouts, random_edges, widths
 
 import gcnrt
 from gcnrt.choice import Choice
-from gcnrt.ops import reduce_neighbours
+from gcnrt.ops import Propagation, conv
 
 both_reductions = pytest.mark.parametrize("reduce", ["max", "min"])
 
@@ -56,7 +56,7 @@ def test_a_nan_wins(device, reduce):
 def test_on_request_the_first_of_tied_edges_gets_the_whole_gradient(device):
     graph = gcnrt.Graph(torch.tensor([[1, 0, 2], [2, 2, 2]], device=device))
     x = torch.tensor([[5.0], [5.0], [1.0]], device=device, requires_grad=True)
-    y = reduce_neighbours(graph, x, "max", Choice(), first_wins=True)
+    y = conv(Propagation(graph, "max", Choice(), first_wins=True), x)
     y.sum().backward()
     assert y.flatten().tolist() == [0, 0, 5]
     assert x.grad.flatten().tolist() == [0, 1, 0]

@@ -21,7 +21,7 @@ from reference import (
 
 import gcnrt
 from gcnrt.choice import Choice
-from gcnrt.ops import reduce_neighbours
+from gcnrt.ops import Propagation, conv
 
 every_kernel = pytest.mark.parametrize("kernel", KERNELS)
 every_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -90,7 +90,7 @@ def test_a_loop_that_outweighs_many_edges_does_not_round_them(kernel, device):
 def test_a_large_bias_does_not_round_the_edges(kernel, device):
     skip_if_impossible(kernel, device)
     given, x, bias = random_edges(50, 5, 4000), torch.randn(50, 16), torch.randn(16) + 100
-    y = reduce_neighbours(given.graph(device), x.to(device), "mean", Choice(kernel), bias.to(device))
+    y = conv(Propagation(given.graph(device), "mean", Choice(kernel)), x.to(device), bias=bias.to(device))
     assert_as_accurate_as_torch(y, *(given.scatter(each, reduce="mean") + bias for each in (x, x.double())))
 
 

@@ -47,12 +47,10 @@ def _node_factors(node: Node) -> Node | None:
 
 
 def _with_linear(node: Node) -> Node | None:
-    """`aggregate_linear` sums on the narrower side of the weight, which must be the side that was written."""
+    """`aggregate_linear` keeps the order that was written."""
     if len(node.shape) != 1 or not _is_plain_sum(node, "aggregate") or not is_private(x := node.args[0], "linear"):
         return None
-    if len(x.args) != 2 or x.args[0].width <= x.width:
-        return None
-    return node.but(op="aggregate_linear", args=(*x.args, *node.args[1:]))
+    return node.but(op="aggregate_linear", args=(*x.args, *node.args[1:])) if len(x.args) == 2 else None
 
 
 def _relational(node: Node) -> Node | None:

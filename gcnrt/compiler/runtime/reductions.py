@@ -13,7 +13,7 @@ from gcnrt.compiler.runtime.given import while_unchanged
 from gcnrt.graph import edge_weights, kept, with_weights
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.relations import checked_ends, relations_of
-from gcnrt.ops import At, edge_map, reduce_neighbours
+from gcnrt.ops import At, Propagation, conv, edge_map
 from gcnrt.ops.primitive import wide
 from gcnrt.ops.rgcn import Rgcn, plan_rgcn
 
@@ -72,7 +72,7 @@ def extreme(graph: Graph, x: Tensor, place: str, how: str, ties: str, choice: Ch
     if place == "edge" and ties == "pyg":
         return edge_map(graph, "copy", At(x, place), onto="target", reduce=how, choice=choice)
     graph = graph if place == "source" else kept(graph, "edges as sources", lambda: _from_edges(graph))
-    y = reduce_neighbours(graph, x.reshape(x.shape[0], math.prod(x.shape[1:])), how, choice, None, ties == "first")
+    y = conv(Propagation(graph, how, choice, ties == "first"), x.reshape(x.shape[0], math.prod(x.shape[1:])))
     return y if x.dim() == 2 else y.view(y.shape[0], *x.shape[1:])
 
 

@@ -11,7 +11,7 @@ from gcnrt.compiler.flow import Place
 from gcnrt.graph import kept
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.relations import Pairs, can_count, checked_ends, pairs_of
-from gcnrt.ops import At, edge_map, reduce_neighbours
+from gcnrt.ops import At, Propagation, conv, edge_map
 
 _ENDS = {Place.SOURCE: "source", Place.TARGET: "target"}
 _PAIRS = {Place.SOURCE_PAIR: "source", Place.TARGET_PAIR: "target"}
@@ -53,7 +53,7 @@ def broadcast(graph: Graph, x: Tensor, origin: Place, onto: Place) -> Tensor:
         return Graph(torch.stack([rows, torch.arange(len(rows), device=x.device)]), (x.shape[0], len(rows)))
 
     readers = kept(graph, ("readers", origin, onto, x.shape[0]), build)
-    y = reduce_neighbours(readers, x.reshape(x.shape[0], math.prod(x.shape[1:])), "sum", choose())
+    y = conv(Propagation(readers, "sum", choose()), x.reshape(x.shape[0], math.prod(x.shape[1:])))
     return y if x.dim() == 2 else y.view(readers.num_targets, *x.shape[1:])
 
 

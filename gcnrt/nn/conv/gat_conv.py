@@ -15,10 +15,10 @@ from gcnrt.choice import choose
 from gcnrt.graph import Graph, graph_of
 from gcnrt.nn.attending import LoopingAttentionLayer, asks_for_weights
 from gcnrt.nn.edges import edges_for_pyg, size_for_pyg
+from gcnrt.nn.linear_maps import is_bare, through
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
 from gcnrt.nn.partitioned import Partitioned
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import is_bare, through
 from gcnrt.nn.pyg import EdgeIndex, Edges, SparseTensor
 from gcnrt.nn.returned_weights import beside_scored_edges
 from gcnrt.ops import Operands, gat, score_heads
@@ -108,7 +108,7 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
         if not torch.jit.is_scripting():
             if isinstance(edge_index, Partitioned):
                 weighs = asks_for_weights(return_attention_weights)
-                return edge_index._convolve("gat", self, x, edge_attr=edge_attr, size=size, weighs=weighs)
+                return edge_index._attend(self, x, edge_attr, size, weighs)
             if self._uses_kernels_with(x, edge_index, edge_attr):
                 return self._convolve(x, edge_index, edge_attr, size, asks_for_weights(return_attention_weights))
             size = size_for_pyg(edge_index, size)

@@ -11,9 +11,9 @@ from torch_geometric.typing import PairTensor
 
 from gcnrt.nn.attending import LoopingAttentionLayer, asks_for_weights, needs_targets
 from gcnrt.nn.edges import edges_for_pyg
+from gcnrt.nn.linear_maps import through
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import through
 from gcnrt.nn.pyg import Edges, SparseTensor
 from gcnrt.ops import Operands
 

@@ -6,13 +6,12 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import GCN2Conv as PygGCN2Conv
 
-from gcnrt.choice import choose
-from gcnrt.nn.edges import is_matrix
+from gcnrt.nn.blending import mix
+from gcnrt.nn.linear_maps import as_messages
 from gcnrt.nn.normalized import NormalizingLayer
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import as_messages, mix
 from gcnrt.nn.pyg import Edges
-from gcnrt.ops import reduce_neighbours
+from gcnrt.ops import Propagation, conv
 
 
 class GCN2Conv(NormalizingLayer, PygGCN2Conv, replaces=PygGCN2Conv):
@@ -49,15 +48,11 @@ class GCN2Conv(NormalizingLayer, PygGCN2Conv, replaces=PygGCN2Conv):
     def forward(self, x: Tensor, x_0: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
         """[N, F] features and first features, [2, E] edges (or a sparse matrix or Graph) and [E] weights to [N, F]."""
         if not torch.jit.is_scripting():
-            if self._uses_kernels(x, edge_index, self.normalize):
-                return self._convolve(x, x_0, edge_index, edge_weight)
-            edge_index, edge_weight = self._for_pyg(x, edge_index, edge_weight)
+            return self._forward(x, edge_index, edge_weight, x_0=x_0)
         return self._pyg_forward(x, x_0, edge_index, edge_weight)
 
-    def _convolve(self, x: Tensor, x_0: Tensor, edges: Edges, weight: Tensor | None) -> Tensor:
-        graph = self._cached_graph(x, edges, weight)
-        reduce, choice, first_wins = self._reduction(), choose(*self._kernel_options), is_matrix(edges)
-        y = self._noted(reduce_neighbours(graph, as_messages(x, graph), reduce, choice, None, first_wins))
+    def _convolve(self, propagation: Propagation, x: Tensor, root: Any, x_0: Tensor) -> Tensor:
+        y = conv(propagation, as_messages(x, propagation))
         if x_0.shape[0] != y.shape[0]:
             x_0 = x_0[: y.shape[0]]
         if self.weight2 is None:

@@ -5,16 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gcnrt._compat import CHILDREN
-from gcnrt.choice import choose
-from gcnrt.graph.guessing import ahead_of_checks
-from gcnrt.modes import is_eager
-from gcnrt.nn.edges import is_matrix
+from gcnrt._compat import is_autocast
+from gcnrt.nn.linear_maps import bare_weight, is_bare, through
 from gcnrt.nn.normalized import NormalizingLayer
-from gcnrt.nn.partitioned import Partitioned
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import is_bare, project_then_aggregate
 from gcnrt.nn.pyg import HAS_PYG, Edges
+from gcnrt.ops import Propagation, conv
+from gcnrt.ops.epilogue import NO_EPILOGUE, Epilogue
+from gcnrt.ops.propagation import LINEAR_REDUCTIONS
 
 if HAS_PYG:
     from torch_geometric.nn import GCNConv as PygGCNConv
@@ -35,7 +33,7 @@ class GCNConv(NormalizingLayer, PygGCNConv, replaces=PygGCNConv):
         >>> y = gcnrt.nn.GCNConv(16, 32)(x, edge_index)
     """
 
-    _takes_sparse_features = True
+    _takes_sparse_features = _takes_epilogue = True
 
     def __init__(
         self,
@@ -58,19 +56,32 @@ class GCNConv(NormalizingLayer, PygGCNConv, replaces=PygGCNConv):
     def forward(self, x: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
         """[..., N, in] features, [2, E] edges (or a sparse matrix or Graph) and [E] weights to [..., N, out]."""
         if not torch.jit.is_scripting():
-            if isinstance(edge_index, Partitioned):
-                return edge_index._convolve("gcn", self, x, weight=edge_weight)
-            if self._uses_kernels(x, edge_index, self.normalize):
-                if is_eager() and not self.cached and is_bare(self.__dict__[CHILDREN].get("lin")):
-                    return ahead_of_checks(self._convolve, x, edge_index, edge_weight)
-                return self._convolve(x, edge_index, edge_weight)
-            edge_index, edge_weight = self._for_pyg(x, edge_index, edge_weight)
+            return self._forward(x, edge_index, edge_weight)
         return self._pyg_forward(x, edge_index, edge_weight)
 
-    def _convolve(self, x: Tensor, edges: Edges, weight: Tensor | None) -> Tensor:
-        graph = self._cached_graph(x, edges, weight, self.improved)
-        reduce, choice, first_wins = self._reduction(), choose(*self._kernel_options), is_matrix(edges)
-        return self._noted(project_then_aggregate(graph, x, self.lin, self.bias, reduce, choice, first_wins))
+    def _normalization(self) -> tuple[bool, bool] | None:
+        return (self.add_self_loops, self.improved) if self.normalize else None
+
+    def _has_no_effects(self) -> bool:
+        return not self.cached and is_bare(self.lin)
+
+    def _convolve(self, propagation: Propagation, x: Tensor, root: Any, epilogue: Epilogue = NO_EPILOGUE) -> Tensor:
+        lin, bias, given_type = self.lin, self.bias, propagation.weight_type()
+        weight = bare_weight(lin)
+        if weight is not None and (given_type is None or given_type == x.dtype) and not is_autocast():
+            return conv(propagation, x, weight, bias, epilogue=epilogue, of_projections=True)
+        # GCN's weights have x's type unless they come from given ones, and they widen autocast's products again.
+        factor_type = given_type or (x.dtype if propagation.is_normalized() else torch.bool)
+        commutes = weight is not None and factor_type == x.dtype and propagation.reduce in LINEAR_REDUCTIONS
+        if commutes and propagation.aggregates_first(x, lin.weight):
+            y = conv(propagation, x, weight, of_projections=True, first=True).to(x.dtype)
+        else:
+            x = through(lin, x)
+            x = x.to(torch.promote_types(x.dtype, factor_type))
+            if bias is None or torch.promote_types(x.dtype, bias.dtype) == x.dtype:
+                return conv(propagation, x, bias=bias, epilogue=epilogue)
+            y = conv(propagation, x)
+        return epilogue(y if bias is None else y + bias)
 
 
 __getattr__, __dir__ = pass_through(globals())

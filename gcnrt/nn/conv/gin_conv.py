@@ -1,25 +1,30 @@
 """The graph isomorphism convolution of Xu et al., and that of Hu et al. with edge features."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Identity, ModuleList, Sequential
+from torch_geometric.nn import MLP
 from torch_geometric.nn import GINConv as PygGINConv
 from torch_geometric.nn import GINEConv as PygGINEConv
 from torch_geometric.typing import OptPairTensor, Size
 
+from gcnrt._compat import CHILDREN, has_hooks
 from gcnrt.choice import choose
-from gcnrt.nn.bipartite import BipartiteLayer, EdgeFeatureLayer, check_edge_features
-from gcnrt.nn.edges import edges_for_pyg, is_matrix, size_for_pyg
-from gcnrt.nn.partitioned import Partitioned
+from gcnrt.nn.bipartite import EdgeFeatureLayer, check_edge_features
+from gcnrt.nn.edges import edges_for_pyg, size_for_pyg
+from gcnrt.nn.linear_layer import LinearLayer
+from gcnrt.nn.linear_maps import as_messages, is_bare
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import as_messages
 from gcnrt.nn.pyg import Edges
-from gcnrt.ops import At, edge_map, reduce_neighbours
+from gcnrt.ops import At, Propagation, conv, edge_map
+from gcnrt.ops.propagation import LINEAR_REDUCTIONS
 
 
-class GINConv(BipartiteLayer, PygGINConv, replaces=PygGINConv):
+class GINConv(LinearLayer, PygGINConv, replaces=PygGINConv):
     """y[t] = nn((1 + eps) x[t] + the sum of x[s] over the edges from s to t).
 
     As in PyG, making the layer draws new parameters for `nn`.
@@ -51,19 +56,33 @@ class GINConv(BipartiteLayer, PygGINConv, replaces=PygGINConv):
         The edges may also be a sparse matrix or a Graph. `size` is (sources, targets).
         """
         if not torch.jit.is_scripting():
-            if isinstance(edge_index, Partitioned):
-                return edge_index._convolve("gin", self, x, size=size)
-            if self._uses_kernels_on_pair(x, edge_index):
-                return self._convolve(x, edge_index, size)
-            size = size_for_pyg(edge_index, size)
-            edge_index = edges_for_pyg(edge_index, None)[0]
+            return self._forward(x, edge_index, size=size)
         return self._pyg_forward(x, edge_index, size)
 
-    def _convolve(self, x: Any, edges: Edges, size: Size) -> Tensor:
-        graph, x, root = self._read(x, edges, None, size, weighted=False)
-        reduce, choice, first_wins = self._reduction(), choose(*self._kernel_options), is_matrix(edges)
-        y = self._noted(reduce_neighbours(graph, as_messages(x, graph), reduce, choice, None, first_wins))
+    def _convolve(self, propagation: Propagation, x: Tensor, root: Any) -> Tensor:
+        x = as_messages(x, propagation)
+        if propagation.is_partitioned and propagation.reduce in LINEAR_REDUCTIONS:  # Narrower rows are worth a GEMM.
+            lin, rest = _peeled(self.nn)
+            if lin is not None and not propagation.aggregates_first(x.detach(), lin.weight):
+                own = (None, None) if root is None else ((root * (1 + self.eps)).to(root.dtype), lin.weight)
+                return rest(conv(propagation, x, lin.weight, lin.bias, *own, first=False))
+        y = conv(propagation, x)
         return self.nn(y if root is None else torch.addcmul(y, root, 1 + self.eps))
+
+
+def _peeled(network: Any) -> tuple[Any, Any]:
+    """(the linear map that GIN's network begins with, the rest of it), or Nones if that cannot be told."""
+    if is_bare(network):
+        return network, Identity()
+    if type(network) not in (Sequential, MLP) or has_hooks(network):
+        return None, None
+    if type(network) is Sequential and len(network) and is_bare(network[0]):
+        return network[0], network[1:]
+    if type(network) is MLP and is_bare(network.lins[0]):
+        rest = copy.copy(network)
+        vars(rest)[CHILDREN] = {**vars(network)[CHILDREN], "lins": ModuleList([Identity(), *network.lins[1:]])}
+        return network.lins[0], rest
+    return None, None
 
 
 class GINEConv(EdgeFeatureLayer, PygGINEConv, replaces=PygGINEConv):

@@ -7,17 +7,16 @@ from torch import Tensor
 from torch_geometric.nn import GraphConv as PygGraphConv
 from torch_geometric.typing import OptPairTensor, Size
 
-from gcnrt.choice import choose
-from gcnrt.nn.bipartite import BipartiteLayer
-from gcnrt.nn.edges import REVERSED, broadcast, edges_for_pyg, is_matrix, size_for_pyg
-from gcnrt.nn.partitioned import Partitioned
+from gcnrt.nn.edges import REVERSED
+from gcnrt.nn.linear_layer import LinearLayer
+from gcnrt.nn.linear_maps import convolve, is_bare
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import LINEAR_REDUCTIONS, add_projection, aggregate_then_project, is_bare
 from gcnrt.nn.pyg import EdgeIndex, Edges
-from gcnrt.nn.sampled import on_few_rows
+from gcnrt.ops import Propagation
+from gcnrt.ops.propagation import LINEAR_REDUCTIONS
 
 
-class GraphConv(BipartiteLayer, PygGraphConv, replaces=PygGraphConv):
+class GraphConv(LinearLayer, PygGraphConv, replaces=PygGraphConv):
     """y[t] = W_rel aggr(w[e] x[s] for each edge e from s to t) + b + W_root x[t].
 
     A sum or a mean is taken on the narrower side of W_rel.
@@ -52,12 +51,7 @@ class GraphConv(BipartiteLayer, PygGraphConv, replaces=PygGraphConv):
         The edges may also be a sparse matrix or a Graph, and the weights are [E]. `size` is (sources, targets).
         """
         if not torch.jit.is_scripting():
-            if isinstance(edge_index, Partitioned):
-                return edge_index._convolve("graphconv", self, x, weight=edge_weight, size=size)
-            if self._uses_kernels_on_pair(x, edge_index):
-                return self._convolve(x, edge_index, edge_weight, size)
-            size = size_for_pyg(edge_index, size)
-            edge_index, edge_weight = edges_for_pyg(edge_index, edge_weight, x)
+            return self._forward(x, edge_index, edge_weight, size)
         return self._pyg_forward(x, edge_index, edge_weight, size)
 
     def _uses_kernels_on_pair(self, x: Any, edges: Any) -> bool:
@@ -68,15 +62,11 @@ class GraphConv(BipartiteLayer, PygGraphConv, replaces=PygGraphConv):
             return self._yields("PyG takes a sorted EdgeIndex for a matrix, with other rules for ties and for the flow")
         return True
 
-    def _convolve(self, x: Any, edges: Edges, weight: Tensor | None, size: Size) -> Tensor:
-        graph, x, root = self._read(x, edges, broadcast(weight, edges), size, weighted=True)
-        reduce, choice, first_wins = self._reduction(), choose(*self._kernel_options), is_matrix(edges)
-        lin, root_lin = self.lin_rel, self.lin_root
-        if (whole := on_few_rows(graph, x, root, (lin, root_lin), reduce, choice, first_wins)) is not None:
-            return self._noted(whole)
-        unseen = is_bare(lin)
-        y = self._noted(aggregate_then_project(graph, x, lin, reduce, choice, first_wins))
-        return y if root is None else add_projection(y, root, root_lin, may_overwrite=unseen)
+    def _has_no_effects(self) -> bool:
+        return is_bare(self.lin_rel) and is_bare(self.lin_root)
+
+    def _convolve(self, propagation: Propagation, x: Tensor, root: Any) -> Tensor:
+        return convolve(propagation, x, self.lin_rel, root, self.lin_root)
 
 
 __getattr__, __dir__ = pass_through(globals())

@@ -8,21 +8,17 @@ from torch_geometric.nn import MultiAggregation
 from torch_geometric.nn import SAGEConv as PygSAGEConv
 from torch_geometric.typing import OptPairTensor, Size
 
-from gcnrt._compat import CHILDREN, has_hooks
-from gcnrt.choice import choose
-from gcnrt.graph import Graph
-from gcnrt.nn.bipartite import BipartiteLayer
-from gcnrt.nn.edges import edges_for_pyg, is_matrix, size_for_pyg
+from gcnrt._compat import has_hooks
 from gcnrt.nn.fallback import REDUCTIONS
-from gcnrt.nn.partitioned import Partitioned
+from gcnrt.nn.linear_layer import LinearLayer
+from gcnrt.nn.linear_maps import convolve, is_bare, through
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import add_projection, aggregate_then_project, is_bare, through
 from gcnrt.nn.pyg import Edges
-from gcnrt.nn.sampled import on_few_rows
-from gcnrt.ops import reduce_neighbours
+from gcnrt.ops import Propagation, conv
+from gcnrt.ops.epilogue import NO_EPILOGUE, Epilogue
 
 
-class SAGEConv(BipartiteLayer, PygSAGEConv, replaces=PygSAGEConv):
+class SAGEConv(LinearLayer, PygSAGEConv, replaces=PygSAGEConv):
     """y[t] = W_l aggr(x[s] for each edge from s to t) + b + W_r x[t].
 
     The kernels do "mean", "sum", "max", "min" and lists of them; any other `aggr` runs PyG's code. A mean or a sum is
@@ -34,6 +30,8 @@ class SAGEConv(BipartiteLayer, PygSAGEConv, replaces=PygSAGEConv):
     Example:
         >>> y = gcnrt.nn.SAGEConv(16, 32)(x, edge_index)
     """
+
+    _takes_epilogue = True
 
     def __init__(
         self,
@@ -59,40 +57,35 @@ class SAGEConv(BipartiteLayer, PygSAGEConv, replaces=PygSAGEConv):
         The edges may also be a sparse matrix or a Graph. `size` is (sources, targets).
         """
         if not torch.jit.is_scripting():
-            if isinstance(edge_index, Partitioned):
-                return edge_index._convolve("sage", self, x, size=size)
-            if self._uses_kernels_on_pair(x, edge_index):
-                return self._convolve(x, edge_index, size)
-            size = size_for_pyg(edge_index, size)
-            edge_index = edges_for_pyg(edge_index, None)[0]
+            return self._forward(x, edge_index, size=size)
         return self._pyg_forward(x, edge_index, size)
 
     def _aggregations(self) -> list[Any]:
-        aggregation: Any = self.__dict__[CHILDREN]["aggr_module"]
+        aggregation: Any = self.aggr_module
         is_list = type(aggregation) is MultiAggregation and not has_hooks(aggregation)
         return list(aggregation.aggrs) if is_list else [aggregation]
 
-    def _convolve(self, x: Any, edges: Edges, size: Size) -> Tensor:
-        graph, x, root = self._read(x, edges, None, size, weighted=False)
+    def _reduction(self) -> str:
+        return REDUCTIONS[type(self._aggregations()[0])]
+
+    def _has_no_effects(self) -> bool:
+        is_plain = not self.project and type(self.aggr_module) is not MultiAggregation
+        return is_plain and is_bare(self.lin_l) and (not self.root_weight or is_bare(self.lin_r))
+
+    def _convolve(self, propagation: Propagation, x: Tensor, root: Any, epilogue: Epilogue = NO_EPILOGUE) -> Tensor:
         if self.project and hasattr(self, "lin"):
             x = through(self.lin, x).relu()
-        y = self._combine(graph, x, root if self.root_weight else None, is_matrix(edges))
-        return torch.nn.functional.normalize(y, dim=-1) if self.normalize else y
-
-    def _combine(self, graph: Graph, x: Tensor, root: Tensor | None, first_wins: bool) -> Tensor:
-        aggregation: Any = self.__dict__[CHILDREN]["aggr_module"]
-        choice, lin, root_lin = choose(*self._kernel_options), self.lin_l, None if root is None else self.lin_r
-        unseen = is_bare(lin)
+        root, root_lin = (root, self.lin_r) if self.root_weight and root is not None else (None, None)
+        aggregation = self.aggr_module
         if type(aggregation) is MultiAggregation:
-            parts = [reduce_neighbours(graph, x, REDUCTIONS[type(each)], choice) for each in aggregation.aggrs]
-            y = through(lin, aggregation.combine(parts))
+            parts = propagation.each(x, [REDUCTIONS[type(each)] for each in aggregation.aggrs], conv)
+            y = through(self.lin_l, aggregation.combine(parts))
+            y = y if root is None else y + through(root_lin, root)
+        elif self.normalize:
+            y = convolve(propagation, x, self.lin_l, root, root_lin)
         else:
-            reduce = self._reduction()
-            if (whole := on_few_rows(graph, x, root, (lin, root_lin), reduce, choice, first_wins)) is not None:
-                return self._noted(whole)
-            y = aggregate_then_project(graph, x, lin, reduce, choice, first_wins)
-        y = self._noted(y)
-        return y if root is None else add_projection(y, root, root_lin, may_overwrite=unseen)
+            return convolve(propagation, x, self.lin_l, root, root_lin, epilogue)
+        return epilogue(torch.nn.functional.normalize(y, dim=-1) if self.normalize else y)
 
 
 __getattr__, __dir__ = pass_through(globals())

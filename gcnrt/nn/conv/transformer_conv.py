@@ -12,9 +12,9 @@ from torch_geometric.typing import PairTensor
 from gcnrt.nn.attending import AttentionLayer, needs_targets
 from gcnrt.nn.bipartite import check_edge_features
 from gcnrt.nn.edges import edges_for_pyg, is_matrix
+from gcnrt.nn.linear_maps import through
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
 from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.products import through
 from gcnrt.nn.pyg import Edges, SparseTensor
 from gcnrt.nn.returned_weights import beside_given_edges
 from gcnrt.ops import Operands, Scoring

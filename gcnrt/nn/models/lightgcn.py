@@ -13,7 +13,7 @@ from gcnrt.nn.edges import edges_for_pyg
 from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
 from gcnrt.nn.swapping import swap, take_kernel_options
-from gcnrt.ops.sparse_product import edge_dot
+from gcnrt.ops.spmm import edge_dot
 
 
 class LightGCN(models.LightGCN):

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gcnrt._compat import is_autocast
+from gcnrt._compat import float32_precision, is_autocast
 from gcnrt._native import C
 from gcnrt.choice import current
 from gcnrt.devices import has_kernels
 from gcnrt.graph import inputs
-from gcnrt.modes import is_leaving_python
+from gcnrt.modes import is_eager, is_leaving_python
 from gcnrt.ops.dense.rules import product
 from gcnrt.ops.primitive import PLAIN_TENSORS, autocast
 
@@ -18,6 +18,7 @@ KERNELS = ("auto", "hytis", "torch")
 
 # Multiply-adds that take cuBLAS about as long in float32 as an autograd node in Python takes the host.
 FEWEST_PRODUCTS = 1 << 30
+NARROWEST_TO_ADD_APART = 192  # From this input width on, our float32 GEMM saves more than a separate addition costs.
 
 
 def linear(
@@ -70,6 +71,17 @@ def is_worth_a_choice(x: Tensor, weight: Tensor) -> bool:
 def project(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`torch.nn.functional.linear` for layers."""
     return (linear if is_worth_a_choice(x, weight) else torch.nn.functional.linear)(x, weight, bias)
+
+
+def add_projection(total: Tensor, x: Tensor, weight: Tensor, may_overwrite: bool) -> Tensor:
+    """total + x @ weight.T. Overwriting `total` makes it one kernel, and is right if nothing has saved or seen it."""
+    is_plain = may_overwrite and is_eager() and not is_autocast() and x.layout == torch.strided
+    if not (is_plain and total.dim() == 2 and x.shape[:-1] == total.shape[:1] and total.dtype == x.dtype):
+        return total + project(x, weight)
+    is_float32 = x.dtype == torch.float32 and float32_precision("cuda", "matmul") != "tf32"
+    if is_float32 and x.shape[1] >= NARROWEST_TO_ADD_APART and is_worth_a_choice(x, weight):
+        return total.add_(linear(x, weight))
+    return total.addmm_(x, weight.t())
 
 
 @dataclass(frozen=True)

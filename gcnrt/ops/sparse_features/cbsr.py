@@ -8,12 +8,9 @@ import torch
 from torch import Tensor
 
 from gcnrt._compat import GetAttrKey, register_pytree_node
-from gcnrt.choice import Choice
-from gcnrt.graph.graph import Graph, is_recording
+from gcnrt.graph.graph import is_recording
 from gcnrt.modes import is_eager
-from gcnrt.ops.neighbours import linear_map, reduce_neighbours
 from gcnrt.ops.primitive import FLOATS
-from gcnrt.ops.sparse_features.product import multiply
 from gcnrt.ops.sparse_features.selection import MOST_WIDTH, expand, index_type, select
 
 
@@ -77,21 +74,16 @@ class CBSR:
         """The same positions with other [..., k] values, as in `h.with_values(dropout(h.values))`."""
         _check_features("values", values)
         _check_alike(self.indices, values)
-        return _unchecked(values, self.indices, self.width)
+        return unchecked(values, self.indices, self.width)
 
     def to(self, *args: Any, **kwargs: Any) -> "CBSR":
         """On another device, or with values of another type. The arguments are those of `Tensor.to`."""
         values = self.values.to(*args, **kwargs)
         _check_features("values", values)
-        return _unchecked(values, self.indices.to(values.device), self.width)
+        return unchecked(values, self.indices.to(values.device), self.width)
 
     def __repr__(self) -> str:
         return f"CBSR(shape={list(self.shape)}, k={self.k}, dtype={self.dtype}, device={self.device})"
-
-    def _aggregate(self, graph: Graph, reduce: str, choice: Choice, bias: Tensor | None = None) -> Tensor:
-        if self.values.dim() != 2 or reduce in ("max", "min"):
-            return reduce_neighbours(graph, self.to_dense(), reduce, choice, bias)
-        return multiply(linear_map(graph, reduce, choice, self.dtype), self.values, self.indices, self.width, bias)
 
 
 def maxk(x: Tensor, k: int) -> CBSR:
@@ -114,9 +106,9 @@ def maxk(x: Tensor, k: int) -> CBSR:
     k, width = check_sizes(k, x.shape[-1])
     if x.dim() == 2:
         values, indices = select(x, k)
-        return _unchecked(values, indices, width)
+        return unchecked(values, indices, width)
     values, indices = select(x.reshape(-1, width), k)
-    return _unchecked(values.view(*x.shape[:-1], k), indices.view(*x.shape[:-1], k), width)
+    return unchecked(values.view(*x.shape[:-1], k), indices.view(*x.shape[:-1], k), width)
 
 
 def check_sizes(k: int, width: int) -> tuple[int, int]:
@@ -135,7 +127,7 @@ def _integer(name: str, value: Any) -> Any:
     return value if isinstance(value, (int, torch.SymInt)) else operator.index(value)
 
 
-def _unchecked(values: Tensor, indices: Tensor, width: int) -> CBSR:
+def unchecked(values: Tensor, indices: Tensor, width: int) -> CBSR:
     sparse = CBSR.__new__(CBSR)
     sparse.values, sparse.indices, sparse.width = values, indices, width
     return sparse
@@ -182,7 +174,7 @@ def _check_indices(indices: Tensor, values: Tensor, width: int) -> None:
 register_pytree_node(
     CBSR,
     lambda sparse: ([sparse.values, sparse.indices], sparse.width),
-    lambda tensors, width: _unchecked(*tensors, width),  # type: ignore[call-arg]
+    lambda tensors, width: unchecked(*tensors, width),  # type: ignore[call-arg]
     serialized_type_name="gcnrt.CBSR",
     flatten_with_keys_fn=lambda sparse: (
         [(GetAttrKey("values"), sparse.values), (GetAttrKey("indices"), sparse.indices)],

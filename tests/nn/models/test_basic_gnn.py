@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch_geometric.nn as pyg
-from nn.layer_cases import WIDTH, assert_same, random_inputs
+from nn.layer_cases import WIDTH, assert_same, random_inputs, results
 
 import gcnrt
 
@@ -87,3 +87,44 @@ def test_to_hetero(device, name, options):
 def test_to_hetero_refuses_added_loops_between_node_types(name):
     with pytest.raises(ValueError, match="add_self_loops"):
         gcnrt.nn.to_hetero(getattr(gcnrt.nn, name)(WIDTH, 8, 2), METADATA)
+
+
+def seeded(model, *args):
+    torch.manual_seed(2)
+    return model(*args)
+
+
+@pytest.mark.parametrize("name", MODELS[:3])
+@pytest.mark.parametrize("options", [{}, {"jk": "cat"}, {"aggr": "max"}, {"aggr": "median"}, {"act": "elu"}], ids=str)
+def test_a_seed_gives_pygs_dropout(device, name, options):
+    x, edge_index, _ = random_inputs(device)
+    models = both(lambda library: getattr(library, name)(WIDTH, 8, 3, dropout=0.4, **options), device)
+    found = [results(model, lambda model: seeded(model, x, edge_index), x.requires_grad_()) for model in models]
+    torch.testing.assert_close(*found)
+
+
+@pytest.mark.parametrize("name", MODELS[:2])
+def test_relu_and_dropout_leave_no_node_of_their_own(device, name):
+    x, edge_index, _ = random_inputs(device)
+    y = getattr(gcnrt.nn, name)(WIDTH, 8, 3, dropout=0.4).to(x)(x, edge_index)
+    node, names = y.grad_fn, []
+    while node is not None:
+        names.append(type(node).__name__)
+        node = node.next_functions[0][0]
+    assert names == ["FusedBackward"] * 3
+
+
+@pytest.mark.parametrize("path", ["act", "dropout", "norms.0", "convs.0"])
+def test_a_hook_sees_what_it_sees_in_pygs_model(device, path):
+    x, edge_index, _ = random_inputs(device)
+    seen = []
+    for model in both(lambda library: library.GCN(WIDTH, 8, 2, dropout=0.4), device):
+        model.get_submodule(path).register_forward_hook(lambda module, inputs, output: seen.append(output))
+        seeded(model, x, edge_index)
+    torch.testing.assert_close(*seen)
+
+
+def test_a_stack_can_be_scripted():
+    x, edge_index, _ = random_inputs()
+    ours, theirs = both(lambda library: library.GCN(WIDTH, 8, 2))
+    torch.testing.assert_close(torch.jit.script(ours)(x, edge_index), theirs(x, edge_index))

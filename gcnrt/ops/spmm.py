@@ -7,8 +7,21 @@ import torch
 from torch import Tensor
 
 from gcnrt.choice import Choice
+from gcnrt.graph import Graph, operator_args
 from gcnrt.ops import ties
 from gcnrt.ops.primitive import Primitive, register, save, total, wide
+
+
+class Sum(NamedTuple):
+    """A linear map from sources to targets, and how to run it. A mean needs an `explicit` graph."""
+
+    graph: Graph
+    mean: bool
+    choice: Choice
+
+    def differentiably(self, x: Tensor, bias: Tensor | None = None, transposed: bool = False) -> Tensor:
+        *edges, weight, loop_weight, norm = operator_args(self.graph, self.mean)
+        return aggregate(*edges, x, weight, loop_weight, bias, norm, "sum", transposed, *self.choice)
 
 
 class Arguments(NamedTuple):
@@ -77,15 +90,15 @@ class Aggregate(Primitive):
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor | None:
         given, result = _restore(ctx, saved)
-        of_x, of_weight, of_loop, of_bias = tangents[_X : _BIAS + 1]
+        tangent_x, tangent_weight, tangent_loop, tangent_bias = tangents[_X : _BIAS + 1]
         if given.reducer != "sum":
-            return ties.Winners(given.edge_index, given.x, result, given.edge_weight).jvp(of_x, of_weight)
+            return ties.Winners(given.edge_index, given.x, result, given.edge_weight).jvp(tangent_x, tangent_weight)
         return total(
-            aggregate(*given._replace(x=of_x, bias=of_bias), *ctx.choice),
+            aggregate(*given._replace(x=tangent_x, bias=tangent_bias), *ctx.choice),
             None
-            if of_weight is None
-            else aggregate(*given._replace(edge_weight=of_weight, loop_weight=None), *ctx.choice),
-            None if of_loop is None else (of_loop.unsqueeze(1) * given.x).to(given.x.dtype),
+            if tangent_weight is None
+            else aggregate(*given._replace(edge_weight=tangent_weight, loop_weight=None), *ctx.choice),
+            None if tangent_loop is None else (tangent_loop.unsqueeze(1) * given.x).to(given.x.dtype),
         )
 
     @classmethod
@@ -121,8 +134,8 @@ class EdgeDot(Primitive):
             counts, norm = (at_sources.shape[0], at_targets.shape[0]), "mean" if ctx.mean else "none"
             return aggregate(edge_index, *counts, x, gradient, None, None, norm, "sum", transposed, *Choice())
 
-        of_sources = weighted_sum(at_targets, True) if ctx.needs_input_grad[1] else None
-        return None, of_sources, weighted_sum(at_sources, False) if ctx.needs_input_grad[2] else None, None
+        grad_sources = weighted_sum(at_targets, True) if ctx.needs_input_grad[1] else None
+        return None, grad_sources, weighted_sum(at_sources, False) if ctx.needs_input_grad[2] else None, None
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:

@@ -8,15 +8,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gcnrt._native import C
-from gcnrt.choice import native_choice
-from gcnrt.graph import native_graph, operator_args
-from gcnrt.ops.direct import Sum
-from gcnrt.ops.fused import is_last_derivative
-from gcnrt.ops.neighbours import is_direct
-from gcnrt.ops.primitive import Primitive, bare_apply, register, total, wide
+from gcnrt.graph import operator_args
+from gcnrt.ops.primitive import Primitive, register, total, wide
 from gcnrt.ops.sparse_features.selection import expand, sample
-from gcnrt.ops.sparse_product import edge_dot
+from gcnrt.ops.spmm import Sum, edge_dot
 
 
 class Arguments(NamedTuple):
@@ -80,12 +75,14 @@ class SparseAggregate(Primitive):
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor | None:
         given = _restore(ctx, saved)
-        of_x, of_weight, of_loop, of_bias = (tangents[index] for index in (_X, _WEIGHT, _LOOP, _BIAS))
-        terms = [_operate(*given._replace(x=of_x, bias=of_bias), *ctx.choice)]
-        if of_weight is not None:
-            terms.append(_operate(*given._replace(edge_weight=of_weight, loop_weight=None), *ctx.choice))
-        if of_loop is not None:
-            loops = (of_loop.unsqueeze(1) * given.x).to(given.x.dtype)
+        tangent_x, tangent_weight, tangent_loop, tangent_bias = (
+            tangents[index] for index in (_X, _WEIGHT, _LOOP, _BIAS)
+        )
+        terms = [_operate(*given._replace(x=tangent_x, bias=tangent_bias), *ctx.choice)]
+        if tangent_weight is not None:
+            terms.append(_operate(*given._replace(edge_weight=tangent_weight, loop_weight=None), *ctx.choice))
+        if tangent_loop is not None:
+            loops = (tangent_loop.unsqueeze(1) * given.x).to(given.x.dtype)
             terms.append(
                 sample(loops, given.indices) if given.transposed else expand(loops, given.indices, given.width)
             )
@@ -95,39 +92,7 @@ class SparseAggregate(Primitive):
 _operate = register(SparseAggregate)
 
 
-def _differentiably(
-    product: Sum, x: Tensor, indices: Tensor, width: int, bias: Tensor | None, transposed: bool
-) -> Tensor:
-    *edges, weight, loop_weight, norm = operator_args(product.graph, product.mean)
-    return _operate(*edges, x, indices, width, weight, loop_weight, bias, norm, transposed, *product.choice)
-
-
-class DirectSparseAggregate(torch.autograd.Function):
-    """The eager path for constant weights, which keeps what is made from them."""
-
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, bias: Tensor | None, indices: Tensor, width: int, product: Sum) -> Tensor:
-        ctx.product = product
-        ctx.save_for_backward(indices)
-        native = native_graph(product.graph, product.mean)
-        return C.spgemm(native, values, indices, width, bias, native_choice(product.choice), None)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        (graph, mean, choice), (indices,) = ctx.product, ctx.saved_tensors
-        of_values = None
-        if ctx.needs_input_grad[0] and is_last_derivative(gradient):
-            of_values = C.sspmm(native_graph(graph, mean), gradient, indices, native_choice(choice), None)
-        elif ctx.needs_input_grad[0]:
-            of_values = _differentiably(ctx.product, gradient, indices, gradient.shape[1], None, True)
-        return of_values, gradient.sum(0) if ctx.needs_input_grad[1] else None, None, None, None
-
-
-_directly = bare_apply(DirectSparseAggregate)
-
-
-def multiply(product: Sum, values: Tensor, indices: Tensor, width: int, bias: Tensor | None) -> Tensor:
+def spgemm(over: Sum, values: Tensor, indices: Tensor, width: int, bias: Tensor | None) -> Tensor:
     """[sources, k] values and indices to [targets, width], plus a [width] bias."""
-    if is_direct(product.graph, values):
-        return _directly(values, bias, indices, width, product)
-    return _differentiably(product, values, indices, width, bias, False)
+    *edges, weight, loop_weight, norm = operator_args(over.graph, over.mean)
+    return _operate(*edges, values, indices, width, weight, loop_weight, bias, norm, False, *over.choice)

@@ -1,51 +1,13 @@
-#include "torch/layer.h"
+#include "torch/unused_rows.h"
 
-#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/from_blob.h>
 
 #include "common/errors.h"
 #include "graph/unused_rows.h"
-#include "torch/dense.h"
+#include "torch/bindings.h"
 #include "torch/recorder.h"
 
 namespace gcnrt {
-
-std::pair<at::Tensor, OptionalTensor> project_and_aggregate(const Graph& graph, const at::Tensor& x,
-                                                            const at::Tensor& weight, const OptionalTensor& bias,
-                                                            bool aggregate_first, const Choice& choice) {
-  const at::AutoDispatchBelowADInplaceOrView no_autograd;
-  check_device("x", x, graph.device());
-  if (!aggregate_first)
-    return {aggregate(graph, project(x, weight, {}, choice.portable), {bias}, Reducer::kSum, kForward, choice),
-            std::nullopt};
-  const at::Tensor sums = aggregate(graph, x, {}, Reducer::kSum, kForward, choice);
-  return {project(sums, weight, {bias}, choice.portable), sums};
-}
-
-std::array<OptionalTensor, 3> project_and_aggregate_backward(const Graph& graph, const at::Tensor& gradient,
-                                                             const at::Tensor& product_input, const at::Tensor& weight,
-                                                             bool aggregate_first, bool is_reordered,
-                                                             std::array<bool, 3> wanted, const Choice& choice) {
-  const at::AutoDispatchBelowADInplaceOrView no_autograd;
-  const auto [wants_x, wants_weight, wants_bias] = wanted;
-  const auto gather_back = [&](const at::Tensor& rows) {
-    return aggregate(graph, rows, {}, Reducer::kSum, kBackward, choice);
-  };
-  std::array<OptionalTensor, 3> gradients;
-  if (wants_bias) gradients[2] = column_sum(gradient);
-  if (!wants_x && !wants_weight) return gradients;
-  const at::Tensor of_product = aggregate_first ? gradient : gather_back(gradient);
-  if (wants_weight) {
-    gradients[1] = project(transposed(of_product), transposed(product_input), {}, choice.portable);
-    if (is_reordered)
-      leave_out_unused_rows(graph, aggregate_first ? kForward : kBackward, of_product, product_input, *gradients[1]);
-  }
-  if (wants_x) {
-    const at::Tensor of_input = project(of_product, transposed(weight), {}, choice.portable);
-    gradients[0] = aggregate_first ? gather_back(of_input) : of_input;
-  }
-  return gradients;
-}
 
 void leave_out_unused_rows(const Graph& graph, Direction direction, const at::Tensor& left, const at::Tensor& right,
                            const at::Tensor& result, int64_t first_row, int64_t slots) {
@@ -75,6 +37,9 @@ void leave_out_unused_rows(const Graph& graph, Direction direction, const at::Te
                         left.size(1) / slots, right.size(1), topology.degrees(scope.context(), direction) + first_row});
 }
 
+namespace {
+
+// Bool [rows, 1]: the direction's rows that have no edge. Nothing if there is known to be none.
 OptionalTensor unused_rows(const Graph& graph, Direction direction) {
   Topology& topology = graph.structure()->topology;
   if (!may_have_unused_rows(topology, direction) || topology.rows(direction) == 0) return std::nullopt;
@@ -88,4 +53,17 @@ OptionalTensor unused_rows(const Graph& graph, Direction direction) {
       .eq(0);
 }
 
+const Bindings unused_rows_bindings([](py::module_& module) {
+  module.def(
+      "leave_out_unused_sources",
+      [](const Graph& graph, const at::Tensor& left, const at::Tensor& right, const at::Tensor& result,
+         int64_t first_row,
+         int64_t slots) { leave_out_unused_rows(graph, kBackward, left, right, result, first_row, slots); },
+      WithoutGil());
+  module.def(
+      "unused_rows", [](const Graph& graph, bool transposed) { return unused_rows(graph, Direction(transposed)); },
+      WithoutGil());
+});
+
+}  // namespace
 }  // namespace gcnrt

@@ -1,0 +1,49 @@
+"""A layer's linear maps, which are modules: fused into `conv` where nobody could tell, and otherwise called."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gcnrt._compat import has_global_hooks, has_hooks, is_autocast
+from gcnrt.nn.pyg import Linear
+from gcnrt.ops import Propagation, conv
+from gcnrt.ops.dense.api import is_worth_a_choice, linear
+from gcnrt.ops.epilogue import NO_EPILOGUE, Epilogue
+
+
+def is_bare(lin: Any) -> bool:
+    """Whether the module is its weight and bias and no more. A lazy one has a hook until its first call."""
+    return (type(lin) is Linear or type(lin) is torch.nn.Linear) and not has_hooks(lin) and not has_global_hooks()
+
+
+def bare_weight(lin: Any) -> Tensor | None:
+    """The weight of a module that is no more than that."""
+    return lin.weight if is_bare(lin) and lin.bias is None else None
+
+
+def through(lin: Any, x: Tensor) -> Tensor:
+    """lin(x) for any module, by `gcnrt.linear` where it is a plain linear map and the GEMM is large."""
+    if x.is_cuda and is_bare(lin) and is_worth_a_choice(x, lin.weight):
+        return linear(x, lin.weight, lin.bias)
+    return lin(x)
+
+
+def as_messages(x: Tensor, propagation: Propagation) -> Tensor:
+    """Features in the type that multiplying them by the edges' weights gives."""
+    dtype = propagation.weight_type()
+    return x if dtype is None or dtype == x.dtype else x.to(torch.promote_types(x.dtype, dtype))
+
+
+def convolve(
+    propagation: Propagation, x: Tensor, lin: Any, root: Tensor | None, root_lin: Any, epilogue: Epilogue = NO_EPILOGUE
+) -> Tensor:
+    """epilogue(lin(reduce(x)) + root_lin(root)), for any modules."""
+    x, root_weight = as_messages(x, propagation), None if root is None else bare_weight(root_lin)
+    if not is_bare(lin) or (x.dim() != 2 and is_autocast()):
+        y = through(lin, conv(propagation, x))
+    elif root is None or root_weight is not None:
+        return conv(propagation, x, lin.weight, lin.bias, root, root_weight, epilogue)
+    else:
+        y = conv(propagation, x, lin.weight, lin.bias)
+    return epilogue(y if root is None else y + through(root_lin, root))
