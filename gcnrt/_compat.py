@@ -58,7 +58,6 @@ is_forward_grad_enabled = torch._C._is_fwd_grad_enabled
 is_jit_tracing = torch._C._is_tracing
 is_profiling = torch.autograd._profiler_enabled
 function_mode_count = torch._C._len_torch_function_stack
-saved_tensor_hooks = torch._C._autograd._top_saved_tensors_default_hooks
 _dispatch_mode_count = torch._C._len_torch_dispatch_stack
 _are_transforms_active = torch._C._are_functorch_transforms_active
 

@@ -211,12 +211,6 @@ def test_function_modes_are_counted_and_can_be_suspended():
     assert calls.callers == [] and compat.function_mode_count() == 0
 
 
-def test_hooks_on_saved_tensors_are_seen():
-    with torch.autograd.graph.saved_tensors_hooks(abs, print):
-        assert compat.saved_tensor_hooks(True) == (abs, print)
-    assert compat.saved_tensor_hooks(True) is None
-
-
 def test_autograd_can_be_passed_with_gradients_left_on():
     x = torch.ones(1, requires_grad=True)
     with compat.below_autograd():

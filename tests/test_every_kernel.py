@@ -84,4 +84,5 @@ def test_first_winners_checksums_and_the_way_back_from_nan():
     torch.testing.assert_close(gcnrt.aggregate(graph, on_gpu, kernel="spmm_tc").cpu(), given.scatter(x), equal_nan=True)
     largest = conv(Propagation(graph, "max", Choice(), first_wins=True), on_gpu)
     torch.testing.assert_close(largest.cpu(), given.scatter(x, reduce="max"), equal_nan=True)
-    assert C.checksum(given.index.cuda()) == C.checksum(given.index.cuda()) != C.checksum(given.index.cuda() + 1)
+    first, second, other = C.stamps_of([given.index.cuda(), given.index.cuda(), given.index.cuda() + 1])
+    assert first == second != other

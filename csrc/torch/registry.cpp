@@ -2,19 +2,46 @@
 
 #include <c10/core/InferenceMode.h>
 
-#include <list>
+#include <algorithm>
 
-#include "torch/stamps.h"
+#include "torch/cache.h"
 
 namespace gcnrt {
 namespace {
 
-constexpr size_t kMostRecent = 32;
+// The Structures that were built for stamped edges and are still alive. It owns none of them.
+class LiveStructures {
+ public:
+  using Form = std::tuple<uint64_t, int64_t, int64_t>;  // A stamp's form, the sources and the targets.
 
-struct Recent {
-  c10::weak_intrusive_ptr<c10::StorageImpl> storage;  // Of the tensor it was last found for; it goes when that does.
-  uint64_t checksum;
-  std::shared_ptr<Structure> structure;
+  // Whether the last edges of this form were known.
+  bool expects(const Form& form) {
+    const std::lock_guard lock(mutex_);
+    return std::ranges::any_of(all_, [&](const Known& known) { return known.form == form && known.recurs; });
+  }
+
+  // The one with this stamp, or else `built`, which may be null and is known from now on.
+  std::shared_ptr<Structure> find(const Form& form, uint64_t stamp, const std::shared_ptr<Structure>& built) {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(all_, [](const Known& known) { return known.structure.expired(); });
+    std::shared_ptr<Structure> found;
+    for (Known& known : all_) {
+      if (known.form == form) known.recurs = known.stamp == stamp && (found = known.structure.lock());
+    }
+    if (!found && built) all_.push_back({form, stamp, built});
+    return found ? found : built;
+  }
+
+ private:
+  struct Known {
+    Form form;
+    uint64_t stamp;
+    std::weak_ptr<Structure> structure;
+    bool recurs = false;
+  };
+
+  std::mutex mutex_;
+  std::vector<Known> all_;
 };
 
 void end_loan(void* owner) { delete static_cast<std::shared_ptr<Structure>*>(owner); }
@@ -51,25 +78,28 @@ at::Tensor lend_edge_index(const std::shared_ptr<Structure>& structure) {
   return tensor;
 }
 
+std::shared_ptr<Structure> shared_structure(const at::Tensor& edge_index, const Stamp& stamp, int64_t sources,
+                                            int64_t targets, bool may_wait) {
+  static auto& live = *new LiveStructures;  // Never freed: other threads may still use it at exit.
+  const ForkGuard fork_guard;
+  const LiveStructures::Form form(stamp.form, sources, targets);
+  if (may_wait || live.expects(form)) {
+    if (auto found = live.find(form, stamp.read(), nullptr)) return found;
+  }
+  const auto built = build_structure(edge_index, sources, targets);  // It waits for the stream, and so for the stamp.
+  return live.find(form, stamp.read(), built);
+}
+
 std::shared_ptr<Structure> find_structure(const at::Tensor& edge_index, int64_t sources, int64_t targets) {
-  static std::mutex mutex;
-  static auto& recent = *new std::list<Recent>;  // Never freed: the allocator dies first at exit.
   raw_edges(edge_index);
   if (auto lender = lender_of(edge_index); lender && fits(*lender, edge_index, sources, targets)) return lender;
   const Scope scope(edge_index.device());
   if (scope.context().recording) return build_structure(edge_index, sources, targets);
-
-  Recent found{edge_index.storage().getWeakStorageImpl(), stamp_of(edge_index), nullptr};
-  const std::lock_guard lock(mutex);
-  recent.remove_if([&](const Recent& entry) {
-    const bool same = entry.checksum == found.checksum && fits(*entry.structure, edge_index, sources, targets);
-    if (same) found.structure = entry.structure;
-    return same || entry.storage.expired();
-  });
-  if (!found.structure) found.structure = build_structure(edge_index, sources, targets);
-  recent.push_front(found);
-  if (recent.size() > kMostRecent) recent.pop_back();
-  return found.structure;
+  auto structure =
+      shared_structure(edge_index, *queue_stamps(scope.context(), {edge_index})[0], sources, targets, true);
+  const py::gil_scoped_acquire gil;
+  graph_cache()->keep_beside(edge_index, py::cast(structure));
+  return structure;
 }
 
 }  // namespace gcnrt

@@ -1,15 +1,22 @@
-// How an operator that is given only tensors finds their Structure. Under torch.compile a tensor's identity means
-// nothing, because buffers are reused, so only ownership or a checksum can vouch for its contents.
+// Finds a Structure by its edges' memory or their contents. That is all that an operator has to go by: under
+// torch.compile a tensor's identity means nothing, because buffers are reused.
 #pragma once
 
 #include "torch/graph.h"
 
 namespace gcnrt {
 
+struct Stamp;
+
 // The Structure's own int32 [2, E] edge list, which keeps it alive. No one may write to it.
 at::Tensor lend_edge_index(const std::shared_ptr<Structure>& structure);
 
-// The Structure that lent this tensor, or a recent one with the same checksum, or else a new one.
+// A live Structure of edges with this stamp, or else a new one. Unless it `may_wait` for the stamp, or such edges have
+// been recurring, it builds before it looks, so that edges which were never seen cost no further wait.
+std::shared_ptr<Structure> shared_structure(const at::Tensor& edge_index, const Stamp& stamp, int64_t sources,
+                                            int64_t targets, bool may_wait);
+
+// The Structure that lent this tensor, or else a shared one, which the cache then keeps for the next call.
 std::shared_ptr<Structure> find_structure(const at::Tensor& edge_index, int64_t sources, int64_t targets);
 
 // That Structure, without weights.

@@ -3,24 +3,13 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/record_function.h>
 
+#include <algorithm>
+
 #include "common/errors.h"
-#include "graph/checksum.h"
 #include "torch/bindings.h"
 
 namespace gcnrt {
 namespace {
-
-struct QueuedStamp {
-  uint64_t form;
-  size_t bytes;
-  Checksum values;
-
-  uint64_t read() const {
-    at::RecordFunction span(at::RecordScope::FUNCTION);  // No CUDA call shows this wait to a profiler.
-    if (span.isActive() && values.mailbox) span.before(std::string("gcnrt::await_checksum"));
-    return form + values.read();
-  }
-};
 
 // The tensor itself if its values fill one aligned region, as a transposed edge list's do. Otherwise a copy.
 at::Tensor in_one_region(const at::Tensor& tensor) {
@@ -45,48 +34,48 @@ uint64_t hash_of_form(const at::Tensor& tensor) {
   return form;
 }
 
-// Neighbours on one device share a launch.
-std::vector<QueuedStamp> queue_stamps(std::vector<at::Tensor> tensors) {
-  std::vector<QueuedStamp> stamps;
-  stamps.reserve(tensors.size());
-  while (stamps.size() < tensors.size()) {
-    const c10::Device device = tensors[stamps.size()].device();
-    const Scope scope(device);
-    const auto span = scope.context().span("gcnrt::checksum");
-    std::vector<Region> regions;
-    for (size_t at = stamps.size(); at < tensors.size() && tensors[at].device() == device; ++at) {
-      const at::Tensor& tensor = tensors[at] = in_one_region(tensors[at]);
-      regions.push_back({static_cast<const std::byte*>(tensor.const_data_ptr()), int64_t(tensor.nbytes())});
-    }
-    for (Checksum& checksum : queue_checksums(scope.context(), regions)) {
-      const at::Tensor& tensor = tensors[stamps.size()];
-      stamps.push_back({hash_of_form(tensor), tensor.nbytes(), std::move(checksum)});
-    }
-  }
-  return stamps;
-}
-
-std::vector<uint64_t> stamps_of(const std::vector<at::Tensor>& tensors) {
-  std::vector<uint64_t> stamps;
-  for (const QueuedStamp& stamp : queue_stamps(tensors)) stamps.push_back(stamp.read());
-  return stamps;
+std::vector<uint64_t> read_stamps(const std::vector<at::Tensor>& tensors) {
+  std::vector<uint64_t> values;
+  for (const auto& stamp : queue_stamps(tensors)) values.push_back(stamp->read());
+  return values;
 }
 
 const Bindings stamp_bindings([](py::module_& module) {
-  py::class_<QueuedStamp>(module, "QueuedChecksum")
-      .def_readonly("bytes", &QueuedStamp::bytes)
-      .def("read", &QueuedStamp::read, WithoutGil())
-      .def(
-          "__eq__", [](const QueuedStamp& one, const QueuedStamp& other) { return one.read() == other.read(); },
-          py::is_operator(), WithoutGil());
-  module.def("checksum", stamp_of, WithoutGil());
-  module.def("checksums", stamps_of, WithoutGil());
-  module.def(
-      "queue_checksums", [](const std::vector<at::Tensor>& tensors) { return queue_stamps(tensors); }, WithoutGil());
+  py::class_<Stamp, std::shared_ptr<Stamp>>(module, "Stamp").def("read", &Stamp::read, WithoutGil());
+  module.def("stamps_of", read_stamps, WithoutGil());
 });
 
 }  // namespace
 
-uint64_t stamp_of(const at::Tensor& tensor) { return queue_stamps({tensor})[0].read(); }
+uint64_t Stamp::read() const {
+  at::RecordFunction span(at::RecordScope::FUNCTION);  // No CUDA call shows this wait to a profiler.
+  if (span.isActive() && values.mailbox) span.before(std::string("gcnrt::await_checksum"));
+  return form + values.read();
+}
+
+Stamps queue_stamps(const Context& context, std::vector<at::Tensor> tensors) {
+  const auto span = context.span("gcnrt::checksum");
+  std::vector<Region> regions;
+  for (at::Tensor& tensor : tensors) {
+    tensor = in_one_region(tensor);
+    regions.push_back({static_cast<const std::byte*>(tensor.const_data_ptr()), int64_t(tensor.nbytes())});
+  }
+  Stamps stamps;
+  for (Checksum& checksum : queue_checksums(context, regions)) {
+    const at::Tensor& tensor = tensors[stamps.size()];
+    stamps.emplace_back(new Stamp{hash_of_form(tensor), tensor.nbytes(), std::move(checksum)});
+  }
+  return stamps;
+}
+
+Stamps queue_stamps(const std::vector<at::Tensor>& tensors) {
+  Stamps stamps;
+  for (auto first = tensors.begin(); first != tensors.end(); first = tensors.begin() + stamps.size()) {
+    const auto last = std::find_if(first, tensors.end(), [&](auto& each) { return each.device() != first->device(); });
+    const Scope scope(first->device());
+    std::ranges::move(queue_stamps(scope.context(), {first, last}), std::back_inserter(stamps));
+  }
+  return stamps;
+}
 
 }  // namespace gcnrt

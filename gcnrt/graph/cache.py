@@ -6,25 +6,23 @@ from typing import Any
 from torch import Tensor
 
 from gcnrt._compat import base_of
+from gcnrt._native import C
 from gcnrt.choice import current
 from gcnrt.graph import inputs
-from gcnrt.graph.graph import Graph, is_recording
-from gcnrt.graph.identity import Budget, IdentityCache, is_witnessed, queue_stamps
+from gcnrt.graph.graph import Graph, adopt, is_recording
+from gcnrt.graph.identity import IdentityCache, Stamps, queue_stamps
 from gcnrt.graph.leading import first_hops, is_prefix
 from gcnrt.modes import is_eager
 
-# A heterogeneous model's relations and a data set's splits fit. A list of hundreds of snapshots does not.
-BUDGET = Budget(variants=4, values=128)
+graphs, BUDGET = C.graphs, C.BUDGET
 # For the weights or types of one graph. Each layer of a deep model may have its own, or its own use for them.
-DERIVED_BUDGET = Budget(variants=16, values=16)
-
-graphs: IdentityCache[Graph] = IdentityCache(BUDGET)  # Of edge lists, matrices and relations, under one budget.
+DERIVED_BUDGET = C.Budget(variants=16, values=16)
 _SAMPLE = "sample"  # The key of a graph whose first hops a layer may be given.
 
 
 def may_cache(tensor: Tensor) -> bool:
     """Whether what a tensor will hold when the kernels run can be checked."""
-    return is_eager() and current.cache and (not is_recording(tensor) or is_witnessed())
+    return is_eager() and current.cache and (not is_recording(tensor) or C.is_witnessed())
 
 
 def is_constant(values: Tensor) -> bool:
@@ -41,19 +39,20 @@ def graph_of(
     edge_index: Tensor, num_nodes: tuple[int, int], edge_weight: Tensor | None = None, flip: bool = False
 ) -> Graph:
     """The Graph of these edges on (sources, targets) nodes. With `flip`, row 1 holds the sources."""
-    graph, stamp = graph_and_stamp(edge_index, num_nodes, edge_weight, flip)
-    return graph if edge_weight is None else with_given_weights(graph, edge_weight, stamp)
+    if edge_weight is None and is_eager() and current.cache:
+        if (graph := C.cached_graph(edge_index, (num_nodes, flip))) is not None:
+            return graph
+    graph, stamps = graph_and_stamp(edge_index, num_nodes, edge_weight, flip)
+    return graph if edge_weight is None else with_given_weights(graph, edge_weight, stamps)
 
 
-def graph_and_stamp(edge_index: Tensor, num_nodes: tuple[int, int], values: Any, flip: bool) -> tuple[Graph, Any]:
+def graph_and_stamp(edge_index: Tensor, num_nodes: tuple[int, int], values: Any, flip: bool) -> tuple[Graph, Stamps]:
     """(the Graph without weights, the stamp of its weights or types if they have one), for one wait."""
     plain = inputs.as_edge_index(edge_index)
     if not may_cache(plain):
-        return Graph(plain.flip(0) if flip else plain, num_nodes), None
-    if values is None or not has_stamp(values, plain):
-        return find_graph(edge_index, plain, queue_stamps(plain)[0], num_nodes, flip), None
-    of_edges, of_values = queue_stamps(plain, values)
-    return find_graph(edge_index, plain, of_edges, num_nodes, flip), of_values
+        return Graph(plain.flip(0) if flip else plain, num_nodes), ()
+    stamps = queue_stamps(plain, values) if has_stamp(values, plain) else queue_stamps(plain)
+    return find_graph(edge_index, plain, stamps[0], num_nodes, flip), stamps[1:]
 
 
 def graphs_of(edge_lists: Sequence[Tensor], counts: Sequence[tuple[int, int]]) -> list[Graph]:
@@ -82,11 +81,12 @@ def find_graph(
     """For edges that `may_cache`. If the tensor has no Graph, `recognize` finds one or calls its argument for one."""
 
     def build() -> Graph:
-        return (
-            Graph(plain.flip(0), num_nodes) if flip else _cut_from_sample(plain, num_nodes) or Graph(plain, num_nodes)
-        )
+        if flip or not isinstance(stamp, C.Stamp):  # A recording's stamp cannot be read.
+            return Graph(plain.flip(0) if flip else plain, num_nodes)
+        counts = inputs.node_counts(plain, num_nodes)
+        return _cut_from_sample(plain, counts) or adopt(C.shared_structure(plain, stamp, *counts, False), *counts)
 
-    return graphs.get(edge_index, stamp, (num_nodes, flip), build if recognize is None else lambda: recognize(build))
+    return graphs.get(edge_index, (stamp,), (num_nodes, flip), build if recognize is None else lambda: recognize(build))
 
 
 def attach(edge_index: Tensor, graph: Graph, is_sample: bool = False) -> None:
@@ -95,29 +95,27 @@ def attach(edge_index: Tensor, graph: Graph, is_sample: bool = False) -> None:
     The first hops of a sample are then found too, through a slice of the tensor. Nothing waits for the GPU.
     """
     if may_cache(edge_index):
-        (stamp,) = queue_stamps(edge_index)
-        graphs.put(edge_index, stamp, ((graph.num_sources, graph.num_targets), False), graph)
+        stamps = queue_stamps(edge_index)
+        graphs.put(edge_index, stamps, ((graph.num_sources, graph.num_targets), False), graph)
         if is_sample:
-            graphs.put(edge_index, stamp, _SAMPLE, graph)
+            graphs.put(edge_index, stamps, _SAMPLE, graph)
 
 
 def _cut_from_sample(edge_index: Tensor, num_nodes: tuple[int, int]) -> Graph | None:
     whole = edge_index if (base := base_of(edge_index)) is None else base
-    if not graphs.holds(whole, _SAMPLE) or not is_prefix(edge_index, whole) or is_recording(edge_index):
+    if graphs.unchecked(whole, _SAMPLE) is None or not is_prefix(edge_index, whole):
         return None
-    sample = graphs.peek(whole, queue_stamps(whole)[0], _SAMPLE)
+    sample = graphs.peek(whole, queue_stamps(whole), _SAMPLE)
     return sample and first_hops(sample, edge_index.shape[1], *num_nodes)
 
 
-def with_given_weights(graph: Graph, edge_weight: Tensor, stamp: Any = None) -> Graph:
-    """The graph's edges with these weights, whose stamp may be at hand. New weights rebuild nothing."""
+def with_given_weights(graph: Graph, edge_weight: Tensor, stamps: Stamps = ()) -> Graph:
+    """The graph's edges with a copy of these weights, whose stamp may be at hand. New weights rebuild nothing."""
     weight = inputs.one_for_each("edge_weight", edge_weight, graph.num_edges, "edges", graph.device)
 
     def build() -> Graph:
         return graph._with_weights(graph._own_copy("edge_weight", weight, graph.num_edges, "edges"))
 
-    if stamp is None:
-        if not isinstance(edge_weight, Tensor) or not is_constant(weight):
-            return build()
-        (stamp,) = queue_stamps(edge_weight)
-    return cache_on(graph, "weighted").get(edge_weight, stamp, None, build)
+    if not stamps and not (isinstance(edge_weight, Tensor) and is_constant(weight)):
+        return build()
+    return cache_on(graph, "weighted").get(edge_weight, stamps or queue_stamps(edge_weight), None, build)

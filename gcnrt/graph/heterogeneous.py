@@ -7,8 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gcnrt._native import C
 from gcnrt.graph.access import lasting
-from gcnrt.graph.cache import BUDGET, may_cache
+from gcnrt.graph.cache import may_cache
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.identity import IdentityCache
 from gcnrt.graph.relations import Listed, Pairs, Relations, can_count, checked_ends
@@ -22,7 +23,7 @@ class Place(NamedTuple):
     first_target: int
 
 
-_joined: IdentityCache[Pairs] = IdentityCache(BUDGET)
+_joined: IdentityCache[Pairs] = IdentityCache(C.Budget(variants=1, values=128))
 
 
 def joint_source_pairs(graphs: Sequence[Graph], places: Sequence[Place], nodes: int) -> Pairs:
@@ -43,8 +44,8 @@ def joint_source_pairs(graphs: Sequence[Graph], places: Sequence[Place], nodes: 
 
     if not may_cache(graphs[0]._edge_index):
         return build()
-    stamp = tuple(map(weakref.ref, graphs)), tuple(places), nodes
-    return _joined.get(graphs[0], stamp, None, lambda: lasting(build))
+    key = tuple(map(weakref.ref, graphs)), tuple(places), nodes
+    return _joined.get(graphs[0], (), key, lambda: lasting(build))
 
 
 def _every_source(graphs: Sequence[Graph], places: Sequence[Place], ends: Sequence[Tensor]) -> Listed:

@@ -11,7 +11,7 @@ from gcnrt.graph import inputs
 from gcnrt.graph.access import lasting
 from gcnrt.graph.cache import cache_on, may_cache
 from gcnrt.graph.graph import Graph, is_recording
-from gcnrt.graph.identity import IdentityCache, queue_stamps
+from gcnrt.graph.identity import IdentityCache, Stamps, queue_stamps
 from gcnrt.modes import is_eager
 
 T = TypeVar("T")
@@ -30,11 +30,13 @@ def check_types(name: str, types: Any, count: int, of: str, device: torch.device
     return types
 
 
-def made_from(cache: IdentityCache[T], integers: Tensor, key: Hashable, build: Callable[[], T], stamp: Any = None) -> T:
+def made_from(
+    cache: IdentityCache[T], integers: Tensor, key: Hashable, build: Callable[[], T], stamps: Stamps = ()
+) -> T:
     """What `build` makes of a caller's vector of integers, made again only when that has changed."""
     if not may_cache(integers):
         return build()
-    return cache.get(integers, stamp or queue_stamps(integers)[0], key, lambda: lasting(build))
+    return cache.get(integers, stamps or queue_stamps(integers), key, lambda: lasting(build))
 
 
 class Keeper:
@@ -149,7 +151,7 @@ class Relations(Keeper):
         return self.keep(("mean", per_relation, dtype), build)
 
 
-def relations_of(graph: Graph, edge_type: Tensor | None = None, stamp: Any = None) -> Relations:
+def relations_of(graph: Graph, edge_type: Tensor | None = None, stamps: Stamps = ()) -> Relations:
     """The graph's edges with these types, or else with its own. They are found again while neither changes."""
     types = graph.edge_type if edge_type is None else edge_type
     if types is None:
@@ -157,7 +159,7 @@ def relations_of(graph: Graph, edge_type: Tensor | None = None, stamp: Any = Non
     if not is_eager() or not isinstance(types, Tensor) or types.dim() != 1:
         return Relations(graph, types)
     if edge_type is not None:
-        return made_from(cache_on(graph, "typed"), edge_type, None, lambda: Relations(graph, edge_type), stamp)
+        return made_from(cache_on(graph, "typed"), edge_type, None, lambda: Relations(graph, edge_type), stamps)
     relations = graph._derived.get(Relations)
     if relations is None:
         relations = lasting(lambda: Relations(graph, types))

@@ -1,5 +1,6 @@
 """Finds the Graph of a torch.sparse or torch_sparse adjacency. New values on the same indices rebuild nothing."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -24,7 +25,7 @@ def pattern_of(adj_t: Any) -> tuple[Graph, Tensor | None]:
     def build() -> Graph:
         return with_weights(Graph.from_sparse(_with_unit_values(merged(adj_t.detach()))), None)
 
-    graph = graphs.get(adj_t, _stamp(adj_t), "pattern", build) if may_cache(adj_t) else build()
+    graph = _cached(adj_t, "pattern", build) if may_cache(adj_t) else build()
     return graph, merged(adj_t).values() if adj_t.dim() > 2 else None
 
 
@@ -48,7 +49,7 @@ def _of_sparse_tensor(adj_t: Any, with_values: bool) -> Graph:
         return build() if values is None else with_given_weights(build(), values)
     stamps = queue_stamps(sources, targets, *([values] if values is not None and has_stamp(values, sources) else []))
     graph = graphs.get(sources, stamps[:2], counts, build)
-    return graph if values is None else with_given_weights(graph, values, *stamps[2:])
+    return graph if values is None else with_given_weights(graph, values, stamps[2:])
 
 
 def _of_torch_sparse(adj_t: Tensor) -> Graph:
@@ -56,14 +57,14 @@ def _of_torch_sparse(adj_t: Tensor) -> Graph:
         return Graph.from_sparse(adj_t)
     if adj_t.requires_grad:
         entries = merged(adj_t)
-        return with_given_weights(graphs.get(adj_t, _stamp(adj_t), "edges", lambda: _edges(entries)), entries.values())
+        return with_given_weights(_cached(adj_t, "edges", lambda: _edges(entries)), entries.values())
 
     def build() -> Graph:
         entries = merged(adj_t)
         return with_given_weights(_edges(entries), entries.values())
 
     values = coo_values(adj_t) if adj_t.layout == torch.sparse_coo else adj_t.values()
-    return graphs.get(adj_t, _stamp(adj_t, values), "weighted", build)
+    return _cached(adj_t, "weighted", build, values)
 
 
 def merged(adj_t: Tensor) -> Tensor:
@@ -73,7 +74,7 @@ def merged(adj_t: Tensor) -> Tensor:
 def _edges(adj_t: Tensor) -> Graph:
     """The Graph without weights. Matrices made from the same index tensors share nothing but their memory."""
     memory = _indices(adj_t)[-1].untyped_storage()
-    return graphs.get(memory, _stamp(adj_t), None, lambda: with_weights(Graph.from_sparse(adj_t.detach()), None))
+    return _cached(adj_t, "edges", lambda: with_weights(Graph.from_sparse(adj_t.detach()), None), owner=memory)
 
 
 def _indices(adj_t: Tensor) -> tuple[Tensor, ...]:
@@ -84,5 +85,7 @@ def _indices(adj_t: Tensor) -> tuple[Tensor, ...]:
     return adj_t.ccol_indices(), adj_t.row_indices()
 
 
-def _stamp(adj_t: Tensor, *values: Tensor) -> tuple[Any, ...]:
-    return adj_t.layout, adj_t.shape, *queue_stamps(*_indices(adj_t), *values)
+def _cached(adj_t: Tensor, use: str, build: Callable[[], Graph], *values: Tensor, owner: Any = None) -> Graph:
+    """Built again when the matrix's indices or these values change. It dies with the matrix, or else the `owner`."""
+    stamps = queue_stamps(*_indices(adj_t), *values)
+    return graphs.get(adj_t if owner is None else owner, stamps, (use, adj_t.layout, adj_t.shape), build)

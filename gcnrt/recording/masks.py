@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gcnrt._compat import base_of
-from gcnrt.graph.identity import IdentityCache, stamp_of
+from gcnrt.graph.identity import IdentityCache, queue_stamps
 
 
 class Masks:
@@ -44,4 +44,4 @@ class Masks:
 def _use(indexed: Tensor, position: int, mask: Tensor) -> tuple[Tensor, Any, Any]:
     """A cache's (owner, stamp, key). `masks[:, split]` is a new tensor each time, but its base is not."""
     owner = mask if (base := base_of(mask)) is None else base
-    return owner, stamp_of(owner), (indexed.shape, position, mask.shape, mask.stride(), mask.storage_offset())
+    return owner, queue_stamps(owner), (indexed.shape, position, mask.shape, mask.stride(), mask.storage_offset())

@@ -7,7 +7,9 @@ import pytest
 import torch
 
 import gcnrt
+from gcnrt.choice import Choice
 from gcnrt.graph import graph_of
+from gcnrt.graph.identity import IdentityCache
 
 
 def chain(device):
@@ -72,6 +74,57 @@ def test_a_graph_dies_with_its_edge_index_without_the_collector(device):
         assert [graph() for graph in graphs] == [None] * 4
     finally:
         gc.enable()
+
+
+def test_equal_tensors_share_their_plans_until_one_changes(device):
+    indices = [chain(device) for _ in range(3)]
+    graphs = [graph_of(index, (3, 3)) for index in indices]
+    assert graphs[0]._structure is graphs[1]._structure is graphs[2]._structure
+    assert graph_of(chain(device), (4, 3))._structure is not graphs[0]._structure
+    indices[1][0, 1] = 0
+    assert [result(graph_of(index, (3, 3))) for index in indices] == [[0, 1, 10], [0, 1, 1], [0, 1, 10]]
+
+
+def builds_in(call):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        call()
+    return sum(event.name == "gcnrt::build" for event in profile.events())
+
+
+def test_equal_edges_that_keep_coming_are_not_built_again(device):
+    index = torch.randint(90, (2, 41), device=device)
+    builds = [builds_in(lambda each=each: graph_of(each, (90, 90))) for each in (index, index + 0, index + 0)]
+    assert builds == [1, 1, 0]
+
+
+def test_an_operator_uses_the_plans_of_a_layers_graph_and_keeps_its_own(device):
+    index, x = torch.randint(90, (2, 43), device=device), torch.ones(90, 1, device=device)
+
+    def operate(edges):
+        return lambda: torch.ops.gcnrt.aggregate(
+            edges + 0, 90, 90, x, None, None, None, "none", "sum", False, *Choice()
+        )
+
+    graph_of(index, (90, 90))
+    assert [builds_in(operate(edges)) for edges in (index, index.flip(0), index.flip(0))] == [0, 1, 0]
+
+
+def test_the_collector_frees_a_cycle_through_a_cache():
+    owner, value = torch.zeros(1), torch.zeros(1)
+    value.cache, reference = IdentityCache(), weakref.ref(value)
+    value.cache.put(owner, (), None, value)
+    del value
+    gc.collect()
+    assert reference() is None
+
+
+def test_an_owner_may_take_another_of_its_caches_with_it():
+    owner, value, outer, inner = torch.zeros(1), torch.zeros(1), IdentityCache(), IdentityCache()
+    inner.put(owner, (), None, value)
+    outer.put(owner, (), None, inner)
+    reference = weakref.ref(value)
+    del value, inner, owner
+    assert reference() is None
 
 
 def count_alive(references):

@@ -7,9 +7,10 @@ from torch.utils.checkpoint import checkpoint
 
 import gcnrt
 from gcnrt.graph import graph_of
-from gcnrt.graph.guessing import HITS_BEFORE_GUESSING, ahead_of_checks
+from gcnrt.graph.guessing import ahead_of_checks
 
 NODES = 10
+CALLS_BEFORE_GUESSING = 9  # At most: it is that many after something was found stale.
 
 
 class Settled:
@@ -20,7 +21,7 @@ class Settled:
         self.ours.load_state_dict(self.theirs.state_dict())
         self.x, self.weight = torch.randn(NODES, 4, device=device), torch.rand(30, device=device)
         self.edges = torch.stack([torch.arange(30) % 5, torch.randint(5, NODES, (30,))]).to(device)
-        for _ in range(HITS_BEFORE_GUESSING + 1):
+        for _ in range(CALLS_BEFORE_GUESSING):
             self.run(self.ours)
 
     def run(self, layer):
@@ -44,6 +45,37 @@ def test_a_call_is_repeated_only_after_a_wrong_guess(device):
     edges.data[0, 0] += 1
     third = ahead_of_checks(look_up)
     assert seen == [first, first, second, third] and len({first, second, third}) == 3
+
+
+def test_a_new_tensor_is_guessed_from_its_second_use(device):
+    edges, seen = Settled(device).edges.clone(), []
+    first = graph_of(edges, (NODES, NODES))
+    edges.data[0, 0] += 1
+    ahead_of_checks(lambda: seen.append(graph_of(edges, (NODES, NODES))))
+    assert [graph is first for graph in seen] == [True, False]
+
+
+def test_of_calls_whose_edges_keep_changing_only_the_first_is_repeated(device):
+    settled, runs = Settled(device).edges, []
+    for _ in range(27):
+        edges = settled.clone()
+        graph_of(edges, (NODES, NODES))
+        edges.data[0, 0] += 1
+        ahead_of_checks(lambda edges: runs.append(graph_of(edges, (NODES, NODES))), edges)
+    assert len(runs) == 27 + 1
+
+
+def test_an_interrupt_is_not_taken_for_a_wrong_guess(device):
+    edges, runs = Settled(device).edges, []
+    edges.data[0, 0] += 1
+
+    def interrupted():
+        runs.append(graph_of(edges, (NODES, NODES)))
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ahead_of_checks(interrupted)
+    assert len(runs) == 1 and torch.equal(graph_of(edges, (NODES, NODES)).edges()[0], edges)
 
 
 @pytest.mark.parametrize("changed", ["edges", "weight", "length"])
@@ -86,7 +118,7 @@ def test_a_new_matrix_is_not_cached_with_a_stale_pattern(device):
     def matrix():
         return torch.sparse_csr_tensor(rows, columns, s.weight[:NODES], (NODES, NODES), check_invariants=True)
 
-    for _ in range(HITS_BEFORE_GUESSING + 1):
+    for _ in range(CALLS_BEFORE_GUESSING):
         s.ours(s.x, matrix())
     columns.copy_(columns.roll(3))
     torch.testing.assert_close(s.ours(s.x, matrix()), s.theirs(s.x, matrix()))

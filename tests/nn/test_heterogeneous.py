@@ -162,7 +162,8 @@ def test_the_calls_do_not_grow_with_the_relations_and_nothing_is_built_twice(dev
     results(ours, xs, edges)
     calls, aggregate = [], C.aggregate
     monkeypatch.setattr(C, "aggregate", lambda *arguments: calls.append(None) or aggregate(*arguments))
-    monkeypatch.setattr(C, "build_structure", lambda *_: pytest.fail("a Graph was built"))
+    for name in "build_structure", "shared_structure":
+        monkeypatch.setattr(C, name, lambda *_: pytest.fail("a Graph was built"))
     results(ours, xs, dict(edges))
     assert len(calls) == 2 * 2 * 2  # For the parameters and for the nodes, in two layers, both ways.
 

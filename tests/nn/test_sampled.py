@@ -61,7 +61,11 @@ def assert_matches_pyg(layer, call, *inputs):
 
 @pytest.fixture
 def forbid_building(monkeypatch):
-    return lambda: monkeypatch.setattr(C, "build_structure", lambda *_: pytest.fail("a Graph was built"))
+    def forbid():
+        for name in "build_structure", "shared_structure":
+            monkeypatch.setattr(C, name, lambda *_: pytest.fail("a Graph was built"))
+
+    return forbid
 
 
 @pytest.mark.parametrize("name", LAYERS)

@@ -19,8 +19,8 @@ def while_unchanged(graph: Graph, tensors: Sequence[Tensor], key: Hashable, buil
         return build()
     cache, stamps = cache_on(graph, "given"), queue_stamps(*tensors)
     for x, stamp in zip(tensors[:-1], stamps, strict=False):
-        cache = cache.get(x, stamp, None, lambda: IdentityCache(DERIVED_BUDGET))
-    return cache.get(tensors[-1], stamps[-1], key, lambda: lasting(build))
+        cache = cache.get(x, [stamp], None, lambda: IdentityCache(DERIVED_BUDGET))
+    return cache.get(tensors[-1], stamps[-1:], key, lambda: lasting(build))
 
 
 def kept_masks(graph: Graph, make: Callable[..., tuple[Tensor, ...]], *tensors: Tensor) -> tuple[Tensor, ...]:

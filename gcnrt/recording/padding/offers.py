@@ -46,12 +46,12 @@ _origins: IdentityCache[_Origin] = IdentityCache()
 def offer(batch: Any, capacities: Capacities, has_empty_graphs: bool) -> None:
     """For a homogeneous Batch whose `edge_index` counts the nodes of its `batch` vector."""
     ids = values_of(storage_of(batch))["batch"]
-    _origins.put(batch, None, None, _Origin(capacities, None if has_empty_graphs else ids, _version_of(ids)))
+    _origins.put(batch, (), None, _Origin(capacities, None if has_empty_graphs else ids, _version_of(ids)))
 
 
 def offer_among(arguments: Iterable[Any]) -> tuple[Any, Offer] | None:
     """The one batch that can be padded. Two might get the same sizes, and could then not be told apart."""
-    batches = [(each, origin) for each in arguments if (origin := _origins.peek(each, None, None))]
+    batches = [(each, origin) for each in arguments if (origin := _origins.peek(each, (), None))]
     if len(batches) != 1 or (source := _unpadded(*batches[0])) is None:
         return None
     batch, origin = batches[0]
