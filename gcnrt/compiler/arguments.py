@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gcnrt.compiler.batches import Data
 from gcnrt.graph.graph import Graph, check_graph
-from gcnrt.graph.relations import range_of_types
+from gcnrt.graph.statistics import range_of_types
 
 
 def check_functions(message: Any, reduce: Any, update: Any) -> None:

@@ -168,14 +168,6 @@ def relations_of(graph: Graph, edge_type: Tensor | None = None, stamps: Stamps =
     return relations
 
 
-def range_of_types(graph: Graph, of_edges: bool) -> tuple[int, int]:
-    """The lowest and the highest of its edges' or its nodes' types, which are read from the device once."""
-    types, key = graph.edge_type if of_edges else graph.node_type, ("type range", of_edges)
-    if key not in graph._derived:
-        graph._derived[key] = (int(types.min()), int(types.max())) if types is not None and types.numel() else (0, -1)
-    return graph._derived[key]
-
-
 def pairs_of(graph: Graph, side: str) -> Pairs:
     """The distinct (node, relation) pairs among the "source" or the "target" ends of a graph that has `edge_type`."""
     if side not in SIDES:

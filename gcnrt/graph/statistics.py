@@ -40,6 +40,14 @@ class Statistics:
     largest_block: int
 
 
+def range_of_types(graph: Graph, of_edges: bool) -> tuple[int, int]:
+    """The lowest and the highest of its edges' or its nodes' types, which are read from the device once."""
+    types, key = graph.edge_type if of_edges else graph.node_type, ("type range", of_edges)
+    if key not in graph._derived:
+        graph._derived[key] = (int(types.min()), int(types.max())) if types is not None and types.numel() else (0, -1)
+    return graph._derived[key]
+
+
 def _block_sizes(graph: Graph) -> torch.Tensor:
     nodes = graph.num_targets
     if graph.num_sources != nodes or nodes == 0:

@@ -15,7 +15,7 @@ from torch.optim import optimizer as torch_optimizers
 from torch.overrides import TorchFunctionMode
 
 from gcnrt._compat import GLOBAL_HOOKS, TENSOR_HOOKS, is_faking, no_torch_function, version_of
-from gcnrt.graph import relations
+from gcnrt.graph import access, relations
 from gcnrt.recording import fallback, optimizers
 from gcnrt.recording.backend import Cuda
 from gcnrt.recording.fallback import FallbackReason, here
@@ -128,7 +128,7 @@ class Watch(TorchFunctionMode):
         return not self.fallback_reason and not self.walk.unchecked and _host_random_state() != self._random_state
 
     def _meet(self, problem: str) -> None:
-        if not self._is_recording and fallback.is_inside(relations.__name__):
+        if not self._is_recording and any(fallback.is_inside(each.__name__) for each in (access, relations)):
             return  # A new graph's pairs are counted, and its rows checked. A recording does without either.
         self.note(FallbackReason(problem, here()))
         if self._is_recording:
