@@ -33,6 +33,8 @@ coo_indices, coo_values, entry_count = Tensor._indices, Tensor._values, Tensor._
 coo_to_csr = torch._convert_indices_from_coo_to_csr
 flatten_tensors, unflatten_tensors = torch._utils._flatten_dense_tensors, torch._utils._unflatten_dense_tensors
 TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")  # Attributes.
+AUTOGRAD_ATTRIBUTES = ("_grad", "_base")
+FUSED_WRITERS = ("_fused", "_amp")  # How the names begin of the operations that write to all of their tensors.
 
 # Modules. These are keys of a module's `__dict__`, where a look-up costs a tenth of `Module.__getattr__`.
 CHILDREN, PARAMETERS, IS_REPLICA = "_modules", "_parameters", "_is_replica"
@@ -71,7 +73,8 @@ set_forward_grad_enabled = forward_ad._set_fwd_grad_enabled
 set_tracing_context = torch._guards.tracing
 
 # Tracing.
-FakeTensor, FakeTensorMode = torch._subclasses.fake_tensor.FakeTensor, torch._subclasses.fake_tensor.FakeTensorMode
+FakeTensor = torch._subclasses.fake_tensor.FakeTensor
+FakeTensorMode = torch._subclasses.fake_tensor.FakeTensorMode
 disable_dynamo = torch._disable_dynamo  # `torch.compiler.disable`, without the seconds that it takes to import Dynamo.
 script_overload, script_overload_method = torch.jit._overload, torch.jit._overload_method
 tree_any = torch.utils._pytree.tree_any

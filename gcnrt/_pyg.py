@@ -59,8 +59,8 @@ def generate_methods(layer: Any, *args: Any, **kwargs: Any) -> None:
     layer._set_jittable_templates(*args, **kwargs)
 
 
-def sizes_of(layer: Any, edge_index: Any, size: Any) -> list[int | None]:
-    """The number of nodes that each row of `edge_index` counts, where known. Bad edges raise PyG's errors."""
+def sizes_of(layer: Any, edge_index: Any, size: Any) -> list[Any]:
+    """The number of nodes that each row of `edge_index` counts, or None. Bad edges raise PyG's errors."""
     return layer._check_input(edge_index, size)
 
 

@@ -21,13 +21,14 @@ from gcnrt import _compat as compat
 
 
 class Calls(TorchFunctionMode):
-    """Notes the modules of each call's frames."""
+    """Notes each call's name, and the modules of its frames."""
 
     def __init__(self):
         super().__init__()
-        self.callers = []
+        self.names, self.callers = [], []
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
+        self.names.append(func.__name__)
         self.callers.append([frame.f_globals["__name__"] for frame, _ in traceback.walk_stack(sys._getframe())])
         return func(*args, **kwargs or {})
 
@@ -95,6 +96,21 @@ def test_a_tensor_keeps_its_hooks_in_these_attributes():
     x = torch.ones(1, requires_grad=True)
     x.register_hook(print), x.register_post_accumulate_grad_hook(repr)
     assert [[*getattr(x, name).values()] for name in compat.TENSOR_HOOKS] == [[print], [repr]]
+
+
+def test_these_attributes_lead_into_autograd():
+    x = torch.ones(2, requires_grad=True)
+    (view := x[:1]).retain_grad(), view.backward()
+    assert [id(getattr(view, name)) for name in compat.AUTOGRAD_ATTRIBUTES] == [id(view.grad), id(x)]
+
+
+def test_fused_optimisers_and_the_scaler_write_through_such_names():
+    (x := torch.ones(1, requires_grad=True)).grad = torch.ones(1)
+    scaler, optimizer = torch.amp.GradScaler("cpu"), torch.optim.Adam([x], fused=True)
+    scaler.scale(x)
+    with Calls() as calls:
+        scaler.step(optimizer)
+    assert all(any(n.startswith(start) and n.endswith("_") for n in calls.names) for start in compat.FUSED_WRITERS)
 
 
 def test_a_module_keeps_its_parts_under_these_keys():

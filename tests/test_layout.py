@@ -103,7 +103,9 @@ def private_uses(module, members):
             if is_theirs or node.attr in members - own:
                 yield ast.unparse(node)
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            if node.value in members - own or re.search(r"\btorch(_geometric)?[.\w]*\._[a-zA-Z]", node.value):
+            if (members - own).intersection(node.value.split()) or re.search(
+                r"\btorch(_geometric)?[.\w]*\._[a-zA-Z]", node.value
+            ):
                 yield node.value
 
 

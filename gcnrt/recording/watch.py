@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 from torch.optim import optimizer as torch_optimizers
 from torch.overrides import TorchFunctionMode
 
-from gcnrt._compat import GLOBAL_HOOKS, TENSOR_HOOKS, is_faking, no_torch_function, version_of
+from gcnrt._compat import FUSED_WRITERS, GLOBAL_HOOKS, TENSOR_HOOKS, is_faking, no_torch_function, version_of
 from gcnrt.graph import access, relations
 from gcnrt.recording import fallback, optimizers
 from gcnrt.recording.backend import Cuda
@@ -163,7 +163,7 @@ def _versions(tensors: list[Tensor]) -> list[int | None]:
 def _written_by(name: str, args: Any, kwargs: dict[str, Any]) -> list[Tensor]:
     """By torch's names, since fused operations and inference tensors count no writes."""
     name = name.partition(".")[0]
-    if name.startswith(("_fused", "_amp")) and name.endswith("_"):
+    if name.startswith(FUSED_WRITERS) and name.endswith("_"):
         return tensors_in((args, kwargs))
     is_operator = name == "__setitem__" or (name.startswith("__i") and f"__{name[3:]}" in dir(int))
     is_in_place = is_operator or kwargs.get("inplace") or (name.endswith("_") and not name.endswith("__"))

@@ -8,10 +8,10 @@ from typing import Any
 
 from torch import Tensor
 
-from gcnrt._compat import tree_any
+from gcnrt._compat import AUTOGRAD_ATTRIBUTES, tree_any
 from gcnrt.compiler.errors import Untraceable, is_library
 
-_AUTOGRAD = frozenset("grad _grad _base requires_grad_ detach_ register_hook retain_grad backward".split())
+_AUTOGRAD = {*AUTOGRAD_ATTRIBUTES, *"grad requires_grad_ detach_ register_hook retain_grad backward".split()}
 _VALUES = frozenset("item tolist numpy __array__ __bool__ __int__ __float__ __index__ data_ptr equal allclose".split())
 _PRINTS = ("__repr__", "__format__")
 # What a compilation's guard checks, or what follows from that.
