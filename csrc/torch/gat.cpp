@@ -68,17 +68,13 @@ struct Gat {
 // (the result, and for the backward pass the projected features and the scores)
 std::array<at::Tensor, 3> gat(const Graph& graph, const Scoring& scoring, const Choice& choice, const at::Tensor& x,
                               const at::Tensor& weight, const at::Tensor& att_src, const at::Tensor& att_dst,
-                              const OptionalTensor& seed, const OptionalTensor& bias) {
+                              const OptionalTensor& seed, TensorEpilogue epilogue) {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   const Scope scope(graph.device());
   const Context& context = scope.context();
   const Gat layer(graph, x, weight, att_src, att_dst);
   const RowShape& shape = layer.shape;
-  if (bias) {
-    check_device("bias", *bias, graph.device());
-    require(bias->numel() == layer.columns(), "bias has shape ", bias->sizes(), ", but the result has ",
-            layer.columns(), " columns");
-  }
+  check_epilogue(epilogue, {layer.nodes, layer.columns()}, layer.type, graph.device());
   const int padded = context.on_gpu() ? round_up(shape.width, pack_columns(shape.dtype)) : shape.width;
   at::Tensor features = project(x, weight, {}, choice.portable);
   const at::Tensor values =
@@ -100,19 +96,21 @@ std::array<at::Tensor, 3> gat(const Graph& graph, const Scoring& scoring, const 
   features.reset();
 
   const at::Tensor y = empty_tensor({layer.nodes, layer.columns()}, layer.type, graph.device());
-  const Bytes offsets = share_memory(bias, layer.wide);
+  const Bytes offsets = share_memory(std::exchange(epilogue.bias, {}), layer.wide);
   call.result = {shape.contiguous(y.mutable_data_ptr()), shape.contiguous(offsets.data())};
   run_attention(context, graph, call, scoring.self_loops, choice);
+  apply_epilogue(y, epilogue);
   return {y, values, scores};
 }
 
-// The gradients of gat's six tensors, where wanted. Those of att_src, att_dst and the bias are Wide.
-std::array<OptionalTensor, 6> gat_backward(const Graph& graph, const Scoring& scoring, const Choice& choice,
+// The gradients of gat's five tensors, the bias and the residual. Those of att_src, att_dst and the bias are Wide.
+std::array<OptionalTensor, 7> gat_backward(const Graph& graph, const Scoring& scoring, const Choice& choice,
                                            const at::Tensor& grad_y, const at::Tensor& x, const at::Tensor& weight,
                                            const at::Tensor& att_src, const at::Tensor& att_dst,
                                            const OptionalTensor& seed, const at::Tensor& values,
-                                           const at::Tensor& scores, std::array<bool, 6> wanted) {
-  const auto [wants_x, wants_weight, wants_src, wants_dst, wants_seed, wants_bias] = wanted;
+                                           const at::Tensor& scores, const OptionalTensor& y,
+                                           const TensorEpilogue& epilogue, std::array<bool, 7> wanted) {
+  const auto [wants_x, wants_weight, wants_src, wants_dst, wants_seed, wants_bias, wants_residual] = wanted;
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   const Scope scope(graph.device());
   const Context& context = scope.context();
@@ -121,7 +119,7 @@ std::array<OptionalTensor, 6> gat_backward(const Graph& graph, const Scoring& sc
   const int64_t columns = layer.columns();
   // A hook on saved tensors may have given these back with other strides.
   const at::Tensor dense_values = dense_as(values, layer.type), dense_scores = dense_as(scores, layer.wide);
-  const at::Tensor rows = dense_as(grad_y, layer.type);
+  const at::Tensor rows = dense_as(epilogue_backward(grad_y, y, epilogue, false).first, layer.type);
   const HeldHeads grad_heads = packed_heads(
       context, viewed(rows, {layer.nodes, shape.heads, shape.width}, {columns, shape.width, 1}, rows.storage_offset()),
       layer.type);
@@ -155,7 +153,8 @@ std::array<OptionalTensor, 6> gat_backward(const Graph& graph, const Scoring& sc
           vector(1),
           vector(0),
           std::nullopt,
-          wants_bias ? OptionalTensor(viewed(sums, {columns}, {1}, 2 * columns)) : std::nullopt};
+          wants_bias ? OptionalTensor(viewed(sums, {columns}, {1}, 2 * columns)) : std::nullopt,
+          wants_residual ? OptionalTensor(rows) : std::nullopt};
 }
 
 const Bindings gat_bindings([](py::module_& module) {

@@ -311,7 +311,7 @@ def gat(
     att_src: Tensor,
     att_dst: Tensor,
     seed: Tensor | None,
-    bias: Tensor | None,
+    epilogue: Epilogue,
     /,
 ) -> list[Tensor]: ...
 def gat_backward(
@@ -326,6 +326,8 @@ def gat_backward(
     seed: Tensor | None,
     values: Tensor,
     scores: Tensor,
+    y: Tensor | None,
+    epilogue: Epilogue,
     wanted: Sequence[bool],
     /,
 ) -> list[Tensor | None]: ...

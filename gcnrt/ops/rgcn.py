@@ -16,11 +16,9 @@ from gcnrt.modes import is_eager, is_transforming
 from gcnrt.ops.conv import conv
 from gcnrt.ops.fused import FusedOp, Tensors, fused, stand_in
 from gcnrt.ops.primitive import PLAIN_TENSORS, wide
-from gcnrt.ops.propagation import Propagation
+from gcnrt.ops.propagation import LINEAR_REDUCTIONS, Propagation, aggregates_first
 from gcnrt.ops.spmm import Sum
 from gcnrt.ops.typed_gemm import heads_of, pair_offsets, typed_gemm
-
-LINEAR = ("sum", "mean")
 
 
 def rgcn(
@@ -40,7 +38,7 @@ def rgcn(
 
     With a [relations, B] `mixture`, the weight is B bases.
     """
-    if torch.compiler.is_compiling() and edge_weight is None and reduce in LINEAR and not is_transforming():
+    if torch.compiler.is_compiling() and edge_weight is None and reduce in LINEAR_REDUCTIONS and not is_transforming():
         edges = edge_list(relations.graph), relations.types, relations.graph.num_targets
         y = torch.ops.gcnrt.typed_sum.default(x, mix(mixture, weight), *edges, reduce, per_relation, side, *choice)
         return _with_root(y, x, root, bias), None
@@ -87,7 +85,7 @@ class Rgcn(FusedOp):
         bias: Tensor | None = None,
     ) -> Tensor:
         if is_eager() and type(x) in PLAIN_TENSORS and type(weight) in PLAIN_TENSORS:
-            if self.native or (self.reduce in LINEAR and (self.edges is None or not is_live(self.edges))):
+            if self.native or (self.reduce in LINEAR_REDUCTIONS and (self.edges is None or not is_live(self.edges))):
                 return fused(self, x, weight, mixture, root, bias)
         return self.decomposed(x, weight, mixture, root, bias)
 
@@ -144,8 +142,9 @@ def plan_rgcn(
     if side is None and can_count(relations.types):
         decision = decide(relations, sizes, dtype, required)
         side = decision.kernel.removesuffix("_pairs")
-    # Uncounted, both sides have as many pairs, and only the widths differ.
-    pairs = relations.pairs(side or required or ("source" if sizes[-1] <= sizes[-2] else "target"))
+    elif side is None:  # Uncounted, both sides have as many pairs, and only the widths differ.
+        side = required or ("target" if aggregates_first(int(sizes[-2]), int(sizes[-1]), True) else "source")
+    pairs = relations.pairs(side)
     edges = pairs.graph
     if reduce == "mean" and per_relation != (pairs.side == "target"):  # It is not the mean of a row of `edges`.
         shares, reduce = relations.mean_weights(per_relation, wide(dtype)), "sum"
@@ -155,7 +154,7 @@ def plan_rgcn(
 
 def required_side(reduce: str, per_relation: bool) -> str | None:
     """An extreme does not commute with the GEMM, and so leaves no choice."""
-    return None if reduce in LINEAR else "target" if per_relation else "source"
+    return None if reduce in LINEAR_REDUCTIONS else "target" if per_relation else "source"
 
 
 def decide(relations: Relations, sizes: Sequence[int], dtype: torch.dtype, required: str | None = None) -> Decision:

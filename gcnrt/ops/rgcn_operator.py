@@ -17,7 +17,8 @@ from gcnrt.graph.identity import stamps_of
 from gcnrt.graph.inputs import check_one_of
 from gcnrt.graph.relations import Relations, can_count
 from gcnrt.ops.fused import gradients_of, is_differentiated
-from gcnrt.ops.rgcn import LINEAR, Rgcn, plan_rgcn
+from gcnrt.ops.propagation import LINEAR_REDUCTIONS
+from gcnrt.ops.rgcn import Rgcn, plan_rgcn
 from gcnrt.ops.typed_gemm import heads_of
 
 _MOST_RECENT = 32
@@ -49,7 +50,7 @@ def _find_relations(edge_index: Tensor, counts: tuple[int, int], edge_type: Tens
 
 def _op(x: Tensor, weight: Tensor, edge_index: Tensor, edge_type: Tensor, targets: int, *options: Any) -> Rgcn:
     reduce, per_relation, side, *choice = options
-    check_one_of("reduce", reduce, LINEAR)
+    check_one_of("reduce", reduce, LINEAR_REDUCTIONS)
     relations = _find_relations(edge_index, (x.shape[0], targets), edge_type)
     key = weight.shape, weight.dtype, reduce, per_relation, Choice(*choice), side
     return relations.keep(key, lambda: plan_rgcn(relations, *key))[0]

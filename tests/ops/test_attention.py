@@ -15,6 +15,7 @@ from torch.autograd import gradcheck, gradgradcheck
 import gcnrt
 from gcnrt.choice import Choice
 from gcnrt.ops import Scoring, gat
+from gcnrt.ops.epilogue import Epilogue
 
 SCORES = ["additive", "gatv2", "dot"]
 SETTINGS = st.sampled_from([{}, {"kernel": "spmm"}, {"kernel": "sag", "group_size": 7}])
@@ -214,6 +215,28 @@ def test_a_gat_layer_with_dropout_has_second_derivatives(device):
     assert gradcheck(layer, tensors, fast_mode=True) and gradgradcheck(layer, tensors, fast_mode=True)
     first, again = (torch.autograd.grad(layer(*tensors).sum(), tensors, create_graph=each) for each in (False, True))
     torch.testing.assert_close(first, again)
+
+
+@pytest.mark.parametrize("epilogue", [Epilogue(), Epilogue("relu"), Epilogue("none", 0.4), Epilogue("relu", 0.4)])
+@pytest.mark.parametrize("residual_rows", [5, 1])
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_gat_layers_epilogue_matches_torchs_own_steps(device, epilogue, residual_rows, create_graph):
+    graph, scoring = random_edges(5, 5, 14).graph(device), Scoring("additive", dropout=0.3, self_loops=True)
+    tensors = [*gat_tensors(5, 2, 3, torch.float64), torch.randn(residual_rows, 6, dtype=torch.float64)]
+    *parameters, residual = tensors = [each.to(device).requires_grad_() for each in tensors]
+
+    def stepwise():
+        y = gat(graph, *parameters, scoring, Choice()) + residual
+        return torch.nn.functional.dropout(y.relu() if epilogue.activation == "relu" else y, epilogue.dropout)
+
+    def derivatives(layer):
+        torch.manual_seed(2)
+        y = layer()
+        first = torch.autograd.grad(y.sin().sum(), tensors, create_graph=create_graph)
+        return y, first, torch.autograd.grad(first[0].square().sum(), tensors) if create_graph else None
+
+    found = derivatives(lambda: gat(graph, *parameters, scoring, Choice(), residual, epilogue))
+    torch.testing.assert_close(found, derivatives(stepwise))
 
 
 @pytest.mark.parametrize(

@@ -15,13 +15,14 @@ from gcnrt.choice import choose
 from gcnrt.graph import Graph, graph_of
 from gcnrt.nn.attending import LoopingAttentionLayer, asks_for_weights
 from gcnrt.nn.edges import edges_for_pyg, size_for_pyg
-from gcnrt.nn.linear_maps import is_bare, through
+from gcnrt.nn.linear_maps import bare_weight, is_bare, through
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
 from gcnrt.nn.partitioned import Partitioned
 from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import EdgeIndex, Edges, SparseTensor
 from gcnrt.nn.returned_weights import beside_scored_edges
 from gcnrt.ops import Operands, gat, score_heads
+from gcnrt.ops.epilogue import NO_EPILOGUE
 
 
 class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
@@ -38,6 +39,8 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
         >>> y = conv(x, edge_index)
         >>> y, (scored_edges, weights) = conv(x, edge_index, return_attention_weights=True)
     """
+
+    _takes_epilogue = True
 
     def __init__(
         self,
@@ -121,28 +124,27 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
         if root is None and size is None and self.add_self_loops and isinstance(edges, EdgeIndex):
             # PyG then gives every source a loop, which may add to the targets that the EdgeIndex counts.
             graph = graph_of(edges, (graph.num_sources, max(graph.num_sources, graph.num_targets)))
-        res, lin, scoring = self.res, self.lin, self._scoring("additive")
+        epilogue = (None if weighs or torch.compiler.is_dynamo_compiling() else self._take_epilogue()) or NO_EPILOGUE
+        res, scoring = self.res, self._scoring("additive")
         residual = None if res is None or root is None else res(root)
         edge_attr = None if edge_attr is None or self.lin_edge is None else edge_attr
-        is_whole = root is x and edge_attr is None and not (weighs and scoring.dropout > 0)
-        if not (is_whole and self._is_one_operator(x, lin)):
-            return self._output(graph, edges, scoring, self._project(graph, x, root, edge_attr), residual, weighs)
-        takes_bias = self.concat or self.heads == 1
-        parameters = lin.weight, self.att_src, self.att_dst, self.bias if takes_bias else None
-        y = self._noted(gat(graph, x, *parameters, scoring, choose(*self._kernel_options)))
-        if not takes_bias:
-            y = self._finish(self._by_head(y), residual)
-        elif residual is not None:
-            y = y + residual
+        # Whether nobody could tell that `gat` has taken the place of `lin` and of all that follows it.
+        is_whole = (
+            root is x and edge_attr is None and x.layout == torch.strided and not (weighs and scoring.dropout > 0)
+        )
+        weight = bare_weight(self.lin) if is_whole and not is_autocast() and self._reduction() == "sum" else None
+        if weight is None:
+            output = self._output(graph, edges, scoring, self._project(graph, x, root, edge_attr), residual, weighs)
+            return output if weighs else epilogue(output)
+        given, choice = (graph, x, weight, self.att_src, self.att_dst), choose(*self._kernel_options)
+        if self.concat or self.heads == 1:
+            y = self._noted(gat(*given, self.bias, scoring, choice, residual, epilogue))
+        else:
+            y = epilogue(self._finish(self._by_head(self._noted(gat(*given, None, scoring, choice))), residual))
         if not weighs:
             return y
         weights = self._weigh(graph, scoring, self._project(graph, x, root, None))[1]
         return y, beside_scored_edges(edges, graph, weights, scoring.self_loops)
-
-    def _is_one_operator(self, x: Tensor, lin: Any) -> bool:
-        """Whether nobody could tell that `gat` has taken the place of `lin` and of all that follows it."""
-        is_plain = is_bare(lin) and lin.bias is None and x.layout == torch.strided
-        return is_plain and not is_autocast() and self._reduction() == "sum"
 
     def _project(self, graph: Graph, x: Tensor, root: Tensor | None, edge_attr: Tensor | None) -> Operands:
         value = self._by_head(through(self.lin_src if self.lin is None else self.lin, x))

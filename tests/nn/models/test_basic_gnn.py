@@ -103,7 +103,17 @@ def test_a_seed_gives_pygs_dropout(device, name, options):
     torch.testing.assert_close(*found)
 
 
-@pytest.mark.parametrize("name", MODELS[:2])
+@pytest.mark.parametrize("options", [{}, {"residual": True}, {"concat": False}, {"aggr": "mean"}], ids=str)
+def test_a_seed_gives_pygs_dropout_between_gat_layers(device, options):
+    x, edge_index, _ = random_inputs(device)
+    models = both(lambda library: library.GAT(WIDTH, 8, 3, dropout=0.4, heads=2, **options), device)
+    for layer in (*models[0].convs, *models[1].convs):
+        layer.dropout = 0.0  # Of the attention weights, which the kernels draw in their own way.
+    found = [results(model, lambda model: seeded(model, x, edge_index), x.requires_grad_()) for model in models]
+    torch.testing.assert_close(*found)
+
+
+@pytest.mark.parametrize("name", ["GCN", "GraphSAGE", "GAT"])
 def test_relu_and_dropout_leave_no_node_of_their_own(device, name):
     x, edge_index, _ = random_inputs(device)
     y = getattr(gcnrt.nn, name)(WIDTH, 8, 3, dropout=0.4).to(x)(x, edge_index)
