@@ -18,7 +18,7 @@ from gcnrt.ops import Propagation
 class LinearLayer(BipartiteLayer):
     """A subclass gives `forward` its signature, hands the call to `_forward`, and writes its formula in `_convolve`.
 
-    It then runs on every kind of graph, partitioned ones too. docs/adding-a-layer.md has an example.
+    It then runs on every kind of graph, partitioned ones too. docs/adding-a-kernel.md has an example.
     """
 
     _arguments: ClassVar[frozenset[str]] = frozenset()  # The names of those of PyG's `forward`.

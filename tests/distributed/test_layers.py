@@ -37,6 +37,11 @@ CASES = {  # A layer, and what it is given beside x and the graph.
     "gin mlp": (lambda: nn.GINConv(MLP([6, 3, 4], norm=None)), "stored"),
     "gin widening": (lambda: nn.GINConv(Sequential(Linear(6, 9), Tanh())), ""),
     "gin max": (lambda: nn.GINConv(Linear(6, 3), aggr="max"), ""),
+    "sg": (lambda: nn.SGConv(6, 3, K=2), "stored learned"),
+    "tag": (lambda: nn.TAGConv(6, 3, K=2), "stored"),
+    "appnp": (lambda: nn.APPNP(3, 0.2), ""),
+    "lg": (lambda: nn.LGConv(), "learned"),
+    "gcn2": (lambda: nn.GCN2Conv(6, 0.2, 0.5, 2), "first"),
     "gat narrowing": (lambda: nn.GATConv(6, 2, heads=2, residual=True), "stored"),
     "gat widening": (lambda: nn.GATConv(6, 4, heads=3, concat=False, aggr="mean"), ""),
     "gat no loops": (lambda: nn.GATConv((6, 2), 4, add_self_loops=False), "pair"),
@@ -78,6 +83,8 @@ def compare(device, name):
 
     def run(layer, graph, x, *rest):
         torch.manual_seed(1)  # For a lazy layer's weights.
+        if "first" in given:
+            return layer(x, x.sin(), graph)
         return layer((x, x[:, :2]) if "pair" in given else x, graph, *rest)
 
     twin = copy.deepcopy(layer)
@@ -298,7 +305,7 @@ def misuse():
         (ValueError, "StdAggregation", lambda: nn.SAGEConv(6, 3, "std")(own, graph)),
         (ValueError, "attention weights", lambda: nn.GATConv(6, 3)(own, graph, return_attention_weights=True)),
         (TypeError, "takes no PartitionedGraph", lambda: nn.GATv2Conv(6, 3)(own, graph)),
-        (TypeError, "takes no PartitionedGraph", lambda: nn.SGConv(6, 3)(own, graph)),
+        (ValueError, "dropout=0", lambda: nn.APPNP(2, 0.1, dropout=0.5)(own, graph)),
     ):
         with pytest.raises(error, match=words):
             call()
