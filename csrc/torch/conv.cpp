@@ -1,6 +1,7 @@
 // epilogue(reduce(A, x) @ weight.T + root @ root_weight.T + bias) in one call each way, because on small graphs the
-// host is the bottleneck. gcnrt/ops/conv.py says when it serves.
+// host is the bottleneck. gcnrt/ops/conv.py has the same in primitives.
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <torch/csrc/autograd/python_variable.h>
 
 #include "analyzer/order.h"
 #include "kernels/sag/sag.h"
@@ -12,55 +13,6 @@
 
 namespace gcnrt {
 namespace {
-
-// The graph, the choice, whether to aggregate first, whether the root is x, and the width if x is sparse features.
-using ConvCall = std::tuple<const Graph&, const Choice&, bool, bool, int64_t>;
-// x, the weight, the root, its weight, and the columns of sparse features. Backward, the first is the GEMM's input.
-using ConvOperands = std::array<OptionalTensor, 5>;
-
-enum ConvInput { kX, kWeight, kBias, kRoot, kRootWeight, kIndices, kConvInputs };
-
-// finish(total + rows @ weight.T), which may overwrite `total`.
-at::Tensor plus_projection(const OptionalTensor& total, const at::Tensor& rows, const at::Tensor& weight,
-                           TensorEpilogue finish, const Choice& choice) {
-  finish.residual = total;
-  return project(rows, weight, finish, choice.portable);
-}
-
-// Also returns the sums, if the GEMM read them. The result has `rows` rows, of which a sample's graph has the first.
-std::pair<at::Tensor, OptionalTensor> conv(const ConvCall& call, const ConvOperands& operands, TensorEpilogue epilogue,
-                                           int64_t rows) {
-  const at::AutoDispatchBelowADInplaceOrView no_autograd;
-  const auto& [graph, choice, first, root_is_x, sparse_width] = call;
-  const auto& [x, weight, root, root_weight, indices] = operands;
-  check_device("x", x.value(), graph.device());
-  OptionalTensor sums;
-  const auto neighbours = [&](const TensorEpilogue& finish) {
-    if (indices) return maxk::spgemm(graph, *x, *indices, sparse_width, finish, choice);
-    if (!weight) return aggregate(graph, *x, finish, Reducer::kSum, kForward, choice);
-    if (!first)
-      return aggregate(graph, project(*x, *weight, {}, choice.portable), finish, Reducer::kSum, kForward, choice);
-    sums = aggregate(graph, *x, {}, Reducer::kSum, kForward, choice);
-    return project(*sums, *weight, finish, choice.portable);
-  };
-
-  at::Tensor y;
-  if (rows != graph.structure()->topology.rows(kForward)) {
-    const at::Tensor near = neighbours({});
-    y = root_weight ? project(root.value(), *root_weight, {std::exchange(epilogue.bias, {})}, choice.portable)
-                    : near.new_zeros({rows, near.size(1)});
-    y.narrow(0, 0, near.size(0)).add_(near);
-    if (!root_weight) epilogue.residual = root;
-    apply_epilogue(y, epilogue);
-  } else if (root_weight) {
-    const at::Tensor near = neighbours({std::exchange(epilogue.bias, {})});
-    y = plus_projection(near, root.value(), *root_weight, epilogue, choice);
-  } else {
-    epilogue.residual = root;
-    y = neighbours(epilogue);
-  }
-  return {y, sums};
-}
 
 // Adds the transposed aggregation of `rows` to `sums`, without a transposed CSR. Both are contiguous and Wide.
 void push_back(const Graph& graph, const at::Tensor& rows, const at::Tensor& sums, Choice choice) {
@@ -81,57 +33,145 @@ void push_back(const Graph& graph, const at::Tensor& rows, const at::Tensor& sum
   if constexpr (kWithCuda) sag_push_cuda(context, push, operands, decision->chosen().settings);
 }
 
-// If the layer `is_reordered`, the rows that no edge uses are kept from the weight's gradient. `pushes` needs
-// aggregating first, and float32 or float64.
-std::array<OptionalTensor, kConvInputs> conv_backward(const ConvCall& call, const ConvOperands& operands,
-                                                      const at::Tensor& grad_y, const OptionalTensor& y,
-                                                      const TensorEpilogue& epilogue,
-                                                      std::array<bool, kConvInputs> wanted, bool is_reordered,
-                                                      bool pushes) {
-  const at::AutoDispatchBelowADInplaceOrView no_autograd;
-  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  const auto& [graph, choice, first, root_is_x, sparse_width] = call;
-  const auto& [gemm_input, weight, root, root_weight, indices] = operands;
-  const auto times = [&](const at::Tensor& left, const at::Tensor& right) {
-    return project(left, transposed(right), {}, choice.portable);
-  };
-  const auto gather_back = [&](const at::Tensor& rows) {
-    return indices ? maxk::sspmm(graph, rows, *indices, choice)
-                   : aggregate(graph, rows, {}, Reducer::kSum, kBackward, choice);
-  };
+struct Conv {
+  enum Input { kX, kWeight, kBias, kRoot, kRootWeight, kIndices, kInputs };
 
-  std::array<OptionalTensor, kConvInputs> grads;
-  at::Tensor grad;
-  std::tie(grad, grads[kBias]) = epilogue_backward(grad_y, y, epilogue, wanted[kBias]);
-  const Topology& topology = graph.structure()->topology;
-  const int64_t targets = topology.rows(kForward);
-  const at::Tensor grad_near = grad.size(0) == targets ? grad : grad.narrow(0, 0, targets);
-  if (wanted[kX] || wanted[kWeight]) {
-    const at::Tensor grad_gemm = first ? grad_near : gather_back(grad_near);
-    if (wanted[kWeight]) {
-      grads[kWeight] = times(transposed(grad_gemm), gemm_input.value());
-      if (is_reordered)
-        leave_out_unused_rows(graph, first ? kForward : kBackward, grad_gemm, *gemm_input, *grads[kWeight]);
+  py::object owner;  // Of the graph.
+  const Graph& graph;
+  Choice choice;
+  bool first, root_is_x;
+  int64_t rows, width;  // Of the result. A sample's graph has only the first rows.
+  int64_t gathered;     // The width of what travels along an edge.
+
+  int64_t targets() const { return graph.structure()->topology.rows(kForward); }
+
+  at::Tensor times(const at::Tensor& left, const at::Tensor& right) const {
+    return project(left, transposed(right), {}, choice.portable);
+  }
+
+  // finish(total + left @ weight.T), which may overwrite `total`.
+  at::Tensor plus_projection(const at::Tensor& total, const at::Tensor& left, const at::Tensor& weight,
+                             TensorEpilogue finish) const {
+    finish.residual = total;
+    return project(left, weight, finish, choice.portable);
+  }
+
+  // Also returns the sums, if the GEMM read them.
+  std::pair<at::Tensor, OptionalTensor> forward(const at::Tensor& x, const OptionalTensor& weight,
+                                                const OptionalTensor& root, const OptionalTensor& root_weight,
+                                                const OptionalTensor& indices, TensorEpilogue epilogue) const {
+    const at::AutoDispatchBelowADInplaceOrView no_autograd;
+    check_device("x", x, graph.device());
+    OptionalTensor sums;
+    const auto neighbours = [&](const TensorEpilogue& finish) {
+      if (indices) return maxk::spgemm(graph, x, *indices, width, finish, choice);
+      if (!first)
+        return aggregate(graph, weight ? project(x, *weight, {}, choice.portable) : x, finish, Reducer::kSum, kForward,
+                         choice);
+      sums = aggregate(graph, x, {}, Reducer::kSum, kForward, choice);
+      return project(*sums, weight.value(), finish, choice.portable);
+    };
+
+    if (!root_weight) epilogue.residual = root;
+    const at::Tensor& own = root ? *root : x;
+    at::Tensor y;
+    if (rows != targets()) {
+      const at::Tensor near = neighbours({});
+      y = root_weight ? project(own, *root_weight, {std::exchange(epilogue.bias, {})}, choice.portable)
+                      : near.new_zeros({rows, width});
+      y.narrow(0, 0, targets()).add_(near);
+      apply_epilogue(y, epilogue);
+    } else if (root_weight) {
+      const at::Tensor near = neighbours({std::exchange(epilogue.bias, {})});
+      y = plus_projection(near, own, *root_weight, epilogue);
+    } else {
+      y = neighbours(epilogue);
     }
-    if (wanted[kX]) grads[kX] = weight ? times(grad_gemm, *weight) : grad_gemm;
+    return {y, sums};
   }
-  if (wanted[kX] && pushes) {
-    const at::Tensor sums = root_is_x ? dense_as(times(grad, root_weight.value()), grad.scalar_type())
-                                      : grad.new_zeros({topology.columns(kForward), grads[kX]->size(1)});
-    push_back(graph, dense_as(*grads[kX], grad.scalar_type()), sums, choice);
-    grads[kX] = sums;
-  } else if (wanted[kX]) {
-    if (first) grads[kX] = gather_back(*grads[kX]);
-    if (root_is_x) grads[kX] = plus_projection(grads[kX], grad, transposed(root_weight.value()), {}, choice);
+
+  // If the layer `is_reordered`, the rows that no edge uses are kept from the weight's gradient. `pushes` needs
+  // aggregating first, and float32 or float64.
+  std::array<OptionalTensor, kInputs> backward(const at::Tensor& grad_y, const OptionalTensor& x,
+                                               const OptionalTensor& weight, const OptionalTensor& root,
+                                               const OptionalTensor& root_weight, const OptionalTensor& indices,
+                                               const OptionalTensor& sums, const OptionalTensor& y,
+                                               const TensorEpilogue& epilogue, std::array<bool, kInputs> wanted,
+                                               bool is_reordered, bool pushes) const {
+    const at::AutoDispatchBelowADInplaceOrView no_autograd;
+    const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+    const auto gather_back = [&](const at::Tensor& at_targets) {
+      return indices ? maxk::sspmm(graph, at_targets, *indices, choice)
+                     : aggregate(graph, at_targets, {}, Reducer::kSum, kBackward, choice);
+    };
+
+    std::array<OptionalTensor, kInputs> grads;
+    at::Tensor grad;
+    std::tie(grad, grads[kBias]) = epilogue_backward(grad_y, y, epilogue, wanted[kBias]);
+    if (wanted[kX] || wanted[kWeight]) {
+      const at::Tensor grad_near = rows == targets() ? grad : grad.narrow(0, 0, targets());
+      const at::Tensor grad_gemm = first ? grad_near : gather_back(grad_near);
+      if (wanted[kWeight]) {
+        const at::Tensor& gemm_input = (first ? sums : x).value();
+        grads[kWeight] = times(transposed(grad_gemm), gemm_input);
+        if (is_reordered)
+          leave_out_unused_rows(graph, first ? kForward : kBackward, grad_gemm, gemm_input, *grads[kWeight]);
+      }
+      if (wanted[kX]) grads[kX] = weight ? times(grad_gemm, *weight) : grad_gemm;
+    }
+    if (wanted[kX] && pushes) {
+      const at::Tensor grad_x = root_is_x ? dense_as(times(grad, root_weight.value()), grad.scalar_type())
+                                          : grad.new_zeros({graph.structure()->topology.columns(kForward), gathered});
+      push_back(graph, dense_as(*grads[kX], grad.scalar_type()), grad_x, choice);
+      grads[kX] = grad_x;
+    } else if (wanted[kX]) {
+      if (first) grads[kX] = gather_back(*grads[kX]);
+      if (root_is_x) grads[kX] = plus_projection(*grads[kX], grad, transposed(root_weight.value()), {});
+    }
+    if (wanted[kRoot]) grads[kRoot] = root_weight ? times(grad, *root_weight) : grad;
+    if (wanted[kRootWeight]) grads[kRootWeight] = times(transposed(grad), (root_is_x ? x : root).value());
+    return grads;
   }
-  if (wanted[kRoot]) grads[kRoot] = root_weight ? times(grad, *root_weight) : grad;
-  if (wanted[kRootWeight]) grads[kRootWeight] = times(transposed(grad), root.value());
-  return grads;
+};
+
+// Nothing, unless the inputs are plain matrices of one type, and torch would broadcast and cast none of them.
+std::optional<Conv> plan_conv(py::object owner, const Choice& choice,
+                              const std::array<py::handle, Conv::kInputs>& given, std::optional<bool> first,
+                              bool root_is_x, int64_t sparse_width, std::optional<int64_t> all_rows) {
+  const at::Tensor* inputs[Conv::kInputs] = {};
+  for (const int at : {Conv::kX, Conv::kWeight, Conv::kRoot, Conv::kRootWeight, Conv::kBias}) {
+    if (given[at].is_none() && at != Conv::kX) continue;
+    if (!THPVariable_CheckExact(given[at].ptr())) return std::nullopt;
+    const at::Tensor& input = *(inputs[at] = &THPVariable_Unpack(given[at].ptr()));
+    if (at == Conv::kBias && !inputs[Conv::kWeight] && !inputs[Conv::kRootWeight]) continue;  // Kernels widen it.
+    if (input.layout() != at::kStrided || input.dim() != (at == Conv::kBias ? 1 : 2) ||
+        input.scalar_type() != inputs[Conv::kX]->scalar_type())
+      return std::nullopt;
+  }
+  const auto [x, weight, bias, root, root_weight, indices] = inputs;
+  const auto autocast = x->is_cuda() ? c10::DispatchKey::AutocastCUDA : c10::DispatchKey::AutocastCPU;
+  if ((weight || root_weight) && !c10::impl::tls_is_dispatch_key_excluded(autocast)) return std::nullopt;
+
+  const Graph& graph = owner.cast<const Graph&>();
+  const Topology& topology = graph.structure()->topology;
+  const int64_t rows = all_rows.value_or(topology.rows(kForward));
+  const int64_t width = weight ? weight->size(0) : sparse_width ? sparse_width : x->size(1);
+  const at::Tensor* const own = root_is_x ? x : root;
+  if (own && (own->size(0) != rows || (root_weight ? root_weight->size(0) : own->size(1)) != width))
+    return std::nullopt;
+  const bool aggregates =
+      weight && first.value_or(aggregates_first({weight->size(1), width, x->requires_grad(), topology.columns(kForward),
+                                                 topology.rows(kForward), topology.edge_count()}));
+  return Conv{owner, graph, choice, aggregates, root_is_x, rows, width, weight && !aggregates ? width : x->size(1)};
 }
 
 const Bindings conv_bindings([](py::module_& module) {
-  module.def("conv", conv, WithoutGil());
-  module.def("conv_backward", conv_backward, WithoutGil());
+  py::class_<Conv>(module, "Conv")
+      .def_readonly("gathered", &Conv::gathered)
+      .def_property_readonly("shape", [](const Conv& conv) { return std::pair(conv.rows, conv.width); })
+      .def("forward", &Conv::forward, WithoutGil())
+      .def("backward", &Conv::backward, WithoutGil());
+  module.def("plan_conv", plan_conv);
   module.def("aggregates_first", [](int64_t width_in, int64_t width_out, bool wants_grad_x, int64_t sources,
                                     int64_t targets, int64_t edges) {
     return aggregates_first({width_in, width_out, wants_grad_x, sources, targets, edges});

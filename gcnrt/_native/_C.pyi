@@ -201,31 +201,6 @@ def sample_neighbours(
 def adopt_sample(
     ends: Tensor, indptr: Tensor, nodes: int, most_degree: int | None, may_repeat_loops: bool, /
 ) -> Structure: ...
-def rooted(
-    graph: Graph,
-    x: Tensor,
-    root: Tensor,
-    weight: Tensor,
-    root_weight: Tensor,
-    bias: Tensor | None,
-    aggregate_first: bool,
-    choice: Choice,
-    /,
-) -> tuple[Tensor, Tensor | None]: ...
-def rooted_backward(
-    graph: Graph,
-    gradient: Tensor,
-    product_input: Tensor,
-    root: Tensor,
-    weight: Tensor,
-    root_weight: Tensor,
-    wanted: Sequence[bool],
-    root_is_x: bool,
-    aggregate_first: bool,
-    pushes: bool,
-    choice: Choice,
-    /,
-) -> list[Tensor | None]: ...
 def fetch_rows(table: Tensor, ids: Tensor, /) -> Tensor: ...
 def has_repeated_loops(graph: Graph, /) -> bool: ...
 def rows_in_use(graph: Graph, /) -> int: ...
@@ -251,20 +226,26 @@ def apply_epilogue(y: Tensor, epilogue: Epilogue, /) -> None: ...
 def epilogue_backward(
     grad_y: Tensor, y: Tensor | None, epilogue: Epilogue, wants_bias: bool, /
 ) -> tuple[Tensor, Tensor | None]: ...
-def project_and_aggregate(
-    graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None, aggregate_first: bool, choice: Choice, /
-) -> tuple[Tensor, Tensor | None]: ...
-def project_and_aggregate_backward(
+def aggregates_first(
+    width_in: int, width_out: int, wants_grad_x: bool, sources: int, targets: int, edges: int, /
+) -> bool: ...
+
+class Conv:
+    gathered: int
+    shape: tuple[int, int]
+    def forward(self, x: Tensor, /, *others: Any) -> tuple[Tensor, Tensor | None]: ...
+    def backward(self, grad_y: Tensor, /, *others: Any) -> list[Tensor | None]: ...
+
+def plan_conv(
     graph: Graph,
-    gradient: Tensor,
-    product_input: Tensor,
-    weight: Tensor,
-    aggregate_first: bool,
-    is_reordered: bool,
-    wanted: tuple[bool, ...],
     choice: Choice,
+    inputs: Sequence[Tensor | None],
+    first: bool | None,
+    root_is_x: bool,
+    sparse_width: int,
+    rows: int | None,
     /,
-) -> list[Tensor | None]: ...
+) -> Conv | None: ...
 def leave_out_unused_sources(
     graph: Graph, left: Tensor, right: Tensor, result: Tensor, first_row: int, slots: int, /
 ) -> None: ...

@@ -33,10 +33,8 @@ class BipartiteLayer(Layer):
 class EdgeFeatureLayer(BipartiteLayer):
     """A layer that takes features for its edges, and no weights. A matrix gives it edges, and perhaps features."""
 
-    def _uses_kernels(self, x: Any, edges: Any, normalizes: bool = False) -> bool:
-        reason = fallback.in_torch() or self._fallback_reason()
-        reason = reason or fallback.in_features(x, self.__dict__["node_dim"], self._takes_sparse_features)
-        return reason is None or self._yields(reason)
+    def _in_edges(self, edges: Any) -> None:
+        """`_uses_kernels_with` looks at them."""
 
     def _uses_kernels_with(self, x: Any, edges: Any, edge_attr: Any) -> bool:
         if not self._uses_kernels_on_pair(x, edges):

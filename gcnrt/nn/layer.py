@@ -118,20 +118,26 @@ class Layer(NamesakeOfLayer):
         return [self.__dict__[CHILDREN].get("aggr_module")]
 
     def _reduction(self) -> str:
-        return (
-            fallback.REDUCTIONS[type(self.__dict__[CHILDREN]["aggr_module"])] if HAS_PYG else self.__dict__["reduction"]
-        )
-
-    def _uses_kernels(self, x: Any, edges: Any, normalizes: bool = False) -> bool:
-        """Whether the kernels give PyG's result for the sources' features `x`. If not, `report` will say why."""
         state = self.__dict__
+        return fallback.REDUCTIONS[type(state[CHILDREN]["aggr_module"])] if HAS_PYG else state["reduction"]
+
+    def _normalization(self) -> tuple[bool, bool] | None:
+        """`add_self_loops` and `improved`, if the edges get GCN's weights."""
+        return None
+
+    def _uses_kernels(self, x: Any, edges: Any) -> bool:
+        """Whether the kernels give PyG's result for the sources' features `x`. If not, `report` will say why."""
         reason = (
             fallback.in_torch()
             or self._fallback_reason()
-            or fallback.in_features(x, state["node_dim"], self._takes_sparse_features)
-            or fallback.in_edges(edges, state["fuse"], normalizes, self._reduction() if normalizes else "sum")
+            or fallback.in_features(x, self.__dict__["node_dim"], self._takes_sparse_features)
+            or (None if type(edges) is Tensor and edges.layout == torch.strided else self._in_edges(edges))
         )
         return reason is None or self._yields(reason)
+
+    def _in_edges(self, edges: Any) -> str | None:
+        normalizes = self._normalization() is not None
+        return fallback.in_edges(edges, self.__dict__["fuse"], normalizes, self._reduction() if normalizes else "sum")
 
     def _yields(self, reason: str) -> bool:
         """Notes why PyG's code must run, and returns False."""

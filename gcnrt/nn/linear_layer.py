@@ -36,17 +36,13 @@ class LinearLayer(BipartiteLayer):
         """Whether nobody could tell if `_convolve` ran twice. It may then start before its edges have been checked."""
         return False
 
-    def _normalization(self) -> tuple[bool, bool] | None:
-        """`add_self_loops` and `improved`, if the edges get GCN's weights."""
-        return None
-
     def _forward(self, x: Any, edges: Any, weight: Tensor | None = None, size: Any = None, **others: Any) -> Tensor:
         if isinstance(edges, Partitioned):
             return edges._convolve(self, x, weight, size, others)
         if not self._uses_kernels_on_pair(x, edges):
             return self._run_pyg(x, edges, weight, size, others)
         if is_eager():
-            if (epilogue := self._take_epilogue()) is not None:
+            if epilogue := self._take_epilogue():
                 others["epilogue"] = epilogue
             if self._has_no_effects() and not (epilogue and epilogue.dropout):
                 return ahead_of_checks(self._run, x, edges, weight, size, others)

@@ -44,8 +44,7 @@ class NormalizingLayer(LinearLayer):
     def _normalization(self) -> tuple[bool, bool] | None:
         return (self.add_self_loops, False) if self.normalize else None
 
-    def _uses_kernels_on_pair(self, x: Any, edges: Any) -> bool:
-        return self._uses_kernels(x, edges, self._normalization() is not None)  # It takes no pair.
+    _uses_kernels_on_pair = LinearLayer._uses_kernels  # It takes no pair.
 
     def _read_graph(self, x: Tensor, edges: Any, weight: Tensor | None, size: Any) -> tuple[Graph, Tensor, Any]:
         state, counts, flip = self.__dict__, (x.shape[-2],) * 2, self.flow == REVERSED

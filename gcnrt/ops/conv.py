@@ -9,14 +9,13 @@ from torch import Tensor
 from gcnrt._compat import is_autocast
 from gcnrt._native import C
 from gcnrt.choice import current, native_choice
-from gcnrt.graph import implies_loops, native_graph
+from gcnrt.graph import implies_loops, is_live, native_graph
 from gcnrt.graph.leading import count_backward_pass, is_cut, rows_in_use
 from gcnrt.modes import is_eager
 from gcnrt.ops import low_precision
 from gcnrt.ops.dense.api import add_projection, project
 from gcnrt.ops.epilogue import NO_EPILOGUE, Epilogue
 from gcnrt.ops.fused import FusedOp, Tensors, fused, stand_in
-from gcnrt.ops.primitive import PLAIN_TENSORS
 from gcnrt.ops.propagation import LINEAR_REDUCTIONS, Propagation
 from gcnrt.ops.sparse_features.cbsr import CBSR, unchecked
 from gcnrt.ops.unused_rows import learns, zeroed
@@ -44,36 +43,34 @@ def conv(
             what is not finite.
         first: whether to aggregate before the linear map. By default the analyzer chooses.
     """
-    op = Conv(propagation, epilogue, of_projections)
-    eager = is_eager() and not propagation.is_partitioned
+    op, indices = Conv(propagation, epilogue, of_projections, root is x and root_weight is not None), None
+    is_linear = propagation.reduce in LINEAR_REDUCTIONS
     if isinstance(x, CBSR):
-        if len(x.shape) == 2 and propagation.reduce in LINEAR_REDUCTIONS:
-            op.sparse_width, x, indices = x.width, x.values, x.indices
-        else:
-            x, indices = x.to_dense(), None
-    else:
-        indices = None
-    if weight is not None:
-        if first is None and eager and not of_projections and x.dim() == 2:
-            op.skip_empty_rows()
-        if propagation.reduce not in LINEAR_REDUCTIONS:
-            first = not of_projections
-        op.first = op.propagation.aggregates_first(x, weight) if first is None else first
-    op.root_is_x = root is x and root_weight is not None
+        is_kept = is_linear and len(x.shape) == 2
+        x, indices, op.sparse_width = (x.values, x.indices, x.width) if is_kept else (x.to_dense(), None, 0)
     inputs = x, weight, bias, None if op.root_is_x else root, root_weight, indices
-    return fused(op, *inputs) if eager and op.is_native(*inputs) else op.decomposed(*inputs)
+    if is_eager() and not propagation.is_partitioned:
+        if weight is not None and first is None and not of_projections and x.dim() == 2:
+            op.skip_empty_rows()
+        if is_linear and op.plan(inputs, first):
+            return fused(op, *inputs)
+    if weight is not None and first is None:
+        first = op.propagation.aggregates_first(x, weight) if is_linear else not of_projections
+    op.first = bool(first)
+    return op.decomposed(*inputs)
 
 
 class Conv(FusedOp):
+    call: Any = None  # The extension's part of a fused call.
     first = False
-    root_is_x = False  # Its gradient then joins x's, in the same kernel.
     sparse_width = 0  # If x is the values of sparse features.
     is_sample = False
     rows: int | None = None  # Of the result, if the graph has only the first of them.
-    has_run = False
 
-    def __init__(self, propagation: Propagation, epilogue: Epilogue, of_projections: bool) -> None:
-        self.propagation, self.epilogue, self.of_projections = propagation, epilogue, of_projections
+    def __init__(self, propagation: Propagation, epilogue: Epilogue, of_projections: bool, root_is_x: bool) -> None:
+        """If the root is x, it is no input of its own, and one kernel gives the sum of both gradients."""
+        self.propagation, self.epilogue = propagation, epilogue
+        self.of_projections, self.root_is_x = of_projections, root_is_x
 
     def skip_empty_rows(self) -> None:
         """Most of a sample's rows have no edge. Neither the aggregation nor its linear map need see those."""
@@ -82,30 +79,25 @@ class Conv(FusedOp):
             self.propagation, self.rows = self.propagation.along(part), graph.num_targets
         self.is_sample = part is not None or is_cut(graph)
 
-    def is_native(self, x: Tensor, weight: Any, bias: Any, root: Any, root_weight: Any, indices: Any) -> bool:
-        if not _is_matrix(x, x.dtype) or not self.propagation.is_constant():
+    def plan(self, inputs: Tensors, first: bool | None) -> bool:
+        """Whether one call into C++ serves these inputs. It knows of no learned edge weights and no low precision."""
+        propagation, x = self.propagation, inputs[0]
+        graph, is_mean = propagation.graph, propagation.reduce == "mean"
+        if is_live(graph):
             return False
-        if current.precision is not None and indices is None and low_precision.applies(x, self._width(x, weight)):
+        native = native_graph(propagation.as_sum(x.dtype).graph if is_mean else graph, is_mean)
+        facts = first, self.root_is_x, self.sparse_width, self.rows
+        call = C.plan_conv(native, native_choice(propagation.choice), inputs, *facts)
+        if call is None or (current.precision and not self.sparse_width and low_precision.applies(x, call.gathered)):
             return False
-        if root is not None and not (_is_matrix(root, x.dtype) and len(root) == self._rows()):
-            return False
-        if weight is None and root_weight is None:
-            return root is None or root.shape[1] == (self.sparse_width or x.shape[1])
-        if is_autocast() or (bias is not None and bias.dtype != x.dtype) or (self.root_is_x and len(x) != self._rows()):
-            return False
-        return (weight is None or _is_matrix(weight, x.dtype)) and (
-            root_weight is None or _is_matrix(root_weight, x.dtype)
-        )
+        self.call = call
+        return True
 
     def forward(self, *inputs: Any) -> tuple[Tensor, Tensors]:
         x, weight, bias, root, root_weight, indices = inputs
-        graph, mean, choice = self.propagation.as_sum(x.dtype)
-        width, rows, epilogue = self.sparse_width or x.shape[1], self._rows(), self.epilogue
-        self.has_run, self.width_in = True, x.shape[1]
-        self.call = native_graph(graph, mean), native_choice(choice), self.first, self.root_is_x, self.sparse_width
-        keep = epilogue.draw(x, rows, width if weight is None else len(weight)) if epilogue.dropout else None
-        operands = x, weight, x if self.root_is_x else root, root_weight, indices
-        y, sums = C.conv(self.call, operands, epilogue.native(bias, None, keep), rows)
+        call, epilogue = self.call, self.epilogue
+        keep = epilogue.draw(x, *call.shape) if epilogue.dropout else None
+        y, sums = call.forward(x, weight, root, root_weight, indices, epilogue.native(bias, None, keep))
         # Once it is aggregated, x is needed only for a second derivative.
         keeps_x = self.root_is_x or (weight is not None and (sums is None or x.requires_grad))
         kept = x if keeps_x else None, weight, None, None if root_weight is None else root, root_weight, indices
@@ -113,15 +105,18 @@ class Conv(FusedOp):
 
     def backward(self, grad_y: Tensor, saved: Tensors, wanted: Sequence[bool]) -> Tensors:
         x, weight, _, root, root_weight, indices, sums, saved_by_epilogue = saved
-        is_reordered = self.first == self.of_projections and not implies_loops(self.propagation.graph)
-        pushes = self.is_sample and self.first and wanted[0] and self._may_push(grad_y.dtype)
+        first = sums is not None
+        is_reordered = first == self.of_projections and not implies_loops(self.propagation.graph)
+        pushes = self.is_sample and first and wanted[0] and self._may_push(grad_y.dtype)
         ending = self.epilogue.native_backward(saved_by_epilogue)
-        operands = sums if self.first else x, weight, x if self.root_is_x else root, root_weight, indices
-        return C.conv_backward(self.call, operands, grad_y, *ending, wanted, is_reordered, pushes)
+        tensors = x, weight, root, root_weight, indices, sums
+        return self.call.backward(grad_y, *tensors, *ending, wanted, is_reordered, pushes)
 
     def restored(self, grad_y: Tensor, saved: Tensors) -> Tensors:
         x, weight, _, root, root_weight, *rest = saved
-        x = stand_in(grad_y, self.propagation.graph.num_sources, self.width_in) if x is None and weight is None else x
+        self.first = rest[1] is not None
+        if x is None and weight is None:
+            x = stand_in(grad_y, self.propagation.graph.num_sources, self.call.gathered)
         root = stand_in(grad_y, *grad_y.shape) if root_weight is None else root
         return x, weight, stand_in(grad_y, grad_y.shape[1]), root, root_weight, *rest
 
@@ -164,12 +159,12 @@ class Conv(FusedOp):
         """What a row without edges gets, in a tensor of its own."""
         if root_weight is not None:
             return project(root, root_weight, bias)
-        y = near.new_zeros(self._rows(), near.shape[1]) if root is None else root.to(near.dtype, copy=True)
+        y = near.new_zeros(self.rows or 0, near.shape[1]) if root is None else root.to(near.dtype, copy=True)
         return y if bias is None else y.add_(bias)
 
     def _aggregate(self, x: Tensor | CBSR, bias: Tensor | None) -> Tensor:
         """One step of the decomposition, which may be native although the whole is not."""
-        return self._in_primitives(x, bias) if self.has_run else conv(self.propagation, x, None, bias)
+        return self._in_primitives(x, bias) if self.call is not None else conv(self.propagation, x, None, bias)
 
     def _in_primitives(self, x: Tensor | CBSR, bias: Tensor | None) -> Tensor:
         if isinstance(x, CBSR):
@@ -189,21 +184,8 @@ class Conv(FusedOp):
         is_sum = self.propagation.reduce in LINEAR_REDUCTIONS and not self.propagation.is_partitioned
         return is_sum and low_precision.applies(x, width)
 
-    def _rows(self) -> int:
-        return self.propagation.graph.num_targets if self.rows is None else self.rows
-
-    def _width(self, x: Tensor, weight: Tensor | None) -> int:
-        """Of the rows that travel."""
-        return x.shape[1] if weight is None or self.first else len(weight)
-
     def _may_push(self, dtype: torch.dtype) -> bool:
         """Whether to scatter the gradient straight into the root's, with atomics. It counts the call."""
         passes, choice = count_backward_pass(self.propagation.graph), self.propagation.choice
         is_free = choice.kernel == "auto" and not choice.group_size and not torch.are_deterministic_algorithms_enabled()
         return passes <= MOST_PUSHES and is_free and dtype.itemsize >= 4
-
-
-def _is_matrix(tensor: Tensor, dtype: torch.dtype) -> bool:
-    return (
-        type(tensor) in PLAIN_TENSORS and tensor.dtype == dtype and tensor.dim() == 2 and tensor.layout == torch.strided
-    )

@@ -8,7 +8,7 @@ from torch import Tensor
 from gcnrt._compat import run_while_tracing
 from gcnrt._native import C
 from gcnrt.choice import Choice
-from gcnrt.graph import Graph, explicit, is_live, is_normalized, operator_args, weight_type
+from gcnrt.graph import Graph, explicit, is_normalized, operator_args, weight_type
 from gcnrt.modes import is_eager
 from gcnrt.ops import spmm
 from gcnrt.ops.primitive import wide
@@ -37,10 +37,6 @@ class Propagation:
     def each(self, x: Tensor, reductions: Sequence[str], reduce: Callable[..., Tensor]) -> list[Tensor]:
         """reduce(propagation, x) for each of several reductions of unweighted rows."""
         return [reduce(Propagation(self.graph, name, self.choice), x) for name in reductions]
-
-    def is_constant(self) -> bool:
-        """Whether it is a linear map whose weights autograd need not see."""
-        return self.reduce in LINEAR_REDUCTIONS and not is_live(self.graph)
 
     def weight_type(self) -> torch.dtype | None:
         """That of the weights that were given."""

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gcnrt._compat import is_autocast
+from gcnrt._compat import CHILDREN, is_autocast
 from gcnrt.nn.linear_maps import bare_weight, is_bare, through
 from gcnrt.nn.normalized import NormalizingLayer
 from gcnrt.nn.passthrough import pass_through
@@ -63,7 +63,7 @@ class GCNConv(NormalizingLayer, PygGCNConv, replaces=PygGCNConv):
         return (self.add_self_loops, self.improved) if self.normalize else None
 
     def _has_no_effects(self) -> bool:
-        return not self.cached and is_bare(self.lin)
+        return not self.cached and is_bare(self.__dict__[CHILDREN].get("lin"))
 
     def _convolve(self, propagation: Propagation, x: Tensor, root: Any, epilogue: Epilogue = NO_EPILOGUE) -> Tensor:
         lin, bias, given_type = self.lin, self.bias, propagation.weight_type()
