@@ -33,7 +33,8 @@ def operator_args(graph: Graph, mean: bool = False) -> OperatorArgs:
 
 def native_graph(graph: Graph, mean: bool = False) -> C.Graph:
     """The same for eager calls into the extension."""
-    return graph._native("mean" if mean else None)
+    norm = "mean" if mean else graph._norm
+    return graph._derived.get(norm) or graph._native(norm)
 
 
 def edge_list(graph: Graph) -> Tensor:

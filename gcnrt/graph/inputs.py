@@ -44,12 +44,11 @@ def node_counts(edge_index: Tensor, num_nodes: NodeCounts | None) -> tuple[int, 
     """(sources, targets)."""
     if num_nodes is None:
         num_nodes = max(int(edge_index.max()) + 1, 0) if edge_index.numel() else 0
-    counts = tuple(num_nodes) if isinstance(num_nodes, (tuple, list)) else (num_nodes, num_nodes)
-    if len(counts) != 2 or not all(
-        isinstance(count, (int, torch.SymInt)) or hasattr(count, "__index__") for count in counts
-    ):
-        raise TypeError(f"num_nodes is {num_nodes!r}, but must be an integer or a pair (sources, targets)")
-    sources, targets = (count if isinstance(count, (int, torch.SymInt)) else operator.index(count) for count in counts)
+    counts = num_nodes if isinstance(num_nodes, (tuple, list)) else (num_nodes, num_nodes)
+    try:
+        sources, targets = [each if isinstance(each, (int, torch.SymInt)) else operator.index(each) for each in counts]
+    except (TypeError, ValueError):
+        raise TypeError(f"num_nodes is {num_nodes!r}, but must be an integer or a pair (sources, targets)") from None
     return sources, targets
 
 

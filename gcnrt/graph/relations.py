@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.graph import inputs
-from gcnrt.graph.access import lasting
+from gcnrt.graph.access import kept, lasting
 from gcnrt.graph.cache import cache_on, may_cache
 from gcnrt.graph.graph import Graph, is_recording
 from gcnrt.graph.identity import IdentityCache, Stamps, queue_stamps
@@ -160,12 +160,7 @@ def relations_of(graph: Graph, edge_type: Tensor | None = None, stamps: Stamps =
         return Relations(graph, types)
     if edge_type is not None:
         return made_from(cache_on(graph, "typed"), edge_type, None, lambda: Relations(graph, edge_type), stamps)
-    relations = graph._derived.get(Relations)
-    if relations is None:
-        relations = lasting(lambda: Relations(graph, types))
-        if not relations._is_recorded:
-            graph._derived[Relations] = relations
-    return relations
+    return kept(graph, Relations, lambda: Relations(graph, types))
 
 
 def pairs_of(graph: Graph, side: str) -> Pairs:

@@ -9,6 +9,7 @@ from gcnrt.graph import inputs
 from gcnrt.graph.access import has_weights, kept, weight_type
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.normalization import Recipe
+from gcnrt.modes import is_eager
 
 
 def with_weights(graph: Graph, weight: Tensor | None, loop_weight: Tensor | None = None) -> Graph:
@@ -25,7 +26,7 @@ def unweighted(graph: Graph) -> Graph:
 
 def normalized(graph: Graph, recipe: Recipe) -> Graph:
     """With GCN's weights, which keep its `weight_type`."""
-    return graph._normalized(recipe)
+    return (is_eager() and graph._derived.get(recipe)) or graph._normalized(recipe)  # Every warm GCN layer comes here.
 
 
 def explicit(graph: Graph, dtype: torch.dtype) -> Graph:
