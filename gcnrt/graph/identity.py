@@ -10,7 +10,8 @@ from torch import Tensor
 from gcnrt._compat import no_torch_function, version_of
 from gcnrt._native import C
 
-IdentityCache, queue_stamps, stamps_of, tally = C.IdentityCache, C.queue_stamps, C.stamps_of, C.tally
+IdentityCache = C.IdentityCache
+queue_stamps, stamps_of, tally = C.queue_stamps, C.stamps_of, C.tally
 Stamps = Sequence[Any]  # What `queue_stamps` gives: a C.Stamp for each tensor or, in a recording, the tensor itself.
 
 

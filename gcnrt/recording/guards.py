@@ -13,6 +13,7 @@ from torch.optim import Optimizer
 from gcnrt._compat import float32_precision, function_mode_count
 from gcnrt._native import C
 from gcnrt.choice import current
+from gcnrt.graph.identity import stamps_of
 from gcnrt.recording.watch import Watch
 from gcnrt.state import Finding
 
@@ -98,7 +99,7 @@ class Guards:
             if (placements := C.placements(tensors)) != self._placements:
                 moved = zip(self._findings, placements, self._placements, strict=False)
                 return next((finding for finding, new, old in moved if new != old), _A_TENSOR)
-            if self._on_host and C.checksums([each.tensor() for each in self._on_host]) != self._stamps:  # type: ignore[misc]
+            if self._on_host and stamps_of([each.tensor() for each in self._on_host]) != self._stamps:  # type: ignore[misc]
                 return Finding("a tensor on the CPU", self._on_host[0].line)
         except TypeError:  # One has died.
             return _A_TENSOR

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gcnrt._native import C
+from gcnrt.graph.identity import stamp_of
 from gcnrt.ops.primitive import PLAIN_TENSORS
 from gcnrt.recording.memory import Memory, extents_of
 from gcnrt.state import Line, users_line
@@ -84,7 +85,7 @@ class Tracking:
             and self._has_host_values(tensor)
             and (self.was_used(tensor) or tensor.numel() <= _SMALL)
         ):
-            outsider.stamp = C.checksum(tensor)
+            outsider.stamp = stamp_of(tensor)
         return outsider
 
     def _has_host_values(self, tensor: Tensor) -> bool:

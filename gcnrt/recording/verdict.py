@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from gcnrt._native import C
+from gcnrt.graph.identity import stamp_of
 from gcnrt.recording import fallback
 from gcnrt.recording.fallback import FallbackReason
 from gcnrt.recording.gradients import leaves_behind
@@ -37,7 +38,7 @@ def _in_tensors(watch: Watch) -> FallbackReason | None:
     for tensor, outsider in watch.tracking.outsiders():
         if outsider.is_older and C.placements([tensor]) != [outsider.placement]:
             return FallbackReason(fallback.MOVES_TENSOR, outsider.moved_at or outsider.line)
-        if outsider.stamp is not None and C.checksum(tensor) != outsider.stamp:
+        if outsider.stamp is not None and stamp_of(tensor) != outsider.stamp:
             is_state = outsider.line in watch.optimizers.values()
             return FallbackReason(fallback.COUNTS_ON_HOST if is_state else fallback.WRITES_TO_HOST, outsider.line)
     return None
