@@ -52,7 +52,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("graphs", nargs="+")
     parser.add_argument("--widths", default="16,64,128,256")
-    parser.add_argument("--kernels", default="auto,sag,spmm,spmm_tc,sag_push,cusparse")
+    parser.add_argument("--kernels", default=",".join(gcnrt.choice.KERNELS))
     parser.add_argument("--dtype", default="float32", choices=["float32", "float64", "float16", "bfloat16"])
     parser.add_argument("--tf32", action="store_true")
     args = parser.parse_args()

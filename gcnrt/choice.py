@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gcnrt._native import C
 
-KERNELS = ("auto", "sag", "sag_push", "spmm", "spmm_tc", "cusparse")
+KERNELS = ("auto", *C.kernels)
 NARROW_PRECISIONS = ("bf16", "fp8", "int8")
 PRECISIONS = ("auto", "float32", *NARROW_PRECISIONS)
 

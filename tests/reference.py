@@ -6,7 +6,9 @@ import pytest
 import torch
 from hypothesis import strategies as st
 
-KERNELS = ["auto", "sag", "sag_push", "spmm", "spmm_tc", "cusparse"]
+import gcnrt
+
+KERNELS = gcnrt.choice.KERNELS
 DTYPES = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 DRAWS = 64
 
@@ -25,8 +27,6 @@ class Edges:
         return self.index.shape[1]
 
     def graph(self, device, weight=None):
-        import gcnrt
-
         return gcnrt.Graph(
             self.index.to(device), (self.sources, self.targets), None if weight is None else weight.to(device)
         )
@@ -99,10 +99,17 @@ def laid_out(x, layout):
     return x[:1].expand_as(x) if layout == "broadcast" else x
 
 
+def refusal(kernel, device, dtype):
+    """Why a kernel sums no such features, or None. tests/analyzer/test_families.py holds the list of refusals."""
+    try:
+        gcnrt.explain_kernel(gcnrt.Graph(torch.tensor([[0], [1]], device=device)), 8, dtype, kernel=kernel)
+    except ValueError as error:
+        return str(error)
+
+
 def skip_if_impossible(kernel, device, dtype=torch.float32):
-    """These raise, which tests/ops/test_errors.py checks."""
-    if (kernel == "cusparse" and device == "cpu") or (kernel == "spmm_tc" and dtype == torch.float64):
-        pytest.skip(f"{kernel} has no form for {dtype} on {device}")
+    if reason := refusal(kernel, device, dtype):
+        pytest.skip(reason)
 
 
 def seeded_like(y, seed=1):

@@ -34,7 +34,8 @@ def test_each_compiled_form_of_each_kernel(dtype, width, weighted):
         each, row_group = candidate.settings, candidate.settings.row_group
         form = (
             each.kernel,
-            each.bulk_copy,
+            each.tma,
+            each.algorithm,
             each.min_column_edges,
             row_group.packed,
             row_group.vectors,
@@ -43,7 +44,7 @@ def test_each_compiled_form_of_each_kernel(dtype, width, weighted):
         if form not in forms or each.group_size < forms[form].group_size:  # Small groups split rows.
             forms[form] = each
     for settings in forms.values():
-        settings.rounds = 1 + weighted * (settings.kernel == C.Kernel.spmm)
+        settings.rounds = 1 + weighted * (settings.kernel.name == "spmm")
         y = torch.empty_like(x, device="cuda")
         native.time_us(x.cuda(), y, settings, 0)
         assert_near(y, gcn_matrix(given, weight) @ x.double())
@@ -71,7 +72,7 @@ def test_the_bias_gradient_is_the_sum_of_the_rows(nodes, width):
     assert torch.equal(bias.grad, upstream.sum(0))
 
 
-def test_the_trials_of_optimize():
+def test_the_autotuning_of_optimize():
     given, x = clustered_edges(), torch.randn(150, 16)
     assert_near(gcnrt.aggregate(given.graph("cuda").optimize(16), x.cuda()), given.scatter(x.double()))
 

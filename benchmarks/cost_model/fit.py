@@ -2,8 +2,8 @@
 
 python benchmarks/cost_model/fit.py measured.jsonl [--write]
 
---write puts the coefficients into csrc/analyzer/terms.h. "Pick" is the fastest time measured over the time of the
-setting that the model ranks first, or over the best of its first eight, which is about what timed trials find.
+--write puts the coefficients into each family's Terms. "Pick" is the fastest time measured over the time of the
+setting that the model ranks first, or over the best of its first eight, which is about what autotuning finds.
 """
 
 import argparse
@@ -16,8 +16,11 @@ from records import from_json
 
 from gcnrt._native import C
 
-TERMS = Path(__file__).parents[2] / "csrc" / "analyzer" / "terms.h"
-PHASES, RESOURCES = 2, 6  # As in the model. Resource 0 is fixed time, and the others combine as a 4-norm.
+KERNELS = Path(__file__).parents[2] / "csrc" / "kernels"
+TERM = re.compile(r'(Term k\w+\{"(\w+)", (\w+), )([^}]+)')
+# As in the model. The first is fixed time, and the others combine as a 4-norm.
+RESOURCES = ["kFixed", "kMemory", "kL2", "kIssue", "kLatency", "kTail"]
+PHASES = 2
 
 
 class Samples:
@@ -62,10 +65,9 @@ def main():
     parser.add_argument("measurements", type=Path, nargs="+")
     parser.add_argument("--write", action="store_true")
     args = parser.parse_args()
-    source = TERMS.read_text()
-    kinds = re.search(r"enum Resource \{(.*?)\}", source)[1].replace(",", " ").split()
-    names, resources, starts = zip(*re.findall(r'\{"(\w+)", (\w+), ([^}]+)\}', source), strict=True)
-    resources = torch.eye(RESOURCES)[[kinds.index(resource) for resource in resources]]
+    sources = {path: source for path in sorted(KERNELS.rglob("*.cpp")) if TERM.search(source := path.read_text())}
+    _, names, resources, starts = zip(*TERM.findall("".join(sources.values())), strict=True)
+    resources = torch.eye(len(RESOURCES))[[RESOURCES.index(resource) for resource in resources]]
     lines = [json.loads(line) for path in args.measurements for line in path.read_text().splitlines()]
     terms = {name: index for index, name in enumerate(names)}
     generated = Samples([line for line in lines if line["graph"] == "generated"], terms)
@@ -84,9 +86,8 @@ def main():
         print("real:     ", real.summary(real.estimates(coefficients, resources)))
     if args.write:
         fitted = dict(zip(names, coefficients.tolist(), strict=True))
-        TERMS.write_text(
-            re.sub(r'\{"(\w+)", (\w+), [^}]+\}', lambda at: f'{{"{at[1]}", {at[2]}, {fitted[at[1]]:.3g}}}', source)
-        )
+        for path, source in sources.items():
+            path.write_text(TERM.sub(lambda term: f"{term[1]}{fitted[term[2]]:.3g}", source))
 
 
 if __name__ == "__main__":

@@ -30,9 +30,9 @@ VARIATIONS = {
 def varied(settings, rng):
     """With one field changed, perhaps to a value that the analyzer never proposes."""
     settings, name = copy.copy(settings), rng.choice(list(VARIATIONS))
-    is_spmm = settings.kernel == C.Kernel.spmm
+    is_spmm = settings.kernel.name == "spmm"
     applies = {"threads_per_block": True, "prefetch": is_spmm, "rounds": is_spmm}
-    if settings.kernel != C.Kernel.cusparse and applies.get(name, settings.group_size > 0):
+    if settings.kernel.name != "cusparse" and applies.get(name, settings.group_size > 0):
         setattr(settings, name, rng.choice(VARIATIONS[name]))
     return settings
 
@@ -54,7 +54,7 @@ def sweep(graph, width, dtype, seconds, rng):
     kinds = {}
     for each in ranked:
         kind = each.settings.kernel, each.settings.by_community, each.settings.min_column_edges, each.settings.algorithm
-        kinds.setdefault((*kind, each.settings.bulk_copy), each.settings)
+        kinds.setdefault((*kind, each.settings.tma), each.settings)
     for settings in kinds.values():
         measure(settings)
     deadline = time.perf_counter() + seconds + 20e-6 * min(us for us, _ in times.values())
@@ -64,8 +64,8 @@ def sweep(graph, width, dtype, seconds, rng):
         other.row_group = rng.choice(
             [each for each in plausible if each.kernel == fastest.kernel] or [fastest]
         ).row_group
-        for trial in (settings, rng.choice(plausible), varied(fastest, rng), other):
-            measure(trial)
+        for candidate in (settings, rng.choice(plausible), varied(fastest, rng), other):
+            measure(candidate)
         if time.perf_counter() > deadline:
             break
     return {"problem": to_json(problem), "times": [[json.loads(key), round(us, 2)] for key, (us, _) in times.items()]}

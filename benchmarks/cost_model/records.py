@@ -4,7 +4,7 @@ import functools
 
 from gcnrt._native import C
 
-ENUMS = (C.Kernel, C.DType, C.Reducer)
+ENUMS = (C.DType, C.Primitive, C.Reducer)
 
 
 @functools.cache
@@ -17,7 +17,7 @@ def fields(record):
 
 
 def to_json(value):
-    if isinstance(value, ENUMS):
+    if isinstance(value, (C.Kernel, *ENUMS)):
         return value.name
     return {name: to_json(getattr(value, name)) for name in fields(value)} if fields(value) else value
 
@@ -26,7 +26,9 @@ def from_json(record, values):
     """Fills `record` and returns it."""
     for name in set(fields(record)) & set(values):
         current = getattr(record, name)
-        if isinstance(current, ENUMS):
+        if name == "kernel":
+            record.kernel = C.kernels.get(values[name])
+        elif isinstance(current, ENUMS):
             setattr(record, name, getattr(type(current), values[name]))
         elif isinstance(values[name], dict):
             from_json(current, values[name])

@@ -5,30 +5,30 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/request.h"
-#include "common/device.h"
-#include "graph/stats.h"
+#include "kernels/family/request.h"
 
 namespace gcnrt {
 
-struct Problem {
-  GraphStats graph;
-  Request request;
-  Device device;
-};
-
-enum class Search {
-  kQuick,     // A few likely settings: a graph that is seen once must not wait for its choice.
-  kThorough,  // Every setting worth a timed trial.
-};
-
-struct Candidate {
-  Settings settings;
+template <class KernelSettings>
+struct CandidateOf {
+  KernelSettings settings;
   double estimated_us = 0;
   double preparation_us = 0;  // Estimated, from the bare edge list.
-  std::optional<double> measured_us;
+  std::optional<double> measured_us = std::nullopt;
   bool repeatable = true;  // The same bits on every run.
 };
+
+template <class KernelProblem, class KernelSettings>
+struct DecisionOf {
+  KernelProblem problem;
+  std::vector<CandidateOf<KernelSettings>> candidates;  // The first is the choice.
+  bool is_interim = false;  // The second is faster, but its preparation is not amortised yet.
+
+  const CandidateOf<KernelSettings>& chosen() const { return candidates.front(); }
+};
+
+using Candidate = CandidateOf<Settings>;
+using Decision = DecisionOf<Problem, Settings>;  // With one candidate for each kernel that could serve.
 
 // Fastest first, and never empty: a forced kernel that cannot serve raises ValueError, saying why.
 std::vector<Candidate> rank(const Problem& problem, Search search);
@@ -36,24 +36,13 @@ std::vector<Candidate> rank(const Problem& problem, Search search);
 // Leaves the first candidate of each kernel.
 void keep_best_of_each_kernel(std::vector<Candidate>& ranked);
 
-enum class Basis {
-  kEstimate,
-  kTrials,
-  kSeenOnce,  // A faster kernel's preparation has not been earned yet.
-};
+// Building the kernel's plan from the bare edge list.
+double preparation_us(const Problem& problem, const Settings& settings);
 
-struct Decision {
-  Problem problem;
-  std::vector<Candidate> candidates;  // One for each kernel that could serve. The first is the choice.
-  Basis basis = Basis::kEstimate;
-
-  const Candidate& chosen() const { return candidates.front(); }
-};
+// What the host spends on one more allocation and launch.
+inline constexpr double kGpuStepUs = 6;
 
 // One sentence for a person.
 std::string reason(const Decision& decision);
-
-// A candidate's settings in a few words.
-std::string describe(const Settings& settings, const Device& device);
 
 }  // namespace gcnrt

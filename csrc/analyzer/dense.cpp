@@ -11,7 +11,7 @@ namespace {
 // These are set by benchmarks/dense.py --candidates.
 constexpr double kStreamedShare = 0.9;     // Of the memory's peak rate.
 constexpr double kRaggedStoreCost = 2;     // Of a result whose rows are not whole packs, against one whose rows are.
-constexpr double kAddSlicesUs = 2.5;       // The launch that a tall product in slices adds.
+constexpr double kAddSlicesUs = 2.5;       // The launch that split-K adds to a tall GEMM.
 constexpr double kThroughputSlack = 1.35;  // A coarse tile is at most this much slower than the best, for each output.
 constexpr double kWinningShare = 0.9;      // Of cuBLAS's estimate, which ours must be under, since both are rough.
 constexpr double kHostBoundUs = 10;        // Below this, our extra launch costs the host more than the GPU saves.
@@ -151,7 +151,7 @@ std::vector<Candidate> contenders_for(const Problem& problem, const Device& devi
 
 std::string reason_for(const Problem& problem, const Choice& choice) {
   if (choice.timed)
-    return choice.uses_library ? "cuBLAS was as fast or faster in a trial." : "Ours was faster in a trial.";
+    return choice.uses_library ? "Autotuning found cuBLAS as fast or faster." : "Autotuning found ours faster.";
   if (!choice.best || !choice.library_us) return "This GPU has no profile of such products; `gcnrt tune` makes one.";
   if (*choice.library_us < kHostBoundUs) return "The product is so small that launching it is most of its cost.";
   if (choice.uses_library) return "cuBLAS is expected to be about as fast or faster.";

@@ -1,4 +1,4 @@
-// Choosing how to run a dense product (HyTiS) is a pure function of its sizes, the device and an offline profile.
+// Choosing how to run a GEMM (HyTiS) is a pure function of its sizes, the device and an offline profile.
 #pragma once
 
 #include <optional>
@@ -14,7 +14,7 @@ struct Problem {
   Layout layout;
   int rows, columns, depth;
   int alignment = kPackBytes;  // In bytes, up to 16, of every line of the operands and the result.
-  bool may_swap = false;       // A deep product with no bias or scale may be computed as its transpose.
+  bool may_swap = false;       // A deep GEMM with no bias or scale may be computed as its transpose.
 
   Problem swapped() const { return {form, layout, columns, rows, depth, alignment, may_swap}; }
 };
@@ -44,7 +44,7 @@ struct Profile {
 struct Plan {
   TileShape coarse;
   std::optional<TileShape> fine;  // For the last wave, if that is not full.
-  int slices = 1;
+  int slices = 1;                 // Of split-K.
   bool swapped = false;
   std::optional<TileOrder> order;  // By default, the one that the traffic model likes best.
 };
@@ -58,7 +58,7 @@ struct Choice {
   std::optional<Candidate> best;  // Of our own. There is none if the profile lacks this form.
   std::optional<double> library_us;
   bool uses_library = true;
-  bool timed = false;  // Both times are from a trial.
+  bool timed = false;  // Both times are from autotuning.
 };
 
 // Raises for a plan that cannot run. The schedule is of the swapped problem if the plan is.

@@ -4,9 +4,8 @@
 #include <bit>
 #include <cmath>
 
-#include "analyzer/cost.h"
-#include "analyzer/workload.h"
-#include "common/errors.h"
+#include "kernels/family/workload.h"
+#include "kernels/registry.h"
 
 namespace gcnrt::maxk {
 namespace {
@@ -15,6 +14,24 @@ namespace {
 constexpr int kThreads = 128, kWindowThreads = 512;
 constexpr int kWindowBytes = 64 << 10, kMostWindowRows = 64, kLeastWindowRows = 8;
 constexpr int64_t kMostPartialBytes = 256 << 20;
+
+struct FormTraits {
+  const char* name;
+  bool is_atomic;
+  int shares, least_group, most_group;  // A group is one of so many shares of a multiprocessor's edges, within bounds.
+  const char* what_it_does;
+};
+
+// In the order of Form.
+constexpr FormTraits kForms[] = {
+    {"spgemm", false, 64, 64, 1024, "sums each row's sparse neighbours"},
+    {"sspmm_pull", false, 128, 32, 1024, "gathers the kept columns without atomics"},
+    {"sspmm_push", true, 128, 32, 1024, "adds each edge's outer product"},
+    {"sspmm_windows", true, 4, 2048, 32768, "adds outer products once for each source and window of rows"},
+    {"dense", false, 0, 0, 0, "aggregates whole rows"},
+};
+
+const FormTraits& traits_of(Form form) { return kForms[int(form)]; }
 
 const GraphStats& graph_for(const SparseProblem& problem, Form form) {
   const bool transposed = form == Form::kPull || (form == Form::kDense && problem.request.backward);
@@ -33,10 +50,9 @@ int shared_bytes_per_warp(const SparseProblem& problem, Form form) {
 int window_rows(const SparseProblem& problem) { return std::min(kWindowBytes / row_bytes(problem), kMostWindowRows); }
 
 // Why a form cannot serve, or null.
-const char* obstacle(const SparseProblem& problem, Form form) {
+const char* fallback_reason(const SparseProblem& problem, Form form) {
   const Request& request = problem.request.dense;
-  const bool is_atomic = form == Form::kPush || form == Form::kWindows;
-  if (is_atomic && request.deterministic && problem.device.is_gpu)
+  if (traits_of(form).is_atomic && request.deterministic && problem.device.is_gpu)
     return "adds atomically, which torch.use_deterministic_algorithms(True) forbids";
   const int warps = std::max(request.choice.threads_per_block / kWarpLanes, 1);
   if (int64_t{warps} * shared_bytes_per_warp(problem, form) > kMostSharedBytes)
@@ -47,30 +63,23 @@ const char* obstacle(const SparseProblem& problem, Form form) {
 }
 
 std::vector<Form> forms_for(const SparseProblem& problem) {
-  const Kernel forced = problem.request.dense.choice.kernel;
-  if (forced != Kernel::kAuto && forced != Kernel::kSag && forced != Kernel::kSagPush) return {Form::kDense};
+  const Family* const forced = problem.request.dense.choice.kernel;
+  if (forced && forced != &kSag && forced != &kSagPush) return {Form::kDense};
   if (!problem.request.backward) {
-    return forced == Kernel::kAuto ? std::vector{Form::kSpgemm, Form::kDense} : std::vector{Form::kSpgemm};
+    return !forced ? std::vector{Form::kSpgemm, Form::kDense} : std::vector{Form::kSpgemm};
   }
-  if (forced == Kernel::kSagPush) return {Form::kPush, Form::kWindows};
-  if (forced == Kernel::kSag) return {Form::kPull};
+  if (forced == &kSagPush) return {Form::kPush, Form::kWindows};
+  if (forced == &kSag) return {Form::kPull};
   if (!problem.device.is_gpu) return {Form::kPull, Form::kDense};
   return {Form::kPull, Form::kPush, Form::kWindows, Form::kDense};
 }
 
-// A group is one of so many shares of a multiprocessor's edges, within bounds.
-struct GroupRule {
-  int shares, least, most;
-};
-
 int group_size_for(const SparseProblem& problem, Form form) {
   const GraphStats& graph = graph_for(problem, form);
-  const auto [shares, least, most] = form == Form::kWindows  ? GroupRule{4, 2048, 32768}
-                                     : form == Form::kSpgemm ? GroupRule{64, 64, 1024}
-                                                             : GroupRule{128, 32, 1024};
-  const uint64_t share = graph.edges / (problem.device.processors * shares);
+  const FormTraits& traits = traits_of(form);
+  const uint64_t share = graph.edges / (problem.device.processors * traits.shares);
   int size = problem.request.dense.choice.group_size;
-  if (size == 0) size = std::clamp<int64_t>(std::bit_floor(share), least, most);
+  if (size == 0) size = std::clamp<int64_t>(std::bit_floor(share), traits.least_group, traits.most_group);
   const int slot_bytes = form == Form::kSpgemm ? row_bytes(problem) : form == Form::kPull ? 8 * problem.request.k : 0;
   while (size < 1 << 30 && group_bounds(graph, size).slots * slot_bytes > kMostPartialBytes) size *= 2;
   return size;
@@ -87,8 +96,8 @@ FormSettings settings_for(const SparseProblem& problem, Form form, bool by_commu
   }
   const GraphStats& graph = graph_for(problem, form);
   settings.by_length = form != Form::kWindows && problem.device.is_gpu && !is_local(graph);
-  settings.vector_atomics = (form == Form::kPush || form == Form::kWindows) && problem.device.capability >= 90 &&
-                            !request.choice.portable && request.dtype != DType::kFloat64 && problem.request.k % 4 == 0;
+  settings.vector_atomics = traits_of(form).is_atomic && problem.device.capability >= 90 && !request.choice.portable &&
+                            request.dtype != DType::kFloat64 && problem.request.k % 4 == 0;
   settings.window_rows = form == Form::kWindows ? window_rows(problem) : 0;
   return settings;
 }
@@ -96,10 +105,10 @@ FormSettings settings_for(const SparseProblem& problem, Form form, bool by_commu
 FormCandidate candidate_for(const SparseProblem& problem, const FormSettings& settings) {
   const Form form = settings.form;
   Settings alike;  // A dense kernel whose plan takes as long to build.
-  alike.kernel = form == Form::kWindows ? Kernel::kSpmmTc : Kernel::kSag;
+  alike.kernel = form == Form::kWindows ? &kSpmmTc : &kSag;
   alike.by_community = settings.by_community;
   const double plan_us = preparation_us({graph_for(problem, form), problem.request.dense, problem.device}, alike);
-  const bool is_atomic = problem.device.is_gpu && (form == Form::kPush || form == Form::kWindows);
+  const bool is_atomic = problem.device.is_gpu && traits_of(form).is_atomic;
   const bool may_be_atomic = problem.device.is_gpu && form == Form::kDense && !problem.request.dense.deterministic;
   return {settings, estimate_us(problem, settings), plan_us, std::nullopt, !is_atomic && !may_be_atomic};
 }
@@ -107,16 +116,16 @@ FormCandidate candidate_for(const SparseProblem& problem, const FormSettings& se
 }  // namespace
 
 std::vector<FormCandidate> rank(const SparseProblem& problem) {
-  const Kernel forced = problem.request.dense.choice.kernel;
+  const Family* const forced = problem.request.dense.choice.kernel;
   std::vector<FormCandidate> candidates;
   for (const Form form : forms_for(problem)) {
-    if (const char* const why = obstacle(problem, form)) {
-      require(forced == Kernel::kAuto || form == Form::kWindows, "on sparse features, kernel '", kernel_name(forced),
-              "' ", why, "; use 'auto'");
+    if (const char* const why = fallback_reason(problem, form)) {
+      if (forced && form != Form::kWindows)
+        throw ValueError(text("on sparse features, kernel '", forced->name, "' ", why, "; use 'auto'"));
       continue;
     }
     candidates.push_back(candidate_for(problem, settings_for(problem, form, false)));
-    const bool follows_groups = form != Form::kDense && (problem.device.is_gpu || forced == Kernel::kSagPush);
+    const bool follows_groups = form != Form::kDense && (problem.device.is_gpu || forced == &kSagPush);
     if (follows_groups && graph_for(problem, form).by_community.known)
       candidates.push_back(candidate_for(problem, settings_for(problem, form, true)));
   }
@@ -124,10 +133,7 @@ std::vector<FormCandidate> rank(const SparseProblem& problem) {
   return candidates;
 }
 
-const char* form_name(Form form) {
-  constexpr const char* kNames[] = {"spgemm", "sspmm_pull", "sspmm_push", "sspmm_windows", "dense"};
-  return kNames[int(form)];
-}
+const char* form_name(Form form) { return traits_of(form).name; }
 
 std::string describe(const FormSettings& settings, const Device& device) {
   if (settings.form == Form::kDense || !device.is_gpu) return "";
@@ -137,20 +143,12 @@ std::string describe(const FormSettings& settings, const Device& device) {
 }
 
 std::string reason(const FormDecision& decision) {
-  constexpr const char* kWays[] = {
-      "sums each row's sparse neighbours",
-      "gathers the kept columns without atomics",
-      "adds each edge's outer product",
-      "adds outer products once for each source and window of rows",
-      "aggregates whole rows",
-  };
   const FormCandidate& chosen = decision.chosen();
   const SparseRequest& request = decision.problem.request;
   const Form form = chosen.settings.form;
   const std::string what =
-      text(form_name(form), " ", kWays[int(form)], " (k = ", request.k, " of ", request.dense.width, ")");
-  if (request.dense.choice.kernel != Kernel::kAuto)
-    return text(what, ", as kernel '", kernel_name(request.dense.choice.kernel), "' asks.");
+      text(form_name(form), " ", traits_of(form).what_it_does, " (k = ", request.k, " of ", request.dense.width, ")");
+  if (request.dense.choice.kernel) return text(what, ", as kernel '", request.dense.choice.kernel->name, "' asks.");
   const auto rival = std::ranges::find_if(decision.candidates, [&](const FormCandidate& each) {
     return (each.settings.form == Form::kDense) != (form == Form::kDense);
   });

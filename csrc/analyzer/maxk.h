@@ -21,21 +21,8 @@ struct SparseProblem {
   Device device;
 };
 
-struct FormCandidate {
-  FormSettings settings;
-  double estimated_us = 0;
-  double preparation_us = 0;
-  std::optional<double> measured_us;
-  bool repeatable = true;
-};
-
-struct FormDecision {
-  SparseProblem problem;
-  std::vector<FormCandidate> candidates;  // The first is the choice.
-  Basis basis = Basis::kEstimate;
-
-  const FormCandidate& chosen() const { return candidates.front(); }
-};
+using FormCandidate = CandidateOf<FormSettings>;
+using FormDecision = DecisionOf<SparseProblem, FormSettings>;
 
 // Fastest first, and never empty. The forced kernel "sag" leaves the sparse forms without atomics, "sag_push" the outer
 // products, and any other the dense form; one that cannot serve raises ValueError.

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "analyzer/maxk.h"
-#include "analyzer/workload.h"
+#include "kernels/family/workload.h"
 
 namespace gcnrt::maxk {
 namespace {
@@ -24,7 +24,7 @@ constexpr double kPullRowCycles = 65, kRecordEdges = 8;  // Sorting and starting
 constexpr double kLaunchUs = 2.5, kOverlap = 3;          // The resources' times are added as a vector in this norm.
 constexpr double kSectorBytes = 32;
 
-// Nanoseconds on one CPU thread, on the scale of analyzer/cost.cpp.
+// Nanoseconds on one CPU thread, on the scale of kernels/family/bill.cpp.
 constexpr double kCpuEdgeNs = 3, kCpuAddNs = 0.65, kCpuGatherNs = 0.55, kCpuRowByteNs = 0.27, kCpuFarByteNs = 0.17;
 
 struct Sizes {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <optional>
 
-#include "analyzer/shapes.h"
 #include "common/errors.h"
 #include "common/shared_memory.h"
+#include "kernels/family/shapes.h"
 #include "kernels/mx/mx.h"
 
 namespace gcnrt::mx {

@@ -1,4 +1,4 @@
-// The search space of scaled products. Nothing here touches a GPU.
+// The search space of scaled GEMMs. Nothing here touches a GPU.
 #pragma once
 
 #include <string>
@@ -18,7 +18,7 @@ struct Product {
 
 Method method_for(const Product& product);
 
-// What the rules leave, the likeliest first. Never empty, and just one where trials could not repay their compiling.
+// What the rules leave, the likeliest first. Never empty, and just one where autotuning could not repay its compiling.
 std::vector<Variant> variants_for(const Product& product, const Device& device);
 
 // The text for NVRTC, which defines kKernelName.

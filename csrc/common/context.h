@@ -12,12 +12,13 @@ namespace gcnrt {
 struct Context {
   static constexpr int kCpu = -1;
 
-  int device = kCpu;       // A CUDA device's index, which is also the current device.
-  void* stream = nullptr;  // A cudaStream_t.
-  uint64_t recording = 0;  // Nonzero while the stream records a CUDA graph: that recording's id.
-  int threads = 1;         // The CPU threads that a kernel may use.
-  bool trial = false;      // What is prepared for a timed trial is dropped unless the winner uses it.
-  bool tune_now = false;   // The call is about to be recorded and replayed many times, which earns trials at once.
+  int device = kCpu;        // A CUDA device's index, which is also the current device.
+  void* stream = nullptr;   // A cudaStream_t.
+  uint64_t recording = 0;   // Nonzero while the stream records a CUDA graph: that recording's id.
+  int threads = 1;          // The CPU threads that a kernel may use.
+  bool autotuning = false;  // What is prepared for a candidate is dropped unless the winner uses it.
+  bool tune_now = false;    // The call is about to be recorded and replayed many times, which amortises autotuning.
+  double (*clock_us)() = nullptr;  // Tests give the autotuner this in place of the CPU's clock.
   std::shared_ptr<void> (*allocate)(int device, size_t bytes) = nullptr;
   std::shared_ptr<void> (*begin_span)(std::string name) = nullptr;  // Null unless a profiler is listening.
 

@@ -24,16 +24,16 @@ std::shared_ptr<const void> Memo::find(const Context& context, const std::type_i
   entries_.remove_if([&](const Entry& entry) { return entry.recording != 0 && entry.recording != context.recording; });
   for (Entry& entry : entries_) {
     if (entry.key != key || entry.type != type) continue;
-    entry.trial &= context.trial;
+    entry.provisional &= context.autotuning;
     entry.guard.admit(context);
     return entry.item;
   }
   return nullptr;
 }
 
-void Memo::drop_trials() {
+void Memo::drop_provisional() {
   const std::lock_guard lock(mutex_);
-  entries_.remove_if([](const Entry& entry) { return entry.trial; });
+  entries_.remove_if([](const Entry& entry) { return entry.provisional; });
 }
 
 }  // namespace gcnrt

@@ -51,8 +51,8 @@ class Memo {
     return std::static_pointer_cast<const T>(find(context, typeid(T), key));
   }
 
-  // Forgets what only timed trials have used.
-  void drop_trials();
+  // Forgets what only autotuning has used.
+  void drop_provisional();
 
  private:
   struct Entry {
@@ -61,14 +61,14 @@ class Memo {
           key(key),
           item(std::move(item)),
           recording(context.recording),
-          trial(context.trial),
+          provisional(context.autotuning),
           guard(context) {}
 
     const std::type_info& type;
     Key key;
     std::shared_ptr<const void> item;
     uint64_t recording;  // What a recording prepares holds no values until it is replayed, so it serves no one else.
-    bool trial;
+    bool provisional;
     StreamGuard guard;
   };
 

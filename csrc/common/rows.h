@@ -26,7 +26,7 @@ struct GradientPass {
 
 void finish_backward(const Context& context, DType dtype, const GradientPass& pass, const void* grad_y, int64_t count);
 
-// Fills features with ordinary values, for a timed trial.
+// Fills features with ordinary values, for autotuning.
 void fill_sample(const Context& context, DType dtype, void* features, int64_t count);
 
 }  // namespace gcnrt

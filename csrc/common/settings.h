@@ -3,8 +3,7 @@
 
 namespace gcnrt {
 
-// The last two keep a result for each edge, and cannot be forced.
-enum class Kernel { kAuto, kSag, kSagPush, kSpmm, kSpmmTc, kCusparse, kEdges, kEdgesByTarget };
+struct Family;  // See kernels/family/family.h.
 
 // How GPU threads share a row. `lanes` threads span a tile of columns, and form a sub-warp. `subwarps` sub-warps take
 // the row's edges in turn, and form a row group, which is at most a warp. Both counts are powers of two.
@@ -36,14 +35,14 @@ constexpr int registers_for_sum(int element_bytes, int columns, int vectors, int
 }
 
 struct Settings {
-  Kernel kernel = Kernel::kAuto;
+  const Family* kernel = nullptr;
   int group_size = 0;         // The most edges that one row group, or one CPU task, sums for a row.
   int threads_per_block = 0;  // Means nothing on the CPU, nor does what follows up to `by_community`.
   RowGroupShape row_group;
   int rounds = 1;             // spmm: rows that a row group takes in turn, so that a block reuses more of its L1.
   bool prefetch = false;      // spmm: ask for a row's own features early, since nearby rows will want them.
-  bool bulk_copy = false;     // spmm_tc: Hopper's bulk copies in place of cp.async.
-  int algorithm = 0;          // cusparse: 2 or 3, as in CUSPARSE_SPMM_CSR_ALG2.
+  bool tma = false;           // spmm_tc: Hopper's TMA in place of cp.async.
+  int algorithm = 0;          // Which of its own forms a family runs, such as cusparse's 2 and 3.
   bool by_community = false;  // sag, spmm_tc: visit rows community by community.
   bool by_length = false;     // sag: neighbouring row groups get groups of like length.
   int min_column_edges = 0;   // spmm_tc: a window's sparser columns go to the remainder.

@@ -1,8 +1,8 @@
 #include "runtime/edge_passes.h"
 
 #include "kernels/edge_pass/split_rows.h"
+#include "kernels/family/family.h"
 #include "runtime/decide.h"
-#include "runtime/plans.h"
 
 namespace gcnrt {
 namespace {
@@ -19,8 +19,8 @@ Traversal plan_traversal(const Context& context, const Matrix& matrix, const Set
   traversal.neighbours = csr->indices.data();
   traversal.items = csr->rows();
   traversal.edge_count = topology.edge_count();
-  if (settings.kernel != Kernel::kSag) return traversal;
-  const auto groups = groups_for(context, matrix, settings);
+  if (!settings.kernel->has_groups) return traversal;
+  const auto groups = groups_for(context, topology, side, settings);
   const Memo::Key key{side, settings.group_size, settings.by_community, settings.by_length};
   const auto find = [&] { return find_split_rows(context, traversal.indptr, *groups); };
   traversal.split_rows = topology.memo().get<SplitRows>(context, key, find)->by_slot.data();
@@ -44,9 +44,7 @@ void run_edge_pass(const Context& context, const Rows& rows, const Request& requ
   const Runner run = [&](const Context& within, const Settings& settings) {
     launch(within, plan_traversal(within, matrix, settings), settings);
   };
-  const auto decision = decide(context, matrix, request, run);
-  const auto span = announce(context, decision, rows.direction, rows.tensor_bytes);
-  run(context, decision->chosen().settings);
+  decide_and_run(context, matrix, request, run, rows.tensor_bytes);
 }
 
 std::shared_ptr<const Decision> explain_edge_pass(const Context& context, const Rows& rows, Request request) {

@@ -1,4 +1,4 @@
-// Plans and decisions for passes (see kernels/edge_pass/edge_pass.h), from the same CSR, groups and accounts as
+// Plans and decisions for passes (see kernels/edge_pass/edge_pass.h), from the same CSR, groups and tuning states as
 // aggregation's.
 #pragma once
 
@@ -18,7 +18,7 @@ struct Rows {
   int64_t tensor_bytes = 0;  // For `announce`.
 };
 
-// Decides, prepares and calls launch(context, traversal, settings). Timed trials call it more often, so it must only
+// Decides, prepares and calls launch(context, traversal, settings). Autotuning calls it more often, so it must only
 // overwrite its results.
 using EdgePassLauncher = std::function<void(const Context&, const Traversal&, const Settings&)>;
 void run_edge_pass(const Context& context, const Rows& rows, const Request& request, const EdgePassLauncher& launch);

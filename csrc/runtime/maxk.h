@@ -1,9 +1,8 @@
-// Running a product with sparse features, and deciding how. Preparation is earned, as in decide.h:
+// Running an SpMM of sparse features, and deciding how. Preparation is amortised, as in decide.h:
 //
-//   the best estimate -> communities and a count of windows -> timed trials
+//   the best estimate -> communities and a count of windows -> autotuning
 #pragma once
 
-#include "analyzer/maxk.h"
 #include "runtime/structure.h"
 
 namespace gcnrt::maxk {

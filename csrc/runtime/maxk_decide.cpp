@@ -1,115 +1,73 @@
-#include <algorithm>
-
-#include "analyzer/cost.h"
-#include "common/errors.h"
-#include "common/gpu.h"
+#include "kernels/family/family.h"
 #include "runtime/decide.h"
 #include "runtime/maxk.h"
-#include "runtime/plans.h"
 
 namespace gcnrt::maxk {
 namespace {
 
-// The shares of a call's time that communities and windows, and then trials, tend to save.
-constexpr double kMeasuringGain = 0.4, kTrialsGain = 0.1;
+using State = TuningState<FormDecision>;
+
+constexpr double kMeasuringGain = 0.4;  // The share of a call's time that communities and windows tend to save.
 constexpr double kHopeless = 1.7;       // An estimate this many times the best is not tried.
-constexpr double kWorthAtomics = 1.03;  // A form that is not repeatable must win by this much.
-constexpr double kTrialUs = 200;        // Of calls, to time one candidate.
+constexpr TimingEffort kEffort{.budget_us = 200};
 
-struct FormAccount {
-  std::shared_ptr<const FormDecision> settled;
-  double spent_us = 0;
-  Account::Stage stage = Account::kEstimated;
-};
+FormDecision by_estimate(const SparseProblem& problem) { return {problem, rank(problem)}; }
 
-// A graph's accounts, which its memo keeps. Lock this before the Structure.
-struct Ledger {
-  mutable std::mutex mutex;
-  mutable std::map<SparseRequest, FormAccount> accounts;
-};
-
-std::shared_ptr<const Ledger> ledger_of(const Context& context, const SparseCall& call) {
-  return call.matrix.topology().memo().get<Ledger>(context, {}, [] { return Ledger{}; });
+State& state_of(const Context& context, const SparseCall& call) {
+  State& state = call.matrix.structure.maxk_tuning.states[call.sparse_request()];
+  if (!state.settled) state.settle(by_estimate(problem_of(context, call, false)));
+  return state;
 }
 
-std::shared_ptr<const FormDecision> by_estimate(const SparseProblem& problem) {
-  return std::make_shared<const FormDecision>(FormDecision{problem, rank(problem)});
-}
-
-FormAccount& open_account(const Context& context, const Ledger& ledger, const SparseCall& call) {
-  FormAccount& account = ledger.accounts[call.sparse_request()];
-  if (!account.settled) account.settled = by_estimate(problem_of(context, call, false));
-  return account;
-}
-
-// Whether `Graph.optimize` or long use has bought trials for dense features, which shows that the graph is reused.
+// Whether `Graph.optimize` or long use has bought autotuning for dense features, which shows that the graph is reused.
 bool is_reused(Structure& structure) {
-  const std::lock_guard lock(structure.mutex);
-  return std::ranges::any_of(structure.accounts, [](const auto& entry) {
-    return entry.second.stage == Account::kTried && entry.first.second.choice.kernel == Kernel::kAuto;
+  const std::lock_guard lock(structure.tuning.mutex);
+  return std::ranges::any_of(structure.tuning.states, [](const auto& entry) {
+    return entry.second.is_autotuned() && !entry.first.second.choice.kernel;
   });
 }
 
-void time_candidate(const Context& context, const SparseCall& call, FormCandidate& candidate) {
-  if constexpr (kWithCuda) {
-    const auto launch = [&] { run(context, call, candidate.settings); };
-    try {
-      if (candidate.settings.form == Form::kDense) optimize(context, call.matrix, call.request);
-      launch();
-      const int repeats = std::clamp(kTrialUs / candidate.estimated_us, 1.0, 16.0);
-      candidate.measured_us = std::min(gpu::time_us(context, repeats, launch), gpu::time_us(context, repeats, launch));
-    } catch (const OutOfMemory&) {
-      // It stays unmeasured, and so ranks after all that ran.
+FormDecision time_forms(const Context& context, const SparseCall& call, FormDecision decision) {
+  Context dense = context;  // The dense form's first call autotunes its own kernels, and the winner's plan stays.
+  dense.tune_now = true;
+  const auto launch = [&](const Context& autotuning, const FormSettings& settings) {
+    run(settings.form == Form::kDense ? dense : autotuning, call, settings);
+  };
+  autotune(context, decision.candidates, launch, kEffort, [&](const auto& time) {
+    for (FormCandidate& candidate : decision.candidates) {
+      if (candidate.estimated_us <= kHopeless * decision.chosen().estimated_us) time(candidate);
     }
-  }
-}
-
-void hold_trials(const Context& context, const SparseCall& call, FormDecision& decision) {
-  const auto span = context.span("gcnrt::trials");
-  const double best_us = decision.chosen().estimated_us;
-  for (FormCandidate& candidate : decision.candidates) {
-    Context trial = context;
-    trial.trial = candidate.settings.form != Form::kDense;  // The dense kernels keep their own accounts.
-    if (candidate.estimated_us <= kHopeless * best_us) time_candidate(trial, call, candidate);
-  }
-  std::ranges::stable_sort(decision.candidates, {}, [](const FormCandidate& candidate) {
-    return candidate.measured_us.value_or(1e300) * (candidate.repeatable ? 1 : kWorthAtomics);
   });
-  decision.basis = Basis::kTrials;
+  return decision;
 }
 
-// The plan is built here, by a call, so that the old choice stays if the new one does not fit in memory.
-void buy(const Context& context, const SparseCall& call, FormAccount& account, Account::Stage stage) {
-  account.stage = stage;
-  try {
-    FormDecision decision = *by_estimate(problem_of(context, call, true));
-    if (stage == Account::kTried) hold_trials(context, call, decision);
-    if (stage == Account::kTried || decision.chosen().settings != account.settled->chosen().settings)
-      run(context, call, decision.chosen().settings);
-    account.settled = std::make_shared<const FormDecision>(std::move(decision));
-  } catch (const OutOfMemory&) {
-  }
-  const std::lock_guard lock(call.matrix.structure.mutex);  // Another thread's trial may be using what is dropped.
-  call.matrix.weighting.memo().drop_trials();
-  call.matrix.topology().memo().drop_trials();
+void buy(const Context& context, const SparseCall& call, State& state) {
+  const auto decide = [&] {
+    const FormDecision estimated = by_estimate(problem_of(context, call, true));
+    return state.is_autotuned() ? time_forms(context, call, estimated) : estimated;
+  };
+  state.buy(decide, [&](const FormSettings& settings) { run(context, call, settings); });
+  const std::lock_guard lock(call.matrix.structure.tuning.mutex);
+  call.matrix.drop_provisional_plans();
 }
 
 // The CPU's forms have no plan to buy.
-bool may_buy(const Context& context, const SparseCall& call, const FormAccount& account) {
-  const bool is_forced_dense =
-      call.request.choice.kernel != Kernel::kAuto && account.settled->chosen().settings.form == Form::kDense;
-  return account.stage != Account::kTried && context.on_gpu() && !context.recording && !call.request.deterministic &&
-         !is_forced_dense && call.matrix.topology().measured();
+bool may_buy(const Context& context, const SparseCall& call, const State& state) {
+  const bool is_forced_dense = call.request.choice.kernel && state.settled->chosen().settings.form == Form::kDense;
+  return !state.is_autotuned() && context.on_gpu() && !call.request.deterministic && !is_forced_dense &&
+         call.matrix.topology().measured();
 }
 
 }  // namespace
 
 SparseProblem problem_of(const Context& context, const SparseCall& call, bool thorough) {
   Topology& topology = call.matrix.topology();
+  const Family* const forced = call.request.choice.kernel;
+  const bool tiles = thorough || (forced && forced->needs_census);
   const auto stats = [&](Direction side) {
     // In deterministic mode the choice must not depend on what earlier calls have found.
     const bool is_known = !call.request.deterministic && has_communities(context, topology, side);
-    return measure(context, topology, side, {.communities = thorough || is_known, .tiles = thorough});
+    return measure(context, topology, side, {.communities = thorough || is_known, .tiles = tiles});
   };
   const SparseRequest request = call.sparse_request();
   return {stats(call.forward().side()), request.backward ? stats(call.matrix.side()) : GraphStats{}, request,
@@ -118,26 +76,21 @@ SparseProblem problem_of(const Context& context, const SparseCall& call, bool th
 
 std::shared_ptr<const FormDecision> decide(const Context& context, const SparseCall& call) {
   const auto span = context.span("gcnrt::choose");
-  const auto ledger = ledger_of(context, call);
-  const std::lock_guard lock(ledger->mutex);
-  FormAccount& account = open_account(context, *ledger, call);
-  if (!may_buy(context, call, account)) return account.settled;
-  const Problem alike{account.settled->problem.by_target, call.request, account.settled->problem.device};
-  const double call_us = account.settled->chosen().estimated_us;
-  if (context.tune_now || is_reused(call.matrix.structure) ||
-      kTrialsGain * account.spent_us >= trials_us(alike, call_us)) {
-    buy(context, call, account, Account::kTried);
-  } else if (account.stage == Account::kEstimated && kMeasuringGain * account.spent_us > measuring_us(alike)) {
-    buy(context, call, account, Account::kMeasured);
-  }
-  account.spent_us += call_us;
-  return account.settled;
+  const std::lock_guard lock(call.matrix.structure.maxk_tuning.mutex);
+  State& state = state_of(context, call);
+  if (!may_buy(context, call, state)) return state.settled;
+  const SparseProblem& problem = state.settled->problem;
+  const double call_us = state.settled->chosen().estimated_us;
+  const Payback payback = is_reused(call.matrix.structure)
+                              ? Payback{.autotuning_us = 0}
+                              : payback_on(problem.by_target, problem.device, call_us, kMeasuringGain);
+  if (state.count_call(context, call_us, payback)) buy(context, call, state);
+  return state.settled;
 }
 
 std::shared_ptr<const FormDecision> explain(const Context& context, const SparseCall& call) {
-  const auto ledger = ledger_of(context, call);
-  const std::lock_guard lock(ledger->mutex);
-  return open_account(context, *ledger, call).settled;
+  const std::lock_guard lock(call.matrix.structure.maxk_tuning.mutex);
+  return state_of(context, call).settled;
 }
 
 }  // namespace gcnrt::maxk

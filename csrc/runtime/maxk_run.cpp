@@ -1,9 +1,7 @@
 #include "common/arrays.h"
-#include "common/rows.h"
 #include "kernels/maxk/products.h"
 #include "runtime/decide.h"
 #include "runtime/maxk.h"
-#include "runtime/plans.h"
 
 namespace gcnrt::maxk {
 namespace {
@@ -33,7 +31,7 @@ std::shared_ptr<const Groups> groups_of(const Context& context, const Matrix& ma
   shared.group_size = settings.group_size;
   shared.by_community = settings.by_community;
   shared.by_length = settings.by_length;
-  return groups_for(context, matrix, shared);
+  return groups_for(context, matrix.topology(), matrix.side(), shared);
 }
 
 void run_by_rows(const Context& context, const SparseCall& call, const FormSettings& settings) {
@@ -81,21 +79,16 @@ void run_windows(const Context& context, const SparseCall& call, const FormSetti
   if constexpr (kWithCuda) windows_cuda(context, product, view, settings, sums);
 }
 
-// They add to the values themselves if those are Wide, and otherwise to a buffer that is rounded into them.
 void run_outer_products(const Context& context, const SparseCall& call, const FormSettings& settings) {
-  const Cbsr& sparse = call.sparse;
-  const DType wide = wide_type(sparse.dtype);
-  const int64_t bytes = sparse.entries() * element_bytes(wide);
-  const Bytes buffer(context, sparse.dtype == wide ? 0 : bytes);
-  void* const sums = sparse.dtype == wide ? sparse.values : buffer.data();
-  clear_bytes(context, sums, bytes);
-  (settings.form == Form::kPush ? run_push : run_windows)(context, call, settings, sums);
   Operands result;
-  result.dtype = sparse.dtype;
-  result.rows = sparse.rows;
-  result.width = sparse.k;
-  result.y = sparse.values;
-  finish_sums(context, result, sums);
+  result.dtype = call.sparse.dtype;
+  result.rows = call.sparse.rows;
+  result.width = call.sparse.k;
+  result.y = call.sparse.values;
+  with_wide_sums(context, result, [&](void* sums, int64_t bytes) {
+    clear_bytes(context, sums, bytes);
+    (settings.form == Form::kPush ? run_push : run_windows)(context, call, settings, sums);
+  });
 }
 
 void run_dense(const Context& context, const SparseCall& call) {

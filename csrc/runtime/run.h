@@ -1,8 +1,7 @@
 // Running an aggregation with given settings. Once the plan exists, this allocates, launches and never synchronises.
 #pragma once
 
-#include <functional>
-
+#include "kernels/family/call.h"
 #include "runtime/structure.h"
 
 namespace gcnrt {
@@ -12,6 +11,7 @@ struct Call {
   Operands operands;                       // The matrix supplies the epilogue's row scale and self weight.
   const Weighting* tie_weights = nullptr;  // For Reducer::kTied; null for ones. The matrix must then have weights too.
   bool allow_tf32 = false;
+  const mx::NarrowRows* low_precision = nullptr;  // How x is stored, if so. It is then packed, and on a GPU.
 };
 
 void run(const Context& context, const Call& call, const Settings& settings);
@@ -21,6 +21,11 @@ using Runner = std::function<void(const Context&, const Settings&)>;
 
 inline Runner runner_of(const Call& call) {
   return [&call](const Context& context, const Settings& settings) { run(context, call, settings); };
+}
+
+// The time of one call with its plan ready, from about `budget_us` of calls. Synchronises.
+inline double time_us(const Context& context, const Runner& run, const Settings& settings, double budget_us) {
+  return time_us(context, [&] { run(context, settings); }, {budget_us});
 }
 
 }  // namespace gcnrt

@@ -1,20 +1,11 @@
 // A graph's edges with all that is derived from them and dies with them: plans, measurements and decisions.
 #pragma once
 
-#include <map>
-
-#include "analyzer/analyzer.h"
+#include "analyzer/maxk.h"
 #include "graph/weighting.h"
+#include "runtime/autotuner.h"
 
 namespace gcnrt {
-
-// What has been decided for one request, and what its calls have cost so far.
-struct Account {
-  std::shared_ptr<const Decision> settled;
-  std::shared_ptr<const Decision> interim;  // sag_push, until the settled kernel's preparation is earned.
-  double spent_us = 0;
-  enum Stage { kEstimated, kMeasured, kTried } stage = kEstimated;  // What has been bought: see decide.h.
-};
 
 struct Structure {
   Structure(const Context& context, const RawEdges& raw, int64_t sources, int64_t targets)
@@ -23,9 +14,9 @@ struct Structure {
 
   Topology topology;
 
-  std::mutex mutex;  // Guards what follows.
-  std::map<std::pair<Direction, Request>, Account> accounts;
-  double lost_us[2] = {};  // What interim kernels have lost on each side, which is the credit for preparing it.
+  TuningTable<maxk::SparseRequest, maxk::FormDecision> maxk_tuning;  // Lock this before the next.
+  TuningTable<std::pair<Direction, Request>, Decision> tuning;
+  double lost_us[2] = {};  // What interim kernels have lost on each side, under the lock of `tuning`.
 };
 
 // A weighted graph in one direction: the sparse operand of an aggregation.
@@ -37,6 +28,12 @@ struct Matrix {
 
   Topology& topology() const { return structure.topology; }
   Direction side() const { return by_edge ? direction : weighting.side(structure.topology, direction); }
+
+  // Hold the lock of `tuning`, since another thread's autotuning may be using what is dropped.
+  void drop_provisional_plans() const {
+    weighting.memo().drop_provisional();
+    topology().memo().drop_provisional();
+  }
 };
 
 }  // namespace gcnrt

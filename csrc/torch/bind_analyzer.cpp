@@ -1,7 +1,7 @@
 // The analyzer's types in Python: for explain_kernel, for tests without a GPU, and for fitting the cost model.
-#include "analyzer/analyzer.h"
-#include "analyzer/gpu_cost.h"
-#include "analyzer/workload.h"
+#include "analyzer/maxk.h"
+#include "kernels/family/workload.h"
+#include "kernels/registry.h"
 #include "torch/bindings.h"
 
 namespace gcnrt {
@@ -12,10 +12,24 @@ py::class_<T> record(py::module_& module, const char* name) {
   return py::class_<T>(module, name).def(py::init<>()).def("__copy__", [](const T& value) { return value; });
 }
 
+template <class Ranking, class Entry>
+auto bind_ranking(py::module_& module, const char* name, const char* entry_name) {
+  record<Entry>(module, entry_name)
+      .GCNRT_FIELD(Entry, settings)
+      .GCNRT_FIELD(Entry, estimated_us)
+      .GCNRT_FIELD(Entry, preparation_us)
+      .GCNRT_FIELD(Entry, measured_us)
+      .GCNRT_FIELD(Entry, repeatable);
+  return py::class_<Ranking, std::shared_ptr<Ranking>>(module, name)
+      .def_readonly("problem", &Ranking::problem)
+      .def_readonly("candidates", &Ranking::candidates);
+}
+
 void bind_enums(py::module_& module) {
-  py::enum_<Kernel> kernels(module, "Kernel");
-  for (int kernel = 0; kernel <= int(Kernel::kEdgesByTarget); ++kernel)
-    kernels.value(kernel_name(Kernel(kernel)), Kernel(kernel));
+  py::class_<Family>(module, "Kernel").def_readonly("name", &Family::name);
+  py::dict kernels;
+  for (const Family* family : kAggregations) kernels[py::str(family->name)] = family;
+  module.attr("kernels") = kernels;
   py::enum_<Primitive> primitives(module, "Primitive");
   for (int primitive = 0; primitive <= int(Primitive::kAttentionBySource); ++primitive)
     primitives.value(primitive_name(Primitive(primitive)), Primitive(primitive));
@@ -102,28 +116,47 @@ void bind_decision(py::module_& module) {
       .GCNRT_FIELD(Settings, row_group)
       .GCNRT_FIELD(Settings, rounds)
       .GCNRT_FIELD(Settings, prefetch)
-      .GCNRT_FIELD(Settings, bulk_copy)
+      .GCNRT_FIELD(Settings, tma)
       .GCNRT_FIELD(Settings, algorithm)
       .GCNRT_FIELD(Settings, by_community)
       .GCNRT_FIELD(Settings, by_length)
       .GCNRT_FIELD(Settings, min_column_edges)
-      .def("describe", describe);
-  record<Candidate>(module, "Candidate")
-      .GCNRT_FIELD(Candidate, settings)
-      .GCNRT_FIELD(Candidate, estimated_us)
-      .GCNRT_FIELD(Candidate, preparation_us)
-      .GCNRT_FIELD(Candidate, measured_us)
-      .GCNRT_FIELD(Candidate, repeatable);
-  py::class_<Decision, std::shared_ptr<Decision>>(module, "Decision")
-      .def_readonly("problem", &Decision::problem)
-      .def_readonly("candidates", &Decision::candidates)
-      .def_property_readonly("reason", reason);
+      .def("describe",
+           [](const Settings& settings, const Device& device) { return settings.kernel->describe(settings, device); });
+  bind_ranking<Decision, Candidate>(module, "Decision", "Candidate").def_property_readonly("reason", reason);
+}
+
+void bind_maxk_forms(py::module_& module) {
+  using namespace maxk;
+  py::class_<FormSettings>(module, "FormSettings")
+      .def_property_readonly("form", [](const FormSettings& settings) { return form_name(settings.form); })
+      .GCNRT_FIELD(FormSettings, group_size)
+      .GCNRT_FIELD(FormSettings, threads_per_block)
+      .GCNRT_FIELD(FormSettings, by_community)
+      .GCNRT_FIELD(FormSettings, by_length)
+      .GCNRT_FIELD(FormSettings, vector_atomics)
+      .GCNRT_FIELD(FormSettings, window_rows)
+      .def("describe", maxk::describe);
+  py::class_<SparseRequest>(module, "SparseRequest")
+      .GCNRT_FIELD(SparseRequest, dense)
+      .GCNRT_FIELD(SparseRequest, k)
+      .GCNRT_FIELD(SparseRequest, backward);
+  record<SparseProblem>(module, "SparseProblem")
+      .GCNRT_FIELD(SparseProblem, by_target)
+      .GCNRT_FIELD(SparseProblem, by_source)
+      .GCNRT_FIELD(SparseProblem, request)
+      .GCNRT_FIELD(SparseProblem, device)
+      .def("rank", maxk::rank);
+  bind_ranking<FormDecision, FormCandidate>(module, "FormDecision", "FormCandidate")
+      .def_property_readonly("kernel",
+                             [](const FormDecision& decision) { return form_name(decision.chosen().settings.form); })
+      .def_property_readonly("reason", maxk::reason);
 }
 
 // (phase, term, resource, coefficient, load) for each charge.
 auto itemise(const Problem& problem, const Settings& settings) {
-  std::vector<Charge> charges;
-  gpu_estimate_us(problem, settings, &charges);
+  Charges charges;
+  settings.kernel->estimate_us(problem, settings, &charges);
   std::vector<std::tuple<int, const char*, int, double, double>> lines;
   for (const auto& [phase, term, load] : charges)
     lines.emplace_back(phase, term->name, term->resource, term->coefficient, load);
@@ -136,6 +169,7 @@ void bind_analyzer(py::module_& module) {
   bind_enums(module);
   bind_problem(module);
   bind_decision(module);
+  bind_maxk_forms(module);
   module.def("rank", [](const Problem& problem, bool thorough) {
     return rank(problem, thorough ? Search::kThorough : Search::kQuick);
   });

@@ -1,9 +1,7 @@
-// Dense products in Python, and their scheduler: for `gcnrt tune`, for benchmarks, and for tests without a GPU.
+// GEMMs in Python, and their scheduler: for `gcnrt tune`, for benchmarks, and for tests without a GPU.
 #include <pybind11/functional.h>
 
-#include "common/errors.h"
-#include "common/gpu.h"
-#include "runtime/dense_profiles.h"
+#include "runtime/autotuner.h"
 #include "torch/bindings.h"
 #include "torch/dense.h"
 
@@ -57,14 +55,12 @@ auto described(const Problem& problem, const Choice& choice) {
                     reason_for(problem, choice));
 }
 
-// Of this plan, or of torch's product if there is none.
+// Of this plan, or of torch's GEMM if there is none.
 double time_us(const at::Tensor& x, const at::Tensor& weight, const std::optional<Plan>& plan, int repeats) {
   require(x.is_cuda() && repeats >= 1, "timing needs a GPU and at least one repeat");
   const Scope scope(x.device());
   const LinearOptions options{LinearKernel::kTorch, false, plan};
-  if constexpr (kWithCuda)
-    return gpu::time_us(scope.context(), repeats, [&] { linear(x, weight, {}, std::nullopt, options); });
-  return 0;
+  return gcnrt::time_us(scope.context(), [&] { linear(x, weight, {}, std::nullopt, options); }, {0, repeats});
 }
 
 void bind_types(py::module_& module) {
@@ -117,7 +113,6 @@ const Bindings dense_bindings([](py::module_& parent) {
   });
   module.def("nominal_profile", nominal_profile);
   module.def("set_profile_source", [](std::function<std::pair<Profile, Profile>(int, bool)> source) {
-    forget_trials();
     set_profile_source(
         [source](int device, bool may_measure) { return std::make_from_tuple<Profiles>(source(device, may_measure)); });
   });

@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 
 #include "analyzer/order.h"
+#include "kernels/registry.h"
 #include "kernels/sag/sag.h"
 #include "runtime/decide.h"
 #include "torch/bindings.h"
@@ -19,7 +20,7 @@ void push_back(const Graph& graph, const at::Tensor& rows, const at::Tensor& sum
   if (rows.numel() == 0) return;
   const Scope scope(graph.device());
   const Context& context = scope.context();
-  choice.kernel = Kernel::kSagPush;
+  choice.kernel = &kSagPush;
   const auto weighting = graph.weighting(context, rows.scalar_type());
   const Matrix matrix{*graph.structure(), *weighting, kBackward};
   const auto decision =

@@ -8,7 +8,6 @@
 
 #include "common/gpu.h"
 #include "kernels/gemm/product.h"
-#include "runtime/dense_profiles.h"
 #include "torch/operators.h"
 
 namespace gcnrt {
@@ -184,7 +183,7 @@ dense::Choice choose_dense(const Context& context, const dense::Problem& problem
   if (portable && device.capability == 90) return {};  // The profile is of Hopper's own instructions.
   const auto profiles = dense::profiles_of(context.device, context.recording == 0);
   if (at::globalContext().deterministicAlgorithms()) return dense::choose(problem, device, profiles->shipped);
-  return dense::decide(context, problem, profiles->tuned, run);
+  return dense::decide(context, problem, device, profiles->tuned, run);
 }
 
 at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const TensorEpilogue& epilogue,

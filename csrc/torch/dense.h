@@ -1,7 +1,7 @@
 // Dense products on tensors: by our own kernels where the analyzer expects them to win, and otherwise by torch's.
 #pragma once
 
-#include "runtime/dense_trials.h"
+#include "runtime/gemm.h"
 #include "torch/epilogue.h"
 
 namespace gcnrt {

@@ -1,6 +1,7 @@
 #include "torch/edges.h"
 
 #include "kernels/edge/softmax.h"
+#include "kernels/registry.h"
 #include "runtime/decide.h"
 #include "runtime/edge_passes.h"
 #include "torch/bindings.h"
@@ -50,7 +51,7 @@ void run_on_edges(const Context& context, const Graph& graph, const EdgeMap& map
   Topology& topology = graph.structure()->topology;
   const auto decision = explain_edge_pass(context, {*graph.structure(), kForward, true}, request);
   const Settings& settings = decision->chosen().settings;
-  const int* const visits = settings.kernel == Kernel::kEdges ? nullptr : topology.edge_order(context, kForward).data();
+  const int* const visits = settings.kernel == &kEdges ? nullptr : topology.edge_order(context, kForward).data();
   const EdgeVisits edges{topology.edges(context, kForward), visits, contract};
   const auto span = announce(context, decision, kForward, tensor_bytes);
   if (!context.on_gpu()) return map_edges_cpu(context, map, edges);

@@ -78,7 +78,7 @@ Request edge_pass_request(Primitive primitive, const RowShape& shape, bool packe
   request.packed = packed;
   request.gathered = gathered;
   request.deterministic = at::globalContext().deterministicAlgorithms();
-  request.choice = {primitive == Primitive::kEdgeOp ? Kernel::kAuto : choice.kernel, choice.group_size,
+  request.choice = {primitive == Primitive::kEdgeOp ? nullptr : choice.kernel, choice.group_size,
                     choice.threads_per_block};
   return request;
 }

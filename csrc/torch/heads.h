@@ -1,8 +1,8 @@
 // Tensors as the operands of passes (see kernels/edge_pass/edge_pass.h), and the Request of such a pass.
 #pragma once
 
-#include "analyzer/request.h"
 #include "kernels/edge/edge_map.h"
+#include "kernels/family/request.h"
 #include "torch/graph.h"
 
 namespace gcnrt {

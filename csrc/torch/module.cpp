@@ -5,8 +5,6 @@
 #include "common/errors.h"
 #include "common/image.h"
 #include "runtime/decide.h"
-#include "runtime/plans.h"
-#include "runtime/trials.h"
 #include "torch/bindings.h"
 #include "torch/primitives.h"
 #include "torch/recorder.h"

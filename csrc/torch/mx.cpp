@@ -1,11 +1,12 @@
-// gcnrt.mx on tensors, and aggregation of narrow rows. None of this knows of autograd.
+// gcnrt.mx on tensors, and aggregation of low-precision rows. None of this knows of autograd.
 #include "kernels/mx/mx.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
 
 #include "analyzer/mx.h"
-#include "common/gpu.h"
-#include "runtime/narrow.h"
+#include "kernels/family/family.h"
+#include "kernels/mx/gather.h"
+#include "runtime/decide.h"
 #include "torch/bindings.h"
 #include "torch/operators.h"
 #include "torch/primitives.h"
@@ -167,13 +168,14 @@ class Multiplication {
     return {out.data, out.scales};
   }
 
-  double time_us(const LoadedProduct& kernel) const {
-    constexpr int kRepeats = 4;
-    const Scope scope(device_);
-    const auto span = scope.context().span("gcnrt::trials");
-    run(&kernel);
-    if constexpr (kWithCuda) return gpu::time_us(scope.context(), kRepeats, [&] { run(&kernel); });
-    return 0;
+  // The index of the one that autotuning finds fastest.
+  size_t fastest(const std::vector<const LoadedProduct*>& kernels) const {
+    require(!kernels.empty(), "there must be a kernel to time");
+    std::vector<CandidateOf<size_t>> candidates;
+    for (size_t index = 0; index < kernels.size(); ++index) candidates.push_back({index});
+    const auto launch = [&](const Context&, size_t index) { run(kernels[index]); };
+    autotune(Scope(device_).context(), candidates, launch, {.least_repeats = 4});
+    return candidates.front().settings;
   }
 
  private:
@@ -192,6 +194,11 @@ class Multiplication {
   Bytes bias_;
 };
 
+LowPrecision low_precision_of(Format format, int width) {
+  if (!format.is_scaled()) return LowPrecision::kBFloat16;
+  return format.scale_columns(width) == 1 ? LowPrecision::kCodes : LowPrecision::kGroupedCodes;
+}
+
 // Float32 [rows, width] of the direction. The CPU widens the rows first, which gives the same numbers.
 at::Tensor aggregate_narrow(const Graph& graph, const Parts& parts, const TensorEpilogue& epilogue, Direction direction,
                             const Choice& choice) {
@@ -204,18 +211,24 @@ at::Tensor aggregate_narrow(const Graph& graph, const Parts& parts, const Tensor
   const Topology& topology = graph.structure()->topology;
   const int64_t rows = topology.rows(direction), width = x.data.size(1);
   const bool well_formed = x.data.size(0) == topology.columns(direction) && x.data.device() == graph.device();
-  // The wide primitive also says what is wrong with a call, and serves an empty one.
-  if (!x.data.is_cuda() || !well_formed || rows == 0 || x.data.numel() == 0 ||
-      !reads_narrow_rows(choice.kernel, format, width, graph.has_edge_weight()))
+  // It also says what is wrong with a call, and serves an empty one.
+  const auto in_float32 = [&] {
     return aggregate(graph, widened(x, at::kFloat), epilogue, Reducer::kSum, direction, choice);
+  };
+  if (!x.data.is_cuda() || !well_formed || rows == 0 || x.data.numel() == 0) return in_float32();
   check_epilogue(epilogue, {rows, width}, at::kFloat, graph.device());
   const Scope scope(graph.device());
   const Context& context = scope.context();
   const auto weighting = graph.weighting(context, at::kFloat);
-  const Request request = request_for(context, *weighting, width, at::kFloat, choice);
+  Request request = request_for(context, *weighting, width, at::kFloat, choice);
+  request.low_precision = low_precision_of(format, width);
+  request.packed = true;
+  request.allow_tf32 = false;
+  if (choice.kernel && !choice.kernel->reads_low_precision(request)) return in_float32();
   const at::Tensor y = empty_tensor({rows, width}, at::kFloat, graph.device());
   const HeldEpilogue held(epilogue, at::kFloat);
-  Call call{{*graph.structure(), *weighting, direction}, {}};
+  const NarrowRows stored{format, x.scales ? x.scales->const_data_ptr<float>() : nullptr};
+  Call call{{*graph.structure(), *weighting, direction}, {}, nullptr, false, &stored};
   call.operands.rows = rows;
   call.operands.x_rows = x.data.size(0);
   call.operands.width = width;
@@ -223,7 +236,7 @@ at::Tensor aggregate_narrow(const Graph& graph, const Parts& parts, const Tensor
   call.operands.x_stride = x.data.stride(0);
   call.operands.y = y.mutable_data_ptr();
   call.operands.epilogue = held.view();
-  sum_narrow_rows(context, call, {format, x.scales ? x.scales->const_data_ptr<float>() : nullptr}, request);
+  decide_and_run(context, call.matrix, request, runner_of(call));
   return y;
 }
 
@@ -254,7 +267,7 @@ const Bindings mx_bindings([](py::module_& module) {
       .def(py::init<const Parts&, const Parts&, const OptionalTensor&, Format>())
       .def("variants", &Multiplication::variants)
       .def("run", &Multiplication::run, WithoutGil())
-      .def("time_us", &Multiplication::time_us, WithoutGil());
+      .def("fastest", &Multiplication::fastest, WithoutGil());
   module.def("mx_variants",
              [](Format a, Format b, Format out, std::array<int, 3> sizes, int capability, int processors) {
                require(std::ranges::min(sizes) > 0 && processors > 0, "sizes and processors must be positive");

@@ -85,9 +85,7 @@ at::Tensor reduce_rows(const Context& context, const Graph& graph, const at::Ten
     call.operands.ties = extremes->ties(direction);
     call.tie_weights = extremes->weighting.get();
   }
-  const auto decision = decide(context, call.matrix, request, runner_of(call));
-  const auto span = announce(context, decision, direction);
-  run(context, call, decision->chosen().settings);
+  decide_and_run(context, call.matrix, request, runner_of(call));
   return y;
 }
 

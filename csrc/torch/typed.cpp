@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <span>
 
-#include "analyzer/request.h"
 #include "common/errors.h"
 #include "common/gpu.h"
 #include "graph/topology.h"
+#include "kernels/family/request.h"
 #include "kernels/typed/typed.h"
 #include "torch/recorder.h"
 

@@ -1,4 +1,4 @@
-"""Which kernel serves a product: the analyzer lists variants, NVRTC compiles them, and a trial picks one."""
+"""Which kernel serves a GEMM: the analyzer lists variants, NVRTC compiles them, and the autotuner picks one."""
 
 import functools
 import os
@@ -13,7 +13,7 @@ from gcnrt.mx import cache, nvrtc
 
 
 class Case(NamedTuple):
-    """Products that share a kernel."""
+    """GEMMs that share a kernel."""
 
     device: torch.device
     formats: tuple[object, ...]
@@ -40,9 +40,8 @@ def kernel_for(product: C.MxProduct, case: Case) -> C.MxKernel:
             if not known and torch.cuda.is_current_stream_capturing():  # Nothing can be timed now.
                 return _load(variants[:1], case.device)[0]
             if not known:
-                # Every variant of a case adds in the same order, so a trial cannot change the result.
-                times = [product.time_us(kernel) for kernel in _load(variants, case.device)]
-                known = [variants[times.index(min(times))]]
+                # Every variant of a case adds in the same order, so autotuning cannot change the result.
+                known = [variants[product.fastest(_load(variants, case.device))]]
                 cache.write("choice", key, known[0].description.encode())
             variants = known
         return _chosen.setdefault(case, _load(variants, case.device)[0])

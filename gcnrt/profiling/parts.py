@@ -64,7 +64,7 @@ PRIMITIVE = re.compile(r"gcnrt::\w+ kernel=")  # The extension's, which `primiti
 
 _OWN_RANGES = {
     "gcnrt::choose": Part.choice,
-    "gcnrt::trials": Part.choice,
+    "gcnrt::autotune": Part.choice,
     "gcnrt::build": Part.preparation,
     "gcnrt::checksum": Part.preparation,
     "gcnrt::await_checksum": Part.waiting,

@@ -79,15 +79,13 @@ def test_cusparse_is_kept_from_its_known_faults(width, deterministic, message):
         ranking(given, width, choice={"kernel": "cusparse"}, deterministic=deterministic)
 
 
-def test_bulk_copies_need_hopper_and_are_off_in_portable_mode():
+def test_tma_needs_hopper_and_is_off_in_portable_mode():
     given = random_edges(500, 500, 9000, "blocks")
 
-    def bulk(gpu, portable):
-        return any(
-            each.settings.bulk_copy for each in ranking(given, 128, gpu, thorough=True, choice={"portable": portable})
-        )
+    def uses_tma(gpu, portable):
+        return any(each.settings.tma for each in ranking(given, 128, gpu, thorough=True, choice={"portable": portable}))
 
-    assert (bulk("H100", False), bulk("H100", True), bulk("A100", False)) == (True, False, False)
+    assert (uses_tma("H100", False), uses_tma("H100", True), uses_tma("A100", False)) == (True, False, False)
 
 
 def test_a_group_size_that_needs_too_many_partial_sums_is_raised(skewed):

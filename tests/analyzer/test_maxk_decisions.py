@@ -101,7 +101,7 @@ def test_the_explanation_names_the_form_and_its_rival(device):
 
 
 @pytest.mark.gpu
-def test_the_first_call_after_optimize_holds_trials():
+def test_the_first_call_after_optimize_autotunes():
     graph, x = random_edges(500, 500, 20_000, "blocks").graph("cuda"), torch.randn(500, 64, device="cuda")
     before = gcnrt.aggregate(graph, gcnrt.maxk(x, 8))
     assert gcnrt.explain_maxk(graph, 64, 8).candidates[0].measured_us is None

@@ -26,7 +26,7 @@ def test_every_proposal_sums_small_integers_exactly(device, dtype, width):
     graph, x = given.graph(device, weight), torch.randint(-2, 3, (900, width)).to(device, dtype)
     expected = (given.dense(weight) @ x.cpu().double()).to(device, dtype)
     for number, settings in enumerate(proposals(graph, width, dtype)):
-        if settings.kernel == C.Kernel.spmm:  # Only large graphs are offered more rounds.
+        if settings.kernel.name == "spmm":  # Only large graphs are offered more rounds.
             settings.rounds = 1 + number % 3
         y = torch.full_like(expected, float("nan"))
         graph._native().time_us(x, y, settings, 0)
@@ -50,7 +50,7 @@ def test_hybrid_plans_apply_scales_and_loops_once(device, weighted, width, by_co
     settings = C.rank(problem, False)[0].settings
     settings.by_community, settings.min_column_edges = by_community, min_column_edges
     exact = gcn_matrix(given, weight) @ x.cpu().double()
-    for settings.bulk_copy in {False, problem.device.capability >= 90}:
+    for settings.tma in {False, problem.device.capability >= 90}:
         y = torch.full_like(x, float("nan"))
         graph._native().time_us(x, y, settings, 0)
         assert (y.cpu() - exact).norm() < 3 * torch.finfo(torch.float32).eps * exact.norm()

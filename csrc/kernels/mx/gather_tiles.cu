@@ -31,7 +31,7 @@ void gather_tiles_cuda(const Context& context, const TileView& tiles, const Tile
                    : element == Element::kE4M3 ? launch_tiles<Product<Code<Element::kE4M3>>>
                    : element == Element::kE5M2 ? launch_tiles<Product<Code<Element::kE5M2>>>
                                                : launch_tiles<Product<BFloat16>>;
-  run(context, tiles, plan, operands, settings.bulk_copy);
+  run(context, tiles, plan, operands, settings.tma);
 }
 
 }  // namespace gcnrt::mx

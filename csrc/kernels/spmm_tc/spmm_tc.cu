@@ -20,7 +20,7 @@ void spmm_tc_cuda(const Context& context, const TileView& tiles, const TilePlan&
                    : operands.dtype == DType::kFloat16 ? launch_wide<Half, 2>
                    : allow_tf32                        ? launch_wide<float, 2>
                                                        : launch_wide<float, 3>;
-  run(context, tiles, plan, operands, settings.bulk_copy);
+  run(context, tiles, plan, operands, settings.tma);
 }
 
 }  // namespace gcnrt

@@ -43,7 +43,6 @@ class Bench:
 
 
 def time_us(x: Tensor, weight: Tensor, plan: "C.dense.Plan | None") -> float:
-    C.dense.time_us(x, weight, plan, 1)
     return min(C.dense.time_us(x, weight, plan, REPEATS) for _ in range(ROUNDS))
 
 

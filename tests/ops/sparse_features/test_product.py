@@ -85,7 +85,7 @@ def test_extremes_and_batches_count_the_zeros_too(device, reduce, shape):
     torch.testing.assert_close(y.cpu(), expected.view(*shape[:-2], 20, 12))
 
 
-@pytest.mark.parametrize("kernel", ["sag", "sag_push"])
+@pytest.mark.parametrize("kernel", ["sag", "sag_push", "spmm_tc"])
 def test_an_infinity_reaches_only_its_own_column_of_true_neighbours(device, kernel):
     given, columns = random_edges(40, 40, 90), random_columns(40, 12, 64)
     values, upstream = torch.randn(40, 12), torch.randn(40, 64)

@@ -1,24 +1,23 @@
-#include "analyzer/edge_passes.h"
-
+// The families of the primitives other than aggregation. Their cost model is coarser, and is set by hand.
 #include <algorithm>
 #include <cmath>
 
-#include "analyzer/cost.h"
-#include "analyzer/workload.h"
-#include "common/errors.h"
 #include "kernels/edge_pass/edge_pass.h"
+#include "kernels/family/shapes.h"
+#include "kernels/family/workload.h"
+#include "kernels/registry.h"
 
 namespace gcnrt {
 namespace {
 
-// A round is a thread's batch of edges. Timed trials correct these, which benchmarks/attention.py sets roughly.
+// A round is a thread's batch of edges. Autotuning corrects these, which benchmarks/attention.py sets roughly.
 constexpr int kBatch = 4;
 constexpr double kLaunchUs = 2.5, kRoundUs = 0.7, kJoinPartUs = 0.08;
 constexpr double kRoundIssues = 130, kColumnIssues = 10, kRowIssues = 110, kIssuesPerCycle = 3;
 constexpr double kResidentThreads = 768, kL2BytesPerCycle = 26;  // Of a multiprocessor.
 constexpr double kOverlap = 0.75;  // The share of the lesser costs that hides behind the greatest.
 constexpr int kDefaultThreads = 128, kCpuGroupSize = 1024;
-constexpr double kCpuEdgeUs = 0.008, kCpuByteUs = 1e-4, kCpuThreads = 16;
+constexpr double kCpuEdgeUs = 0.008, kCpuByteUs = 1e-4;
 
 bool is_attention(const Request& request) { return request.primitive >= Primitive::kAttention; }
 
@@ -45,7 +44,7 @@ double gather_us(const Problem& problem, double rows, double missed) {
 double gpu_rows_us(const Problem& problem, const Settings& settings) {
   const auto& [graph, request, device] = problem;
   const double threads = double(request.heads) * settings.row_group.lanes;
-  const int64_t group_size = settings.kernel == Kernel::kSag ? settings.group_size : INT32_MAX;
+  const int64_t group_size = settings.kernel->has_groups ? settings.group_size : INT32_MAX;
   const int per_warp = 1 << ceil_log2(std::ceil(kWarpLanes / threads));
   const GroupWork work = group_work(graph.degrees, group_size, kBatch, per_warp, 1);
   const double rounds = settings.by_length ? (3 * work.passes + work.warp_passes) / 4 : work.warp_passes;
@@ -70,27 +69,22 @@ double cpu_rows_us(const Problem& problem, const Settings& settings) {
   const double far = 1 + missed_share(problem, settings.by_community);
   const double edge_us = request.heads * kCpuEdgeUs + row_bytes(request) * request.gathered * kCpuByteUs * far;
   const double us = 1 + (graph.edges + graph.rows) * edge_us;
-  if (settings.kernel == Kernel::kSag) return 1.02 * us;
+  if (settings.kernel->has_groups) return 1.02 * us;
   return graph.degrees.largest > kCpuGroupSize ? std::max(us, graph.degrees.largest * edge_us * kCpuThreads) : us;
 }
 
+double rows_us(const Problem& problem, const Settings& settings, Charges*) {
+  return problem.device.is_gpu ? gpu_rows_us(problem, settings) : cpu_rows_us(problem, settings);
+}
+
 // Visiting the edges target by target keeps that end's row in L1, and scatters all that is stored for each edge.
-std::vector<Candidate> edge_candidates(const Problem& problem, int threads) {
-  const auto& [graph, request, device] = problem;
-  const double missed = graph.sorted ? 0 : missed_share(problem, false);
-  const auto candidate = [&](Kernel kernel, double cached_rows, double scattered_bytes) {
-    Settings settings;
-    settings.kernel = kernel;
-    settings.threads_per_block = threads;
-    const double us = gather_us(problem, graph.edges * cached_rows, missed) +
-                      graph.edges * (row_bytes(request) / 4 + scattered_bytes) / device.memory_bytes_per_us;
-    return Candidate{settings, kLaunchUs + us, kernel == Kernel::kEdges ? 0 : preparation_us(problem, settings), {}};
-  };
+double edges_us(const Problem& problem, const Settings& settings, Charges*) {
   constexpr double kScatteredBytes = 160;  // Sectors for an edge's two ends and its result.
-  std::vector<Candidate> candidates{candidate(Kernel::kEdges, request.gathered, 0)};
-  if (request.has_csr && request.gathered == 2 && !graph.sorted)
-    candidates.push_back(candidate(Kernel::kEdgesByTarget, 1, kScatteredBytes));
-  return candidates;
+  const auto& [graph, request, device] = problem;
+  const bool by_target = settings.kernel == &kEdgesByTarget;
+  const double missed = graph.sorted ? 0 : missed_share(problem, false);
+  return kLaunchUs + gather_us(problem, graph.edges * (by_target ? 1 : request.gathered), missed) +
+         graph.edges * (row_bytes(request) / 4 + by_target * kScatteredBytes) / device.memory_bytes_per_us;
 }
 
 std::vector<RowGroupShape> lane_shapes(const Problem& problem) {
@@ -117,7 +111,7 @@ int least_group_size(const Problem& problem) {
   return std::ceil(edges * kPartRows * row_bytes(problem.request) / std::max(kFreeBytes, edges * kEdgeBytes));
 }
 
-std::vector<int> group_sizes(const Problem& problem) {
+std::vector<int> pass_group_sizes(const Problem& problem) {
   const int asked = problem.request.choice.group_size, least = std::max(least_group_size(problem), 1);
   if (asked != 0) return {std::max(asked, least)};
   if (!problem.device.is_gpu) return {std::max(kCpuGroupSize, least)};
@@ -130,47 +124,81 @@ std::vector<int> group_sizes(const Problem& problem) {
   return sizes;
 }
 
-}  // namespace
-
-std::vector<Candidate> propose_edge_passes(const Problem& problem, Search search) {
-  const auto& [graph, request, device] = problem;
-  const Choice& choice = request.choice;
-  const int threads = choice.threads_per_block ? std::min(choice.threads_per_block, kMostPassThreads) : kDefaultThreads;
-  if (request.primitive == Primitive::kEdgeOp) return edge_candidates(problem, threads);
-  require(choice.kernel == Kernel::kAuto || choice.kernel == Kernel::kSag || choice.kernel == Kernel::kSpmm, "kernel '",
-          kernel_name(choice.kernel), "' has no form of ", primitive_name(request.primitive),
-          "; use 'auto', 'sag' or 'spmm'");
-
-  std::vector<Candidate> candidates;
-  const auto add = [&](const Settings& settings) {
-    const double us = device.is_gpu ? gpu_rows_us(problem, settings) : cpu_rows_us(problem, settings);
-    candidates.push_back({settings, us, preparation_us(problem, settings), {}});
-  };
-  for (const RowGroupShape& shape : lane_shapes(problem)) {
-    Settings settings;
-    settings.row_group = shape;
-    settings.threads_per_block = threads;
-    settings.kernel = Kernel::kSpmm;
-    if (choice.kernel == Kernel::kSpmm || (choice.kernel == Kernel::kAuto && choice.group_size == 0)) add(settings);
-    if (choice.kernel == Kernel::kSpmm) continue;
-    settings.kernel = Kernel::kSag;
-    settings.by_length = device.is_gpu && request.heads * shape.lanes < kWarpLanes;
-    for (const int size : group_sizes(problem)) {
-      settings.group_size = size;
-      for (const bool by_community : {false, true}) {
-        settings.by_community = by_community;
-        const bool may_pay = search == Search::kThorough || missed_share(problem, true) < missed_share(problem, false);
-        if (!by_community || (graph.by_community.known && may_pay)) add(settings);
-      }
-    }
-  }
-  return candidates;
+std::vector<Settings> on_edges(const Problem& problem, Search) {
+  const int asked = problem.request.choice.threads_per_block;
+  return {{.threads_per_block = asked ? std::min(asked, kMostPassThreads) : kDefaultThreads, .row_group = {}}};
 }
 
-const char* edge_pass_verb(Primitive primitive) {
+std::vector<Settings> on_edges_by_target(const Problem& problem, Search search) {
+  const bool may_pay = problem.request.has_csr && problem.request.gathered == 2 && !problem.graph.sorted;
+  return may_pay ? on_edges(problem, search) : std::vector<Settings>{};
+}
+
+std::vector<Settings> on_rows(const Problem& problem, Search search) {
+  std::vector<Settings> all = on_edges(problem, search);
+  vary(all, &Settings::row_group, lane_shapes(problem));
+  return all;
+}
+
+std::vector<Settings> on_split_rows(const Problem& problem, Search search) {
+  std::vector<Settings> all = on_rows(problem, search);
+  for (Settings& settings : all)
+    settings.by_length = problem.device.is_gpu && problem.request.heads * settings.row_group.lanes < kWarpLanes;
+  vary(all, &Settings::group_size, pass_group_sizes(problem));
+  if (search == Search::kThorough || missed_share(problem, true) < missed_share(problem, false))
+    vary(all, &Settings::by_community, orders(problem));
+  return all;
+}
+
+const char* verb_of(const Problem& problem) {
+  const Primitive primitive = problem.request.primitive;
   if (primitive == Primitive::kEdgeReduction) return "computes messages in registers and reduces";
   if (primitive == Primitive::kEdgeSoftmax) return "finds the softmax's denominator of";
   return primitive == Primitive::kAttention ? "scores, normalises and sums" : "recomputes the attention of";
 }
+
+std::string no_words(const Settings&, const Device&) { return ""; }
+
+}  // namespace
+
+constinit const Family kPassOnRows{
+    .name = "spmm",
+    .candidates = on_rows,
+    .estimate_us = rows_us,
+    .what_it_does = [](const Problem& problem,
+                       const Settings&) { return on_whole_rows(verb_of(problem), problem.graph); },
+};
+
+constinit const Family kPassOnGroups{
+    .name = "sag",
+    .has_groups = true,
+    .candidates = on_split_rows,
+    .estimate_us = rows_us,
+    .plan = PlanWork{.gpu_steps = 4},
+    .what_it_does = [](const Problem& problem,
+                       const Settings& settings) { return on_groups(verb_of(problem), problem.graph, settings); },
+};
+
+constinit const Family kEdges{
+    .name = "edges",
+    .candidates = on_edges,
+    .estimate_us = edges_us,
+    .plan = std::nullopt,
+    .what_it_does = [](const Problem&,
+                       const Settings&) { return text("takes the edges in their given order, a few threads to each"); },
+    .describe = no_words,
+};
+
+constinit const Family kEdgesByTarget{
+    .name = "edges_by_target",
+    .candidates = on_edges_by_target,
+    .estimate_us = edges_us,
+    .what_it_does =
+        [](const Problem&, const Settings&) {
+          return text(
+              "takes the edges target by target, a few threads to each, so that the target's row stays in cache");
+        },
+    .describe = no_words,
+};
 
 }  // namespace gcnrt

@@ -30,7 +30,7 @@ def test_optimize_adds_measurements_and_forced_kernels_use_them(device):
 
 
 @pytest.mark.gpu
-def test_a_new_graph_is_pushed_until_its_csr_is_earned():
+def test_a_new_graph_is_pushed_until_its_csr_is_amortised():
     given = random_edges(50, 50, 3000)
     graph, x = given.graph("cuda"), torch.randint(9, (50, 1), device="cuda").float()
     ran = []
@@ -44,7 +44,7 @@ def test_a_new_graph_is_pushed_until_its_csr_is_earned():
     assert ran[-1].kernel == gcnrt.explain_kernel(graph, 1).kernel != "sag_push"
 
 
-def test_a_graph_that_is_used_long_enough_earns_timed_trials():
+def test_a_graph_that_is_used_long_enough_is_autotuned():
     graph, x = random_edges(2000, 2000, 200_000).graph("cpu"), torch.ones(2000, 256)
     gcnrt.aggregate(graph, x)
     assert gcnrt.explain_kernel(graph, 256).candidates[0].measured_us is None
@@ -68,7 +68,7 @@ def address_space_for(size):
 def test_preparation_that_does_not_fit_in_the_hosts_memory_is_skipped():
     graph, x = gcnrt.Graph([[0, 1], [1, 2]], 10_000_000), torch.ones(10_000_000, 1)
     expected = gcnrt.aggregate(graph, x, kernel="spmm")
-    with address_space_for(3 * x.nbytes):  # Enough for a trial's features and result, but not for communities.
+    with address_space_for(3 * x.nbytes):  # Enough for autotuning's features and result, but not for communities.
         graph.optimize(1)
     assert gcnrt.explain_kernel(graph, 1).candidates[0].measured_us > 0
     assert torch.equal(gcnrt.aggregate(graph, x), expected)

@@ -1,19 +1,21 @@
-// What one layer asks of the analyzer.
+// What one layer asks of the analyzer, and on which graph and device.
 #pragma once
 
 #include <compare>
 #include <string_view>
 
+#include "common/device.h"
 #include "common/operands.h"
 #include "common/settings.h"
+#include "graph/stats.h"
 
 namespace gcnrt {
 
 inline constexpr int kMostColumns = 1 << 20;
 
-// What the user has fixed. kAuto and zero leave it to the analyzer.
+// What the user has fixed. Null and zero leave it to the analyzer.
 struct Choice {
-  Kernel kernel = Kernel::kAuto;
+  const Family* kernel = nullptr;
   int group_size = 0;
   int threads_per_block = 0;
   bool portable = false;  // Use nothing that only Hopper has.
@@ -32,8 +34,8 @@ enum class Primitive {
   kAttentionBySource,
 };
 
-// How the rows of a float32 sum are stored, if they are narrower than it.
-enum class Narrowing {
+// How the rows of a float32 sum are stored, if in less precision than it.
+enum class LowPrecision {
   kNone,
   kBFloat16,
   kCodes,         // Eight bits each, and a scale for the row.
@@ -52,18 +54,30 @@ struct Request {
   Primitive primitive = Primitive::kAggregate;
   int heads = 1;
   int gathered = 1;      // The rows of heads x width that each edge loads from its ends.
-  bool has_csr = false;  // kEdgeOp: the graph has earned its CSR, so the edges' order is cheap.
-  Narrowing narrowing = Narrowing::kNone;
+  bool has_csr = false;  // kEdgeOp: the graph has its CSR, so the edges' order is cheap.
+  LowPrecision low_precision = LowPrecision::kNone;
 
-  bool is_narrow() const { return narrowing != Narrowing::kNone; }
+  bool is_low_precision() const { return low_precision != LowPrecision::kNone; }
 
   // Of one element of x.
-  int x_bytes() const { return !is_narrow() ? element_bytes(dtype) : narrowing == Narrowing::kBFloat16 ? 2 : 1; }
+  int x_bytes() const {
+    return !is_low_precision() ? element_bytes(dtype) : low_precision == LowPrecision::kBFloat16 ? 2 : 1;
+  }
 
   auto operator<=>(const Request&) const = default;
 };
 
-const char* kernel_name(Kernel kernel);
+struct Problem {
+  GraphStats graph;
+  Request request;
+  Device device;
+};
+
+enum class Search {
+  kQuick,     // A few likely settings: a graph that is seen once must not wait for its choice.
+  kThorough,  // Every setting worth autotuning.
+};
+
 const char* primitive_name(Primitive primitive);
 
 // Raises ValueError for a name or a number that can never be right.

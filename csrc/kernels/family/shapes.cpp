@@ -1,15 +1,15 @@
-#include "analyzer/shapes.h"
+#include "kernels/family/shapes.h"
 
 #include <algorithm>
 #include <span>
 
-#include "analyzer/workload.h"
+#include "kernels/family/workload.h"
 #include "kernels/mx/gather.h"
 
 namespace gcnrt {
 namespace {
 
-constexpr CompiledLoads kNarrowSums[] = {{1, 8}, {1, 4}};  // As kernels/mx/gather.cu has them.
+constexpr CompiledLoads kLowPrecisionSums[] = {{1, 8}, {1, 4}};  // As kernels/mx/gather.cu has them.
 constexpr size_t kQuickShapes = 4;
 
 int lanes_to_span(const Request& request, const RowGroupShape& shape) {
@@ -42,7 +42,7 @@ int columns_per_lane(const RowGroupShape& shape, const Request& request) {
 
 int registers_for(const Request& request, const RowGroupShape& shape) {
   if (request.reducer != Reducer::kSum) return 64;
-  if (request.is_narrow()) return mx::registers_for_gather(shape.in_flight);
+  if (request.is_low_precision()) return mx::registers_for_gather(shape.in_flight);
   return registers_for_sum(element_bytes(request.dtype), columns_per_lane(shape, request), shape.vectors,
                            shape.in_flight);
 }
@@ -66,8 +66,8 @@ std::vector<RowGroupShape> row_group_shapes(const Problem& problem, Search searc
         add_layouts(problem, search, shape, shapes);
     }
   };
-  if (request.is_narrow()) {
-    add(kNarrowSums, true);
+  if (request.is_low_precision()) {
+    add(kLowPrecisionSums, true);
     return shapes;
   }
   // Features that are not packed can be copied into rows that are. The tied sum's further inputs cannot.
@@ -75,6 +75,20 @@ std::vector<RowGroupShape> row_group_shapes(const Problem& problem, Search searc
     add(sums ? std::span<const CompiledLoads>(kPackedSums) : kPackedPlain, true);
   if (!request.packed) add(sums ? std::span<const CompiledLoads>(kUnpackedSums) : kUnpackedPlain, false);
   return shapes;
+}
+
+std::vector<Settings> row_settings(const Problem& problem, Search search) {
+  std::vector<Settings> all(1);
+  if (!problem.device.is_gpu) return all;
+  vary(all, &Settings::row_group, row_group_shapes(problem, search));
+  vary(all, &Settings::threads_per_block, block_sizes(problem, search));
+  return all;
+}
+
+std::vector<Settings> evened_out(std::vector<Settings> all) {
+  for (Settings& settings : all)
+    settings.by_length = settings.row_group.lanes * settings.row_group.subwarps < kWarpLanes;
+  return all;
 }
 
 std::vector<int> block_sizes(const Problem& problem, Search search) {

@@ -1,7 +1,6 @@
 // What a graph's histograms imply for a kernel.
 #pragma once
 
-#include "common/settings.h"
 #include "graph/stats.h"
 #include "kernels/sag/groups.h"
 
@@ -26,14 +25,5 @@ struct GroupWork {
 
 // For row groups that take `batch` edges a pass, `per_warp` of them side by side.
 GroupWork group_work(const Degrees& degrees, int64_t group_size, int batch, int per_warp, int warps_per_block);
-
-// A share of the rows, each with a share of its edges.
-Degrees thinned(const Degrees& degrees, double row_share, double edge_share);
-
-struct TileCounts {
-  double columns = 0, edges = 0;
-};
-
-TileCounts tile_counts(const Census& census, const Settings& settings);
 
 }  // namespace gcnrt

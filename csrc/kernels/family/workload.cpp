@@ -1,4 +1,4 @@
-#include "analyzer/workload.h"
+#include "kernels/family/workload.h"
 
 #include <algorithm>
 #include <cmath>
@@ -72,28 +72,6 @@ GroupWork group_work(const Degrees& degrees, int64_t group_size, int batch, int 
   work.warp_passes = slowest_of(per_warp);
   work.block_passes = slowest_of(per_warp * warps_per_block);
   return work;
-}
-
-Degrees thinned(const Degrees& degrees, double row_share, double edge_share) {
-  Degrees result;
-  for (int bin = 0; bin < kBins; ++bin) {
-    if (degrees.rows[bin] == 0) continue;
-    const double degree = std::min(edge_share, 1.0) * degrees.edges[bin] / degrees.rows[bin];
-    const int to = bin_of(std::llround(degree));
-    result.rows[to] += std::ceil(row_share * degrees.rows[bin]);
-    result.edges[to] += row_share * degrees.rows[bin] * degree;
-    result.largest = std::max<int64_t>(result.largest, std::llround(degree));
-  }
-  return result;
-}
-
-TileCounts tile_counts(const Census& census, const Settings& settings) {
-  TileCounts counts;
-  for (int edges = std::max(settings.min_column_edges, 1); edges <= Census::kKinds; ++edges) {
-    counts.columns += census.columns[edges - 1];
-    counts.edges += census.columns[edges - 1] * edges;
-  }
-  return counts;
 }
 
 }  // namespace gcnrt

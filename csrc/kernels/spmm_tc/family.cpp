@@ -1,0 +1,152 @@
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/family/shapes.h"
+#include "kernels/registry.h"
+#include "kernels/sag/pull.h"
+#include "kernels/spmm_tc/spmm_tc.h"
+
+namespace gcnrt {
+
+void launch_hybrid(const KernelCall& call);  // In hybrid.cpp.
+
+namespace {
+
+constexpr int kRemainderGroupSize = 256;
+constexpr double kCpuFactor = 30;
+
+constexpr Term kTileLaunch{"TileLaunch", kFixed, 1.99};
+constexpr Term kTileStages{"TileStages", kFixed, 565};
+constexpr Term kTileProducts{"TileProducts", kFixed, 240};
+constexpr Term kTileWeightedProducts{"TileWeightedProducts", kFixed, 401};
+constexpr Term kTileNarrowStages{"TileNarrowStages", kFixed, 112};
+constexpr Term kTileCopiesByPack{"TileCopiesByPack", kFixed, 11.2};
+constexpr Term kTileCopiesByTma{"TileCopiesByTma", kFixed, 237};
+constexpr Term kTilePieces{"TilePieces", kFixed, 1.67e+03};
+constexpr Term kTileSerialStages{"TileSerialStages", kFixed, 1.22};
+constexpr Term kTileStreamedBytes{"TileStreamedBytes", kMemory, 0.111};
+constexpr Term kTileMisses{"TileMisses", kMemory, 2.47e-05};
+
+struct TileCounts {
+  double columns = 0, edges = 0;
+};
+
+TileCounts tile_counts(const Census& census, const Settings& settings) {
+  TileCounts counts;
+  for (int edges = std::max(settings.min_column_edges, 1); edges <= Census::kKinds; ++edges) {
+    counts.columns += census.columns[edges - 1];
+    counts.edges += census.columns[edges - 1] * edges;
+  }
+  return counts;
+}
+
+// A share of the rows, each with a share of its edges.
+Degrees thinned(const Degrees& degrees, double row_share, double edge_share) {
+  Degrees result;
+  for (int bin = 0; bin < kBins; ++bin) {
+    if (degrees.rows[bin] == 0) continue;
+    const double degree = std::min(edge_share, 1.0) * degrees.edges[bin] / degrees.rows[bin];
+    const int to = bin_of(std::llround(degree));
+    result.rows[to] += std::ceil(row_share * degrees.rows[bin]);
+    result.edges[to] += row_share * degrees.rows[bin] * degree;
+    result.largest = std::max<int64_t>(result.largest, std::llround(degree));
+  }
+  return result;
+}
+
+std::vector<Settings> candidates(const Problem& problem, Search) {
+  constexpr double kLeastTileShare = 1.0 / 3;  // Of the edges. With fewer, the plan is sag in all but name.
+  if (!problem.device.is_gpu && !problem.request.choice.kernel) return {};
+  std::vector<Settings> all(1);
+  vary(all, &Settings::by_community, orders(problem));
+  vary(all, &Settings::min_column_edges, {1, 2, 3});
+  std::erase_if(all, [&](const Settings& settings) {
+    const Locality& locality = problem.graph.locality(settings.by_community);
+    return !locality.has_census || (settings.min_column_edges > 1 && tile_counts(locality.census, settings).edges <
+                                                                         kLeastTileShare * problem.graph.edges);
+  });
+  const bool has_tma = problem.device.capability >= 90 && !problem.request.choice.portable;
+  vary(all, &Settings::tma, has_tma ? std::vector{false, true} : std::vector{false});
+  vary(all, &Settings::threads_per_block, block_sizes(problem, Search::kQuick));
+  vary(all, &Settings::group_size, {affordable_group_size(problem, group_size_or(problem, kRemainderGroupSize))});
+  if (problem.device.is_gpu) vary(all, &Settings::row_group, row_group_shapes(problem, Search::kQuick));
+  std::erase_if(all, [](const Settings& settings) { return !settings.row_group.packed; });
+  return evened_out(std::move(all));
+}
+
+double estimate_us(const Problem& problem, const Settings& settings, Charges* charges) {
+  const auto& [graph, request, device] = problem;
+  if (!device.is_gpu) return cpu_sum_ns(problem, settings) * kCpuFactor / 1000;
+  Bill bill(problem, settings, charges);
+  const TileCounts counts = tile_counts(graph.locality(settings.by_community).census, settings);
+  const int consumers = consumer_warps(request.width),
+            blocks = device.processors * resident_blocks(request.width, request.is_low_precision());
+  const int terms = request.dtype == DType::kBFloat16                                                      ? 1
+                    : request.dtype == DType::kFloat16 || request.allow_tf32 || request.is_low_precision() ? 2
+                                                                                                           : 3;
+  const double passes = ceil_div(request.width, consumers * kColumnsPerConsumer), slice = bill.row_bytes / passes;
+  const double windows = std::max(ceil_div(graph.rows, kWindowRows), int64_t{1});
+  const double stages = counts.columns / kStageColumns + windows / 2, work = stages * passes;
+  bill.add(kTileLaunch, 1);
+  bill.add_cycles(kTileStages, work * consumers / kMostConsumers);
+  bill.add_cycles(request.weighted ? kTileWeightedProducts : kTileProducts,
+                  work * consumers / kMostConsumers * terms * (request.weighted ? terms : 1));
+  bill.add_cycles(kTileNarrowStages, work);
+  settings.tma ? bill.add_cycles(kTileCopiesByTma, work)
+               : bill.add_cycles(kTileCopiesByPack, work * slice / kPackBytes);
+  bill.add_cycles(kTilePieces, windows * passes * consumers / kMostConsumers);
+  bill.add(kTileSerialStages, std::min(stages / windows, 8.0));
+  bill.add_bytes(kTileStreamedBytes, bill.cold * bill.streamed_bytes());
+  bill.add_bytes(kTileMisses,
+                 counts.columns * bill.row_bytes * bill.misses(device.l2_bytes / 2.0, slice, counts.columns));
+  bill.end_phase();
+  // With every column in a tile, only the windows that were cut between blocks need a second pass.
+  const double unfinished = settings.min_column_edges == 1 ? std::min(1.0, blocks / windows / 2) : 1;
+  const double left = std::max(graph.edges - counts.edges, 0.0);
+  charge_pull(
+      bill, {thinned(graph.degrees, unfinished, left / (graph.edges * unfinished + 1)), graph.rows * unfinished, left},
+      true);
+  charge_partial_sums(bill, graph.rows * unfinished + blocks * kWindowRows);
+  return bill.end_phase();
+}
+
+std::string what_it_does(const Problem& problem, const Settings& settings) {
+  const TileCounts counts = tile_counts(problem.graph.locality(settings.by_community).census, settings);
+  const double share = counts.edges / std::max<int64_t>(problem.graph.edges, 1);
+  return text("takes about ", std::lround(100 * share), "% of the edges as tiles",
+              settings.by_community ? ", community by community" : "", ", where a loaded row serves ",
+              rounded(counts.edges / std::max(counts.columns, 1.0)), " of them");
+}
+
+std::string describe(const Settings& settings, const Device& device) {
+  const char* const copies = !device.is_gpu ? "" : settings.tma ? "TMA, " : "cp.async, ";
+  return text("columns of ", settings.min_column_edges, "+ edges, ", copies, describe_shape(settings, device));
+}
+
+}  // namespace
+
+constinit const Family kSpmmTc{
+    .name = "spmm_tc",
+    .needs_census = true,
+    // It takes one factor for all the edges of a low-precision row.
+    .reads_low_precision =
+        [](const Request& request) {
+          return !request.weighted && request.low_precision != LowPrecision::kGroupedCodes;
+        },
+    .fallback_reason =
+        [](const Problem& problem) {
+          return problem.request.dtype == DType::kFloat64 ? "has no float64 form" : nullptr;
+        },
+    .candidates = candidates,
+    .form =
+        [](const Settings& settings) {
+          return std::array{settings.min_column_edges, int{settings.tma}};
+        },
+    .estimate_us = estimate_us,
+    .plan = PlanWork{.sorts = 3, .synchronises = true},
+    .launch = launch_hybrid,
+    .what_it_does = what_it_does,
+    .describe = describe,
+};
+
+}  // namespace gcnrt
