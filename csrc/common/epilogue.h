@@ -72,7 +72,10 @@ GCNRT_HD_INLINE Run<T, kSize> load_run(const void* array, int64_t first) {
 
 // The epilogue for results of type T. A `place` is an element's index in y. Loading is apart from the arithmetic, so
 // that a kernel with few warps can have the loads of several runs in flight.
-template <class T, class Bias = Wide<T>>
+//
+// kAffine leaves out all after the bias. The GPU's main kernels are compiled both with and without it: they have no
+// register to spare, and spill if a branch chooses.
+template <class T, bool kAffine = false, class Bias = Wide<T>>
 struct Finish {
   Epilogue epilogue;
 
@@ -85,8 +88,9 @@ struct Finish {
 
   template <int kSize>
   GCNRT_HD_INLINE Terms<kSize> load(int64_t place, int column) const {
-    return {load_run<Bias, kSize>(epilogue.bias, column), load_run<T, kSize>(epilogue.residual, place),
-            load_run<uint8_t, kSize>(epilogue.keep, place)};
+    return {load_run<Bias, kSize>(epilogue.bias, column),
+            load_run<T, kSize>(kAffine ? nullptr : epilogue.residual, place),
+            load_run<uint8_t, kSize>(kAffine ? nullptr : epilogue.keep, place)};
   }
 
   // Dropout multiplies, as torch's does: what is dropped is NaN if it was not finite.
@@ -94,6 +98,7 @@ struct Finish {
   GCNRT_HD_INLINE void operator()(V (&sums)[kSize], V scale, const Terms<kSize>& terms) const {
     GCNRT_EACH_ELEMENT
     for (int i = 0; i < kSize; ++i) sums[i] = sums[i] * scale + terms.bias.wide(i);
+    if (kAffine) return;
     if (epilogue.residual) {
       GCNRT_EACH_ELEMENT
       for (int i = 0; i < kSize; ++i) sums[i] += terms.residual.wide(i);
@@ -114,16 +119,6 @@ struct Finish {
     V sums[] = {sum};
     (*this)(sums, scale, load<1>(place, column));
     return narrow<T>(sums[0]);
-  }
-
-  // The compiler sees that this has no more than a scale and a bias, and leaves out the code for the rest.
-  GCNRT_HD_INLINE Finish affine_part() const { return {{epilogue.row_scale, epilogue.self_weight, epilogue.bias}}; }
-
-  // Calls body(finish). The body is compiled twice, so that an affine epilogue pays one branch for all it lacks.
-  template <class Body>
-  GCNRT_HD_INLINE void specialised(const Body& body) const {
-    if (__builtin_expect(epilogue.is_affine(), true)) return body(affine_part());
-    body(*this);
   }
 };
 

@@ -1,9 +1,8 @@
 // How threads divide a row: lanes across its columns, sub-warps across its edges. See RowGroupShape.
 #pragma once
 
+#include "common/epilogue.h"
 #include "common/launch.cuh"
-#include "common/operands.h"
-#include "common/pack.cuh"
 #include "common/settings.h"
 
 namespace gcnrt {
@@ -144,15 +143,21 @@ void with_tile_of(DType dtype, const RowGroupShape& shape, const Function& funct
   });
 }
 
-// Calls `function(Tile{}, ReducerTag{})` with what was compiled for these. kMin runs as kMax on negated values.
+// Calls `function(Tile{}, ReducerTag{}, std::bool_constant<kAffine>{})` with what was compiled for these. kMin runs as
+// kMax on negated values.
 template <class Function>
 void with_tile(const Operands& operands, const RowGroupShape& shape, const Function& function) {
   if (operands.reducer == Reducer::kSum) {
-    with_tile_of<kPackedSums, kUnpackedSums>(operands.dtype, shape, function, ReducerTag<Reducer::kSum>{});
+    const auto with_sum_tile = [&](auto affine) {
+      with_tile_of<kPackedSums, kUnpackedSums>(operands.dtype, shape, function, ReducerTag<Reducer::kSum>{}, affine);
+    };
+    operands.epilogue.is_affine() ? with_sum_tile(std::true_type{}) : with_sum_tile(std::false_type{});
   } else if (operands.reducer == Reducer::kTied) {
-    with_tile_of<kPackedPlain, kUnpackedPlain>(operands.dtype, shape, function, ReducerTag<Reducer::kTied>{});
+    with_tile_of<kPackedPlain, kUnpackedPlain>(operands.dtype, shape, function, ReducerTag<Reducer::kTied>{},
+                                               std::true_type{});
   } else {
-    with_tile_of<kPackedPlain, kUnpackedPlain>(operands.dtype, shape, function, ReducerTag<Reducer::kMax>{});
+    with_tile_of<kPackedPlain, kUnpackedPlain>(operands.dtype, shape, function, ReducerTag<Reducer::kMax>{},
+                                               std::true_type{});
   }
 }
 

@@ -12,7 +12,7 @@ namespace gcnrt {
 // cost about one rounding, so a short row starts from its loop, whose load is hidden there. A longer row ends with it.
 inline constexpr int kMostTermsAfterLoop = 16;
 
-template <class Tile, Reducer kReducer>
+template <class Tile, Reducer kReducer, bool kAffine>
 class RowSum {
   using T = typename Tile::Scalar;
   using W = Wide<T>;
@@ -117,13 +117,13 @@ class RowSum {
   __device__ void write(bool row_is_empty) {
     if (row_group_.subwarp() != 0) return;
     if (kIsMax) Tile::each([&](int v, int i) { sums_[v][i] = row_is_empty ? 0 : sign() * sums_[v][i]; });
-    const auto write_tile = [&](const Finish<T>& finish) {
+    const Finish<T, kAffine> finish{operands_.epilogue};
 #pragma unroll
-      for (int v = 0; v < Tile::kVectors; ++v)
-        write_result(finish, operands_, row_, Tile::column(row_group_, v), scale_, sums_[v]);
-    };
-    const Finish<T> finish{operands_.epilogue};
-    kReducer == Reducer::kSum ? finish.specialised(write_tile) : write_tile(finish.affine_part());
+    for (int v = 0; v < Tile::kVectors; ++v) {
+      // Or the addresses of the residual and the mask would be worked out early, and spilled.
+      const int column = kAffine ? Tile::column(row_group_, v) : settled(Tile::column(row_group_, v));
+      write_result(finish, operands_, row_, column, scale_, sums_[v]);
+    }
   }
 
   // For kernels that add the edges themselves.

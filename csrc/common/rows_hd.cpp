@@ -45,10 +45,9 @@ template <class T, bool kAffine>
 void finish_as(const Context& context, const Operands& operands, const Wide<T>* sums) {
   using W = Wide<T>;
   const auto* x = static_cast<const T*>(operands.x);
-  const Finish<T> whole{operands.epilogue};
+  const Finish<T, kAffine> finish{operands.epilogue};
   const int64_t width = operands.width, x_stride = operands.x_stride;
   fill_matrix(context, static_cast<T*>(operands.y), operands.rows, width, [=] GCNRT_HD(int64_t row, int column) {
-    const Finish<T> finish = kAffine ? whole.affine_part() : whole;
     const Epilogue& epilogue = finish.epilogue;
     const W weight = factor<W>(epilogue.self_weight, row, 0),
             own = epilogue.self_weight ? widen(x[row * x_stride + column]) : 0;

@@ -6,13 +6,13 @@
 namespace gcnrt {
 
 // Finishes `sums` and writes them as y[row, column...], as far as the row reaches.
-template <class T, int kSize>
-__device__ __forceinline__ void write_result(const Finish<T>& finish, const Operands& operands, int row, int column,
-                                             Wide<T> scale, Wide<T> (&sums)[kSize]) {
+template <class T, bool kAffine, int kSize>
+__device__ __forceinline__ void write_result(const Finish<T, kAffine>& finish, const Operands& operands, int row,
+                                             int column, Wide<T> scale, Wide<T> (&sums)[kSize]) {
   const int width = operands.width;
   if (column >= width) return;
   const int64_t place = int64_t{row} * width + column;
-  T* const to = static_cast<T*>(operands.y) + place;
+  T* const to = static_cast<T*>(operands.y) + int64_t{row} * width + column;
   if (kSize > 1 && width % kSize == 0) {  // A part of a sector is not streamed: it must wait in L2 for the rest.
     finish(sums, scale, finish.template load<kSize>(place, column));
     return Pack<T, kSize>::of(sums).stream(to);

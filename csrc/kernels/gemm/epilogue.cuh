@@ -23,9 +23,10 @@ __device__ inline float scale_of(const Product& product, int row) {
   return scales && row < product.rows ? static_cast<const float*>(scales)[row] : 1.f;
 }
 
-template <class T>
+template <class T, bool kAffine = false>
 __device__ T finished(const Product& product, float sum, int row, int column) {
-  return Finish<T, T>{product.epilogue}(sum, scale_of(product, row), row * product.out_row_stride + column, column);
+  return Finish<T, kAffine, T>{product.epilogue}(sum, scale_of(product, row), row * product.out_row_stride + column,
+                                                 column);
 }
 
 __device__ inline float* partial_row(const Job& job, int slice, int row) {
@@ -58,14 +59,17 @@ __device__ __forceinline__ void store_partial(const Job& job, const Share& share
 
 // Every run is aligned, and so lies either inside the result or outside it. So few warps are resident that they must
 // ask for the residual and the mask of kAtOnce spans before they wait for any.
-template <class F, int kWidth, int kAtOnce, class T = typename F::Element>
-__device__ __forceinline__ void store_runs(const Product& product, const Finish<T, T>& finish, const Share& share,
+template <class F, int kWidth, bool kAffine>
+__device__ __forceinline__ void store_runs(const Product& product, const Share& share,
                                            const float (&sums)[kWidth / 2]) {
-  constexpr int kSpan = Packed<F>::kSpan, kRun = kPackElements<F>;
+  using T = typename F::Element;
+  constexpr int kSpan = Packed<F>::kSpan, kRun = kPackElements<F>,
+                kAtOnce = kAffine ? 1 : lesser(kWidth / kSpan, 16 / kRun);
+  const Finish<T, kAffine, T> finish{product.epilogue};
   const float scales[2] = {scale_of(product, share.rows[0]), scale_of(product, share.rows[1])};
   T* const out = static_cast<T*>(product.out) + share.column;
   T* const rows[2] = {out + share.rows[0] * product.out_row_stride, out + share.rows[1] * product.out_row_stride};
-  typename Finish<T, T>::template Terms<kRun> terms[kAtOnce][2];
+  typename Finish<T, kAffine, T>::template Terms<kRun> terms[kAtOnce][2];
 #pragma unroll
   for (int span = 0; span < kWidth / kSpan; ++span) {
     if (share.column + span * kSpan >= product.columns) break;
@@ -90,13 +94,13 @@ __device__ __forceinline__ void store_runs(const Product& product, const Finish<
 
 // Rows that start anywhere are stored an element at a time. The warp first turns them round in shared memory, so that
 // each store fills whole sectors of one row.
-template <class F, int kWidth>
+template <class F, int kWidth, bool kAffine>
 __device__ __forceinline__ void store_ragged(const Job& job, const Share& share, const float (&sums)[kWidth / 2],
                                              float* turning) {
   using T = typename F::Element;
   constexpr int kSpan = Packed<F>::kSpan, kRun = kPackElements<F>, kAtOnce = lesser(kWidth, kWarpLanes);
   const Product& product = job.product;
-  const Finish<T, T> finish{product.epilogue};
+  const Finish<T, kAffine, T> finish{product.epilogue};
   const int lane = threadIdx.x % kWarpLanes, first_column = __shfl_sync(kWholeWarp, share.column, 0);
   const int64_t stride = product.out_row_stride << job.log_classes;  // The eight rows are of one class.
 #pragma unroll
@@ -118,22 +122,19 @@ __device__ __forceinline__ void store_ragged(const Job& job, const Share& share,
       }
       __syncwarp();
       if (const int column = first_column + first + lane; lane < kAtOnce && column < product.columns) {
-        int64_t place = first_row * product.out_row_stride + column;
-        if (product.epilogue.is_affine()) {
-          const auto terms = finish.affine_part().template load<1>(place, column);
-          float values[8][1];
+        const int64_t place = first_row * product.out_row_stride + column;
+        typename Finish<T, kAffine, T>::template Terms<1> terms[8];
 #pragma unroll
-          for (int row = 0; row < 8; ++row) values[row][0] = turning[row * kTurningPitch + lane];
-          T* to = static_cast<T*>(product.out) + place;
+        for (int row = 0; row < 8; ++row)
+          terms[row] = finish.template load<1>(row < rows ? place + row * stride : 0, column);
+        T* to = static_cast<T*>(product.out) + first_row * product.out_row_stride + column;
+        float values[8][1];
 #pragma unroll
-          for (int row = 0; row < 8; ++row, to += stride) {
-            finish.affine_part()(values[row], 1.f, terms);
-            if (row < rows) *to = narrow<T>(values[row][0]);
-          }
-        } else {
-#pragma unroll 1
-          for (int row = 0; row < rows; ++row, place += stride)
-            static_cast<T*>(product.out)[place] = finish(turning[row * kTurningPitch + lane], 1.f, place, column);
+        for (int row = 0; row < 8; ++row) values[row][0] = turning[row * kTurningPitch + lane];
+#pragma unroll
+        for (int row = 0; row < 8; ++row, to += stride) {
+          finish(values[row], 1.f, terms[row]);
+          if (row < rows) *to = narrow<T>(values[row][0]);
         }
       }
       __syncwarp();
@@ -141,18 +142,15 @@ __device__ __forceinline__ void store_ragged(const Job& job, const Share& share,
   }
 }
 
-template <class F, int kWidth>
+template <class F, int kWidth, bool kAffine>
 __device__ __forceinline__ void store(const Job& job, const Share& share, const float (&sums)[kWidth / 2],
                                       float* turning) {
-  const Finish<typename F::Element, typename F::Element> finish{job.product.epilogue};
   if (job.partial) {
     store_partial<F, kWidth>(job, share, sums);
-  } else if ((job.product.columns | job.product.out_row_stride) % kPackElements<F> != 0) {
-    store_ragged<F, kWidth>(job, share, sums, turning);
-  } else if (finish.epilogue.is_affine()) {
-    store_runs<F, kWidth, 1>(job.product, finish.affine_part(), share, sums);
+  } else if ((job.product.columns | job.product.out_row_stride) % kPackElements<F> == 0) {
+    store_runs<F, kWidth, kAffine>(job.product, share, sums);
   } else {
-    store_runs<F, kWidth, lesser(kWidth / Packed<F>::kSpan, 4)>(job.product, finish, share, sums);
+    store_ragged<F, kWidth, kAffine>(job, share, sums, turning);
   }
 }
 
@@ -166,7 +164,8 @@ __device__ __forceinline__ bool are_finite(const float (&sums)[kCount]) {
 
 // Splitting turns an infinity into NaN, and makes huge values overflow early. Whatever this thread has stored that is
 // not finite, it computes again in plain float32. An activation may hide which those are, and then it computes all.
-__device__ inline void repair(const Job& job, const Tile& tile, const Share& share) {
+template <bool kAffine>
+__device__ void repair(const Job& job, const Tile& tile, const Share& share) {
   constexpr int kSpan = Packed<SplitFloat32>::kSpan, kRun = kPackElements<SplitFloat32>;
   constexpr int kDepth = step_depth(Form::kFloat32);
   const Product& product = job.product;
@@ -178,7 +177,7 @@ __device__ inline void repair(const Job& job, const Tile& tile, const Share& sha
     if (row >= product.rows || column >= product.columns) continue;
     float& stored = job.partial ? partial_row(job, share.slice, row)[column]
                                 : static_cast<float*>(product.out)[row * product.out_row_stride + column];
-    if (isfinite(stored) && (job.partial || product.epilogue.activation == Activation::kNone)) continue;
+    if (isfinite(stored) && (kAffine || product.epilogue.activation == Activation::kNone)) continue;
     const float* left = static_cast<const float*>(product.left.data) + row * product.left.stride;
     const float* right = static_cast<const float*>(product.right.data) + column * product.right.stride;
     float sum = 0;
@@ -190,7 +189,7 @@ __device__ inline void repair(const Job& job, const Tile& tile, const Share& sha
         of_step = fmaf(left[depth * product.left.depth_stride], right[depth * product.right.depth_stride], of_step);
       sum += of_step;
     }
-    stored = job.partial ? sum : finished<float>(product, sum, row, column);
+    stored = job.partial ? sum : finished<float, kAffine>(product, sum, row, column);
   }
 }
 

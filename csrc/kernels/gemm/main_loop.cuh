@@ -23,7 +23,7 @@ struct Seat {
 };
 
 // One warpgroup's 64 x kWidth part of a tile. Returns false if its sums need repair.
-template <class F, class Engine, int kWidth>
+template <class F, class Engine, bool kAffine, int kWidth>
 __device__ __forceinline__ bool multiply_tile(const Job& job, const Tile& tile, const Seat& seat, const Share& share,
                                               Cursor& stage) {
   // The tensor cores truncate, which would bias a long float32 sum: each step is summed apart, and added with rounding.
@@ -44,21 +44,21 @@ __device__ __forceinline__ bool multiply_tile(const Job& job, const Tile& tile, 
       for (int index = 0; index < kWidth / 2; ++index) sums[index] += of_step[index];
     }
   }
-  store<F, kWidth>(job, share, sums, stage.turning_rows());
+  store<F, kWidth, kAffine>(job, share, sums, stage.turning_rows());
   return !kApart || are_finite(sums);
 }
 
-template <class F, class Engine, int kWidth = widest_group(F::kForm, Engine::kPortable)>
+template <class F, class Engine, bool kAffine, int kWidth = widest_group(F::kForm, Engine::kPortable)>
 __device__ __forceinline__ bool multiply_tile_of_any_width(const Job& job, const Tile& tile, const Seat& seat,
                                                            const Share& share, Cursor& stage) {
   if constexpr (kWidth > narrowest_group(F::kForm)) {
     if (group_width(tile.shape) < kWidth)
-      return multiply_tile_of_any_width<F, Engine, kWidth / 2>(job, tile, seat, share, stage);
+      return multiply_tile_of_any_width<F, Engine, kAffine, kWidth / 2>(job, tile, seat, share, stage);
   }
-  return multiply_tile<F, Engine, kWidth>(job, tile, seat, share, stage);
+  return multiply_tile<F, Engine, kAffine, kWidth>(job, tile, seat, share, stage);
 }
 
-template <class F, class Engine>
+template <class F, class Engine, bool kAffine>
 __device__ __forceinline__ void multiply_tiles(const Job& job, Cursor stage, int group) {
   const int warp = threadIdx.x % kGroupThreads / kWarpLanes, lane = threadIdx.x % kWarpLanes;
   for_each_own_tile(job.schedule, [&](const Tile& tile) {
@@ -69,12 +69,13 @@ __device__ __forceinline__ void multiply_tiles(const Job& job, Cursor stage, int
     const Share share{{tile.row + seat.rows[0].index, tile.row + seat.rows[1].index},
                       tile.column + seat.column + lane % 4 * kPackElements<F>,
                       tile.slice};
-    if (!multiply_tile_of_any_width<F, Engine>(job, tile, seat, share, stage)) repair(job, tile, share);
+    if (!multiply_tile_of_any_width<F, Engine, kAffine>(job, tile, seat, share, stage))
+      repair<kAffine>(job, tile, share);
     __syncwarp();
   });
 }
 
-template <class F, class Engine>
+template <class F, class Engine, bool kAffine>
 __global__ void __maxnreg__(Engine::kRegisters)
     main_loop(const __grid_constant__ Job job, const __grid_constant__ typename Engine::Copier copier) {
   extern __shared__ __align__(kCoreBytes) std::byte shared[];
@@ -102,7 +103,7 @@ __global__ void __maxnreg__(Engine::kRegisters)
     copier.finish();
   } else {
     Engine::become_multiplier();
-    multiply_tiles<F, Engine>(job, stage, group - 1);
+    multiply_tiles<F, Engine, kAffine>(job, stage, group - 1);
   }
 }
 
@@ -116,14 +117,22 @@ void set_once(const Context& context, cudaFuncAttribute attribute, int value) {
   prepared_devices |= bit;
 }
 
+template <auto kKernel, class Copier>
+void launch_main_loop(const Context& context, const Job& job) {
+  set_once<kKernel>(context, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                    shared_limit(gpu::describe(context.device).capability));
+  launch(context, kKernel, {job.schedule.blocks, kBlockThreads, 1, size_t(job.stages.shared_bytes())}, job,
+         Copier(job));
+}
+
 template <class Engine>
 void run_main_loop(const Context& context, const Job& job) {
+  using Copier = typename Engine::Copier;
   with_form(job.product.form, [&]<class F>(F) {
-    constexpr auto kernel = main_loop<F, Engine>;
-    set_once<kernel>(context, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                     shared_limit(gpu::describe(context.device).capability));
-    launch(context, kernel, {job.schedule.blocks, kBlockThreads, 1, size_t(job.stages.shared_bytes())}, job,
-           typename Engine::Copier(job));
+    // Under split-K the epilogue is a later kernel's.
+    if (job.partial || job.product.epilogue.is_affine())
+      return launch_main_loop<main_loop<F, Engine, true>, Copier>(context, job);
+    launch_main_loop<main_loop<F, Engine, false>, Copier>(context, job);
   });
 }
 

@@ -70,10 +70,11 @@ void spgemm_cpu(const Context& context, const Product& product, int targets) {
         const W scale = factor<W>(product.epilogue.row_scale, row);
         const int64_t place = int64_t{row} * kept.width;
         T* const to = static_cast<T*>(product.dense) + place;
-        Finish<T>{product.epilogue}.specialised([&](const Finish<T>& finish) __attribute__((always_inline)) {
+        const auto write = [&](const auto finish) {
           for (int column = 0; column < kept.width; ++column)
             to[column] = finish(sums[column], scale, place + column, column);
-        });
+        };
+        product.epilogue.is_affine() ? write(Finish<T, true>{product.epilogue}) : write(Finish<T>{product.epilogue});
       }
     });
   });

@@ -131,7 +131,7 @@ class Adder {
 };
 
 // One warp sums one neighbour group. Its shared memory is [width, kSubwarps].
-template <class T, class Index, int kPerLane>
+template <class T, class Index, int kPerLane, bool kAffine>
 __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
     spgemm(Product product, Records<T, Index, kPerLane> records, const Group* groups, int64_t count,
            SplitRowReduction<Wide<T>> reduction) {
@@ -165,12 +165,11 @@ __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
     const auto copies = Pack<W, kSubwarps>::load(sums + column * kSubwarps);
     return (copies[0] + copies[1]) + (copies[2] + copies[3]);
   };
-  Finish<T>{epilogue}.specialised([&](const Finish<T>& finish) {
-    reduction.finish(matrix.indptr, group, of_all_subwarps, [&](int column, W sum) {
-      W result[] = {sum};
-      finish(result, scale, finish.template load<1>(place + column, column));
-      Pack<T, 1>::of(result).stream(y + column);
-    });
+  const Finish<T, kAffine> finish{epilogue};
+  reduction.finish(matrix.indptr, group, of_all_subwarps, [&](int column, W sum) {
+    W result[] = {sum};
+    finish(result, scale, finish.template load<1>(place + column, column));
+    Pack<T, 1>::of(result).stream(y + column);
   });
 }
 
@@ -186,7 +185,8 @@ void multiply(const Context& context, const Product& product, const Kept<T, Inde
   grid.tiles = per_row;
   launch(context, sort_by_bank<T, Index, kPerLane>, grid, kept, records);
 
-  const auto kernel = spgemm<T, Index, kPerLane>;
+  const auto kernel =
+      product.epilogue.is_affine() ? spgemm<T, Index, kPerLane, true> : spgemm<T, Index, kPerLane, false>;
   grid = grid_of_warps(groups.list.size(), settings.threads_per_block, kSubwarps * kept.width * sizeof(Wide<T>));
   allow_shared_memory(kernel, grid);
   with_reduction<Wide<T>>(context, groups, 1, kept.width, [&](const auto& reduction) {

@@ -87,7 +87,7 @@ __device__ void add_edges(const SparseRows& matrix, int first, int left, int ste
 }
 
 // One row group sums one neighbour group, or without groups one whole row, over one tile of columns.
-template <class Tile>
+template <class Tile, bool kAffine>
 __global__ void __maxnreg__(Tile::kRegisters)
     gather_narrow(SparseRows matrix, const Group* groups, unsigned count, SplitRowReduction reduction, NarrowRows rows,
                   const float* edge_scales, Operands operands, RowGroup row_group) {
@@ -102,7 +102,7 @@ __global__ void __maxnreg__(Tile::kRegisters)
   if (group.row == Group::kNone) return;
   const bool split = group.slot != Group::kNone;
   const Reader x(row_group, {rows.format, edge_scales}, operands);
-  RowSum<Tile, Reducer::kSum> sum(row_group, operands, x, group.row);
+  RowSum<Tile, Reducer::kSum, kAffine> sum(row_group, operands, x, group.row);
   if (!split || group.begin == matrix.indptr[group.row]) {
     const float* const self_weight = static_cast<const float*>(operands.epilogue.self_weight);
     if (self_weight && row_group.subwarp() == 0 && self_weight[group.row] != 0) {
@@ -153,8 +153,9 @@ void gather_cuda(const Context& context, const SparseRows& matrix, const Groups*
       reduction = {partials.data(), gpu::zeroed_counters(context, grid.tiles * groups->slots), groups->slots,
                    groups->group_size};
     }
-    launch(context, gather_narrow<Tile>, grid, matrix, groups ? groups->list.data() : nullptr, count, reduction, rows,
-           edge_scales, operands, row_group);
+    const auto kernel = operands.epilogue.is_affine() ? gather_narrow<Tile, true> : gather_narrow<Tile, false>;
+    launch(context, kernel, grid, matrix, groups ? groups->list.data() : nullptr, count, reduction, rows, edge_scales,
+           operands, row_group);
   };
   const Element element = rows.format.element;
   const int in_flight = settings.row_group.in_flight;

@@ -34,7 +34,7 @@ __global__ void __maxnreg__(Sum::kRegisters)
 void sag_cuda(const Context& context, const SparseRows& matrix, const Groups& groups, const Operands& operands,
               const Settings& settings) {
   const RowGroup row_group(settings);
-  with_tile(operands, settings.row_group, [&]<class Tile, Reducer kReducer>(Tile, ReducerTag<kReducer>) {
+  with_tile(operands, settings.row_group, [&]<class Tile, Reducer kReducer>(Tile, ReducerTag<kReducer>, auto affine) {
     const Grid grid = row_group.grid<Tile>(groups.list.size(), operands.width);
     SplitRowReduction reduction{nullptr, nullptr, groups.slots, groups.group_size};
     Buffer<Wide<typename Tile::Scalar>> partials;
@@ -43,8 +43,8 @@ void sag_cuda(const Context& context, const SparseRows& matrix, const Groups& gr
       reduction.partials = partials.data();
       reduction.counters = gpu::zeroed_counters(context, grid.tiles * groups.slots);
     }
-    launch(context, sag_pull<Tile, RowSum<Tile, kReducer>>, grid, matrix, groups.list.data(), groups.list.size(),
-           reduction, operands, row_group);
+    launch(context, sag_pull<Tile, RowSum<Tile, kReducer, decltype(affine)::value>>, grid, matrix, groups.list.data(),
+           groups.list.size(), reduction, operands, row_group);
   });
 }
 

@@ -40,9 +40,10 @@ __global__ void __maxnreg__(Sum::kRegisters)
 void spmm_cuda(const Context& context, const SparseRows& matrix, const Operands& operands, const Settings& settings) {
   const RowGroup row_group(settings);
   const bool prefetch = settings.prefetch && operands.rows <= operands.x_rows;
-  with_tile(operands, settings.row_group, [&]<class Tile, Reducer kReducer>(Tile, ReducerTag<kReducer>) {
+  with_tile(operands, settings.row_group, [&]<class Tile, Reducer kReducer>(Tile, ReducerTag<kReducer>, auto affine) {
     const Grid grid = row_group.grid<Tile>(operands.rows, operands.width);
-    launch(context, spmm_rows<Tile, RowSum<Tile, kReducer>>, grid, matrix, operands, row_group, prefetch);
+    launch(context, spmm_rows<Tile, RowSum<Tile, kReducer, decltype(affine)::value>>, grid, matrix, operands, row_group,
+           prefetch);
   });
 }
 

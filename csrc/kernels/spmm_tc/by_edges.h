@@ -10,7 +10,7 @@ inline constexpr int kQuad = 4;
 
 // Sums four columns of one row of a piece edge by edge, and writes them. This defines what the kernel computes. It is
 // also the way back from a result that is not finite: a tile multiplies an infinity or a NaN by its zeros too.
-template <class T, class Result = T>
+template <class T, class Result = T, bool kAffine = false>
 GCNRT_HD void sum_quad_by_edges(const TileView& tiles, const Operands& operands, const Piece& piece, int place,
                                 int first_column) {
   const int row = tiles.row_at(piece.window, place, operands.rows);
@@ -32,7 +32,7 @@ GCNRT_HD void sum_quad_by_edges(const TileView& tiles, const Operands& operands,
                                        : 1);
     }
   }
-  const Finish<Result> finish{operands.epilogue};
+  const Finish<Result, kAffine> finish{operands.epilogue};
   const auto* const self_weight = static_cast<const float*>(operands.epilogue.self_weight);
   if (piece.slot == Piece::kFinal && self_weight && self_weight[row] != 0) add(row, self_weight[row]);
   for (int i = 0; i < kQuad && i < count; ++i) {

@@ -46,7 +46,7 @@ __device__ void each_quad(const Body& body) {
   for (int i = 0; i < Product::kRows * Product::kQuads; ++i) body(i / Product::kQuads, i % Product::kQuads);
 }
 
-template <class Product, class T = typename Product::Scalar>
+template <class Product, bool kAffine, class T = typename Product::Scalar>
 __device__ void write_results(Product& product, const WindowRows& window, const Operands& operands, int first_column) {
   if (operands.epilogue.self_weight) {
     each_quad<Product>([&](int row, int quad) {
@@ -58,15 +58,14 @@ __device__ void write_results(Product& product, const WindowRows& window, const 
       for (int i = 0; i < kQuad; ++i) product.sum(row, quad, i) += weight * wide_element(values, i);
     });
   }
-  Finish<typename Product::Result>{operands.epilogue}.specialised([&](const auto& finish) {
-    each_quad<Product>([&](int row, int quad) {
-      const int node = borrow<Product>(window.rows, row);
-      const float scale = borrow<Product>(window.scales, row);
-      float values[kQuad];
+  const Finish<typename Product::Result, kAffine> finish{operands.epilogue};
+  each_quad<Product>([&](int row, int quad) {
+    const int node = borrow<Product>(window.rows, row);
+    const float scale = borrow<Product>(window.scales, row);
+    float values[kQuad];
 #pragma unroll
-      for (int i = 0; i < kQuad; ++i) values[i] = product.sum(row, quad, i);
-      if (node >= 0) write_result(finish, operands, node, first_column + Product::column(quad), scale, values);
-    });
+    for (int i = 0; i < kQuad; ++i) values[i] = product.sum(row, quad, i);
+    if (node >= 0) write_result(finish, operands, node, first_column + Product::column(quad), scale, values);
   });
 }
 
@@ -92,18 +91,18 @@ __device__ bool is_finite(Product& product, int columns_left) {
          (probes[1] == 0 || Product::column(1) >= columns_left);
 }
 
-template <class Product, class T = typename Product::Scalar>
+template <class Product, bool kAffine, class T = typename Product::Scalar>
 __device__ __noinline__ void sum_by_edges(const TileView& tiles, const Operands& operands, Piece piece,
                                           int first_column) {
 #pragma unroll 1
   for (int i = 0; i < Product::kRows * Product::kQuads; ++i) {
-    sum_quad_by_edges<T, typename Product::Result>(tiles, operands, piece, Product::place(i / Product::kQuads),
-                                                   first_column + Product::column(i % Product::kQuads));
+    sum_quad_by_edges<T, typename Product::Result, kAffine>(tiles, operands, piece, Product::place(i / Product::kQuads),
+                                                            first_column + Product::column(i % Product::kQuads));
   }
 }
 
 // What a piece needs from memory is asked for a piece ahead: so few warps are resident that no other would hide it.
-template <class Product, class T = typename Product::Scalar>
+template <class Product, bool kAffine, class T = typename Product::Scalar>
 __device__ void consume(const TileView& tiles, const Piece* pieces, int count, const Operands& operands, Ring& ring,
                         int first_column) {
   const int first_byte = threadIdx.x / kWarpLanes * kColumnsPerConsumer * sizeof(T);
@@ -121,17 +120,17 @@ __device__ void consume(const TileView& tiles, const Piece* pieces, int count, c
     upcoming.load_rows(tiles, next.window, operands.rows);
     const bool finite = is_finite(product, operands.width - first_column);
     if (piece.slot == Piece::kFinal) {
-      write_results(product, window, operands, first_column);
+      write_results<Product, kAffine>(product, window, operands, first_column);
     } else {
       write_carry(product, tiles.carry + piece.slot * kWindowRows * operands.carry.stride, operands, first_column);
     }
-    if (!finite) sum_by_edges<Product>(tiles, operands, piece, first_column);
+    if (!finite) sum_by_edges<Product, kAffine>(tiles, operands, piece, first_column);
     __syncwarp();
   }
 }
 
 // Persistent: a block goes through all its pieces, for one tile of columns. Its last warp is the producer.
-template <class Product, class T = typename Product::Scalar>
+template <class Product, bool kAffine, class T = typename Product::Scalar>
 __global__ void __maxnreg__(Product::kRegisters)
     spmm_tc(const __grid_constant__ TileView tiles, Work work, const __grid_constant__ Operands operands) {
   extern __shared__ __align__(16) char shared[];
@@ -158,8 +157,8 @@ __global__ void __maxnreg__(Product::kRegisters)
     Producer(tiles, ring, work.bulk_copy).feed(work.stages + begin.stage, end.stage - begin.stage, x);
     ptx::wait_for_copies();
   } else {
-    consume<Product>(tiles, work.pieces + begin.piece, end.piece - begin.piece, operands, ring,
-                     column + warp * kColumnsPerConsumer);
+    consume<Product, kAffine>(tiles, work.pieces + begin.piece, end.piece - begin.piece, operands, ring,
+                              column + warp * kColumnsPerConsumer);
   }
 }
 
@@ -169,7 +168,7 @@ void launch_tiles(const Context& context, const TileView& tiles, const TilePlan&
   const auto shared_bytes = [](int consumers) {
     return size_t{kRingStages} * Ring::stage_bytes(consumers * kColumnsPerConsumer * sizeof(T));
   };
-  const auto kernel = spmm_tc<Product>;
+  const auto kernel = operands.epilogue.is_affine() ? spmm_tc<Product, true> : spmm_tc<Product, false>;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes(kMostConsumers)));
   const int consumers = consumer_warps(operands.width);
   const Grid grid{plan.starts.size() - 1, (consumers + 1) * kWarpLanes,
