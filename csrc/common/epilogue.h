@@ -87,10 +87,20 @@ struct Finish {
   };
 
   template <int kSize>
-  GCNRT_HD_INLINE Terms<kSize> load(int64_t place, int column) const {
-    return {load_run<Bias, kSize>(epilogue.bias, column),
-            load_run<T, kSize>(kAffine ? nullptr : epilogue.residual, place),
+  GCNRT_HD_INLINE Run<Bias, kSize> load_bias(int column) const {
+    return load_run<Bias, kSize>(epilogue.bias, column);
+  }
+
+  // For runs that share their columns' bias.
+  template <int kSize>
+  GCNRT_HD_INLINE Terms<kSize> load(int64_t place, const Run<Bias, kSize>& bias) const {
+    return {bias, load_run<T, kSize>(kAffine ? nullptr : epilogue.residual, place),
             load_run<uint8_t, kSize>(kAffine ? nullptr : epilogue.keep, place)};
+  }
+
+  template <int kSize>
+  GCNRT_HD_INLINE Terms<kSize> load(int64_t place, int column) const {
+    return load<kSize>(place, load_bias<kSize>(column));
   }
 
   // Dropout multiplies, as torch's does: what is dropped is NaN if it was not finite.

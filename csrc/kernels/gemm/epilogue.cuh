@@ -64,7 +64,7 @@ __device__ __forceinline__ void store_runs(const Product& product, const Share& 
                                            const float (&sums)[kWidth / 2]) {
   using T = typename F::Element;
   constexpr int kSpan = Packed<F>::kSpan, kRun = kPackElements<F>,
-                kAtOnce = kAffine ? 1 : lesser(kWidth / kSpan, 16 / kRun);
+                kAtOnce = kAffine ? 1 : lesser(kWidth / kSpan, kWidth > 128 ? 2 : 16 / kRun);
   const Finish<T, kAffine, T> finish{product.epilogue};
   const float scales[2] = {scale_of(product, share.rows[0]), scale_of(product, share.rows[1])};
   T* const out = static_cast<T*>(product.out) + share.column;
@@ -75,10 +75,15 @@ __device__ __forceinline__ void store_runs(const Product& product, const Share& 
     if (share.column + span * kSpan >= product.columns) break;
     if (span % kAtOnce == 0) {
 #pragma unroll
-      for (int run = 0; run < 2 * kAtOnce; ++run) {
-        const int row = min(share.rows[run % 2], product.rows - 1), wanted = share.column + (span + run / 2) * kSpan;
-        const int column = run < 2 ? wanted : min(wanted, product.columns - kRun);
-        terms[run / 2][run % 2] = finish.template load<kRun>(row * product.out_row_stride + column, column);
+      for (int ahead = 0; ahead < kAtOnce; ++ahead) {
+        const int wanted = share.column + (span + ahead) * kSpan;
+        const int column = ahead == 0 ? wanted : min(wanted, product.columns - kRun);
+        const auto bias = finish.template load_bias<kRun>(column);
+#pragma unroll
+        for (int lower = 0; lower < 2; ++lower) {
+          const int row = min(share.rows[lower], product.rows - 1);
+          terms[ahead][lower] = finish.template load<kRun>(row * product.out_row_stride + column, bias);
+        }
       }
     }
 #pragma unroll
@@ -122,20 +127,18 @@ __device__ __forceinline__ void store_ragged(const Job& job, const Share& share,
       }
       __syncwarp();
       if (const int column = first_column + first + lane; lane < kAtOnce && column < product.columns) {
+        const auto bias = finish.template load_bias<1>(column);
         const int64_t place = first_row * product.out_row_stride + column;
-        typename Finish<T, kAffine, T>::template Terms<1> terms[8];
-#pragma unroll
-        for (int row = 0; row < 8; ++row)
-          terms[row] = finish.template load<1>(row < rows ? place + row * stride : 0, column);
         T* to = static_cast<T*>(product.out) + first_row * product.out_row_stride + column;
         float values[8][1];
 #pragma unroll
-        for (int row = 0; row < 8; ++row) values[row][0] = turning[row * kTurningPitch + lane];
-#pragma unroll
-        for (int row = 0; row < 8; ++row, to += stride) {
-          finish(values[row], 1.f, terms[row]);
-          if (row < rows) *to = narrow<T>(values[row][0]);
+        for (int row = 0; row < 8; ++row) {
+          values[row][0] = turning[row * kTurningPitch + lane];
+          finish(values[row], 1.f, finish.template load<1>(row < rows ? place + row * stride : 0, bias));
         }
+#pragma unroll
+        for (int row = 0; row < 8; ++row, to += stride)
+          if (row < rows) *to = narrow<T>(values[row][0]);
       }
       __syncwarp();
     }

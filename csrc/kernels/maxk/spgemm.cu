@@ -159,8 +159,7 @@ __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
     adder.add_edges(matrix, group.begin, group.end);
     adder.add_if(adder.subwarp() == 0 && loop != 0, own, loop);
   }
-  const int64_t place = int64_t{group.row} * width;
-  T* const y = static_cast<T*>(product.dense) + place;
+  T* const y = static_cast<T*>(product.dense) + int64_t{group.row} * width;
   const auto of_all_subwarps = [&](int column) {
     const auto copies = Pack<W, kSubwarps>::load(sums + column * kSubwarps);
     return (copies[0] + copies[1]) + (copies[2] + copies[3]);
@@ -168,7 +167,7 @@ __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
   const Finish<T, kAffine> finish{epilogue};
   reduction.finish(matrix.indptr, group, of_all_subwarps, [&](int column, W sum) {
     W result[] = {sum};
-    finish(result, scale, finish.template load<1>(place + column, column));
+    finish(result, scale, finish.template load<1>(int64_t{group.row} * width + column, column));
     Pack<T, 1>::of(result).stream(y + column);
   });
 }
