@@ -6,6 +6,7 @@
 #include "common/context.h"
 #include "common/errors.h"
 #include "common/gpu.h"
+#include "common/ptx.cuh"
 
 #ifndef __maxnreg__
 #error "gcnrt needs nvcc 12.4 or later"
@@ -29,16 +30,6 @@ struct Grid {
   int64_t tiles = 1;  // The slowest dimension.
   size_t shared_bytes = 0;
 };
-
-// On Hopper a kernel may be set up while the one before it still runs, which hides a microsecond or two. Every kernel
-// that `launch` starts calls this before it touches what an earlier one may still use, and reads through plain
-// pointers: a read-only load could be moved above the wait.
-__device__ inline void await_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
 
 template <class... Parameters, class... Arguments>
 void launch(const Context& context, void (*kernel)(Parameters...), const Grid& grid, const Arguments&... arguments) {

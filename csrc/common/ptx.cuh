@@ -1,9 +1,22 @@
 // Named wrappers of PTX instructions. Addresses in shared memory are 32-bit.
+// NVRTC reads this file, so it may use nothing of the standard library but <cstdint>.
 #pragma once
 
 #include <cstdint>
 
-namespace gcnrt::ptx {
+namespace gcnrt {
+
+// On Hopper a kernel may be set up while the one before it still runs, which hides a microsecond or two. Every kernel
+// that `launch` starts calls this before it touches what an earlier one may still use, and reads through plain
+// pointers: a read-only load could be moved above the wait.
+__device__ inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+namespace ptx {
 
 __device__ inline uint32_t shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
@@ -106,9 +119,22 @@ __device__ void copy_async(void* to, const void* from) {
 }
 
 // Writes 16 bytes, of which the first `bytes` are read and the others are zeros. Both addresses are aligned.
-__device__ inline void copy_async_or_zeros(void* to, uint64_t from, int bytes) {
-  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(bytes)
-               : "memory");
+// kWholeLine also brings the rest of the 128 bytes around them into L2.
+template <bool kWholeLine>
+__device__ void copy_async_or_zeros(uint32_t to, uint64_t from, int bytes) {
+  if constexpr (kWholeLine) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
+  } else {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
+  }
+}
+
+__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits for all but the latest committed groups.
+template <int kStillPending>
+__device__ void wait_for_committed() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kStillPending) : "memory");
 }
 
 __device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
@@ -130,11 +156,38 @@ __device__ inline uint32_t round_to_tf32(float value) {
   return rounded;
 }
 
-// sums (16 x 8) += a (16 x 16) * b (16 x 8), in bfloat16 with float32 sums.
-__device__ inline void multiply_add(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+// Four matrices of 8 rows by 16 bytes. Lanes 8i to 8i + 7 name the rows of matrix i, and each lane gets a word of each.
+__device__ __forceinline__ void load_matrices(uint32_t* words, uint32_t row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(row)
+               : "memory");
 }
 
-}  // namespace gcnrt::ptx
+// What tensor cores multiply.
+enum class Input { kTf32, kFloat16, kBFloat16, kInt8, kE4M3, kE5M2 };
+
+#define GCNRT_MMA(instruction, kind)                                                           \
+  asm("mma.sync.aligned." instruction " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+      : kind(sums[0]), kind(sums[1]), kind(sums[2]), kind(sums[3])                             \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+
+// sums (16 x 8) += a * b, over 32 bytes of depth. The sums of int8 are int, and the others are float.
+template <Input kInput, class Sum>
+__device__ __forceinline__ void multiply_add(Sum* sums, const uint32_t* a, const uint32_t* b) {
+  if constexpr (kInput == Input::kTf32) {
+    GCNRT_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
+  } else if constexpr (kInput == Input::kFloat16) {
+    GCNRT_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
+  } else if constexpr (kInput == Input::kBFloat16) {
+    GCNRT_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
+  } else {
+    static_assert(kInput == Input::kInt8, "FP8 needs wgmma");
+    GCNRT_MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r");
+  }
+}
+
+#undef GCNRT_MMA
+
+}  // namespace ptx
+}  // namespace gcnrt

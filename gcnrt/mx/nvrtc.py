@@ -8,7 +8,10 @@ import torch
 
 from gcnrt._native.store import Store
 
-_HEADERS = ("common/portable.h", *(f"kernels/mx/{name}" for name in ("format.h", "codes.*", "variant.h", "kernel/*")))
+_HEADERS = (
+    *(f"common/{name}" for name in ("portable.h", "ptx.cuh", "wgmma.cuh")),
+    *(f"kernels/mx/{name}" for name in ("format.h", "codes.*", "variant.h", "kernel/*")),
+)
 # NVRTC has no standard library, and the headers need only these names of it.
 _CSTDINT = b"""
 typedef signed char int8_t; typedef unsigned char uint8_t; typedef unsigned short uint16_t;

@@ -29,7 +29,8 @@ struct AsyncCopier {
       for (unsigned pack = threadIdx.x; pack < box.lines * packs; pack += kThreads) {
         const int line = pack * inverse >> 16, offset = pack * kPackBytes - line * box.pitch;
         const int bytes = line < real_lines ? max(min(real_bytes - offset, kPackBytes), 0) : 0;
-        ptx::copy_async_or_zeros(to + pack * kPackBytes, from + line * lines.stride + offset, bytes);
+        ptx::copy_async_or_zeros<true>(ptx::shared_address(to + pack * kPackBytes), from + line * lines.stride + offset,
+                                       bytes);
       }
     }
   }

@@ -10,6 +10,13 @@
 
 namespace gcnrt::dense {
 
+// Float32 is split into terms of bfloat16.
+constexpr ptx::Input input_of(Form form) {
+  return form == Form::kTf32      ? ptx::Input::kTf32
+         : form == Form::kFloat16 ? ptx::Input::kFloat16
+                                  : ptx::Input::kBFloat16;
+}
+
 template <int kTerms>
 struct Words {
   uint32_t of_term[kTerms];

@@ -25,42 +25,17 @@ struct MmaEngine {
       for (int term = 0; term < F::kTerms; ++term) {
 #pragma unroll
         for (int chunk = 0; chunk < F::kChunks; chunk += 4)
-          load_four_cores(&cores[term][chunk],
-                          lines + octet * Packed<F>::kOctetBytes + Packed<F>::core_offset(term, chunk));
+          ptx::load_matrices(&cores[term][chunk],
+                             lines + octet * Packed<F>::kOctetBytes + Packed<F>::core_offset(term, chunk));
       }
       float* four = sums + 4 * octet;
       if constexpr (!kAdds) four[0] = four[1] = four[2] = four[3] = 0;
       for_each_term_pair<F>([&](int left_term, int right_term, bool) {
 #pragma unroll
         for (int slice = 0; slice < Fragments<F>::kSlices; ++slice)
-          multiply_add<F::kForm>(four, left.words[left_term][slice], &cores[right_term][2 * slice]);
+          ptx::multiply_add<input_of(F::kForm)>(four, left.words[left_term][slice], &cores[right_term][2 * slice]);
       });
     }
-  }
-
- private:
-  // Each lane names one line, and receives its own word of each core matrix.
-  __device__ __forceinline__ static void load_four_cores(uint32_t* words, uint32_t line) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                 : "r"(line)
-                 : "memory");
-  }
-
-  template <Form kForm>
-  __device__ __forceinline__ static void multiply_add(float* sums, const uint32_t (&a)[4], const uint32_t* b) {
-#define GCNRT_MMA(shape, types)                                                                                    \
-  asm("mma.sync.aligned." shape ".row.col.f32." types ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                                 \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-    if constexpr (kForm == Form::kTf32) {
-      GCNRT_MMA("m16n8k8", "tf32.tf32");
-    } else if constexpr (kForm == Form::kFloat16) {
-      GCNRT_MMA("m16n8k16", "f16.f16");
-    } else {
-      GCNRT_MMA("m16n8k16", "bf16.bf16");
-    }
-#undef GCNRT_MMA
   }
 };
 

@@ -1,7 +1,7 @@
 // The main loop with Hopper's instructions: bulk copies, wgmma, and registers lent by the loaders.
+#include "common/wgmma.cuh"
 #include "kernels/gemm/bulk_copier.cuh"
 #include "kernels/gemm/main_loop.cuh"
-#include "kernels/gemm/wgmma.cuh"
 
 namespace gcnrt::dense {
 
@@ -20,7 +20,8 @@ struct WgmmaEngine {
   __device__ __forceinline__ static void multiply(float (&sums)[kWidth / 2], Fragments<F>& left,
                                                   const std::byte* right) {
     constexpr int kEach = lesser(kWidth, wgmma::kWidestInstruction);
-    const uint64_t cores = wgmma::describe(ptx::shared_address(right), kCoreBytes, Packed<F>::kOctetBytes);
+    const uint64_t cores =
+        wgmma::start(ptx::shared_address(right)) | wgmma::strides(kCoreBytes, Packed<F>::kOctetBytes);
     __syncwarp();
     wgmma::pin(left.words);
     wgmma::pin(sums);
@@ -31,13 +32,12 @@ struct WgmmaEngine {
 #pragma unroll
         for (int column = 0; column < kWidth; column += kEach) {
           const int offset = column * Packed<F>::kColumnBytes + Packed<F>::core_offset(right_term, 2 * slice);
-          wgmma::multiply<F::kForm, kEach>(sums + column / 2, left.words[left_term][slice], cores + offset / kPackBytes,
-                                           kAdds || !is_first || slice > 0);
+          wgmma::multiply<kEach, input_of(F::kForm)>(sums + column / 2, left.words[left_term][slice],
+                                                     cores + offset / kPackBytes, kAdds || !is_first || slice > 0);
         }
       }
     });
-    wgmma::commit();
-    wgmma::wait();
+    wgmma::end();
     wgmma::pin(sums);
   }
 };

@@ -126,7 +126,8 @@ class WindowProduct {
       for (int term = 0; term <= lesser(order, kLeftTerms - 1); ++term) {
 #pragma unroll
         for (int i = 0; i < kSteps * kQuad; ++i) {
-          ptx::multiply_add(sums[i % kQuad], left[term][i / kQuad], right[order - term][i / kQuad][i % kQuad]);
+          ptx::multiply_add<ptx::Input::kBFloat16>(sums[i % kQuad], left[term][i / kQuad],
+                                                   right[order - term][i / kQuad][i % kQuad]);
         }
       }
     }

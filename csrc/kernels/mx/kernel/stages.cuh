@@ -33,24 +33,24 @@ class Stages {
         steps(ceil_div(arguments.a.columns, kStepDepth)),
         arguments_(arguments),
         shared_(shared),
-        address_(__cvta_generic_to_shared(shared)) {}
+        address_(ptx::shared_address(shared)) {}
 
   // Afterwards the terms, and b if it is resident, are ready once the block has passed a barrier.
   __device__ void start() {
     if (kTiling.resident) {
       for (int step = 0; step < steps; ++step) copy_b(step, step);
     }
-    commit_copies();
+    ptx::commit_copies();
 #pragma unroll 1
     for (int stage = 0; stage < kTiling.stages - 1; ++stage) copy_next(stage);
     write_terms();
-    await_copies<kTiling.stages - 1>();
+    ptx::wait_for_committed<kTiling.stages - 1>();
   }
 
   // Moves on to the next step, and refills the stage of the last.
   template <class Multiplier>
   __device__ void advance() {
-    await_copies<kTiling.stages - 2>();
+    ptx::wait_for_committed<kTiling.stages - 2>();
     if (kTiling.resident) {
       __syncwarp();
     } else {
@@ -63,7 +63,7 @@ class Stages {
 
   __device__ Fragment a(int slice) const {
     const int lane = threadIdx.x % kWarpLanes;
-    return load_blocks(ring(stage_) + swizzled(lane % kWarpRows, 2 * slice + lane / kWarpRows));
+    return load_fragment(ring(stage_) + swizzled(lane % kWarpRows, 2 * slice + lane / kWarpRows));
   }
 
   __device__ uint32_t b(int step, int slab) const {
@@ -91,7 +91,8 @@ class Stages {
   // What lies outside the matrix becomes zeros.
   __device__ static void copy(uint32_t to, const Matrix& matrix, int row, int depth) {
     const int bytes = row < matrix.rows ? max(0, min(matrix.columns - depth, kPackBytes)) : 0;
-    copy_chunk(to, bytes ? matrix.row(row) + depth : matrix.data, bytes);
+    const char* const from = bytes ? matrix.row(row) + depth : matrix.data;
+    ptx::copy_async_or_zeros<false>(to, reinterpret_cast<uint64_t>(from), bytes);
   }
 
   __device__ void copy_next(int stage) {
@@ -106,7 +107,7 @@ class Stages {
       if (!kTiling.resident) copy_b(next_step_, stage);
       if (++next_step_ == steps) next_step_ = 0, next_tile_ += gridDim.x;
     }
-    commit_copies();  // Even if empty, since waiting counts groups.
+    ptx::commit_copies();  // Even if empty, since waiting counts groups.
   }
 
   __device__ void copy_b(int step, int slot) const {
