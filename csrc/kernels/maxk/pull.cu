@@ -1,7 +1,8 @@
 // The gradient without atomics: a warp takes a neighbour group of one source, and 32 of its kept columns.
 #include "common/row_sum.cuh"
 #include "kernels/maxk/products.h"
-#include "kernels/maxk/split_rows.cuh"
+#include "kernels/maxk/warp.cuh"
+#include "kernels/sag/split_rows.cuh"
 
 namespace gcnrt::maxk {
 namespace {
@@ -11,7 +12,7 @@ constexpr int kInFlight = 4;
 // A lane gathers one column. With fewer than 32 columns, sub-warps of 2^lane_bits lanes take the edges in turn.
 template <class T, class Index>
 __global__ void sspmm_pull(Product product, Kept<T, Index> kept, const Group* groups, int64_t count, int lane_bits,
-                           SplitRowReduction<Wide<T>> reduction) {
+                           SplitRowReduction reduction) {
   using W = Wide<T>;
   await_previous_kernel();
   if (warp_index() >= count) return;
@@ -45,8 +46,8 @@ __global__ void sspmm_pull(Product product, Kept<T, Index> kept, const Group* gr
   if (has_loop && !loop_leads) sum += loop_term();
   for (int distance = 1 << lane_bits; distance < kWarpLanes; distance *= 2)
     sum += __shfl_xor_sync(kWholeWarp, sum, distance);
-  reduction.finish(
-      matrix.indptr, group, [&](int) { return sum; },
+  finish_row<W>(
+      reduction, matrix.indptr, group, [&](int) { return sum; },
       [&](int, W total) {
         if (within_row < kept.k) kept.values[entry] = narrow<T>(total * scale);
       });

@@ -4,7 +4,8 @@
 // adjacent ones, so those that share a bank fall in different instructions. That leaves two passes.
 #include "common/epilogue.h"
 #include "kernels/maxk/products.h"
-#include "kernels/maxk/split_rows.cuh"
+#include "kernels/maxk/warp.cuh"
+#include "kernels/sag/split_rows.cuh"
 
 namespace gcnrt::maxk {
 namespace {
@@ -134,7 +135,7 @@ class Adder {
 template <class T, class Index, int kPerLane, bool kAffine>
 __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
     spgemm(Product product, Records<T, Index, kPerLane> records, const Group* groups, int64_t count,
-           SplitRowReduction<Wide<T>> reduction) {
+           SplitRowReduction reduction) {
   using W = Wide<T>;
   const int width = product.sparse.width;
   W* const sums = shared_memory<W>() + threadIdx.x / kWarpLanes * width * kSubwarps;
@@ -165,7 +166,7 @@ __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
     return (copies[0] + copies[1]) + (copies[2] + copies[3]);
   };
   const Finish<T, kAffine> finish{epilogue};
-  reduction.finish(matrix.indptr, group, of_all_subwarps, [&](int column, W sum) {
+  finish_row<W>(reduction, matrix.indptr, group, of_all_subwarps, [&](int column, W sum) {
     W result[] = {sum};
     finish(result, scale, finish.template load<1>(int64_t{group.row} * width + column, column));
     Pack<T, 1>::of(result).stream(y + column);

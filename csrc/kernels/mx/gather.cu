@@ -146,16 +146,12 @@ void gather_cuda(const Context& context, const SparseRows& matrix, const Groups*
   const auto start = [&]<class Tile>(Tile) {
     const int64_t count = groups ? groups->list.size() : operands.rows;
     const Grid grid = row_group.grid<Tile>(count, operands.width);
-    SplitRowReduction reduction{};
-    Buffer<float> partials;
-    if (groups && groups->slots > 0) {
-      partials = {context, grid.tiles * groups->slots * Tile::kPerLane * row_group.lanes};
-      reduction = {partials.data(), gpu::zeroed_counters(context, grid.tiles * groups->slots), groups->slots,
-                   groups->group_size};
-    }
     const auto kernel = operands.epilogue.is_affine() ? gather_narrow<Tile, true> : gather_narrow<Tile, false>;
-    launch(context, kernel, grid, matrix, groups ? groups->list.data() : nullptr, count, reduction, rows, edge_scales,
-           operands, row_group);
+    const auto run = [&](const SplitRowReduction& reduction) {
+      launch(context, kernel, grid, matrix, groups ? groups->list.data() : nullptr, count, reduction, rows, edge_scales,
+             operands, row_group);
+    };
+    groups ? with_reduction<float>(context, *groups, grid.tiles, Tile::kPerLane * row_group.lanes, run) : run({});
   };
   const Element element = rows.format.element;
   const int in_flight = settings.row_group.in_flight;

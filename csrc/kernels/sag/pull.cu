@@ -36,15 +36,12 @@ void sag_cuda(const Context& context, const SparseRows& matrix, const Groups& gr
   const RowGroup row_group(settings);
   with_tile(operands, settings.row_group, [&]<class Tile, Reducer kReducer>(Tile, ReducerTag<kReducer>, auto affine) {
     const Grid grid = row_group.grid<Tile>(groups.list.size(), operands.width);
-    SplitRowReduction reduction{nullptr, nullptr, groups.slots, groups.group_size};
-    Buffer<Wide<typename Tile::Scalar>> partials;
-    if (groups.slots > 0) {
-      partials = {context, grid.tiles * groups.slots * Tile::kPerLane * settings.row_group.lanes};
-      reduction.partials = partials.data();
-      reduction.counters = gpu::zeroed_counters(context, grid.tiles * groups.slots);
-    }
-    launch(context, sag_pull<Tile, RowSum<Tile, kReducer, decltype(affine)::value>>, grid, matrix, groups.list.data(),
-           groups.list.size(), reduction, operands, row_group);
+    using Sum = RowSum<Tile, kReducer, decltype(affine)::value>;
+    with_reduction<Wide<typename Tile::Scalar>>(context, groups, grid.tiles, Tile::kPerLane * row_group.lanes,
+                                                [&](const auto& reduction) {
+                                                  launch(context, sag_pull<Tile, Sum>, grid, matrix, groups.list.data(),
+                                                         groups.list.size(), reduction, operands, row_group);
+                                                });
   });
 }
 
