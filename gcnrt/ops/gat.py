@@ -77,15 +77,17 @@ class Gat(FusedOp):
     native: Any = None  # The first three as the extension takes them.
 
     def forward(self, *inputs: Any) -> tuple[Tensor, Tensors]:
-        x, weight, *_, bias, residual = inputs
-        self.native = native_graph(self.graph), _native_scoring(self.scoring), native_choice(self.choice)
-        epilogue = self.epilogue
-        keep = epilogue.draw(x, x.shape[0], weight.shape[0]) if epilogue.dropout else None
-        y, values, scores = C.gat(*self.native, *inputs[:5], epilogue.native(bias, residual, keep))  # type: ignore[call-arg]
-        return y, (*inputs[:5], values, scores, epilogue.saved(y, keep))
+        x, weight, att_src, att_dst, seed, bias, residual = inputs
+        graph, scoring, choice = native_graph(self.graph), _native_scoring(self.scoring), native_choice(self.choice)
+        self.native, epilogue = (graph, scoring, choice), self.epilogue
+        is_bare = residual is None and epilogue is NO_EPILOGUE  # A bias alone costs the host less to pass.
+        keep = None if is_bare else epilogue.draw(x, x.shape[0], weight.shape[0])
+        ending = bias if is_bare else epilogue.native(bias, residual, keep)
+        y, values, scores = C.gat(graph, scoring, choice, x, weight, att_src, att_dst, seed, ending)
+        return y, (x, weight, att_src, att_dst, seed, values, scores, None if is_bare else epilogue.saved(y, keep))
 
     def backward(self, grad_y: Tensor, saved: Tensors, wanted: Sequence[bool]) -> Tensors:
-        ending = self.epilogue.native_backward(saved[-1])
+        ending = (None, None) if saved[-1] is None else self.epilogue.native_backward(saved[-1])
         return C.gat_backward(*self.native, grad_y, *saved[:-1], *ending, wanted)  # type: ignore[call-arg]
 
     def decomposed(self, *inputs: Any) -> Tensor:
