@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from reference import Edges, gcn_matrix, random_edges
+from reference import assert_near, clustered_edges, gcn_matrix, random_edges
 
 import gcnrt
 from gcnrt._native import C
@@ -11,15 +11,6 @@ from gcnrt.ops import Propagation, conv
 
 pytestmark = [pytest.mark.gpu, pytest.mark.sanitized]
 SHAPES = [(torch.float32, 136), (torch.float32, 7), (torch.float64, 6), (torch.float16, 40), (torch.bfloat16, 13)]
-
-
-def clustered_edges():
-    dense, sparse = random_edges(150, 150, 1500, "blocks"), random_edges(150, 150, 300, "hubs")
-    return Edges(torch.cat([dense.index, sparse.index], 1), 150, 150)
-
-
-def assert_near(ours, exact):
-    assert (ours.cpu().double() - exact).norm() <= 8 * max(torch.finfo(ours.dtype).eps, 1e-7) * exact.norm()
 
 
 @pytest.mark.parametrize(("dtype", "width"), SHAPES, ids=str)

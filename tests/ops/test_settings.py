@@ -8,7 +8,7 @@ import gcnrt
 from gcnrt._native import C
 
 
-def clustered_edges():
+def shuffled_communities():
     """Dense communities with shuffled ids, sparse edges between them, a hub, and a few repeated edges."""
     dense, sparse = random_edges(900, 900, 16_000, "blocks"), random_edges(900, 900, 3000, "hubs", seed=1)
     return Edges(torch.randperm(900)[torch.cat([dense.index, sparse.index], 1)], 900, 900)
@@ -21,7 +21,7 @@ def proposals(graph, width, dtype):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("width", [3, 16, 41, 136])
 def test_every_proposal_sums_small_integers_exactly(device, dtype, width):
-    given = clustered_edges()
+    given = shuffled_communities()
     weight = torch.randint(1, 3, (given.count,)).float() if width % 2 else None
     graph, x = given.graph(device, weight), torch.randint(-2, 3, (900, width)).to(device, dtype)
     expected = (given.dense(weight) @ x.cpu().double()).to(device, dtype)
@@ -41,7 +41,7 @@ def test_every_proposal_sums_small_integers_exactly(device, dtype, width):
 @pytest.mark.parametrize("by_community", [False, True])
 @pytest.mark.parametrize("min_column_edges", [1, 2, 3])
 def test_hybrid_plans_apply_scales_and_loops_once(device, weighted, width, by_community, min_column_edges):
-    given = clustered_edges()
+    given = shuffled_communities()
     given.index = given.index[:, given.index[0] != given.index[1]]
     weight = torch.rand(given.count) + 0.5 if weighted else None
     graph, x = given.graph(device, weight).gcn_norm(), torch.randn(900, width, device=device)
@@ -58,7 +58,7 @@ def test_hybrid_plans_apply_scales_and_loops_once(device, weighted, width, by_co
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_an_optimised_graph_gives_the_same_results_and_gradients(device, weighted):
-    given = clustered_edges()
+    given = shuffled_communities()
     weight = torch.rand(given.count) if weighted else None
     graph = given.graph(device, weight).optimize(24)
     x = torch.randn(900, 24, device=device, requires_grad=True)
