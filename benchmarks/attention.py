@@ -49,7 +49,7 @@ def measure(data, score, heads, width, dtype, with_pyg):
         return y[0] if separate else y
 
     row = {"estimated": times(ours, tensors)}
-    C.set_rehearsing(True)  # Holds the timed trials at once, as gcnrt.capture does.
+    C.set_warming_up(True)  # Autotunes at once, as gcnrt.capture does.
     row["fused"] = times(ours, tensors)
     row["choice"] = C.last_decision().candidates[0].settings.describe(C.last_decision().problem.device)
     try:
@@ -58,7 +58,7 @@ def measure(data, score, heads, width, dtype, with_pyg):
             row["pyg"] = times(functools.partial(in_pyg, data.edge_index, score), tensors)
     except torch.OutOfMemoryError:
         row["out_of_memory"] = True
-    C.set_rehearsing(False)
+    C.set_warming_up(False)
     return row
 
 

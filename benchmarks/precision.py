@@ -61,10 +61,10 @@ def measure_matmul(shape):
 
 
 def tuned_us(call):
-    """After the trials that a long run earns."""
-    C.set_rehearsing(True)
+    """After the autotuning that a long run amortises."""
+    C.set_warming_up(True)
     call()
-    C.set_rehearsing(False)
+    C.set_warming_up(False)
     return round(device_us(call), 1)
 
 

@@ -67,8 +67,8 @@ def test_every_setting_of_a_trial_and_dropout():
         return gcnrt.attention(graph, x, x, x, dropout=0.5)
 
     before = with_gradients(function, x, device="cuda")
-    C.set_rehearsing(True)
+    C.set_warming_up(True)
     try:
         torch.testing.assert_close(with_gradients(function, x, device="cuda"), before, rtol=1e-4, atol=1e-4)
     finally:
-        C.set_rehearsing(False)
+        C.set_warming_up(False)

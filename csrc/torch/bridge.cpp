@@ -59,7 +59,7 @@ Scope::Scope(c10::Device device) : guard_(checked(device)) {
     context_.device = device.index();
     context_.stream = c10::impl::VirtualGuardImpl(device.type()).getStream(device).native_handle();
     context_.recording = gpu::recording_id(context_.stream);
-    context_.tune_now = is_rehearsing();
+    context_.tune_now = is_warming_up();
     raise_if_recording_met_bad_index();
   }
 }

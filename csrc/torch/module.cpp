@@ -91,7 +91,7 @@ void bind_graph(py::module_& module) {
 }
 
 void bind_recorder(py::module_& module) {
-  module.def("set_rehearsing", set_rehearsing);
+  module.def("set_warming_up", set_warming_up);
   py::class_<Keeper>(module, "Keeper").def(py::init<>()).def("close", &Keeper::close, WithoutGil());
 }
 

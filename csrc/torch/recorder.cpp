@@ -6,15 +6,15 @@
 namespace gcnrt {
 namespace {
 
-std::atomic<bool> rehearsing = false;
+std::atomic<bool> warming_up = false;
 std::mutex mutex;
 std::set<Keeper*> open_keepers;
 
 }  // namespace
 
-void set_rehearsing(bool on) { rehearsing = on; }
+void set_warming_up(bool on) { warming_up = on; }
 
-bool is_rehearsing() { return rehearsing; }
+bool is_warming_up() { return warming_up; }
 
 Keeper::Keeper() {
   const std::lock_guard lock(mutex);

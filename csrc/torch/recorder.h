@@ -10,8 +10,8 @@
 namespace gcnrt {
 
 // While on, GPU calls prepare and tune at once, as if each were repeated for ever.
-void set_rehearsing(bool on);
-bool is_rehearsing();
+void set_warming_up(bool on);
+bool is_warming_up();
 
 // From its construction until `close`, takes a share in every graph that a recorded call uses, so that the plans whose
 // addresses the recording holds live as long as it does.

@@ -61,11 +61,11 @@ def _compare(recipe: Recipe, task: Task, kernel_options: dict[str, Any], capture
 
 def _warm(trainer: Trainer, capture: bool) -> Callable[[], object]:
     """Both models get the kernels that long training would autotune, whichever of them has run on this graph before."""
-    _native.C.set_rehearsing(True)
+    _native.C.set_warming_up(True)
     try:
         trainer.step()
     finally:
-        _native.C.set_rehearsing(False)
+        _native.C.set_warming_up(False)
     step: Callable[[], object] = gcnrt.capture(trainer.step) if capture else trainer.step
     for _ in range(WARMUP_STEPS):
         step()

@@ -17,12 +17,12 @@ def warm_up(step: Callable[..., Any], call: Call, inputs: Inputs, cast: Cast, wa
     before = modes()
     for tensor in call.tensors:
         watch.tracking.note_found(tensor)
-    C.set_rehearsing(True)
+    C.set_warming_up(True)
     try:
         with backend.side_stream(cast.device):
             result = watch.run(step, call.args, call.kwargs)
     finally:
-        C.set_rehearsing(False)
+        C.set_warming_up(False)
     if inputs.padded is not None:
         inputs.padded.numbers |= watch.numbers
     verdict.judge(watch, result)
