@@ -159,28 +159,28 @@ def evenly_matched():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("deterministic", [False, True])
-def test_close_estimates_of_sizes_that_keep_coming_back_are_settled_by_a_trial(evenly_matched, deterministic):
+def test_close_estimates_of_sizes_that_keep_coming_back_are_autotuned(evenly_matched, deterministic):
     x, weight = evenly_matched
     tried = []
     try:
         torch.use_deterministic_algorithms(deterministic, warn_only=True)
         for _ in range(5):
             assert torch.equal(linear(x, weight), x @ weight.T)
-            tried.append("trial" in explain_linear(x, weight).reason)
+            tried.append("Autotuning" in explain_linear(x, weight).reason)
     finally:
         torch.use_deterministic_algorithms(False)
     assert tried == [False] * 3 + [not deterministic] * 2
 
 
 @pytest.mark.gpu
-def test_no_trial_is_held_while_a_cuda_graph_is_recorded(evenly_matched):
+def test_nothing_is_autotuned_while_a_cuda_graph_is_recorded(evenly_matched):
     x, weight = evenly_matched
     expected = linear(x, weight)
     with torch.cuda.graph(recording := torch.cuda.CUDAGraph()):
         results = [linear(x, weight) for _ in range(5)]
     recording.replay()
     assert torch.equal(results[-1], expected)
-    assert "trial" not in explain_linear(x, weight).reason
+    assert "Autotuning" not in explain_linear(x, weight).reason
 
 
 def test_a_compiled_backward_pass_may_call_it(device):
