@@ -10,8 +10,8 @@ from typing import NamedTuple
 from gcnrt._native import C
 
 KERNELS = ("auto", *C.kernels)
-NARROW_PRECISIONS = ("bf16", "fp8", "int8")
-PRECISIONS = ("auto", "float32", *NARROW_PRECISIONS)
+LOW_PRECISIONS = ("bf16", "fp8", "int8")
+PRECISIONS = ("auto", "float32", *LOW_PRECISIONS)
 
 
 class Choice(NamedTuple):
@@ -28,7 +28,7 @@ class _Options(threading.local):
     def __init__(self) -> None:
         self.choice = Choice()
         self.cache = True
-        self.precision: str | None = None  # One of NARROW_PRECISIONS, if rows are to be narrow.
+        self.precision: str | None = None  # One of LOW_PRECISIONS, if the user has asked for one.
 
 
 current = _Options()
@@ -102,7 +102,7 @@ def options(
     )
     current.cache = current.cache if cache is None else bool(cache)
     if precision is not None:
-        current.precision = precision if precision in NARROW_PRECISIONS else None
+        current.precision = precision if precision in LOW_PRECISIONS else None
     try:
         yield
     finally:

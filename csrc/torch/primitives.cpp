@@ -165,7 +165,7 @@ at::Tensor edge_dot(const Graph& graph, const at::Tensor& at_sources, const at::
   const at::Tensor result = empty_tensor({topology.edge_count()}, wide_scalar_type(left.scalar_type()), graph.device());
   if (left.size(1) == 0 || result.numel() == 0) return result.zero_();
   const auto weighting = graph.weighting(context, left.scalar_type());
-  // A graph that has earned no CSR has earned no sort for this either.
+  // Where no CSR is amortised, neither is a sort for this.
   const Buffer<int> visits =
       topology.has_csr(context, kForward) ? topology.edge_order(context, kForward) : Buffer<int>{};
   const auto span = context.span("gcnrt::edge_dots");

@@ -14,7 +14,7 @@ PRIMITIVES = ("aggregate", "edge_op", "edge_reduction", "edge_softmax", "attenti
 
 @dataclass(frozen=True)
 class Candidate:
-    """A kernel at its best settings. Times are microseconds; `measured_us` is None unless it had a timed trial."""
+    """A kernel at its best settings. Times are microseconds; `measured_us` is None unless the autotuner timed it."""
 
     kernel: str
     settings: str
@@ -87,8 +87,8 @@ def explain_kernel(
 ) -> Decision:
     """The kernel that sums [N, width] features on this graph once it is in use, and why.
 
-    The first few calls on a new graph may run `sag_push` instead, until building its CSR has been earned. After
-    `Graph.optimize`, or after many calls, the Decision rests on timed trials.
+    The first few calls on a new graph may run `sag_push` instead, until building its CSR is amortised. After
+    `Graph.optimize`, or after many calls, the Decision rests on autotuning.
 
     `primitive` asks the same of "edge_op", "edge_softmax", "attention" (with an additive score) or "edge_reduction"
     (`aggregate` with several numbers on each edge), on [N, heads, width].

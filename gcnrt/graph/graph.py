@@ -150,7 +150,7 @@ class Graph:
         return self._normalized(Recipe("remaining" if add_self_loops else "none", 2 if improved and weighted else 1))
 
     def optimize(self, width: int, dtype: torch.dtype = torch.float32) -> "Graph":
-        """Prepares now what reuse would earn for features of this width: communities, tiles and timed trials."""
+        """Prepares now what reuse would amortise for features of this width: communities, tiles and autotuning."""
         inputs.check_description(dtype, width=width)
         for transposed in (False, True):
             self._native().optimize(width, dtype, transposed, native_choice(choose()))

@@ -94,7 +94,7 @@ class LinearDecision:
         tile: (rows, columns) of the tiles in full waves.
         last_wave_tile: the smaller tile of the last wave, if there are two levels.
         slices: how many parts the inner dimension is cut into.
-        estimated_us: of our plan. After a trial, it is the time measured.
+        estimated_us: of our plan. After autotuning, it is the time measured.
         torch_us: the same for cuBLAS.
     """
 

@@ -39,7 +39,7 @@ def explain_maxk(
     """The kernel that sums features with k of `width` columns on this graph, or takes their gradient, and why.
 
     It is "spgemm" forward, "sspmm_pull", "sspmm_push" or "sspmm_windows" backward, or "dense" where whole rows are
-    faster. Timed trials are held by the first aggregation after `Graph.optimize`, or after many calls.
+    faster. They are autotuned by the first aggregation after `Graph.optimize`, or after many calls.
 
     Example:
         >>> print(gcnrt.explain_maxk(graph, 256, 32))
