@@ -39,11 +39,13 @@ def convolve(
     propagation: Propagation, x: Tensor, lin: Any, root: Tensor | None, root_lin: Any, epilogue: Epilogue = NO_EPILOGUE
 ) -> Tensor:
     """epilogue(lin(reduce(x)) + root_lin(root)), for any modules."""
-    x, root_weight = as_messages(x, propagation), None if root is None else bare_weight(root_lin)
-    if not is_bare(lin) or (x.dim() != 2 and is_autocast()):
-        y = through(lin, conv(propagation, x))
-    elif root is None or root_weight is not None:
-        return conv(propagation, x, lin.weight, lin.bias, root, root_weight, epilogue)
+    x = as_messages(x, propagation)
+    if is_bare(lin) and (x.dim() == 2 or not is_autocast()):
+        weight, bias = lin.weight, lin.bias  # Read first, because an export lists parameters in the order of their use.
+        root_weight = None if root is None else bare_weight(root_lin)
+        if root is None or root_weight is not None:
+            return conv(propagation, x, weight, bias, root, root_weight, epilogue)
+        y = conv(propagation, x, weight, bias)
     else:
-        y = conv(propagation, x, lin.weight, lin.bias)
+        y = through(lin, conv(propagation, x))
     return epilogue(y if root is None else y + through(root_lin, root))
