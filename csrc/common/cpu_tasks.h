@@ -20,8 +20,7 @@ inline int balanced_tasks(int threads) {
 }
 
 // Calls task(0) to task(tasks - 1), which must not throw. A single task stays on the calling thread.
-// The sub-warp is always whole: libgomp ends the threads that a smaller one leaves out, and torch must then remake
-// them.
+// The team is always whole: libgomp ends the threads that a smaller one leaves out, and torch must then remake them.
 template <class Task>
 void run_tasks(const Context& context, int tasks, const Task& task) {
   if (tasks == 1) return task(0);

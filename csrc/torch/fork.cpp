@@ -28,7 +28,7 @@ void before_fork() {
   ++forking_threads;
   // Raising the depth lets later fork hooks call us. A thread that forks inside a guard may hold what others wait for.
   if (guard_depth++ == 0) wait_until_zero(guarded_threads);
-  // The child would wait for ever for this thread's OpenMP sub-warp. Each process starts another when it needs one.
+  // The child would wait for ever for this thread's OpenMP team. Each process starts another when it needs one.
   omp_pause_resource_all(omp_pause_soft);
 }
 
