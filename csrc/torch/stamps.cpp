@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "common/errors.h"
+#include "graph/topology.h"
 #include "torch/bindings.h"
 
 namespace gcnrt {
@@ -19,6 +20,8 @@ at::Tensor in_one_region(const at::Tensor& tensor) {
   const bool is_ready = is_plain && tensor.is_non_overlapping_and_dense() &&
                         reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % kPackBytes == 0;
   if (is_ready) return tensor;
+  for (const int64_t size : tensor.sizes())  // Before an expanded tensor is copied.
+    require(size <= kMostEdges, "a tensor has shape ", tensor.sizes(), ", but the limit is ", kMostEdges, " each way");
   const at::NoGradGuard no_grad;
   at::Tensor copy = empty_tensor(tensor.sizes(), tensor.scalar_type(), tensor.device());
   copy.copy_(tensor);
