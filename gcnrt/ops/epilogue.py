@@ -15,12 +15,14 @@ class Epilogue(NamedTuple):
         y = y.relu() if self.activation == "relu" else y
         return torch.nn.functional.dropout(y, self.dropout) if self.dropout else y
 
-    def draw(self, like: Tensor, rows: int, width: int) -> Tensor | None:
+    def draw(self, like: Tensor, rows: int, width: int) -> Tensor:
         """The mask that torch's dropout would draw, so that a seed gives PyG's numbers."""
-        return torch.native_dropout(like.new_empty(rows, width), self.dropout, True)[1] if self.dropout else None
+        return torch.native_dropout(like.new_empty(rows, width), self.dropout, True)[1]
 
     def native(self, bias: Tensor | None, residual: Tensor | None, keep: Tensor | None) -> Any:
-        """As the extension takes it."""
+        """As the extension takes it. A bias alone costs the host less to pass."""
+        if self is NO_EPILOGUE and residual is None:
+            return bias
         return bias, residual, keep, self.activation, 1 / (1 - self.dropout)
 
     def saved(self, y: Tensor, keep: Tensor | None) -> Tensor | None:
@@ -29,6 +31,8 @@ class Epilogue(NamedTuple):
 
     def native_backward(self, saved: Tensor | None) -> tuple[Tensor | None, Any]:
         """The arguments `y` and `epilogue` of the extension's backward passes."""
+        if saved is None:
+            return None, None
         y, keep = (saved, None) if self.activation == "relu" else (None, saved)
         return y, self.native(None, None, keep)
 

@@ -80,14 +80,13 @@ class Gat(FusedOp):
         x, weight, att_src, att_dst, seed, bias, residual = inputs
         graph, scoring, choice = native_graph(self.graph), _native_scoring(self.scoring), native_choice(self.choice)
         self.native, epilogue = (graph, scoring, choice), self.epilogue
-        is_bare = residual is None and epilogue is NO_EPILOGUE  # A bias alone costs the host less to pass.
-        keep = None if is_bare else epilogue.draw(x, x.shape[0], weight.shape[0])
-        ending = bias if is_bare else epilogue.native(bias, residual, keep)
+        keep = epilogue.draw(x, x.shape[0], weight.shape[0]) if epilogue.dropout else None
+        ending = epilogue.native(bias, residual, keep)
         y, values, scores = C.gat(graph, scoring, choice, x, weight, att_src, att_dst, seed, ending)
-        return y, (x, weight, att_src, att_dst, seed, values, scores, None if is_bare else epilogue.saved(y, keep))
+        return y, (x, weight, att_src, att_dst, seed, values, scores, epilogue.saved(y, keep))
 
     def backward(self, grad_y: Tensor, saved: Tensors, wanted: Sequence[bool]) -> Tensors:
-        ending = (None, None) if saved[-1] is None else self.epilogue.native_backward(saved[-1])
+        ending = self.epilogue.native_backward(saved[-1])
         return C.gat_backward(*self.native, grad_y, *saved[:-1], *ending, wanted)  # type: ignore[call-arg]
 
     def decomposed(self, *inputs: Any) -> Tensor:
