@@ -46,14 +46,27 @@ class Fingerprints {
     add(graph, {data, nullptr, tensor.size(0), tensor.stride(0) * item, tensor.size(1) * item, 0}, tensor.is_cuda());
   }
 
-  std::vector<uint64_t> finish() {
+  // Calls `meanwhile`, unless it is None, at most once.
+  std::vector<uint64_t> finish(py::handle meanwhile) {
+    std::exception_ptr error;
+    const auto call = [&, is_due = !meanwhile.is_none()]() mutable {
+      if (!std::exchange(is_due, false)) return;
+      const py::gil_scoped_acquire acquired;
+      try {
+        meanwhile();
+      } catch (...) {
+        error = std::current_exception();
+      }
+    };
+    const std::function<void()> once = call;
     const py::gil_scoped_release released;
     for (const bool on_gpu : {false, true}) {
       const auto& [pieces, owners] = sides_[on_gpu];
       if (pieces.empty()) continue;
       const Scope scope(device_at(on_gpu ? gpu_ : Context::kCpu));
       const auto span = scope.context().span("gcnrt::fingerprints");
-      const std::vector<uint64_t> hashes = hash_pieces(scope.context(), pieces);
+      const std::vector<uint64_t> hashes = hash_pieces(scope.context(), pieces, once);
+      if (error) std::rethrow_exception(error);
       for (size_t at = 0; at < hashes.size(); ++at) forms_[owners[at]] += hashes[at];
     }
     for (const size_t graph : refused_) forms_[graph] = 0;
@@ -94,7 +107,8 @@ void add_value(Fingerprints& prints, size_t graph, py::handle value) {
 }
 
 // Of PyG's graphs, which must be of exactly one of `classes` and hold only plain tensors, numbers and strings.
-std::vector<uint64_t> of_graphs(const py::list& graphs, const py::set& classes, const py::set& ignored, int gpu) {
+std::vector<uint64_t> of_graphs(const py::list& graphs, const py::set& classes, const py::set& ignored, int gpu,
+                                py::handle meanwhile) {
   const auto interned = [](const char* name) {
     return py::reinterpret_steal<py::str>(PyUnicode_InternFromString(name));
   };
@@ -118,7 +132,7 @@ std::vector<uint64_t> of_graphs(const py::list& graphs, const py::set& classes, 
       }
     }
   }
-  return prints.finish();
+  return prints.finish(meanwhile);
 }
 
 // (values whose rows are each contiguous, where each graph's rows start on the host, the rows' order on their device)
@@ -126,7 +140,7 @@ using RowTable = std::tuple<at::Tensor, at::Tensor, OptionalTensor>;
 
 // Of graphs that lie together in tables. `seed` stands for the tables' names, shapes and types.
 std::vector<uint64_t> of_rows(const std::vector<RowTable>& tables, const std::vector<int64_t>& ids, int64_t seed,
-                              int gpu) {
+                              int gpu, py::handle meanwhile) {
   Fingerprints prints(ids.size(), gpu);
   for (const auto& [values, offsets, order] : tables) {
     if (!prints.can_read(values)) return std::vector<uint64_t>(ids.size());
@@ -153,7 +167,7 @@ std::vector<uint64_t> of_rows(const std::vector<RowTable>& tables, const std::ve
       prints.add(number, piece, values.is_cuda());
     }
   }
-  return prints.finish();
+  return prints.finish(meanwhile);
 }
 
 const Bindings fingerprint_bindings([](py::module_& module) {

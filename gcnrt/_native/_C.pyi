@@ -423,9 +423,11 @@ def collate(fields: Sequence[Field], stored: Tensor, counts: Tensor, ids: Sequen
 def pad_batch(
     tensors: Sequence[Tensor], buffers: Sequence[Tensor], counts: Tensor, nodes: int, padded_nodes: int, /
 ) -> None: ...
-def fingerprints_of_graphs(graphs: list[Any], classes: set[type], ignored: set[str], gpu: int, /) -> list[int]: ...
+def fingerprints_of_graphs(
+    graphs: list[Any], classes: set[type], ignored: set[str], gpu: int, meanwhile: Any, /
+) -> list[int]: ...
 def fingerprints_of_rows(
-    tables: Sequence[tuple[Tensor, Tensor, Tensor | None]], ids: Sequence[int], seed: int, gpu: int, /
+    tables: Sequence[tuple[Tensor, Tensor, Tensor | None]], ids: Sequence[int], seed: int, gpu: int, meanwhile: Any, /
 ) -> list[int]: ...
 def adopt_batch(
     by_node: Tensor,

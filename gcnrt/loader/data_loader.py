@@ -82,11 +82,11 @@ class DataLoader(PygDataLoader):
     def _batch_at(self, ids: Any) -> Any:
         ids = ids.tolist() if hasattr(ids, "tolist") else list(ids)
         collater = self.collate_fn
-        found = self._residence.find(ids, collater, self.device) if type(collater) is Collater else None
+        for_layers = not self._sizes.was_replayed()
+        found = self._residence.find(ids, collater, self.device, for_layers) if type(collater) is Collater else None
         if found is None:
             return self._pinned(self._delivered(collater(self._source.__getitems__(ids))))
-        collection, places = found
-        batch = collection.batch(places, for_layers=not self._sizes.was_replayed())
+        collection, batch = found
         if collection.adjacency is not None:
             self._sizes.offer(batch, *collection.sizes, collection.has_empty_graphs)
         return self._pinned(batch)

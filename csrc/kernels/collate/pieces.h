@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <functional>
 #include <vector>
 
 #include "graph/checksum.h"
@@ -46,8 +47,9 @@ GCNRT_HD inline uint64_t hash_share(const MemoryPiece& piece, int lane, int lane
   return sum;
 }
 
-// On a GPU it waits for the stream.
-std::vector<uint64_t> hash_pieces(const Context& context, const std::vector<MemoryPiece>& pieces);
+// The calling thread runs `meanwhile`, which must not throw, while the CPU's other threads hash. A GPU is waited for.
+std::vector<uint64_t> hash_pieces(const Context& context, const std::vector<MemoryPiece>& pieces,
+                                  const std::function<void()>& meanwhile);
 std::vector<uint64_t> hash_pieces_cuda(const Context& context, const std::vector<MemoryPiece>& pieces);
 
 }  // namespace gcnrt

@@ -42,8 +42,8 @@ class HeldGraphs:
     def home(self) -> torch.device:
         return device_of(_twin_of(self._dataset)[0] if len(self) else None)
 
-    def fingerprints(self, ids: list[Any], excluded: frozenset[str], gpu: int) -> list[int]:
-        return _fingerprints(_look_up(self._dataset, ids), excluded, gpu)
+    def fingerprints(self, ids: list[Any], excluded: frozenset[str], gpu: int, meanwhile: Any = None) -> list[int]:
+        return _fingerprints(_look_up(self._dataset, ids), excluded, gpu, meanwhile)
 
     def read(self, excluded: frozenset[str], gpu: int) -> tuple[list[int], Any, dict[Any, Store]]:
         """(all graphs' fingerprints, the first graph, their attributes)"""
@@ -54,9 +54,9 @@ class HeldGraphs:
         return fingerprints, graphs[0], read_graphs(graphs, excluded)
 
 
-def _fingerprints(graphs: list[Any], excluded: frozenset[str], gpu: int) -> list[int]:
+def _fingerprints(graphs: list[Any], excluded: frozenset[str], gpu: int, meanwhile: Any = None) -> list[int]:
     ignored = {name for name in excluded if name not in _COUNTING and "node" not in name}
-    return C.fingerprints_of_graphs(graphs, _CLASSES, ignored, gpu)
+    return C.fingerprints_of_graphs(graphs, _CLASSES, ignored, gpu, meanwhile)
 
 
 def _is_in_memory(dataset: Any) -> bool:

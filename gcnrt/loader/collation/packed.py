@@ -55,7 +55,7 @@ class PackedGraphs:
         devices = (each.device for each in self._data._tensors().values() if not each.is_cpu)
         return next(devices, torch.device("cpu"))
 
-    def fingerprints(self, ids: Sequence[Any], excluded: frozenset[str], gpu: int) -> list[int]:
+    def fingerprints(self, ids: Sequence[Any], excluded: frozenset[str], gpu: int, meanwhile: Any = None) -> list[int]:
         data = self._data
         tensors = {name: each for name, each in vars(data).items() if isinstance(each, Tensor)}
         # An edge that has moved into one of these graphs lies in rows that are not hashed below.
@@ -64,7 +64,7 @@ class PackedGraphs:
             self.refresh()
             self._placed, self._tables = placed, self._tables_without(excluded)
             self._layout = hash(tuple((name, each.shape, each.dtype, each.device) for name, each in tensors.items()))
-        return C.fingerprints_of_rows(self._tables, ids, self._layout, gpu)
+        return C.fingerprints_of_rows(self._tables, ids, self._layout, gpu, meanwhile)
 
     def read(self, excluded: frozenset[str], gpu: int) -> tuple[list[int], Any, dict[Any, Store]]:
         """(all graphs' fingerprints, the first graph, their attributes)"""

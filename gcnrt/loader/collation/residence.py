@@ -28,38 +28,49 @@ class Residence:
         self._collection: Collection | None = None
         self._places: dict[int, int] = {}  # By fingerprint.
         self._fingerprints = np.zeros(0, np.uint64)  # By place.
+        self._have_moved = False  # The last batch's graphs.
         self._served = self._missed = self._patience = 0  # Graphs.
 
-    def find(self, ids: list[Any], collater: Any, device: torch.device | None) -> tuple[Collection, list[int]] | None:
-        """The copy and the graphs' places in it, or None if PyG must collate them."""
+    def find(
+        self, ids: list[Any], collater: Any, device: torch.device | None, for_layers: bool
+    ) -> tuple[Collection, Any] | None:
+        """The copy and its batch of these graphs, or None if PyG must collate them."""
         if not ids or not self._source.is_in_memory():
             return None
         excluded, rules = frozenset(collater.exclude_keys or ()), (Data.__inc__, Data.__cat_dim__, HeteroData.__inc__)
         settings = excluded, frozenset(collater.follow_batch or ()), device, torch.get_default_dtype(), rules
         if settings != self._settings:
             self._settings, self._collection, self._patience = settings, None, 0
-        places = self._places_of(ids, excluded)
-        if places is None and self._missed >= self._patience:
+        batch = self._batch(ids, excluded, for_layers)
+        if batch is None and self._missed >= self._patience:
             self._copy(collater, excluded, device)
-            places = self._places_of(ids, excluded)
-        if places is None or self._collection is None:
+            batch = self._batch(ids, excluded, for_layers)
+        if batch is None or self._collection is None:
             self._missed += len(ids)
             return None
         self._served += len(ids)
-        return self._collection, places
+        return self._collection, batch
 
-    def _places_of(self, ids: list[Any], excluded: frozenset[str]) -> list[int] | None:
-        if self._collection is None:
+    def _batch(self, ids: list[Any], excluded: frozenset[str], for_layers: bool) -> Any:
+        """Graphs are usually where they were, so those are collated while other threads hash the data set's."""
+        if (collection := self._collection) is None:
             return None
-        fingerprints = self._source.fingerprints(ids, excluded, _gpu_index(self._collection.device))
-        # Graphs are usually where they were, and an array misses the CPU's caches less often than a dict.
-        unmoved = np.array(ids, np.int64).clip(0, len(self._fingerprints) - 1)
-        if np.array_equal(self._fingerprints[unmoved], np.array(fingerprints, np.uint64)):
-            return unmoved.tolist()
+        guess: list[Any] = []
+
+        def collate_unmoved() -> None:
+            unmoved = np.array(ids, np.int64).clip(0, len(self._fingerprints) - 1)
+            guess.extend((self._fingerprints[unmoved].tolist(), collection.batch(unmoved.tolist(), for_layers)))
+
+        meanwhile = None if self._have_moved else collate_unmoved
+        fingerprints = self._source.fingerprints(ids, excluded, _gpu_index(collection.device), meanwhile)
+        if guess and guess[0] == fingerprints:
+            return guess[1]
         try:
-            return [*map(self._places.__getitem__, fingerprints)]
+            places: list[int] | None = [*map(self._places.__getitem__, fingerprints)]
         except KeyError:
-            return None
+            places = None
+        self._have_moved = places != ids
+        return None if places is None else collection.batch(places, for_layers)
 
     @torch.inference_mode(False)
     def _copy(self, collater: Any, excluded: frozenset[str], device: torch.device | None) -> None:
