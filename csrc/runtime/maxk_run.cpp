@@ -20,9 +20,8 @@ struct OnCsr {
       : csr(matrix.topology().csr(context, matrix.side())),
         values(matrix.weighting.values(context, matrix.topology(), matrix.direction)) {
     const Factors& factors = matrix.weighting.factors();
-    product = {call.sparse, call.dense, {csr->indptr.data(), csr->indices.data(), values.data()}, call.epilogue};
-    product.epilogue.row_scale = factors.row_scale(matrix.direction);
-    product.epilogue.self_weight = factors.self_weight.data();
+    const SparseRows rows{csr->indptr.data(), csr->indices.data(), values.data()};
+    product = {call.sparse, call.dense, rows, factors.row_scale(matrix.direction), factors.self_weight.data()};
   }
 };
 
@@ -37,9 +36,13 @@ std::shared_ptr<const Groups> groups_of(const Context& context, const Matrix& ma
 void run_by_rows(const Context& context, const SparseCall& call, const FormSettings& settings) {
   const OnCsr on(context, call, call.matrix);
   const bool pulls = settings.form == Form::kPull;
-  if (!context.on_gpu()) return pulls ? pull_cpu(context, on.product) : spgemm_cpu(context, on.product, on.csr->rows());
-  if constexpr (kWithCuda)
-    (pulls ? pull_cuda : spgemm_cuda)(context, on.product, *groups_of(context, call.matrix, settings), settings);
+  if (!context.on_gpu())
+    return pulls ? pull_cpu(context, on.product) : spgemm_cpu(context, on.product, call.epilogue, on.csr->rows());
+  if constexpr (kWithCuda) {
+    const auto groups = groups_of(context, call.matrix, settings);
+    if (pulls) return pull_cuda(context, on.product, *groups, settings);
+    spgemm_cuda(context, on.product, call.epilogue, *groups, settings);
+  }
 }
 
 void run_push(const Context& context, const SparseCall& call, const FormSettings& settings, void* sums) {
@@ -70,7 +73,8 @@ void run_windows(const Context& context, const SparseCall& call, const FormSetti
   const Product product{call.sparse,
                         call.dense,
                         {nullptr, nullptr, values.data()},
-                        {factors.row_scale(kForward), factors.self_weight.data(), nullptr}};
+                        factors.row_scale(kForward),
+                        factors.self_weight.data()};
   const WindowView view{
       pieces->groups.list.data(), int(pieces->groups.list.size()), windows->rows,
       windows->targets,           windows->order.data(),           windows->starts.data(),

@@ -18,24 +18,23 @@ struct Layout {
   __device__ int level() const { return threadIdx.x / lanes; }
 };
 
-// Replaces packs of grad_y, which lie `step` elements apart, by those of the pass's result, and writes them.
+// Replaces packs of grad_y, which lie `step` elements apart, by those of the pass's result, and writes them. Packs
+// past the end are zeros, and stay so.
 template <int kPack>
 __device__ void run_pass(const GradientPass& pass, Pack<float, kPack> (&packs)[kInFlight], int64_t first, int64_t step,
                          int64_t count) {
   const FinishBackward<float> backward{pass.epilogue, pass.y};
-  FinishBackward<float>::Terms<kPack> terms[kInFlight];
-#pragma unroll
-  for (int u = 0; u < kInFlight; ++u)
-    terms[u] = backward.load<kPack>(first + u * step < count ? first + u * step : first);
 #pragma unroll
   for (int u = 0; u < kInFlight; ++u) {
-    if (first + u * step >= count) return;
     float gradients[kPack];
 #pragma unroll
     for (int i = 0; i < kPack; ++i) gradients[i] = packs[u][i];
-    backward(gradients, terms[u]);
+    backward(gradients, backward.load<kPack>(first + u * step < count ? first + u * step : first));
     packs[u] = Pack<float, kPack>::of(gradients);
-    packs[u].store(static_cast<float*>(pass.gradient) + first + u * step);
+  }
+#pragma unroll
+  for (int u = 0; u < kInFlight; ++u) {
+    if (first + u * step < count) packs[u].store(static_cast<float*>(pass.gradient) + first + u * step);
   }
 }
 

@@ -12,7 +12,7 @@ __device__ void prefetch_row(const Product& product, int target, Wide<T>* to) {
   constexpr int kInFlight = 8;
   const int width = product.sparse.width;
   const T* const from = static_cast<const T*>(product.dense) + int64_t{target} * width;
-  const Wide<T> scale = factor<Wide<T>>(product.epilogue.row_scale, target);
+  const Wide<T> scale = factor<Wide<T>>(product.row_scale, target);
 #pragma unroll 1
   for (int first = lane_index(); first < width; first += kInFlight * kWarpLanes) {
     const T* const mine = settled(from + first);

@@ -11,18 +11,21 @@
 
 namespace gcnrt::maxk {
 
+// With a whole Epilogue this would pass 128 bytes, and nvcc would make slower loops of every kernel that takes it.
 struct Product {
   Cbsr sparse;  // A row for each source.
   void* dense;  // Contiguous [targets, width], of the same type.
   SparseRows matrix;
-  Epilogue epilogue;
+  const void *row_scale, *self_weight;  // As in an Epilogue.
 };
 
-// The matrix's rows are targets. The result is the same on every run.
-void spgemm_cpu(const Context& context, const Product& product, int targets);
-void spgemm_cuda(const Context& context, const Product& product, const Groups& groups, const FormSettings& settings);
+// The matrix's rows are targets, and the row scale and self-loops are not the epilogue's. The result is the same on
+// every run.
+void spgemm_cpu(const Context& context, const Product& product, const Epilogue& epilogue, int targets);
+void spgemm_cuda(const Context& context, const Product& product, const Epilogue& epilogue, const Groups& groups,
+                 const FormSettings& settings);
 
-// The matrix and the epilogue are the transpose's, whose rows are sources. The result is the same on every run.
+// The matrix and its factors are the transpose's, whose rows are sources. The result is the same on every run.
 void pull_cpu(const Context& context, const Product& product);
 void pull_cuda(const Context& context, const Product& product, const Groups& groups, const FormSettings& settings);
 

@@ -28,7 +28,7 @@ void for_balanced_rows(const Context& context, const Product& product, int rows,
 template <class W, class Add>
 void for_edges(const Product& product, int row, int begin, int end, const Add& add) {
   const SparseRows& matrix = product.matrix;
-  const W loop = begin == matrix.indptr[row] ? factor<W>(product.epilogue.self_weight, row, 0) : 0;
+  const W loop = begin == matrix.indptr[row] ? factor<W>(product.self_weight, row, 0) : 0;
   if (loop != 0) add(row, loop);
   for (int edge = begin; edge < end; ++edge) add(matrix.indices[edge], factor<W>(matrix.values, edge));
 }
@@ -38,14 +38,14 @@ template <class T, class Index>
 void add_outer_product(const Product& product, const Kept<T, Index>& kept, int target, int source, Wide<T> weight,
                        void* sums) {
   const T* const row = static_cast<const T*>(product.dense) + int64_t{target} * kept.width;
-  const Wide<T> scale = factor<Wide<T>>(product.epilogue.row_scale, target);
+  const Wide<T> scale = factor<Wide<T>>(product.row_scale, target);
   for (int64_t entry = int64_t{source} * kept.k; entry < (source + int64_t{1}) * kept.k; ++entry)
     static_cast<Wide<T>*>(sums)[entry] += weight * (scale * widen(row[kept.column(entry)]));
 }
 
 }  // namespace
 
-void spgemm_cpu(const Context& context, const Product& product, int targets) {
+void spgemm_cpu(const Context& context, const Product& product, const Epilogue& epilogue, int targets) {
   with_kept(product.sparse, [&]<class T, class Index>(const Kept<T, Index> kept) {
     using W = Wide<T>;
     const int *const indptr = product.matrix.indptr, *const indices = product.matrix.indices;
@@ -67,14 +67,14 @@ void spgemm_cpu(const Context& context, const Product& product, int targets) {
             sums[sizeof(Index) == 1 ? kept.indices[entry] : kept.column(entry)] += weight * widen(kept.values[entry]);
         });
         ahead = indptr[row + 1] + kEdgesAhead;
-        const W scale = factor<W>(product.epilogue.row_scale, row);
+        const W scale = factor<W>(product.row_scale, row);
         const int64_t place = int64_t{row} * kept.width;
         T* const to = static_cast<T*>(product.dense) + place;
         const auto write = [&](const auto finish) {
           for (int column = 0; column < kept.width; ++column)
             to[column] = finish(sums[column], scale, place + column, column);
         };
-        product.epilogue.is_affine() ? write(Finish<T, true>{product.epilogue}) : write(Finish<T>{product.epilogue});
+        epilogue.is_affine() ? write(Finish<T, true>{epilogue}) : write(Finish<T>{epilogue});
       }
     });
   });
@@ -93,7 +93,7 @@ void pull_cpu(const Context& context, const Product& product) {
           const T* const from = static_cast<const T*>(product.dense) + target * kept.width;
           for (int i = 0; i < kept.k; ++i) sums[i] += weight * widen(from[columns[i]]);
         });
-        const W scale = factor<W>(product.epilogue.row_scale, row);
+        const W scale = factor<W>(product.row_scale, row);
         for (int i = 0; i < kept.k; ++i) kept.values[row * kept.k + i] = narrow<T>(sums[i] * scale);
       }
     });
@@ -121,7 +121,7 @@ void windows_cpu(const Product& product, const WindowView& windows, void* sums) 
       const auto target_at = [&](int place) { return windows.order ? windows.order[first + place] : first + place; };
       const int rows = piece.begin == windows.starts[piece.row] ? lesser(windows.rows, windows.targets - first) : 0;
       for (int place = 0; place < rows; ++place) {
-        const W loop = factor<W>(product.epilogue.self_weight, target_at(place), 0);
+        const W loop = factor<W>(product.self_weight, target_at(place), 0);
         if (loop != 0) add_outer_product(product, kept, target_at(place), target_at(place), loop, sums);
       }
       for (int edge = piece.begin; edge < piece.end; ++edge) {

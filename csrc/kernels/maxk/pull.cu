@@ -23,13 +23,13 @@ __global__ void sspmm_pull(Product product, Kept<T, Index> kept, const Group* gr
   const int within_row = blockIdx.y * kWarpLanes + lane_index() - (subwarp << lane_bits);
   const int64_t entry = int64_t{group.row} * kept.k + min(within_row, kept.k - 1);
   const T* const column = static_cast<const T*>(product.dense) + kept.column(entry);
-  const W scale = factor<W>(product.epilogue.row_scale, group.row);
+  const W scale = factor<W>(product.row_scale, group.row);
   const auto loop_term = [&] {
-    const W loop = factor<W>(product.epilogue.self_weight, group.row);
+    const W loop = factor<W>(product.self_weight, group.row);
     const W own = widen(column[int64_t{group.row} * kept.width]);
     return loop == 0 ? 0 : loop * own;
   };
-  const bool has_loop = product.epilogue.self_weight && subwarp == 0 && group.end == matrix.indptr[group.row + 1];
+  const bool has_loop = product.self_weight && subwarp == 0 && group.end == matrix.indptr[group.row + 1];
   const bool loop_leads = group.end - group.begin <= kMostTermsAfterLoop * subwarps;
   W sum = has_loop && loop_leads ? loop_term() : 0;
 #pragma unroll 1

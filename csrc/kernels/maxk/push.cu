@@ -15,9 +15,8 @@ __global__ void __launch_bounds__(1024)
   const Group group = groups[warp_index()];
   if (group.row == Group::kNone) return;
   const SparseRows& matrix = product.matrix;
-  const bool has_loop =
-      product.epilogue.self_weight && (group.slot == Group::kNone || group.begin == matrix.indptr[group.row]);
-  const W loop = has_loop ? factor<W>(product.epilogue.self_weight, group.row) : 0;
+  const bool has_loop = product.self_weight && (group.slot == Group::kNone || group.begin == matrix.indptr[group.row]);
+  const W loop = has_loop ? factor<W>(product.self_weight, group.row) : 0;
   W* const prefetched = shared_memory<W>() + threadIdx.x / kWarpLanes * of_all_lanes.width;
   prefetch_row<T>(product, group.row, prefetched);
   __syncwarp();

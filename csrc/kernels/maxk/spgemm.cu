@@ -135,7 +135,7 @@ class Adder {
 template <class T, class Index, int kPerLane, bool kAffine>
 __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
     spgemm(Product product, Records<T, Index, kPerLane> records, const Group* groups, int64_t count,
-           SplitRowReduction reduction) {
+           SplitRowReduction reduction, Epilogue epilogue) {
   using W = Wide<T>;
   const int width = product.sparse.width;
   W* const sums = shared_memory<W>() + threadIdx.x / kWarpLanes * width * kSubwarps;
@@ -148,10 +148,9 @@ __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
   const Group group = groups[warp_index()];
   if (group.row == Group::kNone) return;
   const SparseRows& matrix = product.matrix;
-  const Epilogue& epilogue = product.epilogue;
-  const W scale = factor<W>(epilogue.row_scale, group.row);
-  const bool has_loop = epilogue.self_weight && (group.slot == Group::kNone || group.begin == matrix.indptr[group.row]);
-  const W loop = has_loop ? factor<W>(epilogue.self_weight, group.row) : 0;
+  const W scale = factor<W>(product.row_scale, group.row);
+  const bool has_loop = product.self_weight && (group.slot == Group::kNone || group.begin == matrix.indptr[group.row]);
+  const W loop = has_loop ? factor<W>(product.self_weight, group.row) : 0;
 #pragma unroll 1
   for (int record = 0; record < records.per_row; ++record) {
     const Adder<T, Index, kPerLane> adder(records, product.sparse.k, record, sums);
@@ -174,8 +173,8 @@ __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
 }
 
 template <int kPerLane, class T, class Index>
-void multiply(const Context& context, const Product& product, const Kept<T, Index>& kept, const Groups& groups,
-              const FormSettings& settings) {
+void multiply(const Context& context, const Product& product, const Epilogue& epilogue, const Kept<T, Index>& kept,
+              const Groups& groups, const FormSettings& settings) {
   constexpr int kSize = kSubwarpLanes * kPerLane;
   const int per_row = ceil_div(kept.k, kSize);
   const Buffer<T> values(context, kept.rows * per_row * kSize);
@@ -185,25 +184,25 @@ void multiply(const Context& context, const Product& product, const Kept<T, Inde
   grid.tiles = per_row;
   launch(context, sort_by_bank<T, Index, kPerLane>, grid, kept, records);
 
-  const auto kernel =
-      product.epilogue.is_affine() ? spgemm<T, Index, kPerLane, true> : spgemm<T, Index, kPerLane, false>;
+  const auto kernel = epilogue.is_affine() ? spgemm<T, Index, kPerLane, true> : spgemm<T, Index, kPerLane, false>;
   grid = grid_of_warps(groups.list.size(), settings.threads_per_block, kSubwarps * kept.width * sizeof(Wide<T>));
   allow_shared_memory(kernel, grid);
   with_reduction<Wide<T>>(context, groups, 1, kept.width, [&](const auto& reduction) {
-    launch(context, kernel, grid, product, records, groups.list.data(), groups.list.size(), reduction);
+    launch(context, kernel, grid, product, records, groups.list.data(), groups.list.size(), reduction, epilogue);
   });
 }
 
 }  // namespace
 
-void spgemm_cuda(const Context& context, const Product& product, const Groups& groups, const FormSettings& settings) {
+void spgemm_cuda(const Context& context, const Product& product, const Epilogue& epilogue, const Groups& groups,
+                 const FormSettings& settings) {
   with_kept(product.sparse, [&]<class T, class Index>(const Kept<T, Index>& kept) {
     if constexpr (sizeof(T) < 8 && sizeof(Index) == 1) {
       const int per_lane = entries_per_lane(product.sparse.dtype, kept.width, kept.k);
-      if (per_lane == 1) return multiply<1>(context, product, kept, groups, settings);
-      if (per_lane == 2) return multiply<2>(context, product, kept, groups, settings);
+      if (per_lane == 1) return multiply<1>(context, product, epilogue, kept, groups, settings);
+      if (per_lane == 2) return multiply<2>(context, product, epilogue, kept, groups, settings);
     }
-    multiply<4>(context, product, kept, groups, settings);
+    multiply<4>(context, product, epilogue, kept, groups, settings);
   });
 }
 

@@ -61,11 +61,11 @@ __global__ void __launch_bounds__(1024) sspmm_windows(Product product, Sampler o
   const int base = piece.begin / kBatch * kBatch, stretch = round_up(ceil_div(piece.end - base, subwarps), kBatch);
   const int begin = max(base + subwarp * stretch, piece.begin), end = min(base + (subwarp + 1) * stretch, piece.end);
   if (begin < end) push_runs(sampler, windows, static_cast<const W*>(product.matrix.values), rows, begin, end);
-  if (!product.epilogue.self_weight || piece.begin != windows.starts[piece.row]) return;
+  if (!product.self_weight || piece.begin != windows.starts[piece.row]) return;
 #pragma unroll 1
   for (int place = subwarp; place < row_count; place += subwarps) {
     const int target = target_at(place);
-    const W loop = factor<W>(product.epilogue.self_weight, target);
+    const W loop = factor<W>(product.self_weight, target);
     if (loop != 0) sampler.push_sample(target, rows + place * sampler.width, sampler.columns(target), loop);
   }
 }
