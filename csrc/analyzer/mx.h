@@ -10,16 +10,16 @@
 namespace gcnrt::mx {
 
 // [rows, depth] times the transpose of [columns, depth]. None of the three is zero.
-struct Product {
+struct Gemm {
   Formats formats;
   int rows = 1, columns = 1, depth = 1;
   bool portable = false;  // Use nothing that only Hopper has.
 };
 
-Method method_for(const Product& product);
+Method method_for(const Gemm& gemm);
 
 // What the rules leave, the likeliest first. Never empty, and just one where autotuning could not repay its compiling.
-std::vector<Variant> variants_for(const Product& product, const Device& device);
+std::vector<Variant> variants_for(const Gemm& gemm, const Device& device);
 
 // The text for NVRTC, which defines kKernelName.
 std::string source_of(const Variant& variant);

@@ -11,7 +11,7 @@ namespace gcnrt::gpu {
 const Device& describe(int device);
 
 // Whether this GPU runs code that was compiled with Hopper's instructions. A build for 8.0 alone has none: the driver
-// then translates its PTX, in which a kernel neither waits for the one before it nor copies in bulk.
+// then translates its PTX, in which a kernel neither waits for the one before it nor uses TMA.
 bool runs_hopper_code(int device);
 
 // The id of the CUDA graph that `stream` is recording, or 0.

@@ -62,7 +62,7 @@ class Barrier {
   }
 
   // The box of a matrix's tensor map that starts at (line, element). `to` is a multiple of 128.
-  __device__ void copy_box(void* to, const void* map, int element, int line) {
+  __device__ void tma_copy_box(void* to, const void* map, int element, int line) {
     asm volatile(
         "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
         :
@@ -71,7 +71,7 @@ class Barrier {
   }
 
   // Both addresses and the size are multiples of 16.
-  __device__ void bulk_copy(void* to, const void* from, int bytes) {
+  __device__ void tma_copy(void* to, const void* from, int bytes) {
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
                  :
                  : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(address())
@@ -99,7 +99,7 @@ class Barrier {
   uint64_t state_;
 };
 
-// Makes this thread's stores to shared memory visible to the bulk copy engine and to wgmma.
+// Makes this thread's stores to shared memory visible to TMA and to wgmma.
 __device__ inline void publish_stores() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

@@ -8,7 +8,7 @@
 namespace gcnrt::maxk {
 
 // Forward, `dense` is the result. Backward, which is the matrix's direction, the values are. See
-// kernels/maxk/products.h.
+// kernels/maxk/aggregation.h.
 struct SparseCall {
   Matrix matrix;
   Cbsr sparse;

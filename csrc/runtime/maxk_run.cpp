@@ -1,5 +1,5 @@
 #include "common/arrays.h"
-#include "kernels/maxk/products.h"
+#include "kernels/maxk/aggregation.h"
 #include "runtime/decide.h"
 #include "runtime/maxk.h"
 
@@ -14,14 +14,14 @@ struct Pieces {
 struct OnCsr {
   std::shared_ptr<const Csr> csr;
   Bytes values;
-  Product product;
+  Job job;
 
   OnCsr(const Context& context, const SparseCall& call, const Matrix& matrix)
       : csr(matrix.topology().csr(context, matrix.side())),
         values(matrix.weighting.values(context, matrix.topology(), matrix.direction)) {
     const Factors& factors = matrix.weighting.factors();
     const SparseRows rows{csr->indptr.data(), csr->indices.data(), values.data()};
-    product = {call.sparse, call.dense, rows, factors.row_scale(matrix.direction), factors.self_weight.data()};
+    job = {call.sparse, call.dense, rows, factors.row_scale(matrix.direction), factors.self_weight.data()};
   }
 };
 
@@ -37,19 +37,19 @@ void run_by_rows(const Context& context, const SparseCall& call, const FormSetti
   const OnCsr on(context, call, call.matrix);
   const bool pulls = settings.form == Form::kPull;
   if (!context.on_gpu())
-    return pulls ? pull_cpu(context, on.product) : spgemm_cpu(context, on.product, call.epilogue, on.csr->rows());
+    return pulls ? pull_cpu(context, on.job) : spgemm_cpu(context, on.job, call.epilogue, on.csr->rows());
   if constexpr (kWithCuda) {
     const auto groups = groups_of(context, call.matrix, settings);
-    if (pulls) return pull_cuda(context, on.product, *groups, settings);
-    spgemm_cuda(context, on.product, call.epilogue, *groups, settings);
+    if (pulls) return pull_cuda(context, on.job, *groups, settings);
+    spgemm_cuda(context, on.job, call.epilogue, *groups, settings);
   }
 }
 
 void run_push(const Context& context, const SparseCall& call, const FormSettings& settings, void* sums) {
   const OnCsr on(context, call, call.forward());
   const auto groups = groups_of(context, call.forward(), settings);
-  if (!context.on_gpu()) return push_cpu(on.product, *groups, sums);
-  if constexpr (kWithCuda) push_cuda(context, on.product, *groups, settings, sums);
+  if (!context.on_gpu()) return push_cpu(on.job, *groups, sums);
+  if constexpr (kWithCuda) push_cuda(context, on.job, *groups, settings, sums);
 }
 
 void run_windows(const Context& context, const SparseCall& call, const FormSettings& settings, void* sums) {
@@ -70,17 +70,17 @@ void run_windows(const Context& context, const SparseCall& call, const FormSetti
   const Selection edges{id, windows->positions.data(), int(windows->positions.size())};
   const Bytes values = weighted ? weighting.values(context, topology, kForward, edges) : Bytes{};
   const Factors& factors = weighting.factors();
-  const Product product{call.sparse,
-                        call.dense,
-                        {nullptr, nullptr, values.data()},
-                        factors.row_scale(kForward),
-                        factors.self_weight.data()};
+  const Job job{call.sparse,
+                call.dense,
+                {nullptr, nullptr, values.data()},
+                factors.row_scale(kForward),
+                factors.self_weight.data()};
   const WindowView view{
       pieces->groups.list.data(), int(pieces->groups.list.size()), windows->rows,
       windows->targets,           windows->order.data(),           windows->starts.data(),
       windows->sources.data(),    windows->places.data(),          weighted ? nullptr : factors.column_scale(kForward)};
-  if (!context.on_gpu()) return windows_cpu(product, view, sums);
-  if constexpr (kWithCuda) windows_cuda(context, product, view, settings, sums);
+  if (!context.on_gpu()) return windows_cpu(job, view, sums);
+  if constexpr (kWithCuda) windows_cuda(context, job, view, settings, sums);
 }
 
 void run_outer_products(const Context& context, const SparseCall& call, const FormSettings& settings) {

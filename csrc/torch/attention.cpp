@@ -128,7 +128,7 @@ std::vector<at::Tensor> attention_backward(const Graph& graph, const Inputs& inp
   };
   const bool additive = scoring.score == Score::kAdditive;
   AttentionGradients& gradients = call.gradients;
-  gradients.of_result = checked.hold("gradient", gradient, Place::kTarget, false);
+  gradients.grad_y = checked.hold("gradient", gradient, Place::kTarget, false);
   gradients.records = records.data();
   gradients.query = gradient_of(inputs.query, additive, false);
   gradients.key = gradient_of(inputs.key, additive, false);

@@ -7,7 +7,7 @@
 #include <ATen/ops/mm.h>
 
 #include "common/gpu.h"
-#include "kernels/gemm/product.h"
+#include "kernels/gemm/gemm.h"
 #include "torch/operators.h"
 
 namespace gcnrt {
@@ -71,29 +71,29 @@ at::Tensor by_plan(const Context& context, const at::Tensor& x, const at::Tensor
   const at::Tensor y = empty_tensor({problem.rows, problem.columns}, x.scalar_type(), x.device());
   const HeldEpilogue held(epilogue, x.scalar_type());
   const Bytes scales = share_memory(row_scale, at::kFloat);
-  dense::Product product{problem.form,
-                         problem.layout,
-                         problem.rows,
-                         problem.columns,
-                         problem.depth,
-                         {x.const_data_ptr(), x.stride(0), x.stride(1)},
-                         {weight.const_data_ptr(), weight.stride(0), weight.stride(1)},
-                         y.mutable_data_ptr(),
-                         problem.columns,
-                         1,
-                         held.view()};
-  product.epilogue.row_scale = scales.data();
+  dense::Gemm gemm{problem.form,
+                   problem.layout,
+                   problem.rows,
+                   problem.columns,
+                   problem.depth,
+                   {x.const_data_ptr(), x.stride(0), x.stride(1)},
+                   {weight.const_data_ptr(), weight.stride(0), weight.stride(1)},
+                   y.mutable_data_ptr(),
+                   problem.columns,
+                   1,
+                   held.view()};
+  gemm.epilogue.row_scale = scales.data();
   if (plan.swapped) {
-    std::swap(product.rows, product.columns);
-    std::swap(product.left, product.right);
-    std::swap(product.out_row_stride, product.out_column_stride);
+    std::swap(gemm.rows, gemm.columns);
+    std::swap(gemm.left, gemm.right);
+    std::swap(gemm.out_row_stride, gemm.out_column_stride);
   }
   const auto span =
       !context.begin_span
           ? nullptr
           : context.begin_span(text("gcnrt::linear kernel=hytis rows=", problem.rows, " in=", problem.depth,
                                     " out=", problem.columns, " element_bytes=", x.element_size()));
-  if constexpr (kWithCuda) dense::multiply_cuda(context, product, schedule, portable);
+  if constexpr (kWithCuda) dense::multiply_cuda(context, gemm, schedule, portable);
   return y;
 }
 

@@ -1,4 +1,4 @@
-// Dense products on tensors: by our own kernels where the analyzer expects them to win, and otherwise by torch's.
+// GEMMs on tensors: by our own kernels where the analyzer expects them to win, and otherwise by torch's.
 #pragma once
 
 #include "runtime/gemm.h"
@@ -16,7 +16,7 @@ struct LinearOptions {
 
 LinearKernel linear_kernel_named(std::string_view name);
 
-// matrix.t() without two trips through the dispatcher, which cost a third as much as launching a product.
+// matrix.t() without two trips through the dispatcher, which cost a third as much as launching a GEMM.
 at::Tensor transposed(const at::Tensor& matrix);
 
 // epilogue(row_scale[:, None] * (x @ weight.T)), for matrices with any strides. The GEMM's gradients are

@@ -127,7 +127,7 @@ std::array<OptionalTensor, 7> gat_backward(const Graph& graph, const Scoring& sc
   const Bytes scratch(context, scores.nbytes() / 4 * 6);  // The records, and the queries' and the keys' gradients.
 
   AttentionCall call{AttentionPass::kByTarget, layer.attention(dense_values, dense_scores, seed, scoring), {}, {}};
-  call.gradients.of_result = grad_heads;
+  call.gradients.grad_y = grad_heads;
   call.gradients.records = scratch.data();
   call.gradients.query = layer.plane(scratch.data(), 4);
   call.gradients.key = layer.plane(scratch.data(), 5);

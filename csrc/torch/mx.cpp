@@ -149,11 +149,11 @@ class Multiplication {
   }
 
   std::vector<Variant> variants(bool portable) const {
-    return variants_for(product(portable), describe_device(Scope(device_).context()));
+    return variants_for(gemm(portable), describe_device(Scope(device_).context()));
   }
 
   // `kernel` is one of the variants, and null on the CPU.
-  Result run(const LoadedProduct* kernel) const {
+  Result run(const LoadedGemm* kernel) const {
     const Scope scope(device_);
     const Context& context = scope.context();
     require(context.on_gpu() == (kernel != nullptr), "a GPU's product, and no other, needs a loaded kernel");
@@ -163,13 +163,13 @@ class Multiplication {
     if (kernel) {
       kernel->run(context, arguments);
     } else {
-      matmul_cpu(context, product().formats, method_for(product()), arguments);
+      matmul_cpu(context, gemm().formats, method_for(gemm()), arguments);
     }
     return {out.data, out.scales};
   }
 
   // The index of the one that autotuning finds fastest.
-  size_t fastest(const std::vector<const LoadedProduct*>& kernels) const {
+  size_t fastest(const std::vector<const LoadedGemm*>& kernels) const {
     require(!kernels.empty(), "there must be a kernel to time");
     std::vector<CandidateOf<size_t>> candidates;
     for (size_t index = 0; index < kernels.size(); ++index) candidates.push_back({index});
@@ -179,13 +179,13 @@ class Multiplication {
   }
 
  private:
-  Product product(bool portable = false) const {
+  Gemm gemm(bool portable = false) const {
     return {{a_.format, b_.format, out_}, int(a_.data.size(0)), int(b_.data.size(0)), int(a_.data.size(1)), portable};
   }
 
-  std::string span_name(const LoadedProduct* kernel) const {
-    return text("gcnrt::mx_matmul ", kernel ? describe(kernel->variant()) : "kernel=emulation",
-                " rows=", product().rows, " columns=", product().columns, " depth=", product().depth);
+  std::string span_name(const LoadedGemm* kernel) const {
+    return text("gcnrt::mx_matmul ", kernel ? describe(kernel->variant()) : "kernel=emulation", " rows=", gemm().rows,
+                " columns=", gemm().columns, " depth=", gemm().depth);
   }
 
   Stored a_, b_;
@@ -207,7 +207,7 @@ at::Tensor aggregate_narrow(const Graph& graph, const Parts& parts, const Tensor
   const Format format = x.format;
   require(format.is_scaled() ? format.row_shift() == 0 && format.scale_type == ScaleType::kFloat32
                              : format.element == Element::kBFloat16,
-          "narrow rows must be bfloat16, or have float32 scales of their own");
+          "low-precision rows must be bfloat16, or have float32 scales of their own");
   const Topology& topology = graph.structure()->topology;
   const int64_t rows = topology.rows(direction), width = x.data.size(1);
   const bool well_formed = x.data.size(0) == topology.columns(direction) && x.data.device() == graph.device();
@@ -227,7 +227,7 @@ at::Tensor aggregate_narrow(const Graph& graph, const Parts& parts, const Tensor
   if (choice.kernel && !choice.kernel->reads_low_precision(request)) return in_float32();
   const at::Tensor y = empty_tensor({rows, width}, at::kFloat, graph.device());
   const HeldEpilogue held(epilogue, at::kFloat);
-  const NarrowRows stored{format, x.scales ? x.scales->const_data_ptr<float>() : nullptr};
+  const LowPrecisionRows stored{format, x.scales ? x.scales->const_data_ptr<float>() : nullptr};
   Call call{{*graph.structure(), *weighting, direction}, {}, nullptr, false, &stored};
   call.operands.rows = rows;
   call.operands.x_rows = x.data.size(0);
@@ -259,11 +259,11 @@ const Bindings mx_bindings([](py::module_& module) {
       .def_property_readonly("source", source_of)
       .def_property_readonly("description", [](const Variant& variant) { return describe(variant); })
       .def("shared_bytes", &Variant::shared_bytes);
-  py::class_<LoadedProduct>(module, "MxKernel")
+  py::class_<LoadedGemm>(module, "MxKernel")
       .def(py::init([](const Variant& variant, const std::string& cubin, c10::Device device) {
-        return LoadedProduct(Scope(device).context(), variant, cubin.data());
+        return LoadedGemm(Scope(device).context(), variant, cubin.data());
       }));
-  py::class_<Multiplication>(module, "MxProduct")
+  py::class_<Multiplication>(module, "MxGemm")
       .def(py::init<const Parts&, const Parts&, const OptionalTensor&, Format>())
       .def("variants", &Multiplication::variants)
       .def("run", &Multiplication::run, WithoutGil())

@@ -132,20 +132,20 @@ at::Tensor typed_gemm(const at::Tensor& features, const at::Tensor& weight, cons
   const at::Tensor matrices = usable ? weight : dense_as(weight, weight.scalar_type());
   const bool by_column = !is_adjacent(matrices, -1);
   const Bytes added = share_memory(bias, x.scalar_type());
-  const TypedProduct gemm{dtype,
-                          grouping.segments(rows),
-                          int(shape.heads),
-                          grouping.rows(x, shape.in, true),
-                          grouping.rows(y, shape.out, permutes),
-                          {matrices.const_data_ptr(), matrices.stride(0), shape.heads > 1 ? matrices.stride(1) : 0,
-                           matrices.stride(by_column ? -1 : -2), by_column != transposed},
-                          added.data(),
-                          onto.has_value()};
+  const TypedGemm gemm{dtype,
+                       grouping.segments(rows),
+                       int(shape.heads),
+                       grouping.rows(x, shape.in, true),
+                       grouping.rows(y, shape.out, permutes),
+                       {matrices.const_data_ptr(), matrices.stride(0), shape.heads > 1 ? matrices.stride(1) : 0,
+                        matrices.stride(by_column ? -1 : -2), by_column != transposed},
+                       added.data(),
+                       onto.has_value()};
   const auto span = span_of(context, "product", rows, shape, x);
   if (!context.on_gpu()) {
-    typed_product_cpu(context, gemm);
+    typed_gemm_cpu(context, gemm);
   } else if constexpr (kWithCuda) {
-    typed_product_cuda(context, gemm);
+    typed_gemm_cuda(context, gemm);
   }
   return y;
 }

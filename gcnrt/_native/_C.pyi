@@ -125,7 +125,7 @@ class Settings:
     row_group: RowGroupShape
     rounds: int
     prefetch: bool
-    bulk_copy: bool
+    tma: bool
     algorithm: int
     by_community: bool
     by_length: bool
@@ -264,7 +264,7 @@ class MxVariant:
 class MxKernel:
     def __init__(self, variant: MxVariant, cubin: bytes, device: torch.device, /) -> None: ...
 
-class MxProduct:
+class MxGemm:
     def __init__(self, a: MxParts, b: MxParts, bias: Tensor | None, out: MxFormat, /) -> None: ...
     def variants(self, portable: bool, /) -> list[MxVariant]: ...
     def run(self, kernel: MxKernel | None, /) -> tuple[Tensor, Tensor | None]: ...

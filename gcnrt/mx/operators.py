@@ -68,7 +68,7 @@ def matmul(
 ) -> tuple[Tensor, Tensor]:
     """a @ b.T + bias. A wide result's scales are empty."""
     out = element, scaling, scale_type
-    product = C.MxProduct((a, a_scales, a_scaling), (b, b_scales, b_scaling), bias, _native_format(*out))
+    product = C.MxGemm((a, a_scales, a_scaling), (b, b_scales, b_scaling), bias, _native_format(*out))
     kernel = None
     if a.is_cuda:
         formats = a.dtype, a_scaling, a_scales.dtype, b.dtype, b_scaling, b_scales.dtype, *out

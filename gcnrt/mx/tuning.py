@@ -27,7 +27,7 @@ _loaded: dict[tuple[torch.device, str], C.MxKernel] = {}  # By source.
 _lock = forks.lock()
 
 
-def kernel_for(product: C.MxProduct, case: Case) -> C.MxKernel:
+def kernel_for(product: C.MxGemm, case: Case) -> C.MxKernel:
     kernel = _chosen.get(case)
     if kernel is not None:
         return kernel

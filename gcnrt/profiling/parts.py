@@ -92,8 +92,8 @@ _CUDA_CALLS = (
 )
 _KERNELS = (
     (re.compile(r"gcnrt::maxk::.*\b(select|expand|sample)_rows"), Part.selection),
-    (re.compile(r"gcnrt::(dense::|Typed(Product|Outer))"), Part.dense),  # The typed ones, by their arguments.
-    (re.compile(r"gcnrt_mx_product"), Part.dense),
+    (re.compile(r"gcnrt::(dense::|Typed(Gemm|Outer))"), Part.dense),  # The typed ones, by their arguments.
+    (re.compile(r"gcnrt_mx_gemm"), Part.dense),
     (_ROUNDING, Part.operators),
     (re.compile(r"gcnrt|cusparse"), Part.graph_kernels),
     (re.compile(r"gemm|gemv|cutlass|nvjet|cublas|splitK", re.IGNORECASE), Part.dense),

@@ -86,7 +86,7 @@ def test_a_small_product_is_not_tuned():
 def test_variants_compile(a, b, out, columns, capability):
     source = variants(a, b, out, (10**5, columns, 256), capability)[0].source
     cubin = nvrtc.compile_cubin(source, capability)
-    assert cubin.startswith(b"\x7fELF") and b"gcnrt_mx_product" in cubin
+    assert cubin.startswith(b"\x7fELF") and b"gcnrt_mx_gemm" in cubin
 
 
 @needs_nvrtc

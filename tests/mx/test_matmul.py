@@ -116,7 +116,7 @@ def test_every_variant_gives_the_cpus_bits_for_int8(shape, scaling):
     a, b, bias = operands("cuda", shape, scalings=(scaling, scaling))
     wanted = mx.matmul(a.to("cpu"), b.to("cpu"), bias.cpu(), out_element="int8")
     parts = [(each.data, each.scales, each.scaling) for each in (a, b.t())]
-    product = C.MxProduct(*parts, bias, C.MxFormat(torch.int8, "row", torch.float32))
+    product = C.MxGemm(*parts, bias, C.MxFormat(torch.int8, "row", torch.float32))
     for kernel in tuning._load(product.variants(False), a.device):
         reference.assert_same_codes(mx.Quantized(*product.run(kernel), "row"), wanted.data, wanted.scales)
 

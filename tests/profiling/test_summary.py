@@ -98,7 +98,7 @@ def test_a_primitive_of_a_later_gcnrt_counts_as_a_graph_kernel_and_has_no_row(wr
 
 def test_a_replays_typed_products_and_selections_are_told_from_its_graph_kernels(writer):
     replay = writer.call("cudaGraphLaunch", 10, 30)
-    writer.kernel("void gcnrt::(anonymous namespace)::multiply_pieces<4>(gcnrt::TypedProduct)", 50, 51, replay)
+    writer.kernel("void gcnrt::(anonymous namespace)::multiply_pieces<4>(gcnrt::TypedGemm)", 50, 51, replay)
     writer.kernel("void gcnrt::maxk::(anonymous namespace)::select_rows<float>(float const*)", 60, 62, replay)
     writer.kernel("void gcnrt::maxk::(anonymous namespace)::spgemm<float>(gcnrt::maxk::Product)", 70, 73, replay)
     assert summarize(writer.trace)["gpu"]["parts"] == {"dense": 1, "selection": 2, "graph_kernels": 3, "idle": 994}

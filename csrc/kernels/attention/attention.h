@@ -73,7 +73,7 @@ struct Projection {
 };
 
 struct AttentionGradients {
-  Heads of_result;          // Given, and laid out like the values.
+  Heads grad_y;             // Given, and laid out like the values.
   void* records = nullptr;  // Wide [targets, heads, 4]: what the pass over targets leaves for that over sources.
   Heads query, key, value;
   Heads edge_key, edge_value;  // Null unless wanted. Skipped edges are not written.

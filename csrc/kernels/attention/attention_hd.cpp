@@ -22,18 +22,18 @@ void sum_parameters(const Context& context, ParameterSums job) {
     const int head = column / job.shape.width, i = column % job.shape.width;
     W to_query = 0, to_key = 0, bias = 0;
     for (int64_t first = chunk; first < job.rows; first += kAtOnce * int64_t{job.chunks}) {
-      W features[kAtOnce], of_query[kAtOnce], of_key[kAtOnce], of_result[kAtOnce];
+      W features[kAtOnce], grad_query[kAtOnce], grad_key[kAtOnce], grad_y[kAtOnce];
       for (int u = 0; u < kAtOnce; ++u) {
         const int64_t row = first + u * int64_t{job.chunks};
         const bool wanted = row < job.rows;
         features[u] = wanted ? widen(*job.features.at<T>(row, head, i)) : 0;
-        of_result[u] = wanted ? widen(*job.of_result.at<T>(row, head, i)) : 0;
-        of_query[u] = wanted ? *job.of_query.at<W>(row, head) : 0;
-        of_key[u] = wanted ? *job.of_key.at<W>(row, head) : 0;
+        grad_y[u] = wanted ? widen(*job.grad_y.at<T>(row, head, i)) : 0;
+        grad_query[u] = wanted ? *job.grad_query.at<W>(row, head) : 0;
+        grad_key[u] = wanted ? *job.grad_key.at<W>(row, head) : 0;
       }
       W queries = 0, keys = 0, results = 0;
       for (int u = 0; u < kAtOnce; ++u) {
-        queries += of_query[u] * features[u], keys += of_key[u] * features[u], results += of_result[u];
+        queries += grad_query[u] * features[u], keys += grad_key[u] * features[u], results += grad_y[u];
       }
       to_query += queries, to_key += keys, bias += results;
     }

@@ -180,7 +180,7 @@ struct GradientByTarget : AttentionBase<Lane, kScore, kByEdge> {
   GCNRT_HD Own open(const Lane& lane, int row) const {
     return {{lane, *this},
             Scoring::key_lane(lane).load(this->query, row),
-            lane.load(gradients.of_result, row),
+            lane.load(gradients.grad_y, row),
             statistics_of(lane, row)};
   }
 
@@ -262,7 +262,7 @@ struct GradientBySource : AttentionBase<Lane, kScore, kByEdge> {
   GCNRT_HD Own open(const Lane& lane, int row) const { return {{lane, *this}, this->source(lane, row, true)}; }
 
   GCNRT_HD Loaded fetch(const Lane& lane, int, const Visit& visit) const {
-    Loaded loaded{{}, {}, lane.load(gradients.of_result, visit.neighbour, visit.wanted)};
+    Loaded loaded{{}, {}, lane.load(gradients.grad_y, visit.neighbour, visit.wanted)};
     if (visit.wanted) loaded.record = *this->template at<Record>(gradients.records, lane, visit.neighbour);
     if constexpr (!Scoring::kAdditive) loaded.query = lane.load(this->query, visit.neighbour, visit.wanted);
     return loaded;
@@ -276,17 +276,17 @@ struct GradientBySource : AttentionBase<Lane, kScore, kByEdge> {
             pull = this->agreement(lane, loaded.gradient, own.source.value, visit) * kept;
     if (!visit.wanted) return;
     const W weight = exp_of(score - loaded.record.peak) * loaded.record.inverse;
-    const W of_score = weight * (pull - loaded.record.mean_pull), share = weight * kept;
-    const auto of_message = [&](int i) { return share * loaded.gradient[i]; };
-    const auto of_key = [&](int i) { return of_score * own.scorer.by_key(joined, loaded.query, i); };
+    const W grad_score = weight * (pull - loaded.record.mean_pull), share = weight * kept;
+    const auto grad_message = [&](int i) { return share * loaded.gradient[i]; };
+    const auto grad_key = [&](int i) { return grad_score * own.scorer.by_key(joined, loaded.query, i); };
     const auto keys = Scoring::key_lane(lane);
-    lane.each([&](int i) { state.value[i] += of_message(i); });
-    keys.each([&](int i) { state.key[i] += of_key(i); });
+    lane.each([&](int i) { state.value[i] += grad_message(i); });
+    keys.each([&](int i) { state.key[i] += grad_key(i); });
     if constexpr (Scoring::kHasVector) {
-      lane.each([&](int i) { state.vector[i] += of_score * own.scorer.by_vector(joined, i); });
+      lane.each([&](int i) { state.vector[i] += grad_score * own.scorer.by_vector(joined, i); });
     }
-    if (kByEdge && gradients.edge_key.data) keys.store(gradients.edge_key, visit.edge, of_key);
-    if (kByEdge && gradients.edge_value.data) lane.store(gradients.edge_value, visit.edge, of_message);
+    if (kByEdge && gradients.edge_key.data) keys.store(gradients.edge_key, visit.edge, grad_key);
+    if (kByEdge && gradients.edge_value.data) lane.store(gradients.edge_value, visit.edge, grad_message);
   }
 
   GCNRT_HD void merge(const Lane& lane, State& state, const State& other) const {

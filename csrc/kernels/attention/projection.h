@@ -42,8 +42,8 @@ struct ProjectHeadsPass : ProjectHeads {
 struct ParameterSums {
   RowShape shape;
   int rows = 0, chunks = 0;
-  Heads features, of_result;
-  Heads of_query, of_key;
+  Heads features, grad_y;
+  Heads grad_query, grad_key;
   void* sums = nullptr;
 };
 

@@ -1,6 +1,6 @@
 #include "common/for_each.h"
 #include "graph/gather.h"
-#include "kernels/cusparse/product.h"
+#include "kernels/cusparse/spmm.h"
 
 namespace gcnrt {
 namespace {

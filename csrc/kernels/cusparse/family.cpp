@@ -1,7 +1,7 @@
 // cuSPARSE spreads a NaN or an infinity in node 0 to every row, so it runs only when it is asked for. NVIDIA's release
 // notes add that algorithm 3 is not repeatable before CUDA 13.1, and that many columns go wrong before 13.1.1.
 #include "common/arrays.h"
-#include "kernels/cusparse/product.h"
+#include "kernels/cusparse/spmm.h"
 #include "kernels/family/call.h"
 #include "kernels/registry.h"
 
@@ -67,9 +67,9 @@ void multiply(const KernelCall& call, const void* x, void* sums) {
   if constexpr (kWithCuda) {
     const Memo::Key key{call.direction, width, algorithm, reinterpret_cast<int64_t>(context.stream)};
     const auto prepare = [&] {
-      return CusparseProduct(coalesced->csr, values->bytes, columns, width, factors.dtype, algorithm);
+      return CusparseSpmm(coalesced->csr, values->bytes, columns, width, factors.dtype, algorithm);
     };
-    memo.get<CusparseProduct>(context, key, prepare)->run(context, x, sums);
+    memo.get<CusparseSpmm>(context, key, prepare)->run(context, x, sums);
   }
 }
 

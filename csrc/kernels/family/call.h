@@ -8,7 +8,7 @@
 namespace gcnrt {
 
 namespace mx {
-struct NarrowRows;
+struct LowPrecisionRows;
 }
 
 struct KernelCall {
@@ -19,8 +19,8 @@ struct KernelCall {
   Direction side;            // The direction whose CSR and plans serve this one.
   const Operands& operands;  // On a GPU, x is packed if the settings' row group is.
   const Settings& settings;
-  const Weighting* tie_weights;         // For Reducer::kTied; null for ones.
-  const mx::NarrowRows* low_precision;  // How x is stored, unless it has the operands' type.
+  const Weighting* tie_weights;               // For Reducer::kTied; null for ones.
+  const mx::LowPrecisionRows* low_precision;  // How x is stored, unless it has the operands' type.
   bool allow_tf32;
 
   Bytes values(Selection selection = {}) const { return weighting.values(context, topology, direction, selection); }

@@ -17,7 +17,7 @@ struct AsyncCopier {
     const Box box = box_of(job, side);
     const unsigned packs = box.pitch / kPackBytes;
     const int first_line = corner.line >> job.log_classes;
-    const int64_t first_byte = int64_t{corner.element} * element_bytes(job.product.form);
+    const int64_t first_byte = int64_t{corner.element} * element_bytes(job.gemm.form);
     const unsigned inverse = UINT16_MAX / packs + 1;  // Exact for the thousand or so packs of a box.
 #pragma unroll 1
     for (int index = 0; index < 1 << job.log_classes; ++index, to += box.bytes()) {

@@ -3,8 +3,8 @@
 
 #include "common/epilogue.h"
 #include "common/launch.cuh"
+#include "kernels/gemm/gemm.h"
 #include "kernels/gemm/packed.cuh"
-#include "kernels/gemm/product.h"
 
 namespace gcnrt::dense {
 
@@ -18,19 +18,18 @@ struct alignas(kPackBytes) Aligned {
   T values[kCount];
 };
 
-__device__ inline float scale_of(const Product& product, int row) {
-  const void* const scales = product.epilogue.row_scale;
-  return scales && row < product.rows ? static_cast<const float*>(scales)[row] : 1.f;
+__device__ inline float scale_of(const Gemm& gemm, int row) {
+  const void* const scales = gemm.epilogue.row_scale;
+  return scales && row < gemm.rows ? static_cast<const float*>(scales)[row] : 1.f;
 }
 
 template <class T, bool kAffine = false>
-__device__ T finished(const Product& product, float sum, int row, int column) {
-  return Finish<T, kAffine, T>{product.epilogue}(sum, scale_of(product, row), row * product.out_row_stride + column,
-                                                 column);
+__device__ T finished(const Gemm& gemm, float sum, int row, int column) {
+  return Finish<T, kAffine, T>{gemm.epilogue}(sum, scale_of(gemm, row), row * gemm.out_row_stride + column, column);
 }
 
 __device__ inline float* partial_row(const Job& job, int slice, int row) {
-  return job.partial + (int64_t{slice} * job.product.rows + row) * job.partial_columns;
+  return job.partial + (int64_t{slice} * job.gemm.rows + row) * job.partial_columns;
 }
 
 template <class F, int kWidth>
@@ -43,7 +42,7 @@ __device__ __forceinline__ void store_partial(const Job& job, const Share& share
   constexpr int kSpan = Packed<F>::kSpan, kRun = kPackElements<F>;
 #pragma unroll
   for (int lower = 0; lower < 2; ++lower) {
-    if (share.rows[lower] >= job.product.rows) continue;
+    if (share.rows[lower] >= job.gemm.rows) continue;
     float* to = partial_row(job, share.slice, share.rows[lower]) + share.column;
 #pragma unroll
     for (int span = 0; span < kWidth / kSpan; ++span) {
@@ -60,29 +59,28 @@ __device__ __forceinline__ void store_partial(const Job& job, const Share& share
 // Every run is aligned, and so lies either inside the result or outside it. So few warps are resident that they must
 // ask for the residual and the mask of kAtOnce spans before they wait for any.
 template <class F, int kWidth, bool kAffine>
-__device__ __forceinline__ void store_runs(const Product& product, const Share& share,
-                                           const float (&sums)[kWidth / 2]) {
+__device__ __forceinline__ void store_runs(const Gemm& gemm, const Share& share, const float (&sums)[kWidth / 2]) {
   using T = typename F::Element;
   constexpr int kSpan = Packed<F>::kSpan, kRun = kPackElements<F>,
                 kAtOnce = kAffine ? 1 : lesser(kWidth / kSpan, kWidth > 128 ? 2 : 16 / kRun);
-  const Finish<T, kAffine, T> finish{product.epilogue};
-  const float scales[2] = {scale_of(product, share.rows[0]), scale_of(product, share.rows[1])};
-  T* const out = static_cast<T*>(product.out) + share.column;
-  T* const rows[2] = {out + share.rows[0] * product.out_row_stride, out + share.rows[1] * product.out_row_stride};
+  const Finish<T, kAffine, T> finish{gemm.epilogue};
+  const float scales[2] = {scale_of(gemm, share.rows[0]), scale_of(gemm, share.rows[1])};
+  T* const out = static_cast<T*>(gemm.out) + share.column;
+  T* const rows[2] = {out + share.rows[0] * gemm.out_row_stride, out + share.rows[1] * gemm.out_row_stride};
   typename Finish<T, kAffine, T>::template Terms<kRun> terms[kAtOnce][2];
 #pragma unroll
   for (int span = 0; span < kWidth / kSpan; ++span) {
-    if (share.column + span * kSpan >= product.columns) break;
+    if (share.column + span * kSpan >= gemm.columns) break;
     if (span % kAtOnce == 0) {
 #pragma unroll
       for (int ahead = 0; ahead < kAtOnce; ++ahead) {
         const int wanted = share.column + (span + ahead) * kSpan;
-        const int column = ahead == 0 ? wanted : min(wanted, product.columns - kRun);
+        const int column = ahead == 0 ? wanted : min(wanted, gemm.columns - kRun);
         const auto bias = finish.template load_bias<kRun>(column);
 #pragma unroll
         for (int lower = 0; lower < 2; ++lower) {
-          const int row = min(share.rows[lower], product.rows - 1);
-          terms[ahead][lower] = finish.template load<kRun>(row * product.out_row_stride + column, bias);
+          const int row = min(share.rows[lower], gemm.rows - 1);
+          terms[ahead][lower] = finish.template load<kRun>(row * gemm.out_row_stride + column, bias);
         }
       }
     }
@@ -92,7 +90,7 @@ __device__ __forceinline__ void store_runs(const Product& product, const Share& 
 #pragma unroll
       for (int element = 0; element < kRun; ++element) run[element] = sum_at<F, kWidth>(sums, span, lower, element);
       finish(run, scales[lower], terms[span % kAtOnce][lower]);
-      if (share.rows[lower] < product.rows) Pack<T, kRun>::of(run).store(rows[lower] + span * kSpan);
+      if (share.rows[lower] < gemm.rows) Pack<T, kRun>::of(run).store(rows[lower] + span * kSpan);
     }
   }
 }
@@ -104,18 +102,18 @@ __device__ __forceinline__ void store_ragged(const Job& job, const Share& share,
                                              float* turning) {
   using T = typename F::Element;
   constexpr int kSpan = Packed<F>::kSpan, kRun = kPackElements<F>, kAtOnce = lesser(kWidth, kWarpLanes);
-  const Product& product = job.product;
-  const Finish<T, kAffine, T> finish{product.epilogue};
+  const Gemm& gemm = job.gemm;
+  const Finish<T, kAffine, T> finish{gemm.epilogue};
   const int lane = threadIdx.x % kWarpLanes, first_column = __shfl_sync(kWholeWarp, share.column, 0);
-  const int64_t stride = product.out_row_stride << job.log_classes;  // The eight rows are of one class.
+  const int64_t stride = gemm.out_row_stride << job.log_classes;  // The eight rows are of one class.
 #pragma unroll
   for (int lower = 0; lower < 2; ++lower) {
-    const float scale = scale_of(product, share.rows[lower]);
+    const float scale = scale_of(gemm, share.rows[lower]);
     const int first_row = __shfl_sync(kWholeWarp, share.rows[lower], 0);
-    const int rows = min(((product.rows - 1 - first_row) >> job.log_classes) + 1, 8);
+    const int rows = min(((gemm.rows - 1 - first_row) >> job.log_classes) + 1, 8);
 #pragma unroll
     for (int first = 0; first < kWidth; first += kAtOnce) {
-      if (first_column + first >= product.columns) break;
+      if (first_column + first >= gemm.columns) break;
 #pragma unroll
       for (int span = 0; span < kAtOnce / kSpan; ++span) {
         Aligned<float, kRun> run;
@@ -126,10 +124,10 @@ __device__ __forceinline__ void store_ragged(const Job& job, const Share& share,
             run;
       }
       __syncwarp();
-      if (const int column = first_column + first + lane; lane < kAtOnce && column < product.columns) {
+      if (const int column = first_column + first + lane; lane < kAtOnce && column < gemm.columns) {
         const auto bias = finish.template load_bias<1>(column);
-        const int64_t place = first_row * product.out_row_stride + column;
-        T* to = static_cast<T*>(product.out) + first_row * product.out_row_stride + column;
+        const int64_t place = first_row * gemm.out_row_stride + column;
+        T* to = static_cast<T*>(gemm.out) + first_row * gemm.out_row_stride + column;
         float values[8][1];
 #pragma unroll
         for (int row = 0; row < 8; ++row) {
@@ -150,8 +148,8 @@ __device__ __forceinline__ void store(const Job& job, const Share& share, const 
                                       float* turning) {
   if (job.partial) {
     store_partial<F, kWidth>(job, share, sums);
-  } else if ((job.product.columns | job.product.out_row_stride) % kPackElements<F> == 0) {
-    store_runs<F, kWidth, kAffine>(job.product, share, sums);
+  } else if ((job.gemm.columns | job.gemm.out_row_stride) % kPackElements<F> == 0) {
+    store_runs<F, kWidth, kAffine>(job.gemm, share, sums);
   } else {
     store_ragged<F, kWidth, kAffine>(job, share, sums, turning);
   }
@@ -171,28 +169,28 @@ template <bool kAffine>
 __device__ void repair(const Job& job, const Tile& tile, const Share& share) {
   constexpr int kSpan = Packed<SplitFloat32>::kSpan, kRun = kPackElements<SplitFloat32>;
   constexpr int kDepth = step_depth(Form::kFloat32);
-  const Product& product = job.product;
-  const int last = min(tile.last_step * kDepth, product.depth);
+  const Gemm& gemm = job.gemm;
+  const int last = min(tile.last_step * kDepth, gemm.depth);
 #pragma unroll 1
   for (int index = 0; index < group_width(tile.shape) / 2; ++index) {
     const int row = index % 2 ? share.rows[1] : share.rows[0];
     const int column = share.column + index / 2 / kRun * kSpan + index / 2 % kRun;
-    if (row >= product.rows || column >= product.columns) continue;
+    if (row >= gemm.rows || column >= gemm.columns) continue;
     float& stored = job.partial ? partial_row(job, share.slice, row)[column]
-                                : static_cast<float*>(product.out)[row * product.out_row_stride + column];
-    if (isfinite(stored) && (kAffine || product.epilogue.activation == Activation::kNone)) continue;
-    const float* left = static_cast<const float*>(product.left.data) + row * product.left.stride;
-    const float* right = static_cast<const float*>(product.right.data) + column * product.right.stride;
+                                : static_cast<float*>(gemm.out)[row * gemm.out_row_stride + column];
+    if (isfinite(stored) && (kAffine || gemm.epilogue.activation == Activation::kNone)) continue;
+    const float* left = static_cast<const float*>(gemm.left.data) + row * gemm.left.stride;
+    const float* right = static_cast<const float*>(gemm.right.data) + column * gemm.right.stride;
     float sum = 0;
 #pragma unroll 1
     for (int first = tile.first_step * kDepth; first < last && !isnan(sum); first += kDepth) {
       float of_step = 0;
 #pragma unroll 4
       for (int depth = first; depth < min(first + kDepth, last); ++depth)
-        of_step = fmaf(left[depth * product.left.depth_stride], right[depth * product.right.depth_stride], of_step);
+        of_step = fmaf(left[depth * gemm.left.depth_stride], right[depth * gemm.right.depth_stride], of_step);
       sum += of_step;
     }
-    stored = job.partial ? sum : finished<float, kAffine>(product, sum, row, column);
+    stored = job.partial ? sum : finished<float, kAffine>(gemm, sum, row, column);
   }
 }
 

@@ -60,7 +60,7 @@ struct Tf32 {
 };
 
 template <class T>
-struct Narrow {
+struct LowPrecision {
   using Element = T;
   static constexpr Form kForm = std::is_same_v<T, Half> ? Form::kFloat16 : Form::kBFloat16;
   static constexpr int kTerms = 1, kChunks = 8;
@@ -76,8 +76,8 @@ template <class Function>
 void with_form(Form form, const Function& function) {
   if (form == Form::kFloat32) return function(SplitFloat32{});
   if (form == Form::kTf32) return function(Tf32{});
-  if (form == Form::kBFloat16) return function(Narrow<BFloat16>{});
-  function(Narrow<Half>{});
+  if (form == Form::kBFloat16) return function(LowPrecision<BFloat16>{});
+  function(LowPrecision<Half>{});
 }
 
 template <class F>

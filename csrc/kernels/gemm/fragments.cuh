@@ -44,7 +44,7 @@ struct Row {
 // A tall tile is multiplied in the order in which it is staged, so that eight neighbours read from different banks.
 template <class F>
 __device__ __forceinline__ Row row_at(const Job& job, TileShape shape, int position) {
-  if (job.product.layout == Layout::kDeep) return {position, position * element_bytes(F::kForm)};
+  if (job.gemm.layout == Layout::kDeep) return {position, position * element_bytes(F::kForm)};
   const int log_lines = __ffs(shape.rows) - 1 - job.log_classes;
   const int line_class = position >> log_lines, line = position - (line_class << log_lines);
   return {(line << job.log_classes) + line_class,
@@ -72,7 +72,7 @@ __device__ __forceinline__ void read_fragments(Fragments<F>& fragments, const Jo
                                                const Row (&rows)[2]) {
   const Delays delays = job.delays[kLeft];
   const int word = threadIdx.x % 4;
-  if (job.product.layout == Layout::kDeep) {
+  if (job.gemm.layout == Layout::kDeep) {
     return fill_fragments(fragments, [&](int lower, int chunk) {
       const std::byte* start = window + rows[0].offset + lower * 8 * element_bytes(F::kForm);
       return F::words(AcrossLines<F>{start, delays, deep_pitch(F::kForm, kMostTileRows)}, chunk, word);

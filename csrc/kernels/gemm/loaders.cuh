@@ -8,7 +8,7 @@
 
 namespace gcnrt::dense {
 
-// For whole warps. Finding a tile takes a dozen divisions, as long as a small one's product, so each lane finds one.
+// For whole warps. Finding a tile takes a dozen divisions, as long as a small one's GEMM, so each lane finds one.
 template <class Visit>
 __device__ __forceinline__ void for_each_own_tile(const Schedule& schedule, const Visit& visit) {
   const int items = schedule.items(), stride = gridDim.x;
@@ -60,7 +60,7 @@ __device__ void load_tall(const Job& job, const Copier& copier, Cursor stage) {
 }
 
 // Both operands are staged raw, and the right one is packed as late as keeps the multipliers busy: one step ahead of
-// theirs. A deep product has one level of tiles, so packing need not know which tile a step belongs to.
+// theirs. A deep GEMM has one level of tiles, so packing need not know which tile a step belongs to.
 template <class F, class Copier>
 __device__ void load_deep(const Job& job, const Copier& copier, Cursor stage) {
   const int columns = job.schedule.coarse.columns, log_columns = __ffs(columns) - 1;

@@ -1,4 +1,4 @@
-// The one main loop of every dense product: a persistent block of one loading and two multiplying warpgroups.
+// The one main loop of every GEMM: a persistent block of one loading and two multiplying warpgroups.
 // An Engine gives the instructions, wgmma or mma.sync, whose fragments are laid out alike.
 #pragma once
 
@@ -34,7 +34,7 @@ __device__ __forceinline__ bool multiply_tile(const Job& job, const Tile& tile, 
     stage.await_landed();
     Fragments<F> left;
     read_fragments(left, job, stage.left(), seat.rows);
-    if (job.product.layout == Layout::kDeep) stage.await_packed();
+    if (job.gemm.layout == Layout::kDeep) stage.await_packed();
     Engine::template multiply<F, kWidth, !kApart>(kApart ? of_step : sums, left,
                                                   stage.packed_right() + seat.column * Packed<F>::kColumnBytes);
     __syncwarp();
@@ -95,7 +95,7 @@ __global__ void __maxnreg__(Engine::kRegisters)
   const int group = __shfl_sync(kWholeWarp, threadIdx.x / kGroupThreads, 0);  // The compiler then knows it is uniform.
   if (group == 0) {
     Engine::become_loader();
-    if (job.product.layout == Layout::kDeep) {
+    if (job.gemm.layout == Layout::kDeep) {
       load_deep<F>(job, copier, stage);
     } else {
       load_tall<F>(job, copier, stage);
@@ -128,9 +128,9 @@ void launch_main_loop(const Context& context, const Job& job) {
 template <class Engine>
 void run_main_loop(const Context& context, const Job& job) {
   using Copier = typename Engine::Copier;
-  with_form(job.product.form, [&]<class F>(F) {
+  with_form(job.gemm.form, [&]<class F>(F) {
     // Under split-K the epilogue is a later kernel's.
-    if (job.partial || job.product.epilogue.is_affine())
+    if (job.partial || job.gemm.epilogue.is_affine())
       return launch_main_loop<main_loop<F, Engine, true>, Copier>(context, job);
     launch_main_loop<main_loop<F, Engine, false>, Copier>(context, job);
   });

@@ -1,5 +1,5 @@
 // The right operand as the tensor cores read it. One step is [positions / 8, terms, chunks] core matrices, with no
-// swizzle: a core matrix is 128 adjacent bytes, and so is any run of positions, which one bulk copy can then fetch.
+// swizzle: a core matrix is 128 adjacent bytes, and so is any run of positions, which one TMA copy can then fetch.
 #pragma once
 
 #include "kernels/gemm/forms.cuh"

@@ -8,7 +8,7 @@ namespace gcnrt::dense {
 
 struct StageBarriers {
   ptx::Barrier landed;  // The copies are in.
-  ptx::Barrier packed;  // A deep product's right operand has been packed.
+  ptx::Barrier packed;  // A deep GEMM's right operand has been packed.
   ptx::Barrier free;    // Every multiplier is done with it.
 };
 

@@ -1,4 +1,4 @@
-// Which block computes which part of a product. The kernel and the tests read the same function.
+// Which block computes which part of a GEMM. The kernel and the tests read the same function.
 #pragma once
 
 #include "kernels/gemm/tiling.h"
@@ -37,7 +37,7 @@ struct Schedule {
   int rows = 0, columns = 0, steps = 0;
   TileShape coarse, fine;
   int whole = 0;
-  int slices = 1;  // The depth is cut into this many, whose sums are added afterwards in a fixed order.
+  int slices = 1;  // Split-K: the depth is cut into this many, whose sums are added afterwards in a fixed order.
   TileOrder order;
   int blocks = 1;
 

@@ -1,4 +1,4 @@
-// The forms that a dense product takes, the tiles that it is made of, and what they need of shared memory.
+// The forms that a GEMM takes, the tiles that it is made of, and what they need of shared memory.
 #pragma once
 
 #include <vector>
@@ -11,7 +11,7 @@ namespace gcnrt::dense {
 // How the elements reach the tensor cores. Float32 is split into three bfloat16 terms.
 enum class Form { kFloat32, kTf32, kBFloat16, kFloat16 };
 
-// The product is out[row, column] = sum over depth of left(row, depth) * right(column, depth).
+// The GEMM is out[row, column] = sum over depth of left(row, depth) * right(column, depth).
 enum class Layout {
   kTall,  // Left's rows are contiguous, and right is small enough to be packed beforehand: x @ weight.T.
   kDeep,  // Both are stored with the depth outermost, and it is long: a weight's gradient.
@@ -58,7 +58,7 @@ GCNRT_HD constexpr int widest_group(Form form, bool portable) {
 inline constexpr int kTallPitch = kStepBytes + kPackBytes;
 GCNRT_HD constexpr int deep_pitch(Form form, int width) { return width * element_bytes(form) + 2 * kPackBytes; }
 
-// A stage of the ring in shared memory holds the packed right operand, then the left, then a deep product's raw right.
+// A stage of the ring in shared memory holds the packed right operand, then the left, then a deep GEMM's raw right.
 struct Stages {
   int count, bytes, left_offset, raw_right_offset;
 

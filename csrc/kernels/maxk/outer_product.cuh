@@ -1,18 +1,18 @@
 // What both outer products are made of: dense rows in shared memory, sampled at a source's kept columns.
 #pragma once
 
-#include "kernels/maxk/products.h"
+#include "kernels/maxk/aggregation.h"
 #include "kernels/maxk/warp.cuh"
 
 namespace gcnrt::maxk {
 
 // For a whole warp: copies a target's row, times its scale.
 template <class T>
-__device__ void prefetch_row(const Product& product, int target, Wide<T>* to) {
+__device__ void prefetch_row(const Job& job, int target, Wide<T>* to) {
   constexpr int kInFlight = 8;
-  const int width = product.sparse.width;
-  const T* const from = static_cast<const T*>(product.dense) + int64_t{target} * width;
-  const Wide<T> scale = factor<Wide<T>>(product.row_scale, target);
+  const int width = job.sparse.width;
+  const T* const from = static_cast<const T*>(job.dense) + int64_t{target} * width;
+  const Wide<T> scale = factor<Wide<T>>(job.row_scale, target);
 #pragma unroll 1
   for (int first = lane_index(); first < width; first += kInFlight * kWarpLanes) {
     const T* const mine = settled(from + first);

@@ -1,6 +1,6 @@
 // The gradient without atomics: a warp takes a neighbour group of one source, and 32 of its kept columns.
 #include "common/row_sum.cuh"
-#include "kernels/maxk/products.h"
+#include "kernels/maxk/aggregation.h"
 #include "kernels/maxk/warp.cuh"
 #include "kernels/sag/split_rows.cuh"
 
@@ -11,25 +11,25 @@ constexpr int kInFlight = 4;
 
 // A lane gathers one column. With fewer than 32 columns, sub-warps of 2^lane_bits lanes take the edges in turn.
 template <class T, class Index>
-__global__ void sspmm_pull(Product product, Kept<T, Index> kept, const Group* groups, int64_t count, int lane_bits,
+__global__ void sspmm_pull(Job job, Kept<T, Index> kept, const Group* groups, int64_t count, int lane_bits,
                            SplitRowReduction reduction) {
   using W = Wide<T>;
   await_previous_kernel();
   if (warp_index() >= count) return;
   const Group group = groups[warp_index()];
   if (group.row == Group::kNone) return;
-  const SparseRows& matrix = product.matrix;
+  const SparseRows& matrix = job.matrix;
   const int subwarp = lane_index() >> lane_bits, subwarps = kWarpLanes >> lane_bits;
   const int within_row = blockIdx.y * kWarpLanes + lane_index() - (subwarp << lane_bits);
   const int64_t entry = int64_t{group.row} * kept.k + min(within_row, kept.k - 1);
-  const T* const column = static_cast<const T*>(product.dense) + kept.column(entry);
-  const W scale = factor<W>(product.row_scale, group.row);
+  const T* const column = static_cast<const T*>(job.dense) + kept.column(entry);
+  const W scale = factor<W>(job.row_scale, group.row);
   const auto loop_term = [&] {
-    const W loop = factor<W>(product.self_weight, group.row);
+    const W loop = factor<W>(job.self_weight, group.row);
     const W own = widen(column[int64_t{group.row} * kept.width]);
     return loop == 0 ? 0 : loop * own;
   };
-  const bool has_loop = product.self_weight && subwarp == 0 && group.end == matrix.indptr[group.row + 1];
+  const bool has_loop = job.self_weight && subwarp == 0 && group.end == matrix.indptr[group.row + 1];
   const bool loop_leads = group.end - group.begin <= kMostTermsAfterLoop * subwarps;
   W sum = has_loop && loop_leads ? loop_term() : 0;
 #pragma unroll 1
@@ -55,13 +55,13 @@ __global__ void sspmm_pull(Product product, Kept<T, Index> kept, const Group* gr
 
 }  // namespace
 
-void pull_cuda(const Context& context, const Product& product, const Groups& groups, const FormSettings& settings) {
-  with_kept(product.sparse, [&]<class T, class Index>(const Kept<T, Index>& kept) {
+void pull_cuda(const Context& context, const Job& job, const Groups& groups, const FormSettings& settings) {
+  with_kept(job.sparse, [&]<class T, class Index>(const Kept<T, Index>& kept) {
     const int lane_bits = ceil_log2(lesser(kept.k, kWarpLanes));
     Grid grid = grid_of_warps(groups.list.size(), settings.threads_per_block);
     grid.tiles = ceil_div(kept.k, kWarpLanes);
     with_reduction<Wide<T>>(context, groups, grid.tiles, 1 << lane_bits, [&](const auto& reduction) {
-      launch(context, sspmm_pull<T, Index>, grid, product, kept, groups.list.data(), groups.list.size(), lane_bits,
+      launch(context, sspmm_pull<T, Index>, grid, job, kept, groups.list.data(), groups.list.size(), lane_bits,
              reduction);
     });
   });

@@ -7,18 +7,17 @@ namespace {
 constexpr int kInFlight = 4;
 
 template <class T, class Sampler>
-__global__ void __launch_bounds__(1024)
-    sspmm_push(Product product, Sampler of_all_lanes, const Group* groups, int64_t count) {
+__global__ void __launch_bounds__(1024) sspmm_push(Job job, Sampler of_all_lanes, const Group* groups, int64_t count) {
   using W = Wide<T>;
   await_previous_kernel();
   if (warp_index() >= count) return;
   const Group group = groups[warp_index()];
   if (group.row == Group::kNone) return;
-  const SparseRows& matrix = product.matrix;
-  const bool has_loop = product.self_weight && (group.slot == Group::kNone || group.begin == matrix.indptr[group.row]);
-  const W loop = has_loop ? factor<W>(product.self_weight, group.row) : 0;
+  const SparseRows& matrix = job.matrix;
+  const bool has_loop = job.self_weight && (group.slot == Group::kNone || group.begin == matrix.indptr[group.row]);
+  const W loop = has_loop ? factor<W>(job.self_weight, group.row) : 0;
   W* const prefetched = shared_memory<W>() + threadIdx.x / kWarpLanes * of_all_lanes.width;
-  prefetch_row<T>(product, group.row, prefetched);
+  prefetch_row<T>(job, group.row, prefetched);
   __syncwarp();
   const Sampler sampler = of_all_lanes.of_this_lane();
   if (!sampler.indices) return;
@@ -42,13 +41,12 @@ __global__ void __launch_bounds__(1024)
 
 }  // namespace
 
-void push_cuda(const Context& context, const Product& product, const Groups& groups, const FormSettings& settings,
-               void* sums) {
-  with_sampler(product.sparse, settings, sums, [&]<class T, class Sampler>(T, const Sampler& sampler, int tiles) {
+void push_cuda(const Context& context, const Job& job, const Groups& groups, const FormSettings& settings, void* sums) {
+  with_sampler(job.sparse, settings, sums, [&]<class T, class Sampler>(T, const Sampler& sampler, int tiles) {
     Grid grid = grid_of_warps(groups.list.size(), settings.threads_per_block, sampler.width * sizeof(Wide<T>));
     grid.tiles = tiles;
     allow_shared_memory(sspmm_push<T, Sampler>, grid);
-    launch(context, sspmm_push<T, Sampler>, grid, product, sampler, groups.list.data(), groups.list.size());
+    launch(context, sspmm_push<T, Sampler>, grid, job, sampler, groups.list.data(), groups.list.size());
   });
 }
 

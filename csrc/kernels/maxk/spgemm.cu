@@ -3,7 +3,7 @@
 // own copy of the sums, which lies in its own eight banks. A row's entries are first sorted by bank, and a lane takes
 // adjacent ones, so those that share a bank fall in different instructions. That leaves two passes.
 #include "common/epilogue.h"
-#include "kernels/maxk/products.h"
+#include "kernels/maxk/aggregation.h"
 #include "kernels/maxk/warp.cuh"
 #include "kernels/sag/split_rows.cuh"
 
@@ -134,10 +134,10 @@ class Adder {
 // One warp sums one neighbour group. Its shared memory is [width, kSubwarps].
 template <class T, class Index, int kPerLane, bool kAffine>
 __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
-    spgemm(Product product, Records<T, Index, kPerLane> records, const Group* groups, int64_t count,
+    spgemm(Job job, Records<T, Index, kPerLane> records, const Group* groups, int64_t count,
            SplitRowReduction reduction, Epilogue epilogue) {
   using W = Wide<T>;
-  const int width = product.sparse.width;
+  const int width = job.sparse.width;
   W* const sums = shared_memory<W>() + threadIdx.x / kWarpLanes * width * kSubwarps;
 #pragma unroll 4
   for (int column = lane_index(); column < width; column += kWarpLanes)
@@ -147,19 +147,19 @@ __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
   if (warp_index() >= count) return;
   const Group group = groups[warp_index()];
   if (group.row == Group::kNone) return;
-  const SparseRows& matrix = product.matrix;
-  const W scale = factor<W>(product.row_scale, group.row);
-  const bool has_loop = product.self_weight && (group.slot == Group::kNone || group.begin == matrix.indptr[group.row]);
-  const W loop = has_loop ? factor<W>(product.self_weight, group.row) : 0;
+  const SparseRows& matrix = job.matrix;
+  const W scale = factor<W>(job.row_scale, group.row);
+  const bool has_loop = job.self_weight && (group.slot == Group::kNone || group.begin == matrix.indptr[group.row]);
+  const W loop = has_loop ? factor<W>(job.self_weight, group.row) : 0;
 #pragma unroll 1
   for (int record = 0; record < records.per_row; ++record) {
-    const Adder<T, Index, kPerLane> adder(records, product.sparse.k, record, sums);
+    const Adder<T, Index, kPerLane> adder(records, job.sparse.k, record, sums);
     decltype(adder.share_of(0)) own{};
     if (has_loop) own = adder.share_of(group.row);
     adder.add_edges(matrix, group.begin, group.end);
     adder.add_if(adder.subwarp() == 0 && loop != 0, own, loop);
   }
-  T* const y = static_cast<T*>(product.dense) + int64_t{group.row} * width;
+  T* const y = static_cast<T*>(job.dense) + int64_t{group.row} * width;
   const auto of_all_subwarps = [&](int column) {
     const auto copies = Pack<W, kSubwarps>::load(sums + column * kSubwarps);
     return (copies[0] + copies[1]) + (copies[2] + copies[3]);
@@ -173,7 +173,7 @@ __global__ void __maxnreg__(sizeof(T) == 8 || sizeof(Index) == 2 ? 64 : 56)
 }
 
 template <int kPerLane, class T, class Index>
-void multiply(const Context& context, const Product& product, const Epilogue& epilogue, const Kept<T, Index>& kept,
+void multiply(const Context& context, const Job& job, const Epilogue& epilogue, const Kept<T, Index>& kept,
               const Groups& groups, const FormSettings& settings) {
   constexpr int kSize = kSubwarpLanes * kPerLane;
   const int per_row = ceil_div(kept.k, kSize);
@@ -188,21 +188,21 @@ void multiply(const Context& context, const Product& product, const Epilogue& ep
   grid = grid_of_warps(groups.list.size(), settings.threads_per_block, kSubwarps * kept.width * sizeof(Wide<T>));
   allow_shared_memory(kernel, grid);
   with_reduction<Wide<T>>(context, groups, 1, kept.width, [&](const auto& reduction) {
-    launch(context, kernel, grid, product, records, groups.list.data(), groups.list.size(), reduction, epilogue);
+    launch(context, kernel, grid, job, records, groups.list.data(), groups.list.size(), reduction, epilogue);
   });
 }
 
 }  // namespace
 
-void spgemm_cuda(const Context& context, const Product& product, const Epilogue& epilogue, const Groups& groups,
+void spgemm_cuda(const Context& context, const Job& job, const Epilogue& epilogue, const Groups& groups,
                  const FormSettings& settings) {
-  with_kept(product.sparse, [&]<class T, class Index>(const Kept<T, Index>& kept) {
+  with_kept(job.sparse, [&]<class T, class Index>(const Kept<T, Index>& kept) {
     if constexpr (sizeof(T) < 8 && sizeof(Index) == 1) {
-      const int per_lane = entries_per_lane(product.sparse.dtype, kept.width, kept.k);
-      if (per_lane == 1) return multiply<1>(context, product, epilogue, kept, groups, settings);
-      if (per_lane == 2) return multiply<2>(context, product, epilogue, kept, groups, settings);
+      const int per_lane = entries_per_lane(job.sparse.dtype, kept.width, kept.k);
+      if (per_lane == 1) return multiply<1>(context, job, epilogue, kept, groups, settings);
+      if (per_lane == 2) return multiply<2>(context, job, epilogue, kept, groups, settings);
     }
-    multiply<4>(context, product, epilogue, kept, groups, settings);
+    multiply<4>(context, job, epilogue, kept, groups, settings);
   });
 }
 

@@ -42,7 +42,7 @@ __device__ void push_runs(const Sampler<W, Index, kPerLane>& sampler, const Wind
 
 // A block takes a piece of one window's edges, and each of its sub-warps an equal stretch of that.
 template <class T, class Sampler>
-__global__ void __launch_bounds__(1024) sspmm_windows(Product product, Sampler of_all_lanes, WindowView windows) {
+__global__ void __launch_bounds__(1024) sspmm_windows(Job job, Sampler of_all_lanes, WindowView windows) {
   using W = Wide<T>;
   await_previous_kernel();
   const Group piece = windows.pieces[blockIdx.x];
@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(1024) sspmm_windows(Product product, Sampler o
   };
 #pragma unroll 1
   for (int place = threadIdx.x / kWarpLanes; place < row_count; place += blockDim.x / kWarpLanes)
-    prefetch_row<T>(product, target_at(place), shared_memory<W>() + place * of_all_lanes.width);
+    prefetch_row<T>(job, target_at(place), shared_memory<W>() + place * of_all_lanes.width);
   __syncthreads();
   const Sampler sampler = of_all_lanes.of_this_lane();
   if (!sampler.indices) return;
@@ -60,25 +60,25 @@ __global__ void __launch_bounds__(1024) sspmm_windows(Product product, Sampler o
   const int subwarp = threadIdx.x >> sampler.lane_bits, subwarps = blockDim.x >> sampler.lane_bits;
   const int base = piece.begin / kBatch * kBatch, stretch = round_up(ceil_div(piece.end - base, subwarps), kBatch);
   const int begin = max(base + subwarp * stretch, piece.begin), end = min(base + (subwarp + 1) * stretch, piece.end);
-  if (begin < end) push_runs(sampler, windows, static_cast<const W*>(product.matrix.values), rows, begin, end);
-  if (!product.self_weight || piece.begin != windows.starts[piece.row]) return;
+  if (begin < end) push_runs(sampler, windows, static_cast<const W*>(job.matrix.values), rows, begin, end);
+  if (!job.self_weight || piece.begin != windows.starts[piece.row]) return;
 #pragma unroll 1
   for (int place = subwarp; place < row_count; place += subwarps) {
     const int target = target_at(place);
-    const W loop = factor<W>(product.self_weight, target);
+    const W loop = factor<W>(job.self_weight, target);
     if (loop != 0) sampler.push_sample(target, rows + place * sampler.width, sampler.columns(target), loop);
   }
 }
 
 }  // namespace
 
-void windows_cuda(const Context& context, const Product& product, const WindowView& windows,
-                  const FormSettings& settings, void* sums) {
-  with_sampler(product.sparse, settings, sums, [&]<class T, class Sampler>(T, const Sampler& sampler, int tiles) {
+void windows_cuda(const Context& context, const Job& job, const WindowView& windows, const FormSettings& settings,
+                  void* sums) {
+  with_sampler(job.sparse, settings, sums, [&]<class T, class Sampler>(T, const Sampler& sampler, int tiles) {
     const Grid grid{windows.piece_count, settings.threads_per_block, tiles,
                     windows.rows * sampler.width * sizeof(Wide<T>)};
     allow_shared_memory(sspmm_windows<T, Sampler>, grid);
-    launch(context, sspmm_windows<T, Sampler>, grid, product, sampler, windows);
+    launch(context, sspmm_windows<T, Sampler>, grid, job, sampler, windows);
   });
 }
 

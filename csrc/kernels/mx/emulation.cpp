@@ -71,7 +71,7 @@ float dot(const float* a, const float* b, int count) {
   return total;
 }
 
-// As WarpTile in kernel/product.cuh has it.
+// As WarpTile in kernel/gemm.cuh has it.
 float result_at(const Formats& formats, int promotion, const Arguments& arguments, int row, int column, const float* a,
                 const float* b) {
   const auto scales = [&](bool in_main_loop, int depth) {

@@ -7,9 +7,9 @@
 namespace gcnrt::mx {
 namespace {
 
-// A tile of float32 sums whose slices are 16 bytes of narrow elements, so that RowSum can join and write them.
+// A tile of float32 sums whose slices are 16 bytes of low-precision elements, so that RowSum can join and write them.
 template <Element kElement, int kInFlightCount>
-struct NarrowTile : Tile<float, kPackBytes / Format{kElement}.element_bytes(), 1, kInFlightCount> {
+struct LowPrecisionTile : Tile<float, kPackBytes / Format{kElement}.element_bytes(), 1, kInFlightCount> {
   static constexpr bool kScaled = Format{kElement}.is_scaled();
   static constexpr int kBytes = Format{kElement}.element_bytes(), kPerWord = 4 / kBytes;
   static constexpr int kRegisters = registers_for_gather(kInFlightCount);
@@ -22,10 +22,10 @@ struct NarrowTile : Tile<float, kPackBytes / Format{kElement}.element_bytes(), 1
     const float* scales;
     int row_bytes, scale_bytes;  // From one row to the next.
 
-    __device__ Reader(const RowGroup& row_group, const NarrowRows& rows, const Operands& operands)
+    __device__ Reader(const RowGroup& row_group, const LowPrecisionRows& rows, const Operands& operands)
         : row_bytes(settled(operands.x_stride * kBytes)),
           scale_bytes(settled(rows.format.scale_columns(operands.width) * sizeof(float))) {
-      const int first = min(NarrowTile::column(row_group, 0), (operands.width - 1) & -NarrowTile::kPack);
+      const int first = min(LowPrecisionTile::column(row_group, 0), (operands.width - 1) & -LowPrecisionTile::kPack);
       codes = settled(static_cast<const char*>(operands.x) + first * kBytes);
       scales = kScaled ? settled(rows.scales + (first >> rows.format.column_shift())) : nullptr;
     }
@@ -37,8 +37,8 @@ struct NarrowTile : Tile<float, kPackBytes / Format{kElement}.element_bytes(), 1
     }
   };
 
-  __device__ static void add(typename NarrowTile::Sums& sums, float factor, const Slice& slice) {
-    NarrowTile::each(
+  __device__ static void add(typename LowPrecisionTile::Sums& sums, float factor, const Slice& slice) {
+    LowPrecisionTile::each(
         [&](int, int i) { sums[0][i] += factor * widen_one<kElement>(slice[i / kPerWord], i % kPerWord); });
   }
 };
@@ -89,8 +89,8 @@ __device__ void add_edges(const SparseRows& matrix, int first, int left, int ste
 // One row group sums one neighbour group, or without groups one whole row, over one tile of columns.
 template <class Tile, bool kAffine>
 __global__ void __maxnreg__(Tile::kRegisters)
-    gather_narrow(SparseRows matrix, const Group* groups, unsigned count, SplitRowReduction reduction, NarrowRows rows,
-                  const float* edge_scales, Operands operands, RowGroup row_group) {
+    gather_rows(SparseRows matrix, const Group* groups, unsigned count, SplitRowReduction reduction,
+                LowPrecisionRows rows, const float* edge_scales, Operands operands, RowGroup row_group) {
   using Reader = typename Tile::Reader;
   await_previous_kernel();
   const int item = row_group.item(0);
@@ -125,14 +125,14 @@ __global__ void __maxnreg__(Tile::kRegisters)
 }
 
 template <Element kElement, class Function>
-void with_narrow_tile(int in_flight, const Function& function) {
-  if (in_flight == 4) return function(NarrowTile<kElement, 4>{});
-  function(NarrowTile<kElement, 8>{});
+void with_tile_for(int in_flight, const Function& function) {
+  if (in_flight == 4) return function(LowPrecisionTile<kElement, 4>{});
+  function(LowPrecisionTile<kElement, 8>{});
 }
 
 }  // namespace
 
-Buffer<float> scales_times(const Context& context, const NarrowRows& rows, const Operands& operands,
+Buffer<float> scales_times(const Context& context, const LowPrecisionRows& rows, const Operands& operands,
                            const void* factors) {
   const int per_row = rows.format.scale_columns(operands.width);
   const float *const scales = rows.scales, *const by = static_cast<const float*>(factors);
@@ -140,13 +140,13 @@ Buffer<float> scales_times(const Context& context, const NarrowRows& rows, const
                          [=] GCNRT_HD(int64_t i) { return scales[i] * by[per_row == 1 ? i : i / per_row]; });
 }
 
-void gather_cuda(const Context& context, const SparseRows& matrix, const Groups* groups, const NarrowRows& rows,
+void gather_cuda(const Context& context, const SparseRows& matrix, const Groups* groups, const LowPrecisionRows& rows,
                  const float* edge_scales, const Operands& operands, const Settings& settings) {
   const RowGroup row_group(settings);
   const auto start = [&]<class Tile>(Tile) {
     const int64_t count = groups ? groups->list.size() : operands.rows;
     const Grid grid = row_group.grid<Tile>(count, operands.width);
-    const auto kernel = operands.epilogue.is_affine() ? gather_narrow<Tile, true> : gather_narrow<Tile, false>;
+    const auto kernel = operands.epilogue.is_affine() ? gather_rows<Tile, true> : gather_rows<Tile, false>;
     const auto run = [&](const SplitRowReduction& reduction) {
       launch(context, kernel, grid, matrix, groups ? groups->list.data() : nullptr, count, reduction, rows, edge_scales,
              operands, row_group);
@@ -155,10 +155,10 @@ void gather_cuda(const Context& context, const SparseRows& matrix, const Groups*
   };
   const Element element = rows.format.element;
   const int in_flight = settings.row_group.in_flight;
-  if (element == Element::kInt8) return with_narrow_tile<Element::kInt8>(in_flight, start);
-  if (element == Element::kE4M3) return with_narrow_tile<Element::kE4M3>(in_flight, start);
-  if (element == Element::kE5M2) return with_narrow_tile<Element::kE5M2>(in_flight, start);
-  with_narrow_tile<Element::kBFloat16>(in_flight, start);
+  if (element == Element::kInt8) return with_tile_for<Element::kInt8>(in_flight, start);
+  if (element == Element::kE4M3) return with_tile_for<Element::kE4M3>(in_flight, start);
+  if (element == Element::kE5M2) return with_tile_for<Element::kE5M2>(in_flight, start);
+  with_tile_for<Element::kBFloat16>(in_flight, start);
 }
 
 }  // namespace gcnrt::mx

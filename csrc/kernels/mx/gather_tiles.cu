@@ -21,16 +21,16 @@ __device__ float wide_element(const Pack<Code<kElement>, kQuad>& quad, int index
 }
 
 template <class T>
-using Product = WindowProduct<T, kTerms, false, true>;
+using Spmm = WindowSpmm<T, kTerms, false, true>;
 
 }  // namespace
 
 void gather_tiles_cuda(const Context& context, const TileView& tiles, const TilePlan& plan, Element element,
                        const Operands& operands, const Settings& settings) {
-  const auto run = element == Element::kInt8   ? launch_tiles<Product<Code<Element::kInt8>>>
-                   : element == Element::kE4M3 ? launch_tiles<Product<Code<Element::kE4M3>>>
-                   : element == Element::kE5M2 ? launch_tiles<Product<Code<Element::kE5M2>>>
-                                               : launch_tiles<Product<BFloat16>>;
+  const auto run = element == Element::kInt8   ? launch_tiles<Spmm<Code<Element::kInt8>>>
+                   : element == Element::kE4M3 ? launch_tiles<Spmm<Code<Element::kE4M3>>>
+                   : element == Element::kE5M2 ? launch_tiles<Spmm<Code<Element::kE5M2>>>
+                                               : launch_tiles<Spmm<BFloat16>>;
   run(context, tiles, plan, operands, settings.tma);
 }
 

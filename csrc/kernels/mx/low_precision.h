@@ -47,7 +47,7 @@ class LowPrecisionSum {
   const float* edge_scales() const { return folds_ ? folded_.data() : rows_.scales; }
 
   const KernelCall& call_;
-  const NarrowRows& rows_;
+  const LowPrecisionRows& rows_;
   bool folds_;
   Buffer<float> folded_;
 };

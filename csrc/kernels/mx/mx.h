@@ -1,4 +1,4 @@
-// Quantising, and products of quantised matrices. No matrix here is empty.
+// Quantising, and GEMMs of quantised matrices. No matrix here is empty.
 #pragma once
 
 #include "common/context.h"
@@ -7,7 +7,7 @@
 
 namespace gcnrt::mx {
 
-inline constexpr const char* kKernelName = "gcnrt_mx_product";  // In what NVRTC compiles.
+inline constexpr const char* kKernelName = "gcnrt_mx_gemm";  // In what NVRTC compiles.
 
 // Rows of float32, float16 or bfloat16, with adjacent columns.
 struct WideRows {
@@ -27,9 +27,9 @@ void dequantize(const Context& context, Format format, const Matrix& matrix, DTy
 void matmul_cpu(const Context& context, const Formats& formats, const Method& method, const Arguments& arguments);
 
 // A compiled variant, loaded on one GPU for the life of the process, since a recorded CUDA graph may name it.
-class LoadedProduct {
+class LoadedGemm {
  public:
-  LoadedProduct(const Context& context, const Variant& variant, const void* cubin);
+  LoadedGemm(const Context& context, const Variant& variant, const void* cubin);
 
   const Variant& variant() const { return variant_; }
   void run(const Context& context, Arguments arguments) const;

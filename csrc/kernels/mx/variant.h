@@ -1,4 +1,4 @@
-// What the product's template is compiled for, and what it is called with. The host and NVRTC both read this.
+// What the GEMM's template is compiled for, and what it is called with. The host and NVRTC both read this.
 #pragma once
 
 #include "kernels/mx/format.h"
@@ -20,7 +20,7 @@ struct Formats {
   Format a, b, out;
 };
 
-// How a product is done. This follows from the problem, and it alone decides the rounding.
+// How a GEMM is done. This follows from the problem, and it alone decides the rounding.
 struct Method {
   int promotion = 0;  // The depth after which sums are scaled and added to float32 totals; 0 for the epilogue alone.
   bool measured = false;  // The result's scales span tiles, so a first launch finds their peaks and writes nothing.

@@ -19,7 +19,7 @@ constexpr Term kTileLaunch{"TileLaunch", kFixed, 1.99};
 constexpr Term kTileStages{"TileStages", kFixed, 565};
 constexpr Term kTileProducts{"TileProducts", kFixed, 240};
 constexpr Term kTileWeightedProducts{"TileWeightedProducts", kFixed, 401};
-constexpr Term kTileNarrowStages{"TileNarrowStages", kFixed, 112};
+constexpr Term kTileLowPrecisionStages{"TileLowPrecisionStages", kFixed, 112};
 constexpr Term kTileCopiesByPack{"TileCopiesByPack", kFixed, 11.2};
 constexpr Term kTileCopiesByTma{"TileCopiesByTma", kFixed, 237};
 constexpr Term kTilePieces{"TilePieces", kFixed, 1.67e+03};
@@ -91,7 +91,7 @@ double estimate_us(const Problem& problem, const Settings& settings, Charges* ch
   bill.add_cycles(kTileStages, work * consumers / kMostConsumers);
   bill.add_cycles(request.weighted ? kTileWeightedProducts : kTileProducts,
                   work * consumers / kMostConsumers * terms * (request.weighted ? terms : 1));
-  bill.add_cycles(kTileNarrowStages, work);
+  bill.add_cycles(kTileLowPrecisionStages, work);
   settings.tma ? bill.add_cycles(kTileCopiesByTma, work)
                : bill.add_cycles(kTileCopiesByPack, work * slice / kPackBytes);
   bill.add_cycles(kTilePieces, windows * passes * consumers / kMostConsumers);

@@ -1,8 +1,8 @@
-// The kernel of spmm_tc, for any WindowProduct.
+// The kernel of spmm_tc, for any WindowSpmm.
 #pragma once
 
 #include "common/write_result.cuh"
-#include "kernels/spmm_tc/product.cuh"
+#include "kernels/spmm_tc/window_spmm.cuh"
 
 namespace gcnrt {
 
@@ -10,7 +10,7 @@ struct Work {
   const BlockStart* starts;
   const Piece* pieces;
   const int* stages;
-  bool bulk_copy;
+  bool tma;
 };
 
 // A window's rows and their factors. Lane i holds places i and i + 32, and lends them to the lanes that need them.
@@ -34,75 +34,74 @@ struct WindowRows {
   }
 };
 
-template <class Product, class Value>
+template <class Spmm, class Value>
 __device__ Value borrow(const Value (&held)[2], int row) {
-  return __shfl_sync(kWholeWarp, held[row / (Product::kRows / 2)], Product::place(row));
+  return __shfl_sync(kWholeWarp, held[row / (Spmm::kRows / 2)], Spmm::place(row));
 }
 
 // Calls body(row, quad) for each of a lane's quads.
-template <class Product, class Body>
+template <class Spmm, class Body>
 __device__ void each_quad(const Body& body) {
 #pragma unroll
-  for (int i = 0; i < Product::kRows * Product::kQuads; ++i) body(i / Product::kQuads, i % Product::kQuads);
+  for (int i = 0; i < Spmm::kRows * Spmm::kQuads; ++i) body(i / Spmm::kQuads, i % Spmm::kQuads);
 }
 
-template <class Product, bool kAffine, class T = typename Product::Scalar>
-__device__ void write_results(Product& product, const WindowRows& window, const Operands& operands, int first_column) {
+template <class Spmm, bool kAffine, class T = typename Spmm::Scalar>
+__device__ void write_results(Spmm& spmm, const WindowRows& window, const Operands& operands, int first_column) {
   if (operands.epilogue.self_weight) {
-    each_quad<Product>([&](int row, int quad) {
-      const float weight = borrow<Product>(window.self_weights, row);
-      const int64_t node = borrow<Product>(window.rows, row), column = first_column + Product::column(quad);
+    each_quad<Spmm>([&](int row, int quad) {
+      const float weight = borrow<Spmm>(window.self_weights, row);
+      const int64_t node = borrow<Spmm>(window.rows, row), column = first_column + Spmm::column(quad);
       const T* const own = static_cast<const T*>(operands.x) + node * operands.x_stride + column;
       const auto values = weight != 0 && column < operands.width ? Pack<T, kQuad>::load(own) : Pack<T, kQuad>{};
 #pragma unroll
-      for (int i = 0; i < kQuad; ++i) product.sum(row, quad, i) += weight * wide_element(values, i);
+      for (int i = 0; i < kQuad; ++i) spmm.sum(row, quad, i) += weight * wide_element(values, i);
     });
   }
-  const Finish<typename Product::Result, kAffine> finish{operands.epilogue};
-  each_quad<Product>([&](int row, int quad) {
-    const int node = borrow<Product>(window.rows, row);
-    const float scale = borrow<Product>(window.scales, row);
+  const Finish<typename Spmm::Result, kAffine> finish{operands.epilogue};
+  each_quad<Spmm>([&](int row, int quad) {
+    const int node = borrow<Spmm>(window.rows, row);
+    const float scale = borrow<Spmm>(window.scales, row);
     float values[kQuad];
 #pragma unroll
-    for (int i = 0; i < kQuad; ++i) values[i] = product.sum(row, quad, i);
-    if (node >= 0) write_result(finish, operands, node, first_column + Product::column(quad), scale, values);
+    for (int i = 0; i < kQuad; ++i) values[i] = spmm.sum(row, quad, i);
+    if (node >= 0) write_result(finish, operands, node, first_column + Spmm::column(quad), scale, values);
   });
 }
 
-template <class Product>
-__device__ void write_carry(Product& product, float* slot, const Operands& operands, int first_column) {
-  each_quad<Product>([&](int row, int quad) {
-    const int column = first_column + Product::column(quad);
+template <class Spmm>
+__device__ void write_carry(Spmm& spmm, float* slot, const Operands& operands, int first_column) {
+  each_quad<Spmm>([&](int row, int quad) {
+    const int column = first_column + Spmm::column(quad);
     if (column >= operands.carry.stride) return;
-    *reinterpret_cast<float4*>(slot + Product::place(row) * operands.carry.stride + column) = {
-        product.sum(row, quad, 0), product.sum(row, quad, 1), product.sum(row, quad, 2), product.sum(row, quad, 3)};
+    *reinterpret_cast<float4*>(slot + Spmm::place(row) * operands.carry.stride + column) = {
+        spmm.sum(row, quad, 0), spmm.sum(row, quad, 1), spmm.sum(row, quad, 2), spmm.sum(row, quad, 3)};
   });
 }
 
 // Columns past the width hold whatever shared memory did, and do not count.
-template <class Product>
-__device__ bool is_finite(Product& product, int columns_left) {
-  float probes[Product::kQuads] = {};
-  each_quad<Product>([&](int row, int quad) {
+template <class Spmm>
+__device__ bool is_finite(Spmm& spmm, int columns_left) {
+  float probes[Spmm::kQuads] = {};
+  each_quad<Spmm>([&](int row, int quad) {
 #pragma unroll
-    for (int i = 0; i < kQuad; ++i) probes[quad] += product.sum(row, quad, i) * 0.0f;
+    for (int i = 0; i < kQuad; ++i) probes[quad] += spmm.sum(row, quad, i) * 0.0f;
   });
-  return (probes[0] == 0 || Product::column(0) >= columns_left) &&
-         (probes[1] == 0 || Product::column(1) >= columns_left);
+  return (probes[0] == 0 || Spmm::column(0) >= columns_left) && (probes[1] == 0 || Spmm::column(1) >= columns_left);
 }
 
-template <class Product, bool kAffine, class T = typename Product::Scalar>
+template <class Spmm, bool kAffine, class T = typename Spmm::Scalar>
 __device__ __noinline__ void sum_by_edges(const TileView& tiles, const Operands& operands, Piece piece,
                                           int first_column) {
 #pragma unroll 1
-  for (int i = 0; i < Product::kRows * Product::kQuads; ++i) {
-    sum_quad_by_edges<T, typename Product::Result, kAffine>(tiles, operands, piece, Product::place(i / Product::kQuads),
-                                                            first_column + Product::column(i % Product::kQuads));
+  for (int i = 0; i < Spmm::kRows * Spmm::kQuads; ++i) {
+    sum_quad_by_edges<T, typename Spmm::Result, kAffine>(tiles, operands, piece, Spmm::place(i / Spmm::kQuads),
+                                                         first_column + Spmm::column(i % Spmm::kQuads));
   }
 }
 
 // What a piece needs from memory is asked for a piece ahead: so few warps are resident that no other would hide it.
-template <class Product, bool kAffine, class T = typename Product::Scalar>
+template <class Spmm, bool kAffine, class T = typename Spmm::Scalar>
 __device__ void consume(const TileView& tiles, const Piece* pieces, int count, const Operands& operands, Ring& ring,
                         int first_column) {
   const int first_byte = threadIdx.x / kWarpLanes * kColumnsPerConsumer * sizeof(T);
@@ -114,24 +113,24 @@ __device__ void consume(const TileView& tiles, const Piece* pieces, int count, c
     WindowRows window = upcoming;
     next = pieces[min(index + 1, count - 1)];
     window.load_factors(operands.epilogue);
-    Product product;
-    for (int stage = 0; stage < piece.stages; ++stage) product.add_stage(ring, first_byte, tiles);
-    product.finish();
+    Spmm spmm;
+    for (int stage = 0; stage < piece.stages; ++stage) spmm.add_stage(ring, first_byte, tiles);
+    spmm.finish();
     upcoming.load_rows(tiles, next.window, operands.rows);
-    const bool finite = is_finite(product, operands.width - first_column);
+    const bool finite = is_finite(spmm, operands.width - first_column);
     if (piece.slot == Piece::kFinal) {
-      write_results<Product, kAffine>(product, window, operands, first_column);
+      write_results<Spmm, kAffine>(spmm, window, operands, first_column);
     } else {
-      write_carry(product, tiles.carry + piece.slot * kWindowRows * operands.carry.stride, operands, first_column);
+      write_carry(spmm, tiles.carry + piece.slot * kWindowRows * operands.carry.stride, operands, first_column);
     }
-    if (!finite) sum_by_edges<Product, kAffine>(tiles, operands, piece, first_column);
+    if (!finite) sum_by_edges<Spmm, kAffine>(tiles, operands, piece, first_column);
     __syncwarp();
   }
 }
 
 // Persistent: a block goes through all its pieces, for one tile of columns. Its last warp is the producer.
-template <class Product, bool kAffine, class T = typename Product::Scalar>
-__global__ void __maxnreg__(Product::kRegisters)
+template <class Spmm, bool kAffine, class T = typename Spmm::Scalar>
+__global__ void __maxnreg__(Spmm::kRegisters)
     spmm_tc(const __grid_constant__ TileView tiles, Work work, const __grid_constant__ Operands operands) {
   extern __shared__ __align__(16) char shared[];
   const int warp = threadIdx.x / kWarpLanes, consumers = blockDim.x / kWarpLanes - 1;
@@ -140,7 +139,7 @@ __global__ void __maxnreg__(Product::kRegisters)
   if (threadIdx.x == 0) {
     Ring stages = ring;
     for (int stage = 0; stage < kRingStages; ++stage, stages.advance()) {
-      stages.header().filled.init(Producer::arrivals(work.bulk_copy));
+      stages.header().filled.init(Producer::arrivals(work.tma));
       stages.header().drained.init(consumers * kWarpLanes);
     }
     ptx::publish_barriers();
@@ -154,28 +153,27 @@ __global__ void __maxnreg__(Product::kRegisters)
     const int bytes = round_up(min(tile_columns, operands.width - column) * sizeof(T), kPackBytes);
     const RowSlice x{static_cast<const char*>(operands.x) + column * sizeof(T), operands.x_stride * int(sizeof(T)),
                      bytes};
-    Producer(tiles, ring, work.bulk_copy).feed(work.stages + begin.stage, end.stage - begin.stage, x);
+    Producer(tiles, ring, work.tma).feed(work.stages + begin.stage, end.stage - begin.stage, x);
     ptx::wait_for_copies();
   } else {
-    consume<Product, kAffine>(tiles, work.pieces + begin.piece, end.piece - begin.piece, operands, ring,
-                              column + warp * kColumnsPerConsumer);
+    consume<Spmm, kAffine>(tiles, work.pieces + begin.piece, end.piece - begin.piece, operands, ring,
+                           column + warp * kColumnsPerConsumer);
   }
 }
 
-template <class Product, class T = typename Product::Scalar>
+template <class Spmm, class T = typename Spmm::Scalar>
 void launch_tiles(const Context& context, const TileView& tiles, const TilePlan& plan, const Operands& operands,
-                  bool bulk_copy) {
+                  bool tma) {
   const auto shared_bytes = [](int consumers) {
     return size_t{kRingStages} * Ring::stage_bytes(consumers * kColumnsPerConsumer * sizeof(T));
   };
-  const auto kernel = operands.epilogue.is_affine() ? spmm_tc<Product, true> : spmm_tc<Product, false>;
+  const auto kernel = operands.epilogue.is_affine() ? spmm_tc<Spmm, true> : spmm_tc<Spmm, false>;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes(kMostConsumers)));
   const int consumers = consumer_warps(operands.width);
   const Grid grid{plan.starts.size() - 1, (consumers + 1) * kWarpLanes,
                   ceil_div(operands.width, consumers * kColumnsPerConsumer), shared_bytes(consumers)};
-  bulk_copy = bulk_copy && gpu::runs_hopper_code(context.device);
-  launch(context, kernel, grid, tiles, Work{plan.starts.data(), plan.pieces.data(), plan.stages.data(), bulk_copy},
-         operands);
+  tma = tma && gpu::runs_hopper_code(context.device);
+  launch(context, kernel, grid, tiles, Work{plan.starts.data(), plan.pieces.data(), plan.stages.data(), tma}, operands);
 }
 
 }  // namespace gcnrt

@@ -57,11 +57,10 @@ struct RowSlice {
 
 class Producer {
  public:
-  // Each lane arrives once for its small copies, and one lane once more to announce the bulk copies.
-  __device__ static int arrivals(bool bulk_copy) { return kWarpLanes + bulk_copy; }
+  // Each lane arrives once for its small copies, and one lane once more to announce the TMA copies.
+  __device__ static int arrivals(bool tma) { return kWarpLanes + tma; }
 
-  __device__ Producer(const TileView& tiles, Ring ring, bool bulk_copy)
-      : tiles_(tiles), ring_(ring), bulk_(bulk_copy) {}
+  __device__ Producer(const TileView& tiles, Ring ring, bool tma) : tiles_(tiles), ring_(ring), tma_(tma) {}
 
   // A stage's rows are found through two dependent loads, its number and then its columns. Each is made a batch ahead.
   __device__ void feed(const int* stages, int count, const RowSlice& x) {
@@ -106,17 +105,17 @@ class Producer {
     ptx::copy_async<8>(&header.bits[lane()], tiles_.bits + entry(stage));
     if (tiles_.values) ptx::copy_async<4>(&header.value_offsets[lane()], tiles_.value_offsets + entry(stage));
     if (tiles_.column_scale) ptx::copy_async<4>(&header.column_scale[lane()], tiles_.column_scale + column);
-    bulk_ ? copy_rows_in_bulk(column, x) : copy_rows_by_packs(column, x);
+    tma_ ? copy_rows_by_tma(column, x) : copy_rows_by_packs(column, x);
     header.filled.arrive_after_copies();
     ring_.advance();
   }
 
-  __device__ void copy_rows_in_bulk(int column, const RowSlice& x) {
+  __device__ void copy_rows_by_tma(int column, const RowSlice& x) {
 #if __CUDA_ARCH__ >= 900
     ptx::Barrier& filled = ring_.header().filled;
     if (lane() == 0) filled.arrive_expecting(kStageColumns * x.size);
     __syncwarp();
-    filled.bulk_copy(ring_.row(lane()), x.first + column * x.stride, x.size);
+    filled.tma_copy(ring_.row(lane()), x.first + column * x.stride, x.size);
 #else
     __trap();
 #endif
@@ -134,7 +133,7 @@ class Producer {
 
   const TileView& tiles_;
   Ring ring_;
-  bool bulk_;
+  bool tma_;
 };
 
 }  // namespace gcnrt

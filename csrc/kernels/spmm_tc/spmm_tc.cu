@@ -5,10 +5,10 @@ namespace {
 
 template <class T, int kTerms>
 void launch_wide(const Context& context, const TileView& tiles, const TilePlan& plan, const Operands& operands,
-                 bool bulk_copy) {
+                 bool tma) {
   const auto run =
-      tiles.values ? launch_tiles<WindowProduct<T, kTerms, true>> : launch_tiles<WindowProduct<T, kTerms, false>>;
-  run(context, tiles, plan, operands, bulk_copy);
+      tiles.values ? launch_tiles<WindowSpmm<T, kTerms, true>> : launch_tiles<WindowSpmm<T, kTerms, false>>;
+  run(context, tiles, plan, operands, tma);
 }
 
 }  // namespace

@@ -11,11 +11,11 @@ inline constexpr int kColumnsPerConsumer = 32, kMostConsumers = 4;
 // The warps of a block that multiply; one more feeds them.
 constexpr int consumer_warps(int width) { return width <= 32 ? 1 : width <= 64 ? 2 : kMostConsumers; }
 
-constexpr int tile_registers(bool narrow) { return narrow ? 128 : 168; }
+constexpr int tile_registers(bool low_precision) { return low_precision ? 128 : 168; }
 
 // The blocks that a multiprocessor's registers hold at once.
-constexpr int resident_blocks(int width, bool narrow) {
-  return (1 << 16) / (tile_registers(narrow) * kWarpLanes) / (consumer_warps(width) + 1);
+constexpr int resident_blocks(int width, bool low_precision) {
+  return (1 << 16) / (tile_registers(low_precision) * kWarpLanes) / (consumer_warps(width) + 1);
 }
 
 // Where a block's pieces, and the stages of those, start.

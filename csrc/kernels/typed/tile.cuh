@@ -1,4 +1,4 @@
-// A thread block's share of a matrix product, on CUDA cores: operands pass through shared memory in panels, and each
+// A thread block's share of a GEMM, on CUDA cores: operands pass through shared memory in panels, and each
 // thread keeps a few rows of four columns.
 #pragma once
 

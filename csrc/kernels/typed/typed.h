@@ -1,4 +1,4 @@
-// Matrix products in which each row's type picks the weight. Heads lie side by side in a row, each with its own matrix.
+// GEMMs in which each row's type picks the weight. Heads lie side by side in a row, each with its own matrix.
 #pragma once
 
 #include "common/context.h"
@@ -32,7 +32,7 @@ struct TypedWeights {
 };
 
 // y[p, h] = x[p, h] @ weights[type of p, h] + bias[type of p, h]
-struct TypedProduct {
+struct TypedGemm {
   DType dtype;
   Segments segments;
   int heads;
@@ -56,8 +56,8 @@ struct TypedOuter {
 };
 
 // Each sets the pieces' size itself. The result must not be empty.
-void typed_product_cpu(const Context& context, TypedProduct product);
-void typed_product_cuda(const Context& context, TypedProduct product);
+void typed_gemm_cpu(const Context& context, TypedGemm gemm);
+void typed_gemm_cuda(const Context& context, TypedGemm gemm);
 void typed_outer_cpu(const Context& context, TypedOuter outer);
 void typed_outer_cuda(const Context& context, TypedOuter outer);
 

@@ -38,12 +38,12 @@ void join_pieces(const TypedOuter& outer, const TypedPiece& piece) {
 
 }  // namespace
 
-void typed_product_cpu(const Context& context, TypedProduct product) {
+void typed_gemm_cpu(const Context& context, TypedGemm gemm) {
   const auto multiply_piece = GCNRT_CHOOSE_SIMD(multiply_piece);
-  product.segments.piece_rows = kTypedCpuBlock;
-  for_each_piece(context, product.segments, ceil_div(product.y.width, kTypedCpuBlock),
-                 int64_t{product.heads} * product.x.width * product.y.width,
-                 [&](const TypedPiece& piece, int block) { multiply_piece(product, piece, block); });
+  gemm.segments.piece_rows = kTypedCpuBlock;
+  for_each_piece(context, gemm.segments, ceil_div(gemm.y.width, kTypedCpuBlock),
+                 int64_t{gemm.heads} * gemm.x.width * gemm.y.width,
+                 [&](const TypedPiece& piece, int block) { multiply_piece(gemm, piece, block); });
 }
 
 void typed_outer_cpu(const Context& context, TypedOuter outer) {

@@ -1,4 +1,4 @@
-// Typed products on the CPU, a piece at a time.
+// Typed GEMMs on the CPU, a piece at a time.
 #pragma once
 
 #include "common/cpu_dispatch.h"
@@ -10,7 +10,7 @@ namespace gcnrt {
 inline constexpr int kTypedCpuBlock = kTypedRunLength;
 
 // Block `block` of the result's columns, for every head.
-GCNRT_DECLARE_SIMD(void multiply_piece(const TypedProduct& product, const TypedPiece& piece, int block))
+GCNRT_DECLARE_SIMD(void multiply_piece(const TypedGemm& gemm, const TypedPiece& piece, int block))
 
 // Block `block` of the result's rows, for every head.
 GCNRT_DECLARE_SIMD(void sum_piece(const TypedOuter& outer, const TypedPiece& piece, int block))

@@ -93,15 +93,15 @@ void add_product(Workspace<W>& space, int rows, int columns, int steps, bool is_
 }
 
 template <class T>
-void multiply_head(const TypedProduct& product, const TypedPiece& piece, int64_t head, int first_column) {
+void multiply_head(const TypedGemm& gemm, const TypedPiece& piece, int64_t head, int first_column) {
   auto& space = Workspace<Wide<T>>::mine();
-  const TypedWeights& weights = product.weights;
-  const int in = product.x.width, out = product.y.width, columns = lesser(kBlock, out - first_column);
+  const TypedWeights& weights = gemm.weights;
+  const int in = gemm.x.width, out = gemm.y.width, columns = lesser(kBlock, out - first_column);
   const TypedRows lines{weights.data, weights.line_stride, weights.transposed ? out : in};
   const int64_t matrix = piece.type * weights.type_stride + head * weights.head_stride;
   for (int depth = 0; depth == 0 || depth < in; depth += kBlock) {
     const int steps = lesser(kBlock, in - depth);
-    fetch<T>(product.x, piece.first, piece.rows, head * in + depth, steps, false, space.left);
+    fetch<T>(gemm.x, piece.first, piece.rows, head * in + depth, steps, false, space.left);
     if (weights.transposed) {
       fetch<T>(lines, first_column, columns, matrix + depth, steps, true, space.right);
     } else {
@@ -109,17 +109,17 @@ void multiply_head(const TypedProduct& product, const TypedPiece& piece, int64_t
     }
     add_product<Wide<T>, false>(space, piece.rows, columns, steps, depth == 0);
   }
-  T* const y = static_cast<T*>(const_cast<void*>(product.y.data)) + head * out + first_column;
-  const int64_t first_bias = (int64_t{piece.type} * product.heads + head) * out + first_column;
+  T* const y = static_cast<T*>(const_cast<void*>(gemm.y.data)) + head * out + first_column;
+  const int64_t first_bias = (int64_t{piece.type} * gemm.heads + head) * out + first_column;
   for (int position = 0; position < piece.rows; ++position) {
     Wide<T>* const sums = space.sums.at[position];
-    if (const T* const bias = static_cast<const T*>(product.bias)) {
+    if (const T* const bias = static_cast<const T*>(gemm.bias)) {
       for (int i = 0; i < columns; ++i) sums[i] += widen(bias[first_bias + i]);
     }
-    const int row = product.y.row_at(piece.first + position);
+    const int row = gemm.y.row_at(piece.first + position);
     if (row < 0) continue;
-    T* const line = y + row * product.y.stride;
-    for (int i = 0; i < columns && product.accumulates; ++i) sums[i] += widen(line[i]);
+    T* const line = y + row * gemm.y.stride;
+    for (int i = 0; i < columns && gemm.accumulates; ++i) sums[i] += widen(line[i]);
     narrow_line(sums, columns, line);
   }
 }
@@ -148,10 +148,9 @@ void sum_block(const TypedOuter& outer, const TypedPiece& piece, int64_t head, i
 
 }  // namespace
 
-void multiply_piece(const TypedProduct& product, const TypedPiece& piece, int block) {
-  with_scalar(product.dtype, [&]<class T>(T) {
-    for (int head = 0; head < product.heads && piece.rows > 0; ++head)
-      multiply_head<T>(product, piece, head, block * kBlock);
+void multiply_piece(const TypedGemm& gemm, const TypedPiece& piece, int block) {
+  with_scalar(gemm.dtype, [&]<class T>(T) {
+    for (int head = 0; head < gemm.heads && piece.rows > 0; ++head) multiply_head<T>(gemm, piece, head, block * kBlock);
   });
 }
 

@@ -1,4 +1,4 @@
-// Fills stages with Hopper's copy engine, which one thread drives. Only for files compiled for sm_90a.
+// Fills stages with Hopper's TMA, which one thread drives. Only for files compiled for sm_90a.
 #pragma once
 
 #include <cuda.h>
@@ -9,20 +9,20 @@
 
 namespace gcnrt::dense {
 
-class BulkCopier {
+class TmaCopier {
  public:
   static constexpr int kThreads = kWarpLanes, kArrivals = 1;
 
-  explicit BulkCopier(const Job& job) {
+  explicit TmaCopier(const Job& job) {
     for (int index = 0; index < 1 << job.log_classes; ++index) {
       encode(job, kLeft, index);
-      if (job.product.layout == Layout::kDeep) encode(job, kRight, index);
+      if (job.gemm.layout == Layout::kDeep) encode(job, kRight, index);
     }
   }
 
   __device__ void prepare(const Job& job) const {
     const int side = threadIdx.x / kMostClasses, index = threadIdx.x % kMostClasses;
-    if (side <= (job.product.layout == Layout::kDeep) && index < 1 << job.log_classes)
+    if (side <= (job.gemm.layout == Layout::kDeep) && index < 1 << job.log_classes)
       asm volatile("prefetch.tensormap [%0];" ::"l"(&maps_[side][index]) : "memory");
   }
 
@@ -30,13 +30,13 @@ class BulkCopier {
 #if __CUDA_ARCH__ >= 900
     if (!is_driver()) return;
     const Box box = box_of(job, side);
-    const int lines = job.product.layout == Layout::kTall ? job.product.rows : job.product.depth;
+    const int lines = job.gemm.layout == Layout::kTall ? job.gemm.rows : job.gemm.depth;
     landed.expect(box.bytes() << job.log_classes);
 #pragma unroll 1
     for (int index = 0; index < 1 << job.log_classes; ++index) {
       // A map cannot be empty, so a class with no lines has a made-up one, and is read beyond it.
       const int line = (corner.line >> job.log_classes) + (index >= lines);
-      landed.copy_box(to + index * box.bytes(), &maps_[side][index], corner.element, line);
+      landed.tma_copy_box(to + index * box.bytes(), &maps_[side][index], corner.element, line);
     }
 #endif
   }
@@ -45,7 +45,7 @@ class BulkCopier {
 #if __CUDA_ARCH__ >= 900
     if (!is_driver()) return;
     landed.expect(bytes);
-    landed.bulk_copy(to, from, bytes);
+    landed.tma_copy(to, from, bytes);
 #endif
   }
 
@@ -78,7 +78,7 @@ class BulkCopier {
 
   void encode(const Job& job, Side side, int index) {
     static const auto encoder = find_encoder();
-    const int size = element_bytes(job.product.form);
+    const int size = element_bytes(job.gemm.form);
     const LineClass found = line_class(job, side, index), lines = found.lines > 0 ? found : line_class(job, side, 0);
     const Box box = box_of(job, side);
     const cuuint64_t sizes[] = {cuuint64_t(lines.bytes / size), cuuint64_t(lines.lines)};

@@ -1,4 +1,4 @@
-// The one template of every scaled product. NVRTC compiles it for a Variant: see `source_of` in analyzer/mx.h.
+// The one template of every scaled GEMM. NVRTC compiles it for a Variant: see `source_of` in analyzer/mx.h.
 #pragma once
 
 #include "kernels/mx/kernel/epilogue.cuh"
@@ -121,7 +121,7 @@ class WarpTile {
 };
 
 template <Variant kVariant>
-__device__ void product(const Arguments& arguments) {
+__device__ void gemm(const Arguments& arguments) {
   using Cores = typename WarpTile<kVariant>::Cores;
   extern __shared__ __align__(1024) char shared[];
   Stages<kVariant> stages(arguments, shared);

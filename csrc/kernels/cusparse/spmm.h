@@ -20,10 +20,10 @@ Bytes coalesce_values(const Context& context, const Coalesced& matrix, DType dty
                       const void* row_scale);
 
 // A matrix's descriptor, workspace and preprocessing, for one width, type and stream.
-class CusparseProduct {
+class CusparseSpmm {
  public:
   // `dtype` is float32 or float64, and `algorithm` 2 or 3. Only 3 is repeatable.
-  CusparseProduct(const Csr& csr, Bytes values, int columns, int width, DType dtype, int algorithm);
+  CusparseSpmm(const Csr& csr, Bytes values, int columns, int width, DType dtype, int algorithm);
 
   // sums = matrix * x. Both are contiguous and aligned to 16 bytes.
   void run(const Context& context, const void* x, void* sums) const;

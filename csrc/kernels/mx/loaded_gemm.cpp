@@ -67,7 +67,7 @@ void ensure_context(int index) {
 
 }  // namespace
 
-LoadedProduct::LoadedProduct(const Context& context, const Variant& variant, const void* cubin)
+LoadedGemm::LoadedGemm(const Context& context, const Variant& variant, const void* cubin)
     : variant_(variant), device_(context.device) {
   constexpr int kMostDynamicShared = 8;  // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
   ensure_context(device_);
@@ -78,7 +78,7 @@ LoadedProduct::LoadedProduct(const Context& context, const Variant& variant, con
                                                     shared_limit(describe_device(context).capability));
 }
 
-void LoadedProduct::run(const Context& context, Arguments arguments) const {
+void LoadedGemm::run(const Context& context, Arguments arguments) const {
   static const DriverCall<const LaunchConfig*, void*, void**, void**> launch("cuLaunchKernelEx");
   require(context.device == device_, "this product was loaded on GPU ", device_, ", not ", context.device);
   ensure_context(device_);

@@ -1,4 +1,4 @@
-// Matrix products on the tensor cores. Operands may start at any element and have any stride between their lines.
+// GEMMs on the tensor cores. Operands may start at any element and have any stride between their lines.
 #pragma once
 
 #include "common/context.h"
@@ -14,18 +14,18 @@ struct Operand {
 };
 
 // out = epilogue(left right^T). No size is zero.
-struct Product {
+struct Gemm {
   Form form;
   Layout layout;
   int rows, columns, depth;
   Operand left, right;
-  void* out;  // Aligned to 16 bytes. A tall product's columns are adjacent.
+  void* out;  // Aligned to 16 bytes. A tall GEMM's columns are adjacent.
   int64_t out_row_stride, out_column_stride;
   Epilogue epilogue;  // Aligned to 16 bytes, with a bias in the elements' type and no self-loop.
 };
 
 // The same bits on every run of one schedule. `portable` asks for mma.sync even on Hopper.
-void multiply_cuda(const Context& context, const Product& product, const Schedule& schedule, bool portable);
+void multiply_cuda(const Context& context, const Gemm& gemm, const Schedule& schedule, bool portable);
 
 // By how many bytes the staged lines of each eighth of a window start late; see lines.h.
 struct Delays {
@@ -37,12 +37,12 @@ struct Delays {
 
 // What the main loop is given.
 struct Job {
-  Product product;
+  Gemm gemm;
   Schedule schedule;
   Stages stages;
   int log_classes;
   Delays delays[2];               // Left and right.
-  const std::byte* packed_right;  // For a tall product: [steps, packed_columns, packed_column_bytes].
+  const std::byte* packed_right;  // For a tall GEMM: [steps, packed_columns, packed_column_bytes].
   int packed_columns;
   float* partial;  // Null, or [slices, rows, partial_columns], which is then written instead of the result.
   int partial_columns;

@@ -1,4 +1,4 @@
-// A product's launches: packing a small right operand, the main loop, and adding up the slices of the depth.
+// A GEMM's launches: packing a small right operand, the main loop, and the sum of split-K's slices.
 #include "kernels/gemm/main_loop.cuh"
 #include "kernels/gemm/mma_engine.cuh"
 
@@ -9,7 +9,7 @@ constexpr int kPackThreads = 128;
 constexpr int kAddingWarps = 8;
 
 template <class F>
-__global__ void pack_right(Product product, int steps, int positions, std::byte* packed) {
+__global__ void pack_right(Gemm gemm, int steps, int positions, std::byte* packed) {
   using T = typename F::Element;
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");  // The main loop may be set up at once: it waits for this to end.
@@ -19,25 +19,25 @@ __global__ void pack_right(Product product, int steps, int positions, std::byte*
   const int chunk = core % F::kChunks, octets = positions / kCoreColumns, step = octet / octets;
   const int position = octet % octets * kCoreColumns + threadIdx.x % kCoreColumns;
   const int column = Packed<F>::column_at(position);
-  const T* elements = static_cast<const T*>(product.right.data) + column * product.right.stride;
+  const T* elements = static_cast<const T*>(gemm.right.data) + column * gemm.right.stride;
   await_previous_kernel();
   if (step >= steps) return;
   Packed<F>::write(packed + int64_t{step} * positions * Packed<F>::kColumnBytes, position, chunk,
                    [&](int pack, int element) {
                      const int depth = step * step_depth(F::kForm) + pack * kPackElements<F> + element;
-                     const bool inside = column < product.columns && depth < product.depth;
-                     return inside ? elements[depth * product.right.depth_stride] : T{};
+                     const bool inside = column < gemm.columns && depth < gemm.depth;
+                     return inside ? elements[depth * gemm.right.depth_stride] : T{};
                    });
 }
 
 // A block finishes 32 elements. Each warp adds every eighth slice, and the first adds up the warps.
 template <class T>
-__global__ void add_slices(const __grid_constant__ Job job) {
+__global__ void reduce_split_k(const __grid_constant__ Job job) {
   __shared__ float of_warp[kAddingWarps][kWarpLanes];
   await_previous_kernel();
-  const Product& product = job.product;
+  const Gemm& gemm = job.gemm;
   const int warp = threadIdx.x / kWarpLanes, lane = threadIdx.x % kWarpLanes;
-  const int64_t index = int64_t{blockIdx.x} * kWarpLanes + lane, each = int64_t{product.rows} * job.partial_columns;
+  const int64_t index = int64_t{blockIdx.x} * kWarpLanes + lane, each = int64_t{gemm.rows} * job.partial_columns;
   float sum = 0;
   if (index < each) {
 #pragma unroll 4
@@ -48,40 +48,39 @@ __global__ void add_slices(const __grid_constant__ Job job) {
   if (warp != 0 || index >= each) return;
   for (int other = 1; other < kAddingWarps; ++other) sum += of_warp[other][lane];
   const int row = index / job.partial_columns, column = index % job.partial_columns;
-  if (column >= product.columns) return;
-  static_cast<T*>(product.out)[row * product.out_row_stride + column * product.out_column_stride] =
-      finished<T>(product, sum, row, column);
+  if (column >= gemm.columns) return;
+  static_cast<T*>(gemm.out)[row * gemm.out_row_stride + column * gemm.out_column_stride] =
+      finished<T>(gemm, sum, row, column);
 }
 
 }  // namespace
 
-void multiply_cuda(const Context& context, const Product& product, const Schedule& schedule, bool portable) {
+void multiply_cuda(const Context& context, const Gemm& gemm, const Schedule& schedule, bool portable) {
   const int capability = gpu::describe(context.device).capability;
-  const bool tall = product.layout == Layout::kTall, in_slices = !tall || schedule.slices > 1;
+  const bool tall = gemm.layout == Layout::kTall, split_k = !tall || schedule.slices > 1;
   const int packed_columns = schedule.across() * schedule.coarse.columns;
-  const int partial_columns = round_up(product.columns, kPackBytes / element_bytes(product.form));
-  const Bytes packed(context, tall ? int64_t{schedule.steps} * packed_columns * packed_column_bytes(product.form) : 0);
-  const Buffer<float> partial(context, in_slices ? int64_t{schedule.slices} * product.rows * partial_columns : 0);
-  Stages stages = stages_for(product.form, product.layout, schedule.coarse, shared_limit(capability));
-  if (const int whole_tiles = stages.count / schedule.steps * schedule.steps;
-      !in_slices && whole_tiles >= kFewestStages)
+  const int partial_columns = round_up(gemm.columns, kPackBytes / element_bytes(gemm.form));
+  const Bytes packed(context, tall ? int64_t{schedule.steps} * packed_columns * packed_column_bytes(gemm.form) : 0);
+  const Buffer<float> partial(context, split_k ? int64_t{schedule.slices} * gemm.rows * partial_columns : 0);
+  Stages stages = stages_for(gemm.form, gemm.layout, schedule.coarse, shared_limit(capability));
+  if (const int whole_tiles = stages.count / schedule.steps * schedule.steps; !split_k && whole_tiles >= kFewestStages)
     stages.count = whole_tiles;  // See load_tall.
-  const Job job{product,
+  const Job job{gemm,
                 schedule,
                 stages,
-                log_classes_of(product),
-                {delays_of(product, kLeft), delays_of(product, kRight)},
+                log_classes_of(gemm),
+                {delays_of(gemm, kLeft), delays_of(gemm, kRight)},
                 packed.data(),
                 packed_columns,
                 partial.data(),
                 partial_columns};
 
-  with_form(product.form, [&]<class F>(F) {
+  with_form(gemm.form, [&]<class F>(F) {
     if (tall) {
       const int64_t threads = int64_t{schedule.steps} * packed_columns * F::kChunks;
       // Kernels share a multiprocessor only if they divide its memory alike.
       set_once<pack_right<F>>(context, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared);
-      launch(context, pack_right<F>, {ceil_div(threads, kPackThreads), kPackThreads}, product, schedule.steps,
+      launch(context, pack_right<F>, {ceil_div(threads, kPackThreads), kPackThreads}, gemm, schedule.steps,
              packed_columns, packed.data());
     }
     if (portable || capability != 90) {
@@ -89,9 +88,9 @@ void multiply_cuda(const Context& context, const Product& product, const Schedul
     } else {
       run_main_loop_sm90a(context, job);
     }
-    if (in_slices) {
-      const int64_t blocks = ceil_div(int64_t{product.rows} * partial_columns, kWarpLanes);
-      launch(context, add_slices<typename F::Element>, {blocks, kAddingWarps * kWarpLanes}, job);
+    if (split_k) {
+      const int64_t blocks = ceil_div(int64_t{gemm.rows} * partial_columns, kWarpLanes);
+      launch(context, reduce_split_k<typename F::Element>, {blocks, kAddingWarps * kWarpLanes}, job);
     }
   });
 }

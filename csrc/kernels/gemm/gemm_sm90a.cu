@@ -1,13 +1,13 @@
-// The main loop with Hopper's instructions: bulk copies, wgmma, and registers lent by the loaders.
+// The main loop with Hopper's instructions: TMA, wgmma, and registers lent by the loaders.
 #include "common/wgmma.cuh"
-#include "kernels/gemm/bulk_copier.cuh"
 #include "kernels/gemm/main_loop.cuh"
+#include "kernels/gemm/tma_copier.cuh"
 
 namespace gcnrt::dense {
 
 struct WgmmaEngine {
   static constexpr bool kPortable = false;
-  using Copier = BulkCopier;
+  using Copier = TmaCopier;
 
   // A thread starts with this many registers, which leaves room for a block of pack_right to wait beside this kernel.
   // The three warpgroups then share them out unevenly.

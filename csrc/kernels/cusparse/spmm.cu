@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "common/launch.cuh"
-#include "kernels/cusparse/product.h"
+#include "kernels/cusparse/spmm.h"
 
 // Calls a cuSPARSE function and checks its status. The library is looked up at run time, so that the copy that torch
 // has loaded is the one used, wherever it lies.
@@ -39,7 +39,7 @@ cusparseHandle_t handle_for(const Context& context) {
 
 }  // namespace
 
-struct CusparseProduct::State {
+struct CusparseSpmm::State {
   Csr csr;
   Bytes values;
   int columns, width;
@@ -60,11 +60,11 @@ struct CusparseProduct::State {
   }
 };
 
-CusparseProduct::CusparseProduct(const Csr& csr, Bytes values, int columns, int width, DType dtype, int algorithm)
+CusparseSpmm::CusparseSpmm(const Csr& csr, Bytes values, int columns, int width, DType dtype, int algorithm)
     : state_(new State{csr, std::move(values), columns, width, dtype == DType::kFloat64 ? CUDA_R_64F : CUDA_R_32F,
                        algorithm == 2 ? CUSPARSE_SPMM_CSR_ALG2 : CUSPARSE_SPMM_CSR_ALG3}) {}
 
-void CusparseProduct::run(const Context& context, const void* x, void* sums) const {
+void CusparseSpmm::run(const Context& context, const void* x, void* sums) const {
   constexpr auto kPlain = CUSPARSE_OPERATION_NON_TRANSPOSE;
   static const float kFloats[] = {0, 1};
   static const double kDoubles[] = {0, 1};

@@ -12,7 +12,7 @@
 namespace gcnrt::maxk {
 
 // With a whole Epilogue this would pass 128 bytes, and nvcc would make slower loops of every kernel that takes it.
-struct Product {
+struct Job {
   Cbsr sparse;  // A row for each source.
   void* dense;  // Contiguous [targets, width], of the same type.
   SparseRows matrix;
@@ -21,19 +21,18 @@ struct Product {
 
 // The matrix's rows are targets, and the row scale and self-loops are not the epilogue's. The result is the same on
 // every run.
-void spgemm_cpu(const Context& context, const Product& product, const Epilogue& epilogue, int targets);
-void spgemm_cuda(const Context& context, const Product& product, const Epilogue& epilogue, const Groups& groups,
+void spgemm_cpu(const Context& context, const Job& job, const Epilogue& epilogue, int targets);
+void spgemm_cuda(const Context& context, const Job& job, const Epilogue& epilogue, const Groups& groups,
                  const FormSettings& settings);
 
 // The matrix and its factors are the transpose's, whose rows are sources. The result is the same on every run.
-void pull_cpu(const Context& context, const Product& product);
-void pull_cuda(const Context& context, const Product& product, const Groups& groups, const FormSettings& settings);
+void pull_cpu(const Context& context, const Job& job);
+void pull_cuda(const Context& context, const Job& job, const Groups& groups, const FormSettings& settings);
 
 // The outer products traverse the forward matrix, and add to `sums`: Wide [sources, k], in place of the values. On the
 // CPU one thread follows the GPU's plan, which is how CI tests it.
-void push_cpu(const Product& product, const Groups& groups, void* sums);
-void push_cuda(const Context& context, const Product& product, const Groups& groups, const FormSettings& settings,
-               void* sums);
+void push_cpu(const Job& job, const Groups& groups, void* sums);
+void push_cuda(const Context& context, const Job& job, const Groups& groups, const FormSettings& settings, void* sums);
 
 // Of the matrix, this reads only the values, which follow the windows' edges. Where there are none, an edge weighs its
 // source's scale.
@@ -46,8 +45,8 @@ struct WindowView {
   const void* source_scale;
 };
 
-void windows_cpu(const Product& product, const WindowView& windows, void* sums);
-void windows_cuda(const Context& context, const Product& product, const WindowView& windows,
-                  const FormSettings& settings, void* sums);
+void windows_cpu(const Job& job, const WindowView& windows, void* sums);
+void windows_cuda(const Context& context, const Job& job, const WindowView& windows, const FormSettings& settings,
+                  void* sums);
 
 }  // namespace gcnrt::maxk

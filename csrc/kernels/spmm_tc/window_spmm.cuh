@@ -30,19 +30,20 @@ __device__ float wide_element(const Pack<T, kQuad>& quad, int index) {
   return quad.wide(index);
 }
 
-// The scales of narrow rows are part of the column scale, which leaves no room for weights. Their results are float32.
-template <class T, int kTerms, bool kWeighted, bool kNarrow = false>
-class WindowProduct {
+// The scales of low-precision rows are part of the column scale, which leaves no room for weights. Their results are
+// float32.
+template <class T, int kTerms, bool kWeighted, bool kLowPrecision = false>
+class WindowSpmm {
   static constexpr int kOperands = kWindowRows / 16, kSteps = kStageColumns / 16;
   static constexpr int kLeftTerms = kWeighted ? kTerms : 1;
   using Left = uint32_t[kLeftTerms][kSteps][4];
   using Right = uint32_t[kTerms][kSteps][kQuad][2];
-  static_assert(!kWeighted || !kNarrow);
+  static_assert(!kWeighted || !kLowPrecision);
 
  public:
   using Scalar = T;
-  using Result = std::conditional_t<kNarrow, float, T>;
-  static constexpr int kRegisters = tile_registers(kNarrow);
+  using Result = std::conditional_t<kLowPrecision, float, T>;
+  static constexpr int kRegisters = tile_registers(kLowPrecision);
 
   // A lane's results are two quads in each of eight rows.
   static constexpr int kRows = 2 * kOperands, kQuads = 2;
@@ -64,13 +65,13 @@ class WindowProduct {
     for (int operand = 0; operand < kOperands; ++operand) {
       Left left;
       make_left(bits, values, operand, left);
-      kNarrow ? multiply(left, right, sums_[operand]) : multiply_apart(left, right, sums_[operand]);
+      kLowPrecision ? multiply(left, right, sums_[operand]) : multiply_apart(left, right, sums_[operand]);
     }
   }
 
   // After the last stage.
   __device__ void finish() {
-    if constexpr (kNarrow) {
+    if constexpr (kLowPrecision) {
 #pragma unroll
       for (int i = 0; i < kOperands * kQuad * 4; ++i) sums_[i / (kQuad * 4)][i / 4 % kQuad][i % 4] *= 0.5f;
     }
@@ -134,7 +135,7 @@ class WindowProduct {
   }
 
   // Tensor cores cut their sums off instead of rounding, an error that would grow with each stage. So a stage starts
-  // from zero, and joins the running sums by ordinary addition. The rounding of narrow rows dwarfs that error.
+  // from zero, and joins the running sums by ordinary addition. The rounding of low-precision rows dwarfs that error.
   __device__ static void multiply_apart(const Left& left, const Right& right, float (&sums)[kQuad][4]) {
     float stage[kQuad][4] = {};
     multiply(left, right, stage);
