@@ -15,15 +15,10 @@ most_head_width: int
 def has_image(device: int, /) -> bool: ...
 def cpu_isa() -> str: ...
 
-class Kernel(enum.Enum):
-    auto = 0
-    sag = 1
-    sag_push = 2
-    spmm = 3
-    spmm_tc = 4
-    cusparse = 5
-    edges = 6
-    edges_by_target = 7
+class Kernel:
+    name: str
+
+kernels: dict[str, Kernel]
 
 class Primitive(enum.Enum):
     aggregate = 0
@@ -84,7 +79,7 @@ class Device:
     l2_bytes: int
 
 class Choice:
-    kernel: Kernel
+    kernel: Kernel | None
     group_size: int
     threads_per_block: int
     portable: bool
@@ -268,7 +263,7 @@ class MxGemm:
     def __init__(self, a: MxParts, b: MxParts, bias: Tensor | None, out: MxFormat, /) -> None: ...
     def variants(self, portable: bool, /) -> list[MxVariant]: ...
     def run(self, kernel: MxKernel | None, /) -> tuple[Tensor, Tensor | None]: ...
-    def time_us(self, kernel: MxKernel, /) -> float: ...
+    def fastest(self, kernels: Sequence[MxKernel], /) -> int: ...
 
 def mx_variants(
     a: MxFormat, b: MxFormat, out: MxFormat, sizes: Sequence[int], capability: int, processors: int, /
