@@ -12,6 +12,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn import MessagePassing, SAGEConv, to_hetero
 
 import gcnrt
+from gcnrt.nn.layer import Layer
 
 ROOT = Path(__file__).parents[2]
 NODES, EDGES, WIDTH, CLASSES = 60, 400, 64, 4
@@ -83,7 +84,7 @@ def given(page):
     return names
 
 
-@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"distributed"}))
+@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"distributed", "adding-a-kernel"}))
 def test_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("edges.csv").write_text("source,target\n0,1\n1,2\n")
@@ -92,6 +93,17 @@ def test_a_page_runs(page, tmp_path, monkeypatch):
     after = run(page, dict(before))
     results = [value for name, value in after.items() if value is not before.get(name) and torch.is_tensor(value)]
     assert all(result.isfinite().all() for result in results)
+
+
+def test_the_new_layer_is_swapped_in_and_gives_pygs_numbers(monkeypatch):
+    monkeypatch.setattr(Layer, "replacements", dict(Layer.replacements))
+    names, data = run("adding-a-kernel", {}), small_graph()
+    layer = names["pyg"].SSGConv(WIDTH, CLASSES, alpha=0.1, K=3)
+    expected = layer(data.x, data.edge_index)
+    assert type(gcnrt.accelerate(layer)) is names["SSGConv"]
+    for edges in data.edge_index, gcnrt.Graph(data.edge_index, NODES):
+        torch.testing.assert_close(layer(data.x, edges), expected)
+    assert gcnrt.report(layer)[0].kernel in gcnrt.choice.KERNELS
 
 
 def run_on_a_rank(folder):
