@@ -50,13 +50,6 @@ struct Conv {
     return project(left, transposed(right), {}, choice.portable);
   }
 
-  // finish(total + left @ weight.T), which may overwrite `total`.
-  at::Tensor plus_projection(const at::Tensor& total, const at::Tensor& left, const at::Tensor& weight,
-                             TensorEpilogue finish) const {
-    finish.residual = total;
-    return project(left, weight, finish, choice.portable);
-  }
-
   // Also returns the sums, if the GEMM read them.
   std::pair<at::Tensor, OptionalTensor> forward(const at::Tensor& x, const OptionalTensor& weight,
                                                 const OptionalTensor& root, const OptionalTensor& root_weight,
@@ -84,7 +77,7 @@ struct Conv {
       apply_epilogue(y, epilogue);
     } else if (root_weight) {
       const at::Tensor near = neighbours({std::exchange(epilogue.bias, {})});
-      y = plus_projection(near, own, *root_weight, epilogue);
+      y = add_projection(near, own, *root_weight, epilogue, choice.portable);
     } else {
       y = neighbours(epilogue);
     }
@@ -127,7 +120,7 @@ struct Conv {
       grads[kX] = grad_x;
     } else if (wanted[kX]) {
       if (first) grads[kX] = gather_back(*grads[kX]);
-      if (root_is_x) grads[kX] = plus_projection(*grads[kX], grad, transposed(root_weight.value()), {});
+      if (root_is_x) grads[kX] = add_projection(*grads[kX], grad, transposed(root_weight.value()), {}, choice.portable);
     }
     if (wanted[kRoot]) grads[kRoot] = root_weight ? times(grad, *root_weight) : grad;
     if (wanted[kRootWeight]) grads[kRootWeight] = times(transposed(grad), (root_is_x ? x : root).value());

@@ -97,17 +97,22 @@ at::Tensor by_plan(const Context& context, const at::Tensor& x, const at::Tensor
   return y;
 }
 
-at::Tensor by_choice(const at::Tensor& x, const at::Tensor& weight, const TensorEpilogue& epilogue,
-                     const OptionalTensor& row_scale, bool portable) {
-  const auto problem = x.is_cuda() ? dense_problem(x, weight, !epilogue.is_empty() || row_scale) : std::nullopt;
-  if (!problem) return by_torch(x, weight, epilogue, row_scale);
-  const Scope scope(x.device());
-  const auto run = [&](const std::optional<dense::Plan>& plan) {
-    return plan ? by_plan(scope.context(), x, weight, epilogue, row_scale, *problem, *plan, portable)
-                : by_torch(x, weight, epilogue, row_scale);
-  };
-  const dense::Choice choice = choose_dense(scope.context(), *problem, portable, std::cref(run));
-  return run(choice.uses_library ? std::nullopt : std::optional(choice.best->plan));
+// With `overwrites`, the epilogue has a residual and no bias. cuBLAS then adds to it in place, which spares a copy.
+at::Tensor by_choice(const at::Tensor& x, const at::Tensor& weight, TensorEpilogue epilogue,
+                     const OptionalTensor& row_scale, bool portable, bool overwrites = false) {
+  if (const auto problem = x.is_cuda() ? dense_problem(x, weight, !epilogue.is_empty() || row_scale) : std::nullopt) {
+    const Scope scope(x.device());
+    const auto run = [&](const std::optional<dense::Plan>& plan) {
+      return plan ? by_plan(scope.context(), x, weight, epilogue, row_scale, *problem, *plan, portable)
+                  : by_torch(x, weight, epilogue, row_scale);
+    };
+    const dense::Choice choice = choose_dense(scope.context(), *problem, portable, std::cref(run));
+    if (!choice.uses_library) return run(choice.best->plan);
+  }
+  if (!overwrites) return by_torch(x, weight, epilogue, row_scale);
+  const at::Tensor y = *std::exchange(epilogue.residual, std::nullopt);
+  apply_epilogue(y.addmm_(x, transposed(weight)), epilogue);
+  return y;
 }
 
 at::Tensor by_force(at::Tensor x, at::Tensor weight, const TensorEpilogue& epilogue, const OptionalTensor& row_scale,
@@ -203,6 +208,13 @@ at::Tensor project(const at::Tensor& x, const at::Tensor& weight, const TensorEp
   if (!plain) return by_torch(x, weight, epilogue, std::nullopt);
   if (!epilogue.is_affine()) check_epilogue(epilogue, {x.size(0), weight.size(0)}, x.scalar_type(), x.device(), "x");
   return by_choice(x, weight, epilogue, std::nullopt, portable);
+}
+
+at::Tensor add_projection(const at::Tensor& total, const at::Tensor& x, const at::Tensor& weight,
+                          TensorEpilogue epilogue, bool portable) {
+  epilogue.residual = total;
+  check_operands(x, weight, epilogue, std::nullopt);
+  return by_choice(x, weight, epilogue, std::nullopt, portable, !epilogue.bias);
 }
 
 TORCH_LIBRARY_FRAGMENT(gcnrt, library) {

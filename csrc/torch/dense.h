@@ -27,6 +27,10 @@ at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const TensorEpi
 // The same for a layer, which leaves to torch the types, sparse layouts and error messages that it always had.
 at::Tensor project(const at::Tensor& x, const at::Tensor& weight, const TensorEpilogue& epilogue, bool portable);
 
+// epilogue(total + x @ weight.T). It may overwrite `total`, which takes the place of the epilogue's residual.
+at::Tensor add_projection(const at::Tensor& total, const at::Tensor& x, const at::Tensor& weight,
+                          TensorEpilogue epilogue, bool portable);
+
 // What our kernels would be asked, or nothing if they cannot read these tensors as they are.
 std::optional<dense::Problem> dense_problem(const at::Tensor& x, const at::Tensor& weight, bool has_epilogue);
 
