@@ -17,7 +17,8 @@ class Epilogue(NamedTuple):
 
     def draw(self, like: Tensor, rows: int, width: int) -> Tensor:
         """The mask that torch's dropout would draw, so that a seed gives PyG's numbers."""
-        return torch.native_dropout(like.new_empty(rows, width), self.dropout, True)[1]
+        keep = torch.native_dropout(like.new_empty(rows, width), self.dropout, True)[1]
+        return keep if rows and width else keep.bool()  # On the CPU, an empty mask has the input's type.
 
     def native(self, bias: Tensor | None, residual: Tensor | None, keep: Tensor | None) -> Any:
         """As the extension takes it. A bias alone costs the host less to pass."""

@@ -138,3 +138,11 @@ def test_a_stack_can_be_scripted():
     x, edge_index, _ = random_inputs()
     ours, theirs = both(lambda library: library.GCN(WIDTH, 8, 2))
     torch.testing.assert_close(torch.jit.script(ours)(x, edge_index), theirs(x, edge_index))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_dropout_on_a_graph_without_nodes(device, name):
+    x, edge_index, _ = random_inputs(device)
+    x, edge_index = x[:0].requires_grad_(), edge_index[:, :0]
+    models = both(lambda library: getattr(library, name)(WIDTH, 8, 2, dropout=0.4), device)
+    torch.testing.assert_close(*[results(model, lambda model: model(x, edge_index), x) for model in models])
