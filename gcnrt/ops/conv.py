@@ -131,7 +131,7 @@ class Conv(FusedOp):
             y = self._with_weight(x, weight, bias if self.rows is None else None, saved[0] if saved else None)
         if self.rows is not None:
             near, y = y, self._beyond_edges(y, bias, root, root_weight)
-            y[: len(near)] += near
+            y[..., : len(near), :] += near
         elif root_weight is not None:
             y = add_projection(y, root, root_weight, weight is not None or self.propagation.reduce in LINEAR_REDUCTIONS)
         elif root is not None:

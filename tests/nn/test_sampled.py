@@ -205,3 +205,10 @@ def test_the_graph_of_the_first_hops_can_be_pickled(device):
     x, edge_index = trimmed(sampled(device), 1)
     graph = pickle.loads(pickle.dumps(graph_of(edge_index, (len(x), len(x)))))
     assert torch.equal(graph.edges()[0], edge_index)
+
+
+@pytest.mark.parametrize("name", ["sage", "sage max", "graph"])
+def test_a_batch_of_root_features_shares_the_aggregation(device, name):
+    batch = sampled(device)
+    roots = torch.stack([batch.x, batch.x.sin()])
+    assert_matches_pyg(LAYERS[name](), lambda layer, *pair: layer(pair, batch.edge_index), batch.x, roots)
