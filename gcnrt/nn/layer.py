@@ -20,14 +20,14 @@ from gcnrt.ops.epilogue import Epilogue
 LAST_CALL = "_last_call"  # A layer's attribute: the analyzer's decision, or why PyG's code ran. It is never saved.
 
 
-class _Offer(threading.local):
-    """An epilogue for a layer that is about to be called. The arguments of `forward` are PyG's, and have no room."""
+class _Offers(threading.local):
+    """Epilogues for layers that are being called. The arguments of `forward` are PyG's, and have no room."""
 
-    layer: Any = None
-    epilogue: Epilogue
+    def __init__(self) -> None:
+        self.by_layer: dict[int, Epilogue] = {}
 
 
-_offer = _Offer()
+_offers = _Offers()
 
 
 def renamed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
@@ -95,19 +95,16 @@ class Layer(NamesakeOfLayer):
         """epilogue(self(...)) in eager code, within the layer's last kernel if nobody could tell."""
         if not self._takes_epilogue or type(self) not in Layer.replacements.values() or has_hooks(self):
             return epilogue(self(*args, **kwargs))
-        _offer.layer, _offer.epilogue = self, epilogue
+        _offers.by_layer[id(self)] = epilogue
         try:
             y = self(*args, **kwargs)
-            return epilogue(y) if _offer.layer is self else y
         finally:
-            _offer.layer = None
+            left = self._take_epilogue()
+        return y if left is None else left(y)
 
     def _take_epilogue(self) -> Epilogue | None:
         """That of `_call_with`, which the caller must then apply."""
-        if _offer.layer is not self:
-            return None
-        _offer.layer = None
-        return _offer.epilogue
+        return _offers.by_layer.pop(id(self), None)
 
     def _fallback_reason(self) -> str | None:
         """Why this layer runs PyG's code whatever its input."""

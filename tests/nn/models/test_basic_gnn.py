@@ -146,3 +146,13 @@ def test_dropout_on_a_graph_without_nodes(device, name):
     x, edge_index = x[:0].requires_grad_(), edge_index[:, :0]
     models = both(lambda library: getattr(library, name)(WIDTH, 8, 2, dropout=0.4), device)
     torch.testing.assert_close(*[results(model, lambda model: model(x, edge_index), x) for model in models])
+
+
+def test_a_stack_may_run_within_a_layer_of_another(device):
+    def build(library):
+        outer, inner = library.GraphSAGE(WIDTH, 8, 2), library.GCN(WIDTH, WIDTH, 2).to(x)
+        outer.convs[0].register_propagate_forward_hook(lambda layer, inputs, output: inner(output, edge_index))
+        return outer
+
+    x, edge_index, _ = random_inputs(device)
+    torch.testing.assert_close(*[model(x, edge_index) for model in both(build, device)])
