@@ -28,6 +28,7 @@ class _Offers(threading.local):
 
 
 _offers = _Offers()
+_own_forwards: dict[type, Any] = {}  # By class, as they were before anybody could patch them.
 
 
 def renamed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
@@ -62,7 +63,7 @@ class Layer(NamesakeOfLayer):
     def __init_subclass__(cls, replaces: type[Any] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if replaces is not None:
-            Layer.replacements[replaces] = cls
+            Layer.replacements[replaces], _own_forwards[cls] = cls, vars(cls).get("forward")
             cls._pyg_forward = renamed(replaces.forward, "_pyg_forward")
             cls._stock_methods = tuple((name, getattr(replaces, name, None)) for name in fallback.METHODS)
             # TorchScript takes the types of attributes from the first class that has any annotations.
@@ -93,7 +94,7 @@ class Layer(NamesakeOfLayer):
 
     def _call_with(self, epilogue: Epilogue, *args: Any, **kwargs: Any) -> Tensor:
         """epilogue(self(...)) in eager code, within the layer's last kernel if nobody could tell."""
-        if not self._takes_epilogue or type(self) not in Layer.replacements.values() or has_hooks(self):
+        if not self._takes_epilogue or type(self).forward is not _own_forwards.get(type(self)) or has_hooks(self):
             return epilogue(self(*args, **kwargs))
         _offers.by_layer[id(self)] = epilogue
         try:

@@ -156,3 +156,14 @@ def test_a_stack_may_run_within_a_layer_of_another(device):
 
     x, edge_index, _ = random_inputs(device)
     torch.testing.assert_close(*[model(x, edge_index) for model in both(build, device)])
+
+
+def test_a_patched_forward_sees_the_result_before_relu(device, monkeypatch):
+    def shifted(forward):
+        return lambda *args, **kwargs: forward(*args, **kwargs) - 1
+
+    x, edge_index, _ = random_inputs(device)
+    models = both(lambda library: library.GCN(WIDTH, 8, 2), device)
+    for layer in gcnrt.nn.GCNConv, pyg.GCNConv:
+        monkeypatch.setattr(layer, "forward", shifted(layer.forward))
+    torch.testing.assert_close(*[model(x, edge_index) for model in models])
