@@ -151,7 +151,9 @@ class Conv(FusedOp):
             return y if bias is None else y + bias
         if masks and x.layout == torch.strided:
             x = zeroed(x, propagation.unused(True))
-        if x.dim() == 2 and x.dtype == weight.dtype and not is_autocast() and self._is_low_precision(x, len(weight)):
+        # torch.compile fails on a dynamic width that is first compared with the weight's inside a Function.
+        fits = x.shape[1:] == weight.shape[1:] and x.dtype == weight.dtype
+        if fits and not is_autocast() and self._is_low_precision(x, len(weight)):
             return low_precision.aggregate(x, weight, bias, propagation.as_sum(x.dtype))  # The GEMM emits the rows.
         return self._aggregate(project(x, weight), bias)
 

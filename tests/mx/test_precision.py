@@ -158,9 +158,12 @@ def test_a_second_derivative_is_a_narrow_sum_too(device):
     assert_is_product(second, edges.dense(), reference.rounded(x, "int8"))
 
 
-def test_a_compiled_layer_follows_the_precision(device):
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_compiled_layer_follows_the_precision(device, dynamic):
+    torch.compiler.reset()
     index, layer = edges_with_a_hub(70).index.to(device), gcnrt.nn.GCNConv(40, 24).to(device)
-    x, compiled = torch.randn(70, 40, device=device), torch.compile(layer, fullgraph=True, backend="aot_eager")
+    x = torch.randn(70, 40, device=device)
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager", dynamic=dynamic)
     for precision in "int8", "bf16", "float32":
         with gcnrt.options(precision=precision):
             results = [each(x, index) for each in (layer, compiled)]
