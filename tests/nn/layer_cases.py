@@ -66,6 +66,10 @@ ATTENTION = [GAT, GATV2, TRANSFORMER]
 EDGEWISE = [*ATTENTION, GINE]
 WIDENING = [Case(name, (WIDTH, 9)) for name in ("GCNConv", "SAGEConv", "GraphConv", "SGConv", "TAGConv")]
 
+# PyG generates a class's `propagate` for its first instance. If that one's aggr cannot take a sparse matrix, none can.
+for stock in GCN, SAGE, GIN, GRAPH:
+    stock.pair()
+
 
 def each(cases):
     return pytest.mark.parametrize("case", cases, ids=str)
