@@ -57,10 +57,24 @@ void finish_as(const Context& context, const Operands& operands, const Wide<T>* 
   });
 }
 
+// Calls pass(std::integral_constant<int, kSize>{}, begin, end) on ranges of whole runs that cover `count` elements.
+// No run crosses a multiple of `period`, unless that is zero.
+template <class T, class Pass>
+void in_runs(const Context& context, int64_t count, int64_t period, const Pass& pass) {
+  constexpr int kGpuRun = kPackBytes / sizeof(T), kCpuRun = 16;  // The CPU needs a whole vector of the mask.
+  int64_t done = 0;
+  if (!context.on_gpu() && period % kCpuRun == 0) {
+    pass(std::integral_constant<int, kCpuRun>{}, 0, done = count / kCpuRun * kCpuRun);
+  } else if (period % kGpuRun == 0 && count % kGpuRun == 0) {  // A remainder would cost a second launch.
+    pass(std::integral_constant<int, kGpuRun>{}, 0, done = count);
+  }
+  pass(std::integral_constant<int, 1>{}, done, count);
+}
+
 template <class T, int kSize>
-void finish_runs(const Context& context, Finish<T> finish, T* y, int64_t count, int64_t width) {
-  for_each(context, count / kSize, [=] GCNRT_HD(int64_t thread) {
-    const int64_t place = thread * kSize;
+void finish_runs(const Context& context, Finish<T> finish, T* y, int64_t width, int64_t begin, int64_t end) {
+  for_each(context, (end - begin) / kSize, [=] GCNRT_HD(int64_t thread) {
+    const int64_t place = begin + thread * kSize;
     const auto run = Run<T, kSize>::load(y + place);
     const auto terms = finish.template load<kSize>(place, finish.epilogue.bias ? place % width : 0);
     Wide<T> values[kSize];
@@ -72,9 +86,9 @@ void finish_runs(const Context& context, Finish<T> finish, T* y, int64_t count, 
 
 template <class T, int kSize>
 void finish_runs_backward(const Context& context, FinishBackward<T> backward, const T* grad_y, T* gradient,
-                          int64_t count) {
-  for_each(context, count / kSize, [=] GCNRT_HD(int64_t thread) {
-    const int64_t place = thread * kSize;
+                          int64_t begin, int64_t end) {
+  for_each(context, (end - begin) / kSize, [=] GCNRT_HD(int64_t thread) {
+    const int64_t place = begin + thread * kSize;
     const auto run = Run<T, kSize>::load(grad_y + place);
     const auto terms = backward.template load<kSize>(place);
     Wide<T> values[kSize];
@@ -112,18 +126,18 @@ void finish_sums(const Context& context, const Operands& operands, const void* s
 void finish_in_place(const Context& context, DType dtype, const Epilogue& epilogue, void* y, int64_t rows,
                      int64_t width) {
   with_scalar(dtype, [&]<class T>(T) {
-    constexpr int kSize = kPackBytes / sizeof(T);
-    // Only the bias keeps a run from crossing into the next row.
-    const auto pass = (epilogue.bias ? width : rows * width) % kSize == 0 ? finish_runs<T, kSize> : finish_runs<T, 1>;
-    pass(context, {epilogue}, static_cast<T*>(y), rows * width, width);
+    in_runs<T>(context, rows * width, epilogue.bias ? width : 0, [&](auto size, int64_t begin, int64_t end) {
+      finish_runs<T, decltype(size)::value>(context, {epilogue}, static_cast<T*>(y), width, begin, end);
+    });
   });
 }
 
 void finish_backward(const Context& context, DType dtype, const GradientPass& pass, const void* grad_y, int64_t count) {
   with_scalar(dtype, [&]<class T>(T) {
-    constexpr int kSize = kPackBytes / sizeof(T);
-    const auto run = count % kSize == 0 ? finish_runs_backward<T, kSize> : finish_runs_backward<T, 1>;
-    run(context, {pass.epilogue, pass.y}, static_cast<const T*>(grad_y), static_cast<T*>(pass.gradient), count);
+    in_runs<T>(context, count, 0, [&](auto size, int64_t begin, int64_t end) {
+      finish_runs_backward<T, decltype(size)::value>(context, {pass.epilogue, pass.y}, static_cast<const T*>(grad_y),
+                                                     static_cast<T*>(pass.gradient), begin, end);
+    });
   });
 }
 

@@ -148,7 +148,7 @@ def test_every_tile_of_the_gemm(dtype, rows, width, portable):
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize(("rows", "width"), [(33, 7), (32, 7), (50, 24)])
+@pytest.mark.parametrize(("rows", "width"), [(33, 7), (32, 7), (50, 24), (9, 48)])
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_a_pass_in_place(device, dtype, rows, width):
     sums = integers(rows, width, spoilt=6)
