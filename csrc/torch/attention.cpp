@@ -152,11 +152,9 @@ auto attention_op(const at::Tensor& edge_index, const at::Tensor& query, const a
                   const OptionalTensor& vector, const OptionalTensor& edge_key, const OptionalTensor& edge_value,
                   const OptionalTensor& seed, std::string_view score, double scale, double slope, double dropout,
                   bool self_loops, std::string_view kernel, int64_t group_size, int64_t threads_per_block) {
-  return with_torch_errors([&] {
-    const Inputs inputs{query, key, value, vector, edge_key, edge_value, seed};
-    return attention(graph_of(edge_index, inputs), inputs, make_scoring(score, scale, slope, dropout, self_loops),
-                     make_choice(kernel, group_size, threads_per_block, false, false));
-  });
+  const Inputs inputs{query, key, value, vector, edge_key, edge_value, seed};
+  return attention(graph_of(edge_index, inputs), inputs, make_scoring(score, scale, slope, dropout, self_loops),
+                   make_choice(kernel, group_size, threads_per_block, false, false));
 }
 
 auto attention_backward_op(const at::Tensor& gradient, const at::Tensor& statistics, std::array<bool, 3> wanted,
@@ -165,24 +163,20 @@ auto attention_backward_op(const at::Tensor& gradient, const at::Tensor& statist
                            const OptionalTensor& edge_value, const OptionalTensor& seed, std::string_view score,
                            double scale, double slope, double dropout, bool self_loops, std::string_view kernel,
                            int64_t group_size, int64_t threads_per_block) {
-  return with_torch_errors([&] {
-    const Inputs inputs{query, key, value, vector, edge_key, edge_value, seed};
-    return attention_backward(graph_of(edge_index, inputs), inputs, statistics, gradient,
-                              make_scoring(score, scale, slope, dropout, self_loops), wanted,
-                              make_choice(kernel, group_size, threads_per_block, false, false));
-  });
+  const Inputs inputs{query, key, value, vector, edge_key, edge_value, seed};
+  return attention_backward(graph_of(edge_index, inputs), inputs, statistics, gradient,
+                            make_scoring(score, scale, slope, dropout, self_loops), wanted,
+                            make_choice(kernel, group_size, threads_per_block, false, false));
 }
 
 at::Tensor dropout_factors_op(const at::Tensor& seed, int64_t edges, int64_t heads, double rate, at::ScalarType type) {
-  return with_torch_errors([&] {
-    const Scope scope(seed.device());
-    const RowShape shape = checked_shape(type, heads, 1);
-    require(edges >= 0 && edges <= INT32_MAX && rate > 0, "dropout needs a rate, and from 0 to ", INT32_MAX, " edges");
-    const at::Tensor factors = empty_tensor({edges, heads}, wide_scalar_type(type), seed.device());
-    dropout_factors(scope.context(), checked_dropout(seed, rate, seed.device()), shape.dtype, edges, heads,
-                    factors.mutable_data_ptr());
-    return factors;
-  });
+  const Scope scope(seed.device());
+  const RowShape shape = checked_shape(type, heads, 1);
+  require(edges >= 0 && edges <= INT32_MAX && rate > 0, "dropout needs a rate, and from 0 to ", INT32_MAX, " edges");
+  const at::Tensor factors = empty_tensor({edges, heads}, wide_scalar_type(type), seed.device());
+  dropout_factors(scope.context(), checked_dropout(seed, rate, seed.device()), shape.dtype, edges, heads,
+                  factors.mutable_data_ptr());
+  return factors;
 }
 
 const Bindings attention_bindings([](py::module_& module) {
@@ -218,25 +212,16 @@ void run_attention(const Context& context, const Graph& graph, const AttentionCa
 }
 
 TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
-  library.set_python_module("gcnrt.ops");
-  const std::vector<at::Tag> tags = graph_operator_tags();
   const std::string arguments =
       "Tensor edge_index, Tensor query, Tensor key, Tensor value, Tensor? vector, Tensor? edge_key, "
       "Tensor? edge_value, Tensor? seed, str score, float scale, float slope, float dropout, bool self_loops, "
       "str kernel, int group_size, int threads_per_block";
-  library.def(text("attention(", arguments, ") -> (Tensor, Tensor)").c_str(), tags);
-  library.def(
-      text("attention_backward(Tensor gradient, Tensor statistics, bool[3] wanted, ", arguments, ") -> Tensor[]")
-          .c_str(),
-      tags);
-  library.def("dropout_factors(Tensor seed, SymInt edges, SymInt heads, float rate, ScalarType dtype) -> Tensor",
-              {at::Tag::pt2_compliant_tag});
-}
-
-TORCH_LIBRARY_IMPL(gcnrt, CompositeExplicitAutograd, library) {
-  library.impl("attention", attention_op);
-  library.impl("attention_backward", attention_backward_op);
-  library.impl("dropout_factors", dropout_factors_op);
+  define_operator(library, attention_op, Synchronises::kYes, text("attention(", arguments, ") -> (Tensor, Tensor)"));
+  define_operator(
+      library, attention_backward_op, Synchronises::kYes,
+      text("attention_backward(Tensor gradient, Tensor statistics, bool[3] wanted, ", arguments, ") -> Tensor[]"));
+  define_operator(library, dropout_factors_op, Synchronises::kNo,
+                  "dropout_factors(Tensor seed, SymInt edges, SymInt heads, float rate, ScalarType dtype) -> Tensor");
 }
 
 }  // namespace gcnrt

@@ -140,9 +140,7 @@ at::Tensor by_force(at::Tensor x, at::Tensor weight, const TensorEpilogue& epilo
 
 at::Tensor linear_op(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
                      const OptionalTensor& row_scale, std::string_view kernel, bool portable) {
-  return with_torch_errors([&] {
-    return linear(x, weight, {bias}, row_scale, {linear_kernel_named(kernel), portable, std::nullopt});
-  });
+  return linear(x, weight, {bias}, row_scale, {linear_kernel_named(kernel), portable, std::nullopt});
 }
 
 }  // namespace
@@ -218,11 +216,9 @@ at::Tensor add_projection(const at::Tensor& total, const at::Tensor& x, const at
 }
 
 TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
-  library.set_python_module("gcnrt.ops.dense.rules");
-  library.def("linear(Tensor x, Tensor weight, Tensor? bias, Tensor? row_scale, str kernel, bool portable) -> Tensor",
-              {at::Tag::pt2_compliant_tag});
+  define_operator(
+      library, linear_op, Synchronises::kNo,
+      "linear(Tensor x, Tensor weight, Tensor? bias, Tensor? row_scale, str kernel, bool portable) -> Tensor");
 }
-
-TORCH_LIBRARY_IMPL(gcnrt, CompositeExplicitAutograd, library) { library.impl("linear", linear_op); }
 
 }  // namespace gcnrt

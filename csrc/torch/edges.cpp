@@ -1,10 +1,10 @@
-#include "torch/edges.h"
-
+// The operators edge_map and edge_softmax.
 #include "kernels/edge/softmax.h"
 #include "kernels/registry.h"
 #include "runtime/decide.h"
 #include "runtime/edge_passes.h"
 #include "torch/bindings.h"
+#include "torch/heads.h"
 #include "torch/operators.h"
 #include "torch/recorder.h"
 #include "torch/registry.h"
@@ -58,24 +58,6 @@ void run_on_edges(const Context& context, const Graph& graph, const EdgeMap& map
   if constexpr (kWithCuda) map_edges_cuda(context, map, edges, settings);
 }
 
-at::Tensor edge_map_op(const at::Tensor& edge_index, int64_t sources, int64_t targets, const at::Tensor& left,
-                       const OptionalTensor& right, const OptionalTensor& gated, std::string_view op,
-                       std::string_view places, std::string_view reducer, bool contract, std::string_view kernel,
-                       int64_t group_size, int64_t threads_per_block) {
-  return with_torch_errors([&] {
-    return edge_map(plain_graph(edge_index, sources, targets), left, right, gated, op, places, reducer, contract,
-                    make_choice(kernel, group_size, threads_per_block, false, false));
-  });
-}
-
-at::Tensor edge_softmax_op(const at::Tensor& edge_index, int64_t sources, int64_t targets, const at::Tensor& logits,
-                           bool by_source, std::string_view kernel, int64_t group_size, int64_t threads_per_block) {
-  return with_torch_errors([&] {
-    return edge_softmax(plain_graph(edge_index, sources, targets), logits, by_source,
-                        make_choice(kernel, group_size, threads_per_block, false, false));
-  });
-}
-
 std::shared_ptr<Decision> explain_primitive(const Graph& graph, Primitive primitive, int64_t heads, int64_t width,
                                             at::ScalarType type, bool transposed, const Choice& choice) {
   const Scope scope(graph.device());
@@ -93,11 +75,14 @@ const Bindings edges_bindings([](py::module_& module) {
   module.def("explain_primitive", explain_primitive, WithoutGil());
 });
 
-}  // namespace
-
-at::Tensor edge_map(const Graph& graph, const at::Tensor& left, const OptionalTensor& right,
-                    const OptionalTensor& gated, std::string_view op_name, std::string_view place_letters,
-                    std::string_view reducer, bool contract, const Choice& choice) {
+// Each operand is [rows of its place, heads or 1, width or 1]. The result is [rows of `onto`, heads, width], of the
+// type of the operands that have the whole width; with `contract` it is [edges, heads, 1], of that type's Wide.
+at::Tensor edge_map_op(const at::Tensor& edge_index, int64_t sources, int64_t targets, const at::Tensor& left,
+                       const OptionalTensor& right, const OptionalTensor& gated, std::string_view op_name,
+                       std::string_view place_letters, std::string_view reducer, bool contract, std::string_view kernel,
+                       int64_t group_size, int64_t threads_per_block) {
+  const Graph graph = plain_graph(edge_index, sources, targets);
+  const Choice choice = make_choice(kernel, group_size, threads_per_block, false, false);
   EdgeMap map;
   map.op = parse_op(op_name);
   const bool is_gate = map.op >= EdgeOp::kIfSumPositive;
@@ -156,7 +141,11 @@ at::Tensor edge_map(const Graph& graph, const at::Tensor& left, const OptionalTe
   return result;
 }
 
-at::Tensor edge_softmax(const Graph& graph, const at::Tensor& logits, bool by_source, const Choice& choice) {
+// [edges, width] -> the same, over the edges of each target, or of each source.
+at::Tensor edge_softmax_op(const at::Tensor& edge_index, int64_t sources, int64_t targets, const at::Tensor& logits,
+                           bool by_source, std::string_view kernel, int64_t group_size, int64_t threads_per_block) {
+  const Graph graph = plain_graph(edge_index, sources, targets);
+  const Choice choice = make_choice(kernel, group_size, threads_per_block, false, false);
   check_operand("logits", logits, 2, graph, Place::kEdge);
   const at::ScalarType type = logits.scalar_type();
   const RowShape shape = checked_shape(type, 1, logits.size(1));
@@ -186,22 +175,16 @@ at::Tensor edge_softmax(const Graph& graph, const at::Tensor& logits, bool by_so
   return result;
 }
 
-TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
-  library.set_python_module("gcnrt.ops");
-  const std::vector<at::Tag> tags = graph_operator_tags();
-  library.def(
-      "edge_map(Tensor edge_index, SymInt sources, SymInt targets, Tensor left, Tensor? right, Tensor? gated, str op, "
-      "str places, str reducer, bool contract, str kernel, int group_size, int threads_per_block) -> Tensor",
-      tags);
-  library.def(
-      "edge_softmax(Tensor edge_index, SymInt sources, SymInt targets, Tensor logits, bool by_source, str kernel, "
-      "int group_size, int threads_per_block) -> Tensor",
-      tags);
-}
+}  // namespace
 
-TORCH_LIBRARY_IMPL(gcnrt, CompositeExplicitAutograd, library) {
-  library.impl("edge_map", edge_map_op);
-  library.impl("edge_softmax", edge_softmax_op);
+TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
+  define_operator(
+      library, edge_map_op, Synchronises::kYes,
+      "edge_map(Tensor edge_index, SymInt sources, SymInt targets, Tensor left, Tensor? right, Tensor? gated, str op, "
+      "str places, str reducer, bool contract, str kernel, int group_size, int threads_per_block) -> Tensor");
+  define_operator(library, edge_softmax_op, Synchronises::kYes,
+                  "edge_softmax(Tensor edge_index, SymInt sources, SymInt targets, Tensor logits, bool by_source, str "
+                  "kernel, int group_size, int threads_per_block) -> Tensor");
 }
 
 }  // namespace gcnrt

@@ -20,7 +20,6 @@ class Graph {
 
   const std::shared_ptr<Structure>& structure() const { return structure_; }
   c10::Device device() const { return device_at(structure_->topology.device()); }
-  bool has_edge_weight() const { return edge_weight_.has_value(); }
   bool is_plain() const { return norm_ == Norm::kNone && !loop_weight_; }
 
   std::shared_ptr<const Weighting> weighting(const Context& context, at::ScalarType type) const;

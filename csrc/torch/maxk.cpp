@@ -147,19 +147,12 @@ at::Tensor aggregate_op(const at::Tensor& edge_index, int64_t sources, int64_t t
                         const OptionalTensor& loop_weight, const OptionalTensor& bias, std::string_view norm,
                         bool transposed, std::string_view kernel, int64_t group_size, int64_t threads_per_block,
                         bool portable, bool exact) {
-  return with_torch_errors([&] {
-    const Graph graph(find_structure(edge_index, sources, targets), parse_norm(norm), edge_weight, loop_weight);
-    const Choice choice = make_choice(kernel, group_size, threads_per_block, portable, exact);
-    if (!transposed) return spgemm(graph, values, indices, width, {bias}, choice, std::nullopt);
-    require(!bias && values.dim() == 2 && values.size(1) == width, "transposed, x must have ", width,
-            " columns, and there can be no bias");
-    return sspmm(graph, values, indices, choice, std::nullopt);
-  });
-}
-
-template <auto kFunction, class... Arguments>
-auto as_operator(Arguments... arguments) {
-  return with_torch_errors([&] { return kFunction(arguments...); });
+  const Graph graph(find_structure(edge_index, sources, targets), parse_norm(norm), edge_weight, loop_weight);
+  const Choice choice = make_choice(kernel, group_size, threads_per_block, portable, exact);
+  if (!transposed) return spgemm(graph, values, indices, width, {bias}, choice, std::nullopt);
+  require(!bias && values.dim() == 2 && values.size(1) == width, "transposed, x must have ", width,
+          " columns, and there can be no bias");
+  return sspmm(graph, values, indices, choice, std::nullopt);
 }
 
 const Bindings maxk_bindings([](py::module_& module) {
@@ -207,24 +200,14 @@ at::Tensor sspmm(const Graph& graph, const at::Tensor& gradient, const at::Tenso
 }
 
 TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
-  library.set_python_module("gcnrt.ops.sparse_features");
-  const std::vector<at::Tag> tags = graph_operator_tags();
-  library.def("maxk(Tensor x, SymInt k) -> (Tensor, Tensor)", {at::Tag::pt2_compliant_tag});
-  library.def("maxk_expand(Tensor values, Tensor indices, SymInt width) -> Tensor", {at::Tag::pt2_compliant_tag});
-  library.def("maxk_sample(Tensor dense, Tensor indices) -> Tensor", {at::Tag::pt2_compliant_tag});
-  library.def(
-      "maxk_aggregate(Tensor edge_index, SymInt sources, SymInt targets, Tensor x, Tensor indices, SymInt width, "
-      "Tensor? edge_weight, Tensor? loop_weight, Tensor? bias, str norm, bool transposed, str kernel, int group_size, "
-      "int threads_per_block, bool portable, bool exact) -> Tensor",
-      tags);
-}
-
-TORCH_LIBRARY_IMPL(gcnrt, CompositeExplicitAutograd, library) {
-  using Rows = const at::Tensor&;
-  library.impl("maxk", as_operator<select_rows, Rows, int64_t>);
-  library.impl("maxk_expand", as_operator<expand_rows, Rows, Rows, int64_t>);
-  library.impl("maxk_sample", as_operator<sample_rows, Rows, Rows>);
-  library.impl("maxk_aggregate", aggregate_op);
+  define_operator(library, select_rows, Synchronises::kNo, "maxk(Tensor x, SymInt k) -> (Tensor, Tensor)");
+  define_operator(library, expand_rows, Synchronises::kNo,
+                  "maxk_expand(Tensor values, Tensor indices, SymInt width) -> Tensor");
+  define_operator(library, sample_rows, Synchronises::kNo, "maxk_sample(Tensor dense, Tensor indices) -> Tensor");
+  define_operator(library, aggregate_op, Synchronises::kYes,
+                  "maxk_aggregate(Tensor edge_index, SymInt sources, SymInt targets, Tensor x, Tensor indices, SymInt "
+                  "width, Tensor? edge_weight, Tensor? loop_weight, Tensor? bias, str norm, bool transposed, str "
+                  "kernel, int group_size, int threads_per_block, bool portable, bool exact) -> Tensor");
 }
 
 }  // namespace gcnrt::maxk

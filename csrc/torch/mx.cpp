@@ -246,11 +246,9 @@ at::Tensor aggregate_narrow_op(const at::Tensor& edge_index, int64_t sources, in
                                const OptionalTensor& bias, std::string_view norm, bool transposed,
                                std::string_view kernel, int64_t group_size, int64_t threads_per_block, bool portable,
                                bool exact) {
-  return with_torch_errors([&] {
-    const Graph graph(find_structure(edge_index, sources, targets), parse_norm(norm), edge_weight, loop_weight);
-    return aggregate_narrow(graph, {data, scales, std::string(scaling)}, {bias}, Direction(transposed),
-                            make_choice(kernel, group_size, threads_per_block, portable, exact));
-  });
+  const Graph graph(find_structure(edge_index, sources, targets), parse_norm(norm), edge_weight, loop_weight);
+  return aggregate_narrow(graph, {data, scales, std::string(scaling)}, {bias}, Direction(transposed),
+                          make_choice(kernel, group_size, threads_per_block, portable, exact));
 }
 
 const Bindings mx_bindings([](py::module_& module) {
@@ -288,14 +286,10 @@ const Bindings mx_bindings([](py::module_& module) {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
-  library.set_python_module("gcnrt.ops.low_precision");
-  const std::vector<at::Tag> tags = graph_operator_tags();
-  library.def(
-      "aggregate_narrow(Tensor edge_index, SymInt sources, SymInt targets, Tensor data, Tensor? scales, str scaling, "
-      "Tensor? edge_weight, Tensor? loop_weight, Tensor? bias, str norm, bool transposed, str kernel, int group_size, "
-      "int threads_per_block, bool portable, bool exact) -> Tensor",
-      tags);
-  library.impl("aggregate_narrow", torch::dispatch(c10::DispatchKey::CompositeExplicitAutograd, aggregate_narrow_op));
+  define_operator(library, aggregate_narrow_op, Synchronises::kYes,
+                  "aggregate_narrow(Tensor edge_index, SymInt sources, SymInt targets, Tensor data, Tensor? scales, "
+                  "str scaling, Tensor? edge_weight, Tensor? loop_weight, Tensor? bias, str norm, bool transposed, str "
+                  "kernel, int group_size, int threads_per_block, bool portable, bool exact) -> Tensor");
 }
 
 }  // namespace gcnrt::mx

@@ -1,4 +1,4 @@
-// The primitives on tensors, with their arguments checked. None of them knows of autograd.
+// Aggregation on tensors, with its arguments checked, and the operators of it and of its gradients.
 #pragma once
 
 #include "runtime/run.h"
@@ -7,28 +7,9 @@
 
 namespace gcnrt {
 
-Reducer parse_reducer(std::string_view name);
-
-// The forward call of a maximum or a minimum, whose ties share the gradient.
-struct Extremes {
-  at::Tensor inputs, results;
-  OptionalTensor edge_weight;
-};
-
 // [columns, width] -> [rows, width] of the direction.
 at::Tensor aggregate(const Graph& graph, const at::Tensor& x, const TensorEpilogue& epilogue, Reducer reducer,
                      Direction direction, const Choice& choice);
-
-// A sum over just the (edge, column) pairs that attained the extremes.
-at::Tensor aggregate_tied(const Graph& graph, const at::Tensor& x, const Extremes& extremes, Direction direction,
-                          const Choice& choice);
-
-// [edges], of the Wide type.
-at::Tensor edge_dot(const Graph& graph, const at::Tensor& at_sources, const at::Tensor& at_targets,
-                    const std::optional<Extremes>& extremes);
-
-// int32 [targets, width].
-at::Tensor first_winner(const Graph& graph, const Extremes& extremes);
 
 // The request that a contiguous x of this width and type would make, under torch's current flags.
 Request request_for(const Context& context, const Weighting& weighting, int64_t width, at::ScalarType type,

@@ -102,7 +102,7 @@ at::Tensor pool_backward(Membership& members, const at::Tensor& gradient, std::s
 }
 
 at::Tensor pool_op(const at::Tensor& x, const at::Tensor& batch, int64_t size, std::string_view reducer) {
-  return with_torch_errors([&] { return pool(*membership_of(batch, size, false), x, reducer); });
+  return pool(*membership_of(batch, size, false), x, reducer);
 }
 
 // Pairs.
@@ -171,10 +171,8 @@ const Bindings segments_bindings([](py::module_& module) {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
-  library.set_python_module("gcnrt.ops");
-  library.def("pool(Tensor x, Tensor batch, SymInt size, str reducer) -> Tensor", {at::Tag::pt2_compliant_tag});
+  define_operator(library, pool_op, Synchronises::kNo,
+                  "pool(Tensor x, Tensor batch, SymInt size, str reducer) -> Tensor");
 }
-
-TORCH_LIBRARY_IMPL(gcnrt, CompositeExplicitAutograd, library) { library.impl("pool", pool_op); }
 
 }  // namespace gcnrt

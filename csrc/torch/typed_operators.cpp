@@ -34,7 +34,7 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> distinct_pairs(const at::Tensor& 
 }
 
 auto padded_pairs_op(const at::Tensor& ends, const at::Tensor& edge_type, int64_t node_count) {
-  return with_torch_errors([&] { return distinct_pairs(ends, edge_type, node_count, false); });
+  return distinct_pairs(ends, edge_type, node_count, false);
 }
 
 at::Tensor checked_types(const at::Tensor& given, int64_t limit, std::string_view name, std::string_view what) {
@@ -56,18 +56,12 @@ at::Tensor checked_types(const at::Tensor& given, int64_t limit, std::string_vie
 
 at::Tensor typed_gemm_op(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
                          const at::Tensor& offsets, const OptionalTensor& order) {
-  return with_torch_errors([&] {
-    return typed_gemm(x, weight, {offsets, order, true}, {.permutes = true, .bias = bias});
-  });
+  return typed_gemm(x, weight, {offsets, order, true}, {.permutes = true, .bias = bias});
 }
 
 at::Tensor typed_outer_op(const at::Tensor& left, const at::Tensor& right, at::IntArrayRef sizes,
                           const at::Tensor& offsets, const OptionalTensor& order) {
-  return with_torch_errors([&] { return typed_outer(left, right, sizes, {offsets, order, true}); });
-}
-
-at::Tensor checked_types_op(const at::Tensor& types, int64_t limit, std::string_view name, std::string_view what) {
-  return with_torch_errors([&] { return checked_types(types, limit, name, what); });
+  return typed_outer(left, right, sizes, {offsets, order, true});
 }
 
 // (whether the targets' side is chosen, each side's estimate, the reason).
@@ -87,22 +81,14 @@ const Bindings typed_operators_bindings([](py::module_& module) {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
-  library.set_python_module("gcnrt.ops");
-  library.def("typed_product(Tensor x, Tensor weight, Tensor? bias, Tensor offsets, Tensor? order) -> Tensor",
-              {at::Tag::pt2_compliant_tag});
-  library.def("typed_outer(Tensor left, Tensor right, SymInt[] sizes, Tensor offsets, Tensor? order) -> Tensor",
-              {at::Tag::pt2_compliant_tag});
-  library.def("padded_pairs(Tensor nodes, Tensor types, SymInt node_count) -> (Tensor, Tensor, Tensor)",
-              {at::Tag::pt2_compliant_tag});
-  const std::vector<at::Tag> synchronises = graph_operator_tags();
-  library.def("checked_types(Tensor types, SymInt limit, str name, str what) -> Tensor", synchronises);
-}
-
-TORCH_LIBRARY_IMPL(gcnrt, CompositeExplicitAutograd, library) {
-  library.impl("typed_product", typed_gemm_op);
-  library.impl("typed_outer", typed_outer_op);
-  library.impl("padded_pairs", padded_pairs_op);
-  library.impl("checked_types", checked_types_op);
+  define_operator(library, typed_gemm_op, Synchronises::kNo,
+                  "typed_product(Tensor x, Tensor weight, Tensor? bias, Tensor offsets, Tensor? order) -> Tensor");
+  define_operator(library, typed_outer_op, Synchronises::kNo,
+                  "typed_outer(Tensor left, Tensor right, SymInt[] sizes, Tensor offsets, Tensor? order) -> Tensor");
+  define_operator(library, padded_pairs_op, Synchronises::kNo,
+                  "padded_pairs(Tensor nodes, Tensor types, SymInt node_count) -> (Tensor, Tensor, Tensor)");
+  define_operator(library, checked_types, Synchronises::kYes,
+                  "checked_types(Tensor types, SymInt limit, str name, str what) -> Tensor");
 }
 
 }  // namespace gcnrt

@@ -1,7 +1,5 @@
 """The primitives that layers are written in. The gradient of each is made of the others."""
 
-import torch
-
 from gcnrt.ops import pooling, rgcn_operator  # noqa: F401 (importing them registers their rules)
 from gcnrt.ops.aggregation import aggregate
 from gcnrt.ops.attention import attend, attend_with_weights, attention
@@ -11,7 +9,6 @@ from gcnrt.ops.edge_primitives import At
 from gcnrt.ops.edges import edge_map, edge_op, edge_softmax
 from gcnrt.ops.gat import gat, score_heads
 from gcnrt.ops.pair_scores import edge_dot
-from gcnrt.ops.primitive import FAKES, Primitive
 from gcnrt.ops.propagation import Propagation
 from gcnrt.ops.rgcn import project_pairs
 
@@ -33,10 +30,3 @@ __all__ = [
     "project_pairs",
     "score_heads",
 ]
-
-# torch wants these registered by the very module that the operators' definitions name. Subpackages do their own.
-for _rules in Primitive.__subclasses__():
-    if _rules.__module__.rpartition(".")[0] == __name__:
-        torch.library.register_fake(_rules.operator, _rules.fake)
-for _operator, _fake in FAKES.items():
-    torch.library.register_fake(_operator, _fake)

@@ -13,7 +13,6 @@ from gcnrt.modes import is_eager, is_transforming
 
 PLAIN_TENSORS = (Tensor, torch.nn.Parameter)  # Those that the extension may be given without the dispatcher.
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)  # Those that the kernels take.
-FAKES: dict[Any, Callable[..., Any]] = {}  # Of the operators without derivatives.
 
 
 class Primitive(torch.autograd.Function):
@@ -25,6 +24,7 @@ class Primitive(torch.autograd.Function):
     operator: Any
     fake: Callable[..., Any]
     tangent: Callable[..., Tensor | None]
+    call: Callable[..., Tensor]  # What `register` returns.
 
     @classmethod
     def batched(
@@ -42,6 +42,33 @@ class Primitive(torch.autograd.Function):
         if isinstance(results[0], Tensor):
             return torch.stack(results)[:size], 0
         return tuple(torch.stack(each)[:size] for each in zip(*results, strict=True)), 0
+
+
+class Bilinear(Primitive):
+    """An operator that is linear in each of two arguments. A subclass defines only `fake` and `gradient`."""
+
+    factors: tuple[int, int]  # Their places among the arguments.
+    gradient: Callable[..., Tensor]  # (whether it is the first factor's, grad_y, the arguments)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        save(ctx, *[each if isinstance(each, Tensor) else None for each in inputs])
+        ctx.constants = [None if isinstance(each, Tensor) else each for each in inputs]
+
+    @classmethod
+    def backward(cls, ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        args, wanted = _arguments(ctx, ctx.saved_tensors), ctx.needs_input_grad
+        grads = {at: cls.gradient(at == cls.factors[0], grad_y, *args) for at in cls.factors if wanted[at]}
+        return tuple(map(grads.get, range(len(args))))
+
+    @classmethod
+    def tangent(cls, ctx: Any, saved: Any, tangents: Any) -> Tensor | None:
+        args, changed = _arguments(ctx, saved), [at for at in cls.factors if tangents[at] is not None]
+        return total(*[cls.call(*args[:at], tangents[at], *args[at + 1 :]) for at in changed])
+
+
+def _arguments(ctx: Any, saved: Any) -> list[Any]:
+    return [constant if tensor is None else tensor for tensor, constant in zip(saved, ctx.constants, strict=True)]
 
 
 def register(rules: type[Primitive]) -> Callable[..., Tensor]:
@@ -88,9 +115,10 @@ def register(rules: type[Primitive]) -> Callable[..., Tensor]:
     methods = {"forward": staticmethod(eager_forward), "backward": staticmethod(rules.backward)}
     eager: Any = type(rules.__name__, (torch.autograd.Function,), methods)
     apply_eagerly = bare_apply(eager)
-    transforms: list[Callable[..., Any]] = [forward, jvp, vmap]
+    transforms: list[Callable[..., Any]] = [forward, jvp, vmap, call]
     for method in transforms:
         setattr(rules, method.__name__, staticmethod(method))
+    torch.library.register_fake(operator, rules.fake)
     torch.library.register_autograd(operator, rules.backward, setup_context=rules.setup_context)
     torch.library.register_vmap(operator, vmap)
     return call
@@ -98,7 +126,7 @@ def register(rules: type[Primitive]) -> Callable[..., Tensor]:
 
 def without_derivatives(operator: Any, fake: Callable[..., Any]) -> Any:
     """Gives an operator that is never differentiated what tracing and vmap need."""
-    FAKES[operator] = fake
+    torch.library.register_fake(operator, fake)
     torch.library.register_vmap(operator, lambda info, *args: Primitive.batched(operator, info.batch_size, *args))
     return operator
 

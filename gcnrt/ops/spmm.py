@@ -9,7 +9,7 @@ from torch import Tensor
 from gcnrt.choice import Choice
 from gcnrt.graph import Graph, operator_args
 from gcnrt.ops import ties
-from gcnrt.ops.primitive import Primitive, register, save, total, wide
+from gcnrt.ops.primitive import Bilinear, Primitive, register, total, wide
 
 
 class Sum(NamedTuple):
@@ -114,35 +114,18 @@ class Aggregate(Primitive):
         return call(*given._replace(x=x.flatten(1), bias=bias), *args[_COUNT:]).unflatten(1, x.shape[1:]), 1
 
 
-class EdgeDot(Primitive):
-    operator = torch.ops.gcnrt.edge_dot.default
+class EdgeDot(Bilinear):
+    operator, factors = torch.ops.gcnrt.edge_dot.default, (1, 2)
 
     @staticmethod
     def fake(edge_index: Tensor, at_sources: Tensor, at_targets: Tensor, mean: bool) -> Tensor:
         return at_sources.new_empty(edge_index.shape[1], dtype=wide(at_sources.dtype))
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        save(ctx, *inputs[:3])
-        ctx.mean = inputs[3]
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        edge_index, at_sources, at_targets = ctx.saved_tensors
-
-        def weighted_sum(x: Tensor, transposed: bool) -> Tensor:
-            counts, norm = (at_sources.shape[0], at_targets.shape[0]), "mean" if ctx.mean else "none"
-            return aggregate(edge_index, *counts, x, gradient, None, None, norm, "sum", transposed, *Choice())
-
-        grad_sources = weighted_sum(at_targets, True) if ctx.needs_input_grad[1] else None
-        return None, grad_sources, weighted_sum(at_sources, False) if ctx.needs_input_grad[2] else None, None
-
-    @staticmethod
-    def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:
-        edge_index, at_sources, at_targets = saved
-        return edge_dot(edge_index, tangents[1], at_targets, ctx.mean) + edge_dot(
-            edge_index, at_sources, tangents[2], ctx.mean
-        )
+    def gradient(is_sources: bool, grad_y: Tensor, *args: Any) -> Tensor:
+        edge_index, at_sources, at_targets, mean = args
+        edges, x = (edge_index, at_sources.shape[0], at_targets.shape[0]), at_targets if is_sources else at_sources
+        return aggregate(*edges, x, grad_y, None, None, "mean" if mean else "none", "sum", is_sources, *Choice())
 
 
 aggregate = register(Aggregate)

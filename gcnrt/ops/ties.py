@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gcnrt.ops.primitive import Primitive, register, save, total, wide, without_derivatives
+from gcnrt.ops.primitive import Bilinear, register, wide, without_derivatives
 
 
 class Winners(NamedTuple):
@@ -51,13 +51,8 @@ class Winners(NamedTuple):
         )
 
 
-def _restore(saved: Any) -> tuple[Winners, Any, Any]:
-    edge_index, first, second, *constants = saved
-    return Winners(edge_index, *constants), first, second
-
-
-class AggregateTied(Primitive):
-    operator = torch.ops.gcnrt.aggregate_tied.default
+class AggregateTied(Bilinear):
+    operator, factors = torch.ops.gcnrt.aggregate_tied.default, (1, 2)
 
     @staticmethod
     def fake(
@@ -66,46 +61,24 @@ class AggregateTied(Primitive):
         return x.new_empty(inputs.shape if transposed else extremes.shape)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        save(ctx, *inputs[:6])
-        ctx.transposed = inputs[6]
-
-    @staticmethod
-    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        winners, x, weight = _restore(ctx.saved_tensors)
-        ends = (grad_y, x) if ctx.transposed else (x, grad_y)
-        grad_x = winners.sum(grad_y, weight, not ctx.transposed) if ctx.needs_input_grad[1] else None
-        return None, grad_x, winners.dot(*ends) if ctx.needs_input_grad[2] else None, None, None, None, None
-
-    @staticmethod
-    def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor | None:
-        winners, x, weight = _restore(saved)
-        tangent_weight = None if tangents[2] is None else winners.sum(x, tangents[2], ctx.transposed)
-        return total(winners.sum(tangents[1], weight, ctx.transposed), tangent_weight)
+    def gradient(is_x: bool, grad_y: Tensor, edge_index: Tensor, x: Tensor, weight: Any, *others: Any) -> Tensor:
+        winners, transposed = Winners(edge_index, *others[:3]), others[3]
+        if is_x:
+            return winners.sum(grad_y, weight, not transposed)
+        return winners.dot(grad_y, x) if transposed else winners.dot(x, grad_y)
 
 
-class EdgeDotTied(Primitive):
-    operator = torch.ops.gcnrt.edge_dot_tied.default
+class EdgeDotTied(Bilinear):
+    operator, factors = torch.ops.gcnrt.edge_dot_tied.default, (1, 2)
 
     @staticmethod
     def fake(edge_index: Tensor, at_sources: Tensor, *others: Any) -> Tensor:
         return at_sources.new_empty(edge_index.shape[1], dtype=wide(at_sources.dtype))
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        save(ctx, *inputs)
-
-    @staticmethod
-    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        winners, at_sources, at_targets = _restore(ctx.saved_tensors)
-        grad_sources = winners.sum(at_targets, grad_y, True) if ctx.needs_input_grad[1] else None
-        grad_targets = winners.sum(at_sources, grad_y, False) if ctx.needs_input_grad[2] else None
-        return None, grad_sources, grad_targets, None, None, None
-
-    @staticmethod
-    def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:
-        winners, at_sources, at_targets = _restore(saved)
-        return winners.dot(tangents[1], at_targets) + winners.dot(at_sources, tangents[2])
+    def gradient(is_sources: bool, grad_y: Tensor, *args: Any) -> Tensor:
+        edge_index, at_sources, at_targets, *constants = args
+        return Winners(edge_index, *constants).sum(at_targets if is_sources else at_sources, grad_y, is_sources)
 
 
 def _fake_first_winner(edge_index: Tensor, inputs: Tensor, extremes: Tensor, tie_weight: Any) -> Tensor:

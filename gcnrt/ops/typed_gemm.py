@@ -13,7 +13,7 @@ from torch import Tensor
 from gcnrt.graph.cache import BUDGET
 from gcnrt.graph.identity import IdentityCache
 from gcnrt.graph.relations import Pairs, made_from
-from gcnrt.ops.primitive import Primitive, register, save, total, without_derivatives
+from gcnrt.ops.primitive import Bilinear, Primitive, register, total, without_derivatives
 
 _segments: IdentityCache[tuple[Tensor, Tensor]] = IdentityCache(BUDGET)
 
@@ -97,31 +97,16 @@ class TypedGemm(Primitive):
         )
 
 
-class TypedOuter(Primitive):
-    operator = torch.ops.gcnrt.typed_outer.default
+class TypedOuter(Bilinear):
+    operator, factors = torch.ops.gcnrt.typed_outer.default, (0, 1)
 
     @staticmethod
     def fake(left: Tensor, right: Tensor, sizes: list[int], offsets: Tensor, order: Tensor | None) -> Tensor:
         return left.new_empty(sizes)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        left, right, ctx.sizes, offsets, order = inputs
-        save(ctx, left, right, offsets, order)
-
-    @staticmethod
-    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        left, right, *grouping = ctx.saved_tensors
-        grad_left = typed_gemm(right, grad_y.mT, None, *grouping) if ctx.needs_input_grad[0] else None
-        grad_right = typed_gemm(left, grad_y, None, *grouping) if ctx.needs_input_grad[1] else None
-        return grad_left, grad_right, None, None, None
-
-    @staticmethod
-    def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:
-        left, right, *grouping = saved
-        return typed_outer(tangents[0], right, ctx.sizes, *grouping) + typed_outer(
-            left, tangents[1], ctx.sizes, *grouping
-        )
+    def gradient(is_left: bool, grad_y: Tensor, left: Tensor, right: Tensor, sizes: Any, *grouping: Any) -> Tensor:
+        return typed_gemm(right, grad_y.mT, None, *grouping) if is_left else typed_gemm(left, grad_y, None, *grouping)
 
     @classmethod
     def batched(cls, call: Any, size: int, dims: tuple[Any, ...], *args: Any) -> tuple[Tensor, int]:

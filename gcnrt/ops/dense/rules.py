@@ -71,6 +71,3 @@ class Linear(Primitive):
 
 
 product = register(Linear)
-
-# torch wants this registered by the very module that csrc/torch/dense.cpp names.
-torch.library.register_fake(Linear.operator, Linear.fake)
