@@ -96,6 +96,7 @@ const Bindings cache_bindings([](py::module_& module) {
       .def("get", get_value)
       .def("peek", peek_value<false>)
       .def("put", put_value)
+      .def("keep_beside", &IdentityCache::keep_beside)
       .def("unchecked", unchecked_value);
   module.attr("tally") = &cache_tally;
   module.attr("graphs") = graph_cache();

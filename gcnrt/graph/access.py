@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gcnrt._native import C
-from gcnrt.graph.graph import Graph, is_recording
+from gcnrt.graph.graph import Graph, is_recording, lasting
 from gcnrt.modes import is_eager
 
 T = TypeVar("T")
@@ -81,9 +81,3 @@ def kept(graph: Graph, key: Hashable, build: Callable[[], T]) -> T:
     if not is_eager() or is_recording(graph._edge_index):
         return build()
     return graph._derived.setdefault(key, lasting(build))
-
-
-def lasting(build: Callable[[], T]) -> T:
-    """Builds tensors that a later backward pass can save."""
-    with torch.inference_mode(False):
-        return build()

@@ -1,7 +1,7 @@
 """The Graph."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -14,6 +14,8 @@ from gcnrt.graph.inputs import NodeCounts
 from gcnrt.graph.normalization import Normalized, Recipe, normalize
 from gcnrt.modes import is_eager
 
+T = TypeVar("T")
+
 FORMAT_VERSION = 1  # Of a pickled Graph.
 
 
@@ -22,14 +24,17 @@ def is_recording(tensor: Tensor) -> bool:
     return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
 
 
+def lasting(build: Callable[[], T]) -> T:
+    """Builds tensors that a later backward pass can save."""
+    with torch.inference_mode(False):
+        return build()
+
+
 def _snapshot(values: Tensor) -> Tensor:
     """A copy that later writes cannot reach and a later backward pass can save. Learned values stay as they are."""
     if values.requires_grad:
         return values
-    if not is_eager():
-        return values.clone()
-    with torch.inference_mode(False):
-        return values.clone(memory_format=torch.contiguous_format)
+    return lasting(lambda: values.clone(memory_format=torch.contiguous_format)) if is_eager() else values.clone()
 
 
 class Graph:
@@ -131,9 +136,6 @@ class Graph:
         """Where the edges are, and where features must be."""
         return self._edge_index.device
 
-    def _may_repeat_loops(self) -> bool:
-        return not is_eager() or self._structure is None or self._structure.may_repeat_loops()
-
     def edges(self) -> tuple[Tensor, Tensor | None]:
         """Copies of ([2, E] int64 edge_index, [E] weights or None) as PyG would hold them, added loops included."""
         if self._recipe is None:
@@ -213,8 +215,7 @@ class Graph:
         if weight is None and recipe.loop_weight == 1 and recipe.loops in ("none", "remaining"):
             self._norm = "gcn" if recipe.loops == "none" else "gcn_loops"
         elif is_eager() and not self._is_live:
-            with torch.inference_mode(False):
-                self._weight, self._loop_weight = self._normalize(torch.float32)[:2]
+            self._weight, self._loop_weight = lasting(lambda: self._normalize(torch.float32))[:2]
         else:
             self._weight, self._loop_weight = self._normalize(torch.float32)[:2]
 
@@ -224,9 +225,8 @@ class Graph:
         weight = self._given_weight
         if weight is None:
             weight = torch.ones(self.num_edges, dtype=dtype, device=self.device)
-        return normalize(
-            self._edge_index, self.num_targets, weight, self._recipe, may_repeat_loops=self._may_repeat_loops()
-        )
+        may_repeat = not is_eager() or self._structure is None or self._structure.may_repeat_loops()
+        return normalize(self._edge_index, self.num_targets, weight, self._recipe, may_repeat_loops=may_repeat)
 
     def _spell_out(self, factor: Tensor | None, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """A normalised graph's edges with their loops as ordinary edges. `factor` multiplies the given ones."""
@@ -317,10 +317,10 @@ def adopt(structure: C.Structure, sources: int, targets: int) -> Graph:
     return graph
 
 
-def check_graph(graph: Any) -> None:
+def check_graph(graph: Any, arguments: str = "edge_index") -> None:
     if not isinstance(graph, Graph):
         raise TypeError(
-            f"graph is a {type(graph).__name__}, but must be a gcnrt.Graph; make one with gcnrt.Graph(edge_index)"
+            f"graph is a {type(graph).__name__}, but must be a gcnrt.Graph; make one with gcnrt.Graph({arguments})"
         )
 
 

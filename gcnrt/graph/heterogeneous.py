@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from gcnrt._native import C
-from gcnrt.graph.access import lasting
 from gcnrt.graph.cache import may_cache
-from gcnrt.graph.graph import Graph
+from gcnrt.graph.graph import Graph, lasting
 from gcnrt.graph.identity import IdentityCache
 from gcnrt.graph.relations import Listed, Pairs, Relations, can_count, checked_ends
 

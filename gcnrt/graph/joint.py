@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from gcnrt.graph.cache import graphs, may_cache
-from gcnrt.graph.graph import Graph, is_recording
+from gcnrt.graph.graph import Graph, is_recording, lasting
 from gcnrt.graph.identity import queue_stamps
 
 
@@ -48,8 +48,7 @@ def joint_graph(schema: Schema, edges: Sequence[Tensor], nodes: tuple[int, ...],
     """
 
     def build() -> Graph:
-        with torch.inference_mode(False):
-            return _build(schema, edges, nodes, dtype)
+        return lasting(lambda: _build(schema, edges, nodes, dtype))
 
     if not may_cache(edges[0]):
         return None if is_recording(edges[0]) else build()

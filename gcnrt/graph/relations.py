@@ -8,9 +8,9 @@ from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.graph import inputs
-from gcnrt.graph.access import kept, lasting
+from gcnrt.graph.access import kept
 from gcnrt.graph.cache import cache_on, may_cache
-from gcnrt.graph.graph import Graph, is_recording
+from gcnrt.graph.graph import Graph, is_recording, lasting
 from gcnrt.graph.identity import IdentityCache, Stamps, queue_stamps
 from gcnrt.modes import is_eager
 

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
+from gcnrt._native import C
 from gcnrt.choice import choose
 from gcnrt.graph import Graph
-from gcnrt.graph.guessing import ahead_of_checks
 from gcnrt.modes import is_eager
 from gcnrt.nn.bipartite import BipartiteLayer
 from gcnrt.nn.edges import broadcast, edges_for_pyg, is_matrix, size_for_pyg
@@ -45,7 +45,7 @@ class LinearLayer(BipartiteLayer):
             if epilogue := self._take_epilogue():
                 others["epilogue"] = epilogue
             if self._has_no_effects() and not (epilogue and epilogue.dropout):
-                return ahead_of_checks(self._run, x, edges, weight, size, others)
+                return C.ahead_of_checks(self._run, x, edges, weight, size, others)
         return self._run(x, edges, weight, size, others)
 
     def _run(self, x: Any, edges: Any, weight: Tensor | None, size: Any, others: dict[str, Any]) -> Tensor:

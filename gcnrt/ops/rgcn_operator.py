@@ -4,16 +4,16 @@ Its decomposition would sort the edges on every call. This operator finds the pa
 checksums, because under a compiler a tensor's identity says nothing of its contents.
 """
 
-from typing import Any, NamedTuple
+import weakref
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.multiprocessing.reductions import StorageWeakRef
 
+from gcnrt._native import C
 from gcnrt.choice import Choice
-from gcnrt.graph.access import lasting
-from gcnrt.graph.graph import Graph
-from gcnrt.graph.identity import stamps_of
+from gcnrt.graph.graph import Graph, lasting
+from gcnrt.graph.identity import IdentityCache, stamps_of
 from gcnrt.graph.inputs import check_one_of
 from gcnrt.graph.relations import Relations, can_count
 from gcnrt.ops.fused import gradients_of, is_differentiated
@@ -21,15 +21,8 @@ from gcnrt.ops.propagation import LINEAR_REDUCTIONS
 from gcnrt.ops.rgcn import Rgcn, plan_rgcn
 from gcnrt.ops.typed_gemm import heads_of
 
-_MOST_RECENT = 32
-
-
-class _Recent(NamedTuple):
-    storage: StorageWeakRef  # Of the edges that it was last found for; it goes at the first look-up after they do.
-    relations: Relations
-
-
-_recent: dict[Any, _Recent] = {}  # The latest is last. It has no lock, which a forked child could inherit closed.
+_by_contents: "weakref.WeakValueDictionary[Any, Relations]" = weakref.WeakValueDictionary()
+_recent: IdentityCache[Relations] = IdentityCache(C.Budget(variants=1, values=32))  # It keeps those alive.
 
 
 def _find_relations(edge_index: Tensor, counts: tuple[int, int], edge_type: Tensor) -> Relations:
@@ -39,12 +32,8 @@ def _find_relations(edge_index: Tensor, counts: tuple[int, int], edge_type: Tens
     if not can_count(edge_index):
         return build()
     key = *stamps_of([edge_index, edge_type]), counts
-    found = _recent.pop(key, None)
-    for age, (other, each) in enumerate([*_recent.items()][::-1], 1):
-        if age >= _MOST_RECENT or each.storage.expired():
-            _recent.pop(other, None)
-    relations = build() if found is None else found.relations
-    _recent[key] = _Recent(StorageWeakRef(edge_index.untyped_storage()), relations)
+    relations = _by_contents.get(key) or _by_contents.setdefault(key, build())
+    _recent.keep_beside(edge_index, relations)
     return relations
 
 

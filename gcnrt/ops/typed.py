@@ -8,12 +8,14 @@ from torch import Tensor
 from gcnrt.choice import choose
 from gcnrt.graph import edge_weights, implies_loops, inputs
 from gcnrt.graph.decision import Decision
-from gcnrt.graph.graph import Graph
+from gcnrt.graph.graph import Graph, check_graph
 from gcnrt.graph.relations import SIDES, check_types, relations_of
 from gcnrt.ops.aggregation import REDUCTIONS
 from gcnrt.ops.primitive import autocast, wide
 from gcnrt.ops.rgcn import check_rows, decide, required_side, rgcn
 from gcnrt.ops.typed_gemm import heads_of, segments_of, typed_gemm
+
+_TYPED_EDGES = "edge_index, edge_type=edge_type"
 
 
 def typed_linear(x: Tensor, weight: Tensor, types: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -80,7 +82,7 @@ def aggregate_typed(
         >>> gcnrt.aggregate_typed(graph, x, weight, reduce="mean", per_relation=True)
         tensor([[ 0.0000], [ 0.0000], [15.5000]])
     """
-    _check_graph(graph)
+    check_graph(graph, _TYPED_EDGES)
     _check_operands(x, weight)
     check_rows(x.shape[0], graph.num_sources)
     reduce = "sum" if reduce == "add" else reduce
@@ -106,17 +108,9 @@ def explain_typed(
     Example:
         >>> print(gcnrt.explain_typed(gcnrt.Graph(edge_index, edge_type=edge_type), 64, 16))
     """
-    _check_graph(graph)
+    check_graph(graph, _TYPED_EDGES)
     inputs.check_description(dtype, in_width=in_width, out_width=out_width, heads=heads)
     return decide(relations_of(graph), (1, heads, in_width, out_width), dtype)
-
-
-def _check_graph(graph: Any) -> None:
-    if not isinstance(graph, Graph):
-        raise TypeError(
-            f"graph is a {type(graph).__name__}, but must be a gcnrt.Graph; "
-            "make one with gcnrt.Graph(edge_index, edge_type=edge_type)"
-        )
 
 
 def _check_operands(x: Any, weight: Any) -> None:

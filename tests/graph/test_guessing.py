@@ -6,8 +6,8 @@ import torch_geometric.nn as pyg
 from torch.utils.checkpoint import checkpoint
 
 import gcnrt
+from gcnrt._native import C
 from gcnrt.graph import graph_of
-from gcnrt.graph.guessing import ahead_of_checks
 
 NODES = 10
 CALLS_BEFORE_GUESSING = 9  # At most: it is that many after something was found stale.
@@ -39,11 +39,11 @@ def test_a_call_is_repeated_only_after_a_wrong_guess(device):
         seen.append(graph_of(edges, (NODES, NODES)))
         return seen[-1]
 
-    first = ahead_of_checks(look_up)
+    first = C.ahead_of_checks(look_up)
     edges.data[0, 0] += 1
-    second = ahead_of_checks(look_up)
+    second = C.ahead_of_checks(look_up)
     edges.data[0, 0] += 1
-    third = ahead_of_checks(look_up)
+    third = C.ahead_of_checks(look_up)
     assert seen == [first, first, second, third] and len({first, second, third}) == 3
 
 
@@ -51,7 +51,7 @@ def test_a_new_tensor_is_guessed_from_its_second_use(device):
     edges, seen = Settled(device).edges.clone(), []
     first = graph_of(edges, (NODES, NODES))
     edges.data[0, 0] += 1
-    ahead_of_checks(lambda: seen.append(graph_of(edges, (NODES, NODES))))
+    C.ahead_of_checks(lambda: seen.append(graph_of(edges, (NODES, NODES))))
     assert [graph is first for graph in seen] == [True, False]
 
 
@@ -61,7 +61,7 @@ def test_of_calls_whose_edges_keep_changing_only_the_first_is_repeated(device):
         edges = settled.clone()
         graph_of(edges, (NODES, NODES))
         edges.data[0, 0] += 1
-        ahead_of_checks(lambda edges: runs.append(graph_of(edges, (NODES, NODES))), edges)
+        C.ahead_of_checks(lambda edges: runs.append(graph_of(edges, (NODES, NODES))), edges)
     assert len(runs) == 27 + 1
 
 
@@ -74,7 +74,7 @@ def test_an_interrupt_is_not_taken_for_a_wrong_guess(device):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        ahead_of_checks(interrupted)
+        C.ahead_of_checks(interrupted)
     assert len(runs) == 1 and torch.equal(graph_of(edges, (NODES, NODES)).edges()[0], edges)
 
 

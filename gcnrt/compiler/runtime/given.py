@@ -5,9 +5,8 @@ from typing import TypeVar
 
 from torch import Tensor
 
-from gcnrt.graph.access import lasting
 from gcnrt.graph.cache import DERIVED_BUDGET, cache_on, is_constant
-from gcnrt.graph.graph import Graph
+from gcnrt.graph.graph import Graph, lasting
 from gcnrt.graph.identity import IdentityCache, queue_stamps
 
 T = TypeVar("T")
