@@ -15,7 +15,7 @@ void leave_out_unused_rows(const Graph& graph, Direction direction, const at::Te
   if (!may_have_unused_rows(topology, direction) || left.numel() == 0 || right.numel() == 0) return;
   check_device("the gradient", result, graph.device());
   const at::ScalarType type = result.scalar_type();
-  // Under autocast the product is narrower than its factors.
+  // Under autocast the result has a lower precision than its factors.
   const auto readable = [&](const at::Tensor& factor) {
     check_device("a factor", factor, graph.device());
     return is_readable(factor) && factor.scalar_type() == type ? factor : dense_as(factor, type);

@@ -140,7 +140,7 @@ class Graph:
         """Copies of ([2, E] int64 edge_index, [E] weights or None) as PyG would hold them, added loops included."""
         if self._recipe is None:
             return self._edge_index.to(torch.int64, copy=True), None if self._weight is None else self._weight.clone()
-        return self._spell_out(None, torch.float32)
+        return self._explicit_edges(None, torch.float32)
 
     def gcn_norm(self, add_self_loops: bool = True, improved: bool = False) -> "Graph":
         """This graph with GCN's weights, D^-1/2 (A + I) D^-1/2, as PyG's `gcn_norm` gives them.
@@ -228,7 +228,7 @@ class Graph:
         may_repeat = not is_eager() or self._structure is None or self._structure.may_repeat_loops()
         return normalize(self._edge_index, self.num_targets, weight, self._recipe, may_repeat_loops=may_repeat)
 
-    def _spell_out(self, factor: Tensor | None, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    def _explicit_edges(self, factor: Tensor | None, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """A normalised graph's edges with their loops as ordinary edges. `factor` multiplies the given ones."""
         weight, loop_weight, kept, added = self._normalize(dtype)
         edge_index, weight = self._edge_index.long(), weight if factor is None else weight * factor
@@ -268,7 +268,7 @@ class Graph:
         """A normalised graph as a plain one with weights."""
 
         def build() -> Graph:
-            edge_index, weight = self._spell_out(None, dtype)
+            edge_index, weight = self._explicit_edges(None, dtype)
             return Graph(edge_index, self.num_targets, weight)
 
         return self._derive(dtype, build)

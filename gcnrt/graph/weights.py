@@ -65,7 +65,7 @@ def scaled(graph: Graph, factor: Tensor, reduce: str, dtype: torch.dtype) -> Gra
         result._is_live = True  # So that autograd notices a write to the weights before the backward pass.
         return result
     if reduce != "sum":
-        edge_index, weight = graph._spell_out(factor, dtype)
+        edge_index, weight = graph._explicit_edges(factor, dtype)
         return Graph(edge_index, graph.num_targets, weight)
     weight, loop_weight = (
         (graph._weight, graph._loop_weight) if graph._weight is not None else graph._normalize(dtype)[:2]
@@ -109,7 +109,7 @@ def map_weights(graph: Graph, function: Callable[[Tensor], Tensor]) -> Graph:
 
 def in_pyg_order(graph: Graph, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     """A normalised graph's edges and weights, with the loops last and by node, on which explanations' masks rely."""
-    edge_index, weight = graph._spell_out(None, dtype)
+    edge_index, weight = graph._explicit_edges(None, dtype)
     if graph._recipe is not None and graph._recipe.loops == "remaining":
         order = torch.where(edge_index[0] == edge_index[1], edge_index[0], -1).argsort(stable=True)
         edge_index, weight = edge_index[:, order], weight[order]

@@ -68,10 +68,10 @@ def matmul(
 ) -> tuple[Tensor, Tensor]:
     """a @ b.T + bias. A wide result's scales are empty."""
     out = element, scaling, scale_type
-    product = C.MxGemm((a, a_scales, a_scaling), (b, b_scales, b_scaling), bias, _native_format(*out))
+    gemm = C.MxGemm((a, a_scales, a_scaling), (b, b_scales, b_scaling), bias, _native_format(*out))
     kernel = None
     if a.is_cuda:
         formats = a.dtype, a_scaling, a_scales.dtype, b.dtype, b_scaling, b_scales.dtype, *out
-        kernel = tuning.kernel_for(product, tuning.Case(a.device, formats, len(a).bit_length(), b.shape, portable))
-    data, scales = product.run(kernel)
+        kernel = tuning.kernel_for(gemm, tuning.Case(a.device, formats, len(a).bit_length(), b.shape, portable))
+    data, scales = gemm.run(kernel)
     return data, a.new_empty(0, dtype=scale_type) if scales is None else scales

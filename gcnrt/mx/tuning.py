@@ -27,12 +27,12 @@ _loaded: dict[tuple[torch.device, str], C.MxKernel] = {}  # By source.
 _lock = forks.lock()
 
 
-def kernel_for(product: C.MxGemm, case: Case) -> C.MxKernel:
+def kernel_for(gemm: C.MxGemm, case: Case) -> C.MxKernel:
     kernel = _chosen.get(case)
     if kernel is not None:
         return kernel
     with _lock, torch.cuda.device(case.device):
-        variants = product.variants(case.portable)
+        variants = gemm.variants(case.portable)
         if len(variants) > 1:
             key = repr((torch.cuda.get_device_name(), case[1:], nvrtc.fingerprint()))
             winner = cache.read("choice", key)
@@ -41,7 +41,7 @@ def kernel_for(product: C.MxGemm, case: Case) -> C.MxKernel:
                 return _load(variants[:1], case.device)[0]
             if not known:
                 # Every variant of a case adds in the same order, so autotuning cannot change the result.
-                known = [variants[product.fastest(_load(variants, case.device))]]
+                known = [variants[gemm.fastest(_load(variants, case.device))]]
                 cache.write("choice", key, known[0].description.encode())
             variants = known
         return _chosen.setdefault(case, _load(variants, case.device)[0])

@@ -32,7 +32,7 @@ def aggregate_edge_operand(graph: Graph, x: Tensor | None, values: Tensor, reduc
     if implies_loops(graph):
         raise ValueError(
             "edge_weight has no values for the loops that gcn_norm added to this graph. "
-            "Spell them out with gcnrt.Graph(edges[0], num_nodes, edges[1]), where edges = graph.edges()"
+            "Make them explicit with gcnrt.Graph(edges[0], num_nodes, edges[1]), where edges = graph.edges()"
         )
     own = edge_weights(graph, wide(dtype))
     if own is not None:

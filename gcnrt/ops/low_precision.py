@@ -121,24 +121,24 @@ class LowPrecisionSum(torch.autograd.Function):
         return _like(x, _gather(_rows(x, weight, precision), bias, over, transposed))
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         (x, weight, *_), (over, precision, transposed) = ctx.saved_tensors, ctx.call
         wants_x, wants_weight, wants_bias, wants_edges, wants_loops = ctx.needs_input_grad[:5]
         grad_x = grad_weight = grad_edges = grad_loops = None
         if wants_x or wants_weight:
-            if is_eager() and is_batched(gradient):
-                grad_rows = over.differentiably(gradient, transposed=not transposed)
+            if is_eager() and is_batched(grad_y):
+                grad_rows = over.differentiably(grad_y, transposed=not transposed)
             elif torch.is_grad_enabled():
-                grad_rows = _apply(gradient, None, None, over, precision, not transposed)
+                grad_rows = _apply(grad_y, None, None, over, precision, not transposed)
             else:
-                grad_rows = _like(gradient, _gather(_rows(gradient, None, precision), None, over, not transposed))
+                grad_rows = _like(grad_y, _gather(_rows(grad_y, None, precision), None, over, not transposed))
             if wants_x:
                 grad_x = grad_rows if weight is None else project(grad_rows, weight.t())
             if wants_weight:
                 grad_weight = project(grad_rows.t(), x.t())
         if wants_edges:
-            ends = (gradient, x) if transposed else (x, gradient)
+            ends = (grad_y, x) if transposed else (x, grad_y)
             grad_edges = spmm.edge_dot(edge_list(over.graph), *ends, over.mean)
         if wants_loops:
-            grad_loops = (x * gradient).sum(1, dtype=torch.float32)
-        return grad_x, grad_weight, gradient.sum(0) if wants_bias else None, grad_edges, grad_loops, None, None, None
+            grad_loops = (x * grad_y).sum(1, dtype=torch.float32)
+        return grad_x, grad_weight, grad_y.sum(0) if wants_bias else None, grad_edges, grad_loops, None, None, None

@@ -68,24 +68,24 @@ class Aggregate(Primitive):
         ctx.save_for_forward(given.edge_index, given.x, *weights, result)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         given, result = _restore(ctx, ctx.saved_tensors)
         wanted = ctx.needs_input_grad
-        gradients: list[Tensor | None] = [None] * (_COUNT + len(ctx.choice))
+        grads: list[Tensor | None] = [None] * (_COUNT + len(ctx.choice))
         if given.reducer != "sum":
             winners = ties.Winners(given.edge_index, given.x, result, given.edge_weight)
-            gradients[_X], gradients[_WEIGHT] = winners.backward(gradient, wanted[_X], wanted[_WEIGHT])
-            return tuple(gradients)
+            grads[_X], grads[_WEIGHT] = winners.backward(grad_y, wanted[_X], wanted[_WEIGHT])
+            return tuple(grads)
         if wanted[_X]:
-            gradients[_X] = aggregate(*given._replace(x=gradient, transposed=not given.transposed), *ctx.choice)
+            grads[_X] = aggregate(*given._replace(x=grad_y, transposed=not given.transposed), *ctx.choice)
         if wanted[_WEIGHT]:
-            ends = (gradient, given.x) if given.transposed else (given.x, gradient)
-            gradients[_WEIGHT] = edge_dot(given.edge_index, *ends, given.norm == "mean")
+            ends = (grad_y, given.x) if given.transposed else (given.x, grad_y)
+            grads[_WEIGHT] = edge_dot(given.edge_index, *ends, given.norm == "mean")
         if wanted[_LOOP]:
-            gradients[_LOOP] = (given.x * gradient).sum(1, dtype=wide(gradient.dtype))
+            grads[_LOOP] = (given.x * grad_y).sum(1, dtype=wide(grad_y.dtype))
         if wanted[_BIAS]:
-            gradients[_BIAS] = gradient.sum(0, dtype=wide(gradient.dtype))
-        return tuple(gradients)
+            grads[_BIAS] = grad_y.sum(0, dtype=wide(grad_y.dtype))
+        return tuple(grads)
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor | None:

@@ -1,7 +1,7 @@
 """Keeps the nodes that no edge uses out of a weight's gradient, where a layer's steps come in another order than PyG's.
 
 Such a node's row meets a row of zeros there, and zero times NaN or infinity is NaN. These masks serve every mode of
-torch. The fused eager calls mend the product instead, which copies nothing (csrc/graph/unused_rows.h).
+torch. The fused eager calls mend the GEMM's result instead, which copies nothing (csrc/graph/unused_rows.h).
 """
 
 import torch

@@ -1,4 +1,4 @@
-"""Dense products on the tensor cores: `linear`, and the profile that its scheduler chooses from."""
+"""GEMMs on the tensor cores: `linear`, and the profile that its scheduler chooses from."""
 
 from gcnrt.ops.dense.api import LinearDecision, explain_linear, linear, project
 from gcnrt.ops.dense.tuning import tune

@@ -11,7 +11,7 @@ from gcnrt.choice import current
 from gcnrt.devices import has_kernels
 from gcnrt.graph import inputs
 from gcnrt.modes import is_eager, is_leaving_python
-from gcnrt.ops.dense.rules import product
+from gcnrt.ops.dense.rules import gemm
 from gcnrt.ops.primitive import PLAIN_TENSORS, autocast
 
 KERNELS = ("auto", "hytis", "torch")
@@ -53,9 +53,9 @@ def linear(
         y = (torch.nn.functional.linear(x, weight) * row_scale.unsqueeze(-1)).to(x.dtype)
         return y if bias is None else y + bias
     if x.dim() == 2:
-        return product(x, weight, bias, row_scale, kernel, current.choice.portable)
+        return gemm(x, weight, bias, row_scale, kernel, current.choice.portable)
     row_scale = None if row_scale is None else row_scale.reshape(-1)
-    y = product(_rows(x), weight, bias, row_scale, kernel, current.choice.portable)
+    y = gemm(_rows(x), weight, bias, row_scale, kernel, current.choice.portable)
     return y.view(*x.shape[:-1], weight.shape[0])
 
 
@@ -110,7 +110,7 @@ class LinearDecision:
 def explain_linear(x: Tensor, weight: Tensor) -> LinearDecision:
     """The decision for `linear(x, weight)`, with x [..., in] and weight [out, in]. Nothing is multiplied.
 
-    The weight's gradient is the product `linear(gradient.T, x.T)`.
+    The weight's gradient is the GEMM `linear(gradient.T, x.T)`.
 
     Example:
         >>> gcnrt.explain_linear(torch.ones(2, 3), torch.ones(1, 3)).kernel

@@ -1,4 +1,4 @@
-"""A GPU's profile of dense products, and its file: the same format in the package and in the user's cache."""
+"""A GPU's profile of GEMMs, and its file: the same format in the package and in the user's cache."""
 
 import hashlib
 import json

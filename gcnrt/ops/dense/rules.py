@@ -29,35 +29,33 @@ class Linear(Primitive):
         ctx.save_for_forward(x, weight, row_scale)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         x, weight, row_scale = ctx.saved_tensors
         wants_x, wants_weight, wants_bias, wants_scale = ctx.needs_input_grad[:4]
-        gradient = gradient.contiguous()
-        of_x = of_weight = of_scale = None
+        grad_y = grad_y.contiguous()
+        grad_x = grad_weight = grad_scale = None
         if wants_scale:
             wide = torch.promote_types(x.dtype, torch.float32)  # Terms rounded to 16 bits swamp a sum that cancels.
-            unscaled = product(gradient.to(wide), weight.t().to(wide), None, None, *ctx.options)
-            of_scale = (unscaled * x).sum(1).to(row_scale.dtype)
-            of_x = _scaled(unscaled, row_scale).to(x.dtype) if wants_x else None
+            unscaled = gemm(grad_y.to(wide), weight.t().to(wide), None, None, *ctx.options)
+            grad_scale = (unscaled * x).sum(1).to(row_scale.dtype)
+            grad_x = _scaled(unscaled, row_scale).to(x.dtype) if wants_x else None
         elif wants_x:
-            of_x = product(gradient, weight.t(), None, row_scale, *ctx.options)
+            grad_x = gemm(grad_y, weight.t(), None, row_scale, *ctx.options)
         if wants_weight:
             left, right = (
-                (_scaled(gradient, row_scale), x)
-                if gradient.shape[1] <= x.shape[1]
-                else (gradient, _scaled(x, row_scale))
+                (_scaled(grad_y, row_scale), x) if grad_y.shape[1] <= x.shape[1] else (grad_y, _scaled(x, row_scale))
             )
-            of_weight = product(left.t(), right.t(), None, None, *ctx.options)
-        return of_x, of_weight, gradient.sum(0) if wants_bias else None, of_scale, None, None
+            grad_weight = gemm(left.t(), right.t(), None, None, *ctx.options)
+        return grad_x, grad_weight, grad_y.sum(0) if wants_bias else None, grad_scale, None, None
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor | None:
         x, weight, row_scale = saved
-        of_x, of_weight, of_bias, of_scale = tangents[:4]
+        tangent_x, tangent_weight, tangent_bias, tangent_scale = tangents[:4]
         return total(
-            product(of_x, weight, of_bias, row_scale, *ctx.options),
-            product(x, of_weight, None, row_scale, *ctx.options),
-            None if of_scale is None else product(x, weight, None, of_scale, *ctx.options),
+            gemm(tangent_x, weight, tangent_bias, row_scale, *ctx.options),
+            gemm(x, tangent_weight, None, row_scale, *ctx.options),
+            None if tangent_scale is None else gemm(x, weight, None, tangent_scale, *ctx.options),
         )
 
     @classmethod
@@ -65,9 +63,9 @@ class Linear(Primitive):
         x, weight, bias, row_scale, *options = args
         if dims[0] is None or any(dim is not None for dim in dims[1:4]):
             return super().batched(call, size, dims, *args)
-        x = x.movedim(dims[0], 0)  # A batch of inputs is one taller product.
+        x = x.movedim(dims[0], 0)  # A batch of inputs is one taller GEMM.
         y = call(x.flatten(0, 1), weight, bias, None if row_scale is None else row_scale.repeat(size), *options)
         return y.unflatten(0, x.shape[:2]), 0
 
 
-product = register(Linear)
+gemm = register(Linear)

@@ -18,7 +18,7 @@ def gpu_of(device: torch.device) -> Gpu:
 
 
 def tune(device: torch.device | str = "cuda") -> Path:
-    """Profiles dense products on a GPU, for this process and later ones, and returns the profile's file.
+    """Profiles GEMMs on a GPU, for this process and later ones, and returns the profile's file.
 
     It takes a second or two and about 400 MB. The GPU should be idle, and no other thread may multiply meanwhile,
     because torch's TF32 flag is switched on and off.
@@ -89,7 +89,7 @@ def _native_profiles(index: int, may_measure: bool) -> tuple["C.dense.Profile", 
 
 
 def forget_profiles() -> None:
-    """The extension will ask for each GPU's profile at its next product there."""
+    """The extension will ask for each GPU's profile at its next GEMM there."""
     C.dense.set_profile_source(_native_profiles)
 
 

@@ -45,8 +45,8 @@ class Select(Primitive):
         save(ctx, output[1])
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor | None, _: None) -> tuple[Tensor | None, None]:  # type: ignore[override]
-        return None if gradient is None else expand(gradient, ctx.saved_tensors[0], ctx.width), None
+    def backward(ctx: Any, grad_y: Tensor | None, _: None) -> tuple[Tensor | None, None]:  # type: ignore[override]
+        return None if grad_y is None else expand(grad_y, ctx.saved_tensors[0], ctx.width), None
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Any:
@@ -67,8 +67,8 @@ class Expand(Primitive):
         save(ctx, inputs[1])
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        return sample(gradient, ctx.saved_tensors[0]), None, None
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        return sample(grad_y, ctx.saved_tensors[0]), None, None
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:
@@ -89,8 +89,8 @@ class Sample(Primitive):
         save(ctx, inputs[1])
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        return expand(gradient, ctx.saved_tensors[0], ctx.width), None
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        return expand(grad_y, ctx.saved_tensors[0], ctx.width), None
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor:

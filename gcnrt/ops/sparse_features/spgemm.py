@@ -57,20 +57,20 @@ class SparseAggregate(Primitive):
         ctx.save_for_forward(*[getattr(given, name) for name in _SAVED])
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         given, wanted = _restore(ctx, ctx.saved_tensors), ctx.needs_input_grad
-        gradients: list[Tensor | None] = [None] * (_COUNT + len(ctx.choice))
-        values, dense = (gradient, given.x) if given.transposed else (given.x, gradient)
+        grads: list[Tensor | None] = [None] * (_COUNT + len(ctx.choice))
+        values, dense = (grad_y, given.x) if given.transposed else (given.x, grad_y)
         if wanted[_X]:
-            gradients[_X] = _operate(*given._replace(x=gradient, transposed=not given.transposed), *ctx.choice)
+            grads[_X] = _operate(*given._replace(x=grad_y, transposed=not given.transposed), *ctx.choice)
         if wanted[_WEIGHT]:
             at_sources = expand(values, given.indices, given.width)
-            gradients[_WEIGHT] = edge_dot(given.edge_index, at_sources, dense, given.norm == "mean")
+            grads[_WEIGHT] = edge_dot(given.edge_index, at_sources, dense, given.norm == "mean")
         if wanted[_LOOP]:
-            gradients[_LOOP] = (values * sample(dense, given.indices)).sum(1, dtype=wide(gradient.dtype))
+            grads[_LOOP] = (values * sample(dense, given.indices)).sum(1, dtype=wide(grad_y.dtype))
         if wanted[_BIAS]:
-            gradients[_BIAS] = gradient.sum(0, dtype=wide(gradient.dtype))
-        return tuple(gradients)
+            grads[_BIAS] = grad_y.sum(0, dtype=wide(grad_y.dtype))
+        return tuple(grads)
 
     @staticmethod
     def tangent(ctx: Any, saved: Any, tangents: Any) -> Tensor | None:
