@@ -5,17 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from gcnrt.graph.inputs import check_one_of
 from gcnrt.mx import operators
-from gcnrt.mx.formats import (
-    ELEMENTS,
-    ROW_MAJOR,
-    SCALE_TYPES,
-    SPANS,
-    TRANSPOSED,
-    WIDE_TYPES,
-    check_one_of,
-    scales_shape,
-)
+from gcnrt.mx.formats import ELEMENTS, ROW_MAJOR, SCALE_TYPES, SPANS, TRANSPOSED, WIDE_TYPES, scales_shape
 
 
 @dataclass(frozen=True, eq=False)
