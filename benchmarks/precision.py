@@ -87,7 +87,7 @@ def accuracy(data, precision, seed, args):
     torch.manual_seed(seed)
     trainer = Trainer(make_network(recipe, task), task, recipe)
     with gcnrt.options(precision=precision):
-        return 100 * fit(trainer, args.epochs, lambda epoch: None).best.test_accuracy
+        return 100 * fit(trainer, args.epochs, shows_progress=False).best.test_accuracy
 
 
 def cells(args):

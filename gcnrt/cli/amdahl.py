@@ -20,12 +20,10 @@ MOST_STEPS = 20  # In a round.
 PROFILED_STEPS = 3
 
 
-def compare_with_relu(
-    recipe: Recipe, task: Task, kernel_options: dict[str, Any], notes: list[str], capture: bool = False
-) -> dict[str, Any] | None:
+def compare_with_relu(recipe: Recipe, task: Task, notes: list[str], capture: bool = False) -> dict[str, Any] | None:
     """The "maxk" section of a document, or None and a note if the two models do not fit in memory together."""
     try:
-        return _compare(recipe, task, kernel_options, capture)
+        return _compare(recipe, task, capture)
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
@@ -33,12 +31,10 @@ def compare_with_relu(
     return None
 
 
-def _compare(recipe: Recipe, task: Task, kernel_options: dict[str, Any], capture: bool) -> dict[str, Any]:
+def _compare(recipe: Recipe, task: Task, capture: bool) -> dict[str, Any]:
     from gcnrt.profiling.hardware import wall_us
 
-    relu, maxk = (
-        Trainer(make_network(each, task, **kernel_options), task, each) for each in (replace(recipe, maxk=None), recipe)
-    )
+    relu, maxk = (Trainer(make_network(each, task), task, each) for each in (replace(recipe, maxk=None), recipe))
     steps = [_warm(trainer, capture) for trainer in (relu, maxk)]
     count = max(1, min(MOST_STEPS, int(ROUND_US / wall_us(steps[0], task.device))))
     rounds = [[wall_us(step, task.device, count) for step in steps] for _ in range(ROUNDS)]

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import torch
 import typer
 
 import gcnrt
@@ -44,7 +43,7 @@ def bench(
     from gcnrt.profiling import documents, hardware, tables, text
     from gcnrt.profiling.findings import findings
 
-    recipe = recipe_for(model, hidden=hidden, layers=layers, heads=heads)
+    recipe = recipe_for(model, hidden=hidden, layers=layers, heads=heads, seed=seed)
     target, device_notes = choose_device(device)
     names = data or _paper_graphs(reader)
     check_outputs(outputs := output or DEFAULT_OUTPUTS, inputs=names)
@@ -59,7 +58,7 @@ def bench(
     for name in names:
         entry: dict[str, Any] = {"name": Path(name).name, "stand_in": False, "notes": [], "error": None}
         try:
-            _measure(entry, reader.load(name, seed, target), recipe, steps, seed)
+            _measure(entry, reader.load(name, seed, target), recipe, steps)
         except (Mistake, ValueError, RuntimeError, MemoryError) as error:
             entry["error"] = "It ran out of memory." if is_out_of_memory(error) else str(error)
             if data and not document["graphs"] and isinstance(error, Mistake):  # Nothing is lost by stopping.
@@ -90,12 +89,11 @@ def _paper_graphs(reader: Reader) -> list[str]:
     return [name if may_fetch or datasets.is_local(name, folder) else f"{name}~" for name in datasets.PAPER_GRAPHS]
 
 
-def _measure(entry: dict[str, Any], dataset: datasets.Dataset, recipe: Recipe, steps: int, seed: int) -> None:
+def _measure(entry: dict[str, Any], dataset: datasets.Dataset, recipe: Recipe, steps: int) -> None:
     """Fills `entry` bit by bit, so that a failure keeps what came before it."""
     from gcnrt.profiling import study
 
     entry.update(name=dataset.name, stand_in=dataset.stand_in, notes=dataset.notes)
     entry.update(study.study(gcnrt.Graph(dataset.edge_index, dataset.num_nodes), recipe.hidden))
     if steps:
-        torch.manual_seed(seed)
-        entry["training"] = compare_steps(dataset, recipe, steps, seed)
+        entry["training"] = compare_steps(dataset, recipe, steps)

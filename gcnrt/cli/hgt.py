@@ -1,7 +1,6 @@
 """A heterogeneous graph transformer that classifies the nodes of one graph with node and edge types."""
 
 from types import ModuleType
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,7 +18,7 @@ Relation = tuple[str, str, str]
 class Hgt(torch.nn.Module):
     """A linear map for each node type, or an embedding of nodes that have no features; HGT layers; a classifier."""
 
-    def __init__(self, nn: ModuleType, recipe: Recipe, task: Task, kernel_options: dict[str, Any]) -> None:
+    def __init__(self, nn: ModuleType, recipe: Recipe, task: Task) -> None:
         super().__init__()
         hidden, node_type = recipe.hidden, torch.zeros_like(task.y) if task.node_type is None else task.node_type
         self.dropout = recipe.dropout
@@ -33,7 +32,7 @@ class Hgt(torch.nn.Module):
             self.inputs = ModuleDict({name: Linear(task.input_width, hidden) for name in self.counts})
         metadata = list(self.counts), list(self.edges)
         self.convs = ModuleList(
-            nn.HGTConv(hidden, hidden, metadata, recipe.heads, **kernel_options) for _ in range(recipe.layers)
+            nn.HGTConv(hidden, hidden, metadata, recipe.heads, **recipe.kernel_options) for _ in range(recipe.layers)
         )
         self.classifier = Linear(hidden, task.num_classes)
 

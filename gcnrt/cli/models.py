@@ -1,6 +1,7 @@
 """The networks that the commands train and time. Each is for one graph that never changes."""
 
 import importlib
+from dataclasses import replace
 from itertools import pairwise
 from types import ModuleType
 from typing import Any
@@ -16,18 +17,16 @@ from gcnrt.cli.recipes import ATTENTION, ModelName, Recipe
 from gcnrt.cli.task import Task
 
 
-def make_network(recipe: Recipe, task: Task, *, pyg: bool = False, **kernel_options: Any) -> Module:
+def make_network(recipe: Recipe, task: Task, *, pyg: bool = False) -> Module:
     """A module on the task's device, from its `x`, `edge_index` and `edge_values` to logits ``[N, classes]``.
 
-    Args:
-        pyg: Whether to use PyG's layers in place of gcnrt's.
-        kernel_options: `kernel`, `group_size` and `threads_per_block`, for every layer.
+    With `pyg` it has PyG's layers in place of gcnrt's.
     """
     if pyg:
         gcnrt.nn.pyg.require_pyg("This comparison")
-    nn, kernel_options = (importlib.import_module("torch_geometric.nn"), {}) if pyg else (gcnrt.nn, kernel_options)
-    network = (Hgt if recipe.model == ModelName.hgt else Stack)(nn, recipe, task, kernel_options)
-    return network.to(task.device)
+        recipe = replace(recipe, kernel_options={})
+    nn = importlib.import_module("torch_geometric.nn") if pyg else gcnrt.nn
+    return (Hgt if recipe.model == ModelName.hgt else Stack)(nn, recipe, task).to(task.device)
 
 
 def widths_of(recipe: Recipe, task: Task) -> list[int]:
@@ -39,14 +38,14 @@ def widths_of(recipe: Recipe, task: Task) -> list[int]:
 class Stack(Module):
     """Graph layers of one kind, with an activation and dropout between them. A MaxK layer has both inside it."""
 
-    def __init__(self, nn: ModuleType, recipe: Recipe, task: Task, kernel_options: dict[str, Any]) -> None:
+    def __init__(self, nn: ModuleType, recipe: Recipe, task: Task) -> None:
         super().__init__()
         *hidden, last = pairwise(widths_of(recipe, task))
         if recipe.maxk is None:
-            convs = [make_layer(nn, recipe, task, widths, recipe.heads or 1, kernel_options) for widths in hidden]
+            convs = [make_layer(nn, recipe, task, widths, recipe.heads or 1) for widths in hidden]
         else:
-            convs = [_maxk_layer(nn, recipe, widths, kernel_options) for widths in hidden]
-        self.convs = torch.nn.ModuleList([*convs, make_layer(nn, recipe, task, last, 1, kernel_options)])
+            convs = [_maxk_layer(nn, recipe, widths) for widths in hidden]
+        self.convs = torch.nn.ModuleList([*convs, make_layer(nn, recipe, task, last, 1)])
         self.recipe = recipe
 
     def forward(self, x: Any, edge_index: Tensor, edge_values: Tensor | None) -> Tensor:
@@ -64,16 +63,10 @@ class Stack(Module):
 
 
 def make_layer(
-    nn: ModuleType,
-    recipe: Recipe,
-    task: Any,
-    widths: tuple[int, int],
-    heads: int,
-    options: dict[str, Any],
-    cached: bool = True,
+    nn: ModuleType, recipe: Recipe, task: Any, widths: tuple[int, int], heads: int, cached: bool = True
 ) -> Module:
     """`task` gives `edge_width` and `num_relations`. `cached` promises that the graph never changes."""
-    width_in, width_out = widths
+    (width_in, width_out), options = widths, recipe.kernel_options
     match recipe.model:
         case ModelName.gcn:
             return nn.GCNConv(*widths, cached=cached and recipe.fanout is None, **options)
@@ -97,10 +90,10 @@ def _perceptron(width_in: int, width_out: int) -> Module:
     return Sequential(Linear(width_in, width_out), LayerNorm(width_out), ReLU(), Linear(width_out, width_out))
 
 
-def _maxk_layer(nn: ModuleType, recipe: Recipe, widths: tuple[int, int], options: dict[str, Any]) -> Module:
+def _maxk_layer(nn: ModuleType, recipe: Recipe, widths: tuple[int, int]) -> Module:
     """It has as many parameters as the layer whose place it takes."""
     name = {ModelName.gcn: "MaxKGCNConv", ModelName.sage: "MaxKSAGEConv", ModelName.gin: "MaxKGINConv"}
-    conv = getattr(nn, name[recipe.model])(*widths, recipe.maxk, recipe.dropout, **options)
+    conv = getattr(nn, name[recipe.model])(*widths, recipe.maxk, recipe.dropout, **recipe.kernel_options)
     return _MaxKGin(conv, widths[1]) if recipe.model == ModelName.gin else conv
 
 

@@ -1,53 +1,25 @@
-"""What `gcnrt train` shows while it runs, and afterwards."""
+"""What `gcnrt train` says of a run."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 import gcnrt
 from gcnrt.cli.devices import device_label, peak_memory_bytes
 from gcnrt.cli.graphs.objectives import SCORES
-from gcnrt.cli.output import console, data_label, precision_label, print_facts, print_notes, print_table
+from gcnrt.cli.output import data_label, precision_label, print_facts, print_notes, print_table
 from gcnrt.cli.recipes import Recipe
-from gcnrt.cli.training import Epoch, History, Trains, fit
+from gcnrt.cli.training import BaseTrainer, History
 from gcnrt.datasets import Dataset
 
 
-def fit_with_progress(trainer: Trains, epochs: int) -> History:
-    with progress_bar(epochs) as advance:
-        return fit(trainer, epochs, advance)
-
-
-@contextmanager
-def progress_bar(epochs: int, shown: bool = True) -> Iterator[Callable[[Epoch], None]]:
-    terminal = console(stderr=True)
-    columns = (TextColumn("training"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "{task.description}")
-    with Progress(*columns, console=terminal, transient=True, disable=not (shown and terminal.is_terminal)) as progress:
-        bar = progress.add_task("", total=epochs)
-
-        def advance(epoch: Epoch) -> None:
-            accuracy = "" if epoch.val_accuracy is None else f", validation {epoch.val_accuracy:.1%}"
-            progress.update(bar, completed=epoch.number, description=f"loss {epoch.loss:.3f}{accuracy}")
-
-        yield advance
-
-
 def summary_of(
-    dataset: Dataset,
-    recipe: Recipe,
-    widths: list[int],
-    network: torch.nn.Module,
-    history: History,
-    device: torch.device,
-    seed: int,
-    notes: list[str],
+    dataset: Dataset, trainer: BaseTrainer, widths: list[int], history: History, notes: list[str]
 ) -> dict[str, Any]:
     """The JSON object of a run, under the options that it ran with."""
     from gcnrt.choice import current
 
+    recipe, device = trainer.recipe, trainer.device
     return {
         "dataset": dataset.name,
         "stand_in": dataset.stand_in,
@@ -60,7 +32,7 @@ def summary_of(
         "bases": recipe.bases,
         "precision": current.precision or "float32",
         "device": str(device),
-        "seed": seed,
+        "seed": recipe.seed,
         "epochs": len(history.epochs),
         "best_epoch": history.best.number,
         "loss": history.epochs[-1].loss,
@@ -71,7 +43,7 @@ def summary_of(
         "peak_memory_bytes": peak_memory_bytes(device),
         "kernels": [
             {"name": row.name, "layer": row.layer, "kernel": row.kernel, "reason": row.reason}
-            for row in gcnrt.report(network)
+            for row in gcnrt.report(trainer.network)
         ],
         "notes": [*dataset.notes, *notes],
         "maxk": None,

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 import typer
@@ -67,8 +67,9 @@ def profile(
     from gcnrt.profiling import documents, hardware, study, text
     from gcnrt.profiling.findings import findings
 
-    recipe = recipe_for(model, hidden=hidden, layers=layers, heads=heads, bases=bases, maxk=maxk, dropout=dropout)
-    choice: dict[str, Any] = {"kernel": kernel, "group_size": group_size, "threads_per_block": threads_per_block}
+    sizes = {"hidden": hidden, "layers": layers, "heads": heads, "bases": bases, "maxk": maxk}
+    choice = {"kernel": kernel, "group_size": group_size, "threads_per_block": threads_per_block}
+    recipe = recipe_for(model, **sizes, dropout=dropout, kernel_options=choice)
     target, device_notes = choose_device(device)
     if (nvtx or capture) and target.type != "cuda":
         raise Mistake(f"--{'nvtx' if nvtx else 'capture'} needs a GPU, but the device is the CPU. Leave it out.")
@@ -88,7 +89,7 @@ def profile(
         dataset = with_generated_types(dataset, model, seed) if data is None else dataset
         task = make_task(dataset, seed, target, model)
         torch.manual_seed(seed)
-        trainer = Trainer(make_network(recipe, task, pyg=pyg, **choice), task, recipe)
+        trainer = Trainer(make_network(recipe, task, pyg=pyg), task, recipe)
         step: Callable[[], object] = gcnrt.capture(trainer.step) if capture else trainer.step
         for _ in range(warmup):
             step()
@@ -109,7 +110,7 @@ def profile(
             sections = study.study(gcnrt.Graph(task.edge_index, dataset.num_nodes), recipe.hidden)
         notes = [*device_notes, *dataset.notes, *task.notes]
         if maxk is not None:
-            sections["maxk"] = compare_with_relu(recipe, task, choice, notes, capture)
+            sections["maxk"] = compare_with_relu(recipe, task, notes, capture)
 
     document = recording.document() | sections
     document |= {

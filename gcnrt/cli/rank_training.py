@@ -65,15 +65,15 @@ class RankTrainer(Trainer):
         self._shared = _replicated(network) if dist.is_initialized() else network
 
     def step(self) -> Tensor:
-        self.network.train()
-        self.optimizer.zero_grad()
         sent = self._graph.bytes_sent
+        loss = super().step()
+        self.bytes_per_step = self._graph.bytes_sent - sent
+        return loss
+
+    def _loss(self) -> Tensor:
         logits = self._shared(self._features(), self._graph, self.task.edge_values)
         losses = cross_entropy(logits.index_select(0, self.task.train_nodes), self._train_labels, reduction="none")
-        (loss := global_mean(losses)).backward()
-        self.optimizer.step()
-        self.bytes_per_step = self._graph.bytes_sent - sent
-        return loss.detach()
+        return global_mean(losses)
 
     def graph_size(self) -> tuple[int, int]:
         sizes = self._graph.sizes

@@ -40,22 +40,14 @@ def is_partitioned(data: str | None) -> bool:
 
 
 def train(
-    reader: Reader,
-    data: str | None,
-    recipe: Recipe,
-    choice: dict[str, Any],
-    seed: int,
-    device: str,
-    timeout: int,
-    checkpoints: Checkpoints,
-    as_json: bool,
+    reader: Reader, data: str | None, recipe: Recipe, device: str, timeout: int, checkpoints: Checkpoints, as_json: bool
 ) -> None:
     if recipe.model not in MODELS:
         raise Mistake(f"--model is {recipe.model}, but a partitioned graph takes {', '.join(MODELS)}.")
     with _joined(device, timeout) as (target, notes):
         checkpoints.look()
-        graph = _graph(reader, data, seed, target, notes, checkpoints.unscaled)
-        summary = _fit(graph, str(graph.about.get("dataset", data)), recipe, choice, seed, checkpoints, notes)
+        graph = _graph(reader, data, recipe.seed, target, notes, checkpoints.unscaled)
+        summary = _fit(graph, str(graph.about.get("dataset", data)), recipe, checkpoints, notes)
         is_first = not dist.is_initialized() or dist.get_rank() == 0
     if is_first and as_json:
         print_json(summary)
@@ -64,13 +56,7 @@ def train(
 
 
 def _fit(
-    graph: "PartitionedGraph",
-    name: str,
-    recipe: Recipe,
-    choice: dict[str, Any],
-    seed: int,
-    checkpoints: Checkpoints,
-    notes: list[str],
+    graph: "PartitionedGraph", name: str, recipe: Recipe, checkpoints: Checkpoints, notes: list[str]
 ) -> dict[str, Any]:
     from gcnrt.cli.rank_training import RankTrainer, fingerprints_of, task_of
     from gcnrt.distributed.group import gather, rank_and_size
@@ -79,17 +65,17 @@ def _fit(
     data = fingerprints_of(task, graph, recipe.model) if checkpoints.path else {}
     if not checkpoints.unscaled:
         task = with_scaled_columns(task, Rows(graph.nodes, gather), Rows(graph.edge_ids, gather))
-    torch.manual_seed(seed)
-    trainer = RankTrainer(make_network(recipe, task, **choice), task, recipe, graph)
+    torch.manual_seed(recipe.seed)
+    trainer = RankTrainer(make_network(recipe, task), task, recipe, graph)
     if rank:
-        torch.manual_seed(seed + rank * SEED_STRIDE)  # Each rank drops other features.
-    history = checkpoints.fit(trainer, recipe, seed, data, shows_progress=rank == 0)
+        torch.manual_seed(recipe.seed + rank * SEED_STRIDE)  # Each rank drops other features.
+    history = checkpoints.fit(trainer, data, shows_progress=rank == 0)
 
     notes = [*notes, *graph.about.get("notes", []), *task.notes, *checkpoints.notes]
     facts = partition_facts(graph.sizes)
     no_edges = torch.empty(2, facts.pop("edges"), device="meta")  # Only their number is known here.
     whole = Dataset(name, no_edges, facts.pop("nodes"), stand_in=bool(graph.about.get("stand_in")))
-    summary = summary_of(whole, recipe, widths_of(recipe, task), trainer.network, history, task.device, seed, notes)
+    summary = summary_of(whole, trainer, widths_of(recipe, task), history, notes)
     own = {"peak_memory_bytes": summary["peak_memory_bytes"], "halo_bytes_per_step": trainer.bytes_per_step}
     own["kernels"] = [row["kernel"] for row in summary["kernels"]]
     facts["parts"] = parts = [sizes | each for sizes, each in zip(facts["parts"], gather(own), strict=True)]

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from gcnrt.cli.output import Mistake
@@ -49,6 +49,8 @@ class Recipe:
     lr: float = 0.01
     weight_decay: float = 5e-4
     epochs: int = 200
+    seed: int = 0
+    kernel_options: dict[str, Any] = field(default_factory=dict)  # For every graph layer, such as `kernel`.
 
     def describe(self, widths: list[int]) -> str:
         extras: dict[str, Any] = {"heads": self.heads, "bases": self.bases, "MaxK": self.maxk}
@@ -73,7 +75,7 @@ def recipe_for(model: ModelName, **options: Any) -> Recipe:
         if name in given and model not in takers:
             raise Mistake(f"--{name} is for {', '.join(takers)}, but --model is {model}. Leave it out.")
     defaults = {"hidden": MAXK_HIDDEN} if "maxk" in given else _DEFAULTS.get(model, {})
-    recipe = replace(Recipe(model), **defaults | given)
+    recipe = Recipe(model, **defaults | given)
     _check(recipe)
     return recipe
 

@@ -7,14 +7,13 @@ from typing import Annotated, Any
 import typer
 
 import gcnrt
-from gcnrt.cli.outcome import progress_bar
 from gcnrt.cli.output import Mistake
-from gcnrt.cli.recipes import Recipe
 from gcnrt.cli.training import Epoch, History, Trainer, fit
 
 EVERY = 10
 SCORE_DRIFT = 0.02  # The most that another kernel or precision is taken to move an accuracy.
 
+_MAY_CHANGE = ("epochs", "kernel_options")  # In the recipe of a run that is resumed.
 _PANEL = "Checkpoints"
 File = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Keep the state of the run in this file.", rich_help_panel=_PANEL)
@@ -41,22 +40,16 @@ class Checkpoints:
         if (state := self._load()) is not None:
             self.unscaled = state["unscaled"]
 
-    def fit(
-        self, trainer: Trainer, recipe: Recipe, seed: int, fingerprints: dict[str, int], shows_progress: bool = True
-    ) -> History:
-        self._fingerprints = fingerprints
-        settings = {f"--{name}": value for name, value in asdict(recipe).items() if name != "epochs"}
-        settings |= {"--model": str(recipe.model), "--seed": seed, "data": _describe_data(trainer)}
-        done = self._restore(trainer, settings)
-        with progress_bar(recipe.epochs, shows_progress) as advance:
+    def fit(self, trainer: Trainer, fingerprints: dict[str, int], shows_progress: bool = True) -> History:
+        self._fingerprints, recipe = fingerprints, trainer.recipe
+        settings = {f"--{name}": value for name, value in asdict(recipe).items() if name not in _MAY_CHANGE}
+        settings |= {"--model": str(recipe.model), "data": _describe_data(trainer)}
 
-            def on_epoch(epoch: Epoch) -> None:
-                advance(epoch)
-                done.append(epoch)
-                if epoch.number % self._every == 0 or epoch.number == recipe.epochs:
-                    self._save(trainer, settings, done)
+        def on_epoch(done: list[Epoch]) -> None:
+            if len(done) % self._every == 0 or len(done) == recipe.epochs:
+                self._save(trainer, settings, done)
 
-            return fit(trainer, recipe.epochs, on_epoch, done)
+        return fit(trainer, recipe.epochs, self._restore(trainer, settings), on_epoch, shows_progress)
 
     def _save(self, trainer: Trainer, settings: dict[str, Any], done: list[Epoch]) -> None:
         if self.path is not None:

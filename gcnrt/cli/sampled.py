@@ -1,7 +1,6 @@
 """`gcnrt train --fanout`: classifies nodes in mini-batches of sampled neighbourhoods."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,11 +8,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, dropout
 
 import gcnrt
-from gcnrt.cli.models import Stack, make_network, widths_of
-from gcnrt.cli.outcome import fit_with_progress, summary_of
+from gcnrt.cli.models import make_network, widths_of
+from gcnrt.cli.outcome import summary_of
 from gcnrt.cli.output import Mistake, refusals_as_mistakes
 from gcnrt.cli.recipes import ModelName, Recipe
 from gcnrt.cli.task import Task, make_task, with_scaled_columns
+from gcnrt.cli.training import BaseTrainer, fit
 from gcnrt.datasets import Dataset
 
 BATCH_SIZE = 1024
@@ -38,19 +38,16 @@ def parse_fanout(text: str, layers: int | None) -> tuple[int, ...]:
     return fanout
 
 
-class SampledTrainer:
+class SampledTrainer(BaseTrainer):
     """Evaluates on samples too, since a sum or a degree over all neighbours is not what the network has learned."""
 
-    def __init__(self, network: Stack, task: Task, recipe: Recipe, batch_size: int, seed: int) -> None:
+    def __init__(self, network: torch.nn.Module, task: Task, recipe: Recipe, batch_size: int) -> None:
         gcnrt.nn.pyg.require_pyg("--fanout")
         from torch_geometric.data import Data
 
         from gcnrt.loader import NeighborLoader
 
-        self.network, self.device, self._recipe, self._seed = network, task.device, recipe, seed
-        self._optimizer = torch.optim.Adam(
-            network.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True
-        )
+        super().__init__(network, recipe, task.device)
         data, fanout = Data(task.x, task.edge_index, task.edge_values, task.y), recipe.fanout or ()
         self.batches = NeighborLoader(data, fanout, task.train_nodes, batch_size=batch_size, shuffle=True)
         self._held_out, self._generator, self._best = {}, torch.Generator(), 0.0
@@ -61,16 +58,11 @@ class SampledTrainer:
                 )
 
     def step(self) -> Tensor:
-        """One epoch. Returns its mean loss, without waiting for the device."""
         self.network.train()
-        losses = []
-        for batch in self.batches:
-            self._optimizer.zero_grad()
-            loss = cross_entropy(self._logits(batch), batch.y[: batch.batch_size])
-            loss.backward()
-            self._optimizer.step()
-            losses.append(loss.detach())
-        return torch.stack(losses).mean()
+        return torch.stack([self._descend(self._loss, batch) for batch in self.batches]).mean()
+
+    def _loss(self, batch: Any) -> Tensor:
+        return cross_entropy(self._logits(batch), batch.y[: batch.batch_size])
 
     def evaluate(self) -> tuple[float | None, float | None]:
         """The test nodes, often most of the graph, are scored only in an epoch that is the best so far."""
@@ -85,17 +77,15 @@ class SampledTrainer:
         if (batches := self._held_out.get(part)) is None:
             return None
         self.network.eval()
-        self._generator.manual_seed(self._seed)  # Every epoch is judged on the same samples.
+        self._generator.manual_seed(self.recipe.seed)  # Every epoch is judged on the same samples.
         right = sum((self._logits(batch).argmax(1) == batch.y[: batch.batch_size]).sum() for batch in batches)
         return int(right) / len(batches.dataset)
 
     def _logits(self, batch: Any) -> Tensor:
         """Of the seeds. Each layer gets only the hops that can still reach them."""
-        network, recipe = self.network, self._recipe
-        x, takes_pairs = (
-            dropout(batch.x, recipe.dropout, network.training),
-            recipe.model in _TAKE_PAIRS and not recipe.maxk,
-        )
+        network, recipe = self.network, self.recipe
+        x = dropout(batch.x, recipe.dropout, network.training)
+        takes_pairs = recipe.model in _TAKE_PAIRS and not recipe.maxk
         for hops, conv in zip(range(recipe.layers, 0, -1), network.convs, strict=True):
             rows, edges = sum(batch.num_sampled_nodes[:hops]), sum(batch.num_sampled_edges[:hops])
             values = () if batch.edge_attr is None else (batch.edge_attr[:edges],)
@@ -106,13 +96,7 @@ class SampledTrainer:
 
 
 def train_on_samples(
-    dataset: Dataset,
-    recipe: Recipe,
-    batch_size: int | None,
-    epochs: int | None,
-    choice: dict[str, Any],
-    device: torch.device,
-    seed: int,
+    dataset: Dataset, recipe: Recipe, batch_size: int | None, epochs: int | None, device: torch.device
 ) -> dict[str, Any]:
     """The summary of a run. Unless `epochs` is given, it takes at least as many steps as the whole graph would."""
     if dataset.labels_graphs or recipe.model == ModelName.hgt:
@@ -120,13 +104,11 @@ def train_on_samples(
         raise Mistake(f"--fanout samples the neighbours of the nodes to classify, but {why}. Leave it out.")
     batch_size = batch_size or BATCH_SIZE
     with refusals_as_mistakes(device, "Use a smaller --batch-size, --fanout or --hidden."):
-        task = with_scaled_columns(make_task(dataset, seed, device, recipe.model))
+        task = with_scaled_columns(make_task(dataset, recipe.seed, device, recipe.model))
         if task.x is None:
             raise Mistake(f"--fanout needs features, but {dataset.name} has none. Give --features, or leave it out.")
-        torch.manual_seed(seed)
-        network: Any = make_network(recipe, task, **choice)
-        trainer = SampledTrainer(network, task, recipe, batch_size, seed)
-        recipe = replace(recipe, epochs=epochs or max(LEAST_EPOCHS, math.ceil(recipe.epochs / len(trainer.batches))))
-        history = fit_with_progress(trainer, recipe.epochs)
-    summary = summary_of(dataset, recipe, widths_of(recipe, task), network, history, device, seed, task.notes)
+        torch.manual_seed(recipe.seed)
+        trainer = SampledTrainer(make_network(recipe, task), task, recipe, batch_size)
+        history = fit(trainer, epochs or max(LEAST_EPOCHS, math.ceil(recipe.epochs / len(trainer.batches))))
+    summary = summary_of(dataset, trainer, widths_of(recipe, task), history, task.notes)
     return summary | {"fanout": list(recipe.fanout or ()), "batch_size": batch_size}

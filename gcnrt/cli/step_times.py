@@ -19,9 +19,11 @@ ROUNDS = 3
 BUDGET_US = 2_000_000  # For one library on one graph. Slow steps are timed fewer times, to keep near it.
 
 
-def compare_steps(dataset: Dataset, recipe: Recipe, steps: int, seed: int) -> dict[str, Any]:
+def compare_steps(dataset: Dataset, recipe: Recipe, steps: int) -> dict[str, Any]:
     """The "training" section of a document. There is no dropout, which would cost both the same."""
-    task, recipe = make_task(dataset, seed, dataset.edge_index.device, recipe.model), replace(recipe, dropout=0.0)
+    torch.manual_seed(recipe.seed)
+    recipe = replace(recipe, dropout=0.0)
+    task = make_task(dataset, recipe.seed, dataset.edge_index.device, recipe.model)
     outcomes: dict[str, Any] = {}
     # PyG goes first, because gcnrt's Graph lives as long as the edge list and would count as PyG's memory.
     for library in ("pyg", "gcnrt"):

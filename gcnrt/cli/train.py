@@ -64,8 +64,9 @@ def train(
     """Train a classifier of nodes or of graphs, then show its accuracy, speed, memory and kernels."""
     hops = None if fanout is None else parse_fanout(fanout, layers)
     sizes = {"hidden": hidden, "layers": len(hops) if hops else layers, "heads": heads, "bases": bases, "maxk": maxk}
-    recipe = recipe_for(model, **sizes, fanout=hops, epochs=epochs, lr=lr, dropout=dropout)
-    choice: dict[str, Any] = {"kernel": kernel, "group_size": group_size, "threads_per_block": threads_per_block}
+    choice = {"kernel": kernel, "group_size": group_size, "threads_per_block": threads_per_block}
+    training = {"fanout": hops, "epochs": epochs, "lr": lr, "dropout": dropout, "seed": seed, "kernel_options": choice}
+    recipe = recipe_for(model, **sizes, **training)
     checkpoints = resuming.Checkpoints(checkpoint, checkpoint_every, resume)
     if hops and (checkpoint is not None or ranks.is_partitioned(data)):
         raise Mistake("--fanout works in one process, on a graph in one piece, and without --checkpoint. Leave it out.")
@@ -73,7 +74,7 @@ def train(
         if batch_size is not None:
             raise Mistake("--batch-size is for one process, but ranks train on the whole graph at once. Leave it out.")
         with gcnrt.options(precision=str(precision)):
-            return ranks.train(reader, data, recipe, choice, seed, device, timeout, checkpoints, as_json)
+            return ranks.train(reader, data, recipe, device, timeout, checkpoints, as_json)
     target, device_notes = choose_device(device)
     with refusals_as_mistakes(target, "Use a machine with more."):
         checkpoints.look()
@@ -83,16 +84,16 @@ def train(
 
     with gcnrt.options(precision=str(precision)):
         if hops:
-            summary = train_on_samples(dataset, recipe, batch_size, epochs, choice, target, seed)
+            summary = train_on_samples(dataset, recipe, batch_size, epochs, target)
         elif dataset.labels_graphs:
             if checkpoint is not None:
                 raise Mistake(f"--checkpoint is for classifying nodes, but {dataset.name} labels graphs. Leave it out.")
-            recipe = graph_recipe(model, **sizes, epochs=epochs, lr=lr, dropout=dropout)
-            summary = train_on_graphs(dataset, recipe, batch_size, choice, target, seed)
+            recipe = graph_recipe(model, **sizes, **training)
+            summary = train_on_graphs(dataset, recipe, batch_size, target)
         elif batch_size is not None:
             raise Mistake(f"--batch-size is for graphs with a label each, but {dataset.name} has none. Add --fanout.")
         else:
-            summary = _train_on_nodes(dataset, recipe, choice, target, seed, checkpoints)
+            summary = _train_on_nodes(dataset, recipe, target, checkpoints)
     summary["notes"][:0] = device_notes
     if as_json:
         print_json(summary)
@@ -101,22 +102,16 @@ def train(
 
 
 def _train_on_nodes(
-    dataset: Dataset,
-    recipe: Recipe,
-    choice: dict[str, Any],
-    device: torch.device,
-    seed: int,
-    checkpoints: resuming.Checkpoints,
+    dataset: Dataset, recipe: Recipe, device: torch.device, checkpoints: resuming.Checkpoints
 ) -> dict[str, Any]:
     with refusals_as_mistakes(device, "Use a smaller --hidden or fewer --layers."):
-        task = make_task(dataset, seed, device, recipe.model, checkpoints.unscaled)
+        task = make_task(dataset, recipe.seed, device, recipe.model, checkpoints.unscaled)
         data = fingerprints(task, task.edge_index, task.edge_values, WHOLE) if checkpoints.path else {}
         task = task if checkpoints.unscaled else with_scaled_columns(task)
-        torch.manual_seed(seed)
-        network = make_network(recipe, task, **choice)
-        history = checkpoints.fit(Trainer(network, task, recipe), recipe, seed, data)
-    notes = [*task.notes, *checkpoints.notes]
-    summary = summary_of(dataset, recipe, widths_of(recipe, task), network, history, device, seed, notes)
+        torch.manual_seed(recipe.seed)
+        trainer = Trainer(make_network(recipe, task), task, recipe)
+        history = checkpoints.fit(trainer, data)
+    summary = summary_of(dataset, trainer, widths_of(recipe, task), history, [*task.notes, *checkpoints.notes])
     if recipe.maxk is not None:  # Last, because the ReLU model must not count in the peak memory.
-        summary["maxk"] = compare_with_relu(recipe, task, choice, summary["notes"])
+        summary["maxk"] = compare_with_relu(recipe, task, summary["notes"])
     return summary

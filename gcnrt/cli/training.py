@@ -1,54 +1,64 @@
-"""Full-graph training with Adam."""
+"""Training with Adam: the loop that all tasks share, and the steps on a whole graph."""
 
 import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 
 import torch
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from torch import Tensor
 from torch.nn.functional import cross_entropy, dropout
 
 from gcnrt.cli.devices import now_ms
-from gcnrt.cli.output import Mistake
+from gcnrt.cli.output import Mistake, console
 from gcnrt.cli.recipes import Recipe
 from gcnrt.cli.scaling import is_sparse
 from gcnrt.cli.task import Task
 
 
-class Trains(Protocol):
-    """What `fit` needs of a trainer."""
+class BaseTrainer:
+    """A network, and the optimiser that its recipe asks for."""
 
-    device: torch.device
-
-    def step(self) -> Tensor: ...
-
-    def evaluate(self) -> tuple[float | None, float | None]: ...
-
-
-class Trainer:
-    """A network, its task and its optimiser."""
-
-    def __init__(self, network: torch.nn.Module, task: Task, recipe: Recipe) -> None:
-        self.network, self.task, self.device = network, task, task.device
+    def __init__(self, network: Any, recipe: Recipe, device: torch.device) -> None:
+        self.network, self.recipe, self.device = network, recipe, device
         self.optimizer = torch.optim.Adam(network.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True)
-        self._features = (lambda: None) if task.x is None else feature_dropout(task.x, recipe.dropout)
-        self._train_labels = task.y[task.train_nodes]
 
     def step(self) -> Tensor:
-        """One epoch: forward, backward and update. Returns the loss, without waiting for the device."""
-        self.network.train()
+        """One epoch. Returns its mean loss, without waiting for the device."""
+        raise NotImplementedError
+
+    def evaluate(self) -> tuple[float | None, float | None]:
+        """Validation and test accuracy, from 0 to 1; None where there is none to give."""
+        raise NotImplementedError
+
+    def _descend(self, loss_of: Callable[..., Tensor], *batch: Any) -> Tensor:
         self.optimizer.zero_grad()
-        logits = self.network(self._features(), self.task.edge_index, self.task.edge_values)
-        loss = cross_entropy(logits.index_select(0, self.task.train_nodes), self._train_labels)
+        loss = loss_of(*batch)
         loss.backward()
         self.optimizer.step()
         return loss.detach()
 
+
+class Trainer(BaseTrainer):
+    """Classifies nodes, with one update on the whole graph in each epoch."""
+
+    def __init__(self, network: torch.nn.Module, task: Task, recipe: Recipe) -> None:
+        super().__init__(network, recipe, task.device)
+        self.task, self._train_labels = task, task.y[task.train_nodes]
+        self._features = (lambda: None) if task.x is None else feature_dropout(task.x, recipe.dropout)
+
+    def step(self) -> Tensor:
+        self.network.train()
+        return self._descend(self._loss)
+
+    def _loss(self) -> Tensor:
+        logits = self.network(self._features(), self.task.edge_index, self.task.edge_values)
+        return cross_entropy(logits.index_select(0, self.task.train_nodes), self._train_labels)
+
     @torch.no_grad()
     def evaluate(self) -> tuple[float | None, float | None]:
-        """Validation and test accuracy, from 0 to 1; None where there are no such nodes."""
         task = self.task
         if not task.is_scored:
             return None, None
@@ -102,15 +112,26 @@ class History:
         return statistics.median(epoch.step_ms for epoch in self.epochs[1:] or self.epochs)
 
 
-def fit(trainer: Trains, epochs: int, on_epoch: Callable[[Epoch], None], earlier: Sequence[Epoch] = ()) -> History:
-    device = trainer.device
-    done = list(earlier)
-    for number in range(len(done) + 1, epochs + 1):
-        start = now_ms(device)
-        loss = trainer.step()
-        step_ms = now_ms(device) - start
-        done.append(Epoch(number, _finite(float(loss), number), *trainer.evaluate(), step_ms))
-        on_epoch(done[-1])
+def fit(
+    trainer: BaseTrainer,
+    epochs: int,
+    earlier: Sequence[Epoch] = (),
+    on_epoch: Callable[[list[Epoch]], None] = lambda done: None,
+    shows_progress: bool = True,
+) -> History:
+    terminal, done = console(stderr=True), list(earlier)
+    columns = (TextColumn("training"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "{task.description}")
+    is_shown = shows_progress and terminal.is_terminal
+    with Progress(*columns, console=terminal, transient=True, disable=not is_shown) as progress:
+        bar = progress.add_task("", total=epochs)
+        for number in range(len(done) + 1, epochs + 1):
+            start = now_ms(trainer.device)
+            loss = trainer.step()
+            step_ms = now_ms(trainer.device) - start
+            done.append(epoch := Epoch(number, _finite(float(loss), number), *trainer.evaluate(), step_ms))
+            accuracy = "" if epoch.val_accuracy is None else f", validation {epoch.val_accuracy:.1%}"
+            progress.update(bar, completed=number, description=f"loss {epoch.loss:.3f}{accuracy}")
+            on_epoch(done)
     return History(done)
 
 

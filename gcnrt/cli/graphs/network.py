@@ -15,13 +15,13 @@ from gcnrt.cli.recipes import Recipe
 class GraphNetwork(torch.nn.Module):
     """A dense layer, residual graph layers with batch normalisation, pooling and a perceptron."""
 
-    def __init__(self, recipe: Recipe, task: GraphTask, kernel_options: dict[str, Any]) -> None:
+    def __init__(self, recipe: Recipe, task: GraphTask) -> None:
         super().__init__()
         hidden, x = recipe.hidden, task.train.x
         self.is_coded = x is not None and not x.is_floating_point()
         self.encoder = (Embedding if self.is_coded else Linear)(task.input_width, hidden)
         self.convs = ModuleList(
-            make_layer(gcnrt.nn, recipe, task, (hidden, hidden), recipe.heads or 1, kernel_options, cached=False)
+            make_layer(gcnrt.nn, recipe, task, (hidden, hidden), recipe.heads or 1, cached=False)
             for _ in range(recipe.layers)
         )
         self.norms = ModuleList(BatchNorm1d(hidden) for _ in range(recipe.layers))

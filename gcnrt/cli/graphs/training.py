@@ -8,6 +8,7 @@ from torch import Tensor
 import gcnrt
 from gcnrt.cli.graphs.task import GraphTask
 from gcnrt.cli.recipes import Recipe
+from gcnrt.cli.training import BaseTrainer
 
 _LARGE_COLLECTION = 10_000  # Graphs to train on.
 _EVALUATION_BATCH = 512
@@ -17,36 +18,34 @@ def usual_batch_size(task: GraphTask) -> int:
     return 32 if task.train.num_graphs < _LARGE_COLLECTION else 256
 
 
-class GraphTrainer:
-    """A network, its loaders and its optimiser. Every evaluation is kept in `evaluations`."""
+class GraphTrainer(BaseTrainer):
+    """Every evaluation is kept in `evaluations`."""
 
     def __init__(
         self, network: torch.nn.Module, task: GraphTask, recipe: Recipe, batch_size: int, device: torch.device
     ) -> None:
         from gcnrt.loader import DataLoader
 
-        self.network, self.device, self._objective = network, device, task.objective
+        super().__init__(network, recipe, device)
+        self._objective = task.objective
         self.evaluations: list[dict[str, dict[str, float | None]]] = []
-        self._optimizer = torch.optim.Adam(network.parameters(), recipe.lr, fused=True)
         self._training = DataLoader(task.train, batch_size, shuffle=True, device=device)
         self._held_out = {
             name: DataLoader(graphs, max(batch_size, _EVALUATION_BATCH), device=device)
             for name, graphs in (("val", task.val), ("test", task.test))
         }
-        self._descend = gcnrt.capture(self._train_on)
+        self._captured = gcnrt.capture(self._train_on)
 
     def _train_on(self, batch: Any) -> Tensor:
-        self._optimizer.zero_grad()
-        loss = self._objective.loss(self.network(batch), batch.y)
-        loss.backward()
-        self._optimizer.step()
-        return loss.detach() * batch.num_graphs
+        return self._descend(self._loss, batch) * batch.num_graphs
+
+    def _loss(self, batch: Any) -> Tensor:
+        return self._objective.loss(self.network(batch), batch.y)
 
     def step(self) -> Tensor:
-        """One epoch. Returns its mean loss, without waiting for the device."""
         self.network.train()
         # Batch statistics need two nodes.
-        losses = [self._descend(batch) for batch in self._training if batch.num_nodes > 1]
+        losses = [self._captured(batch) for batch in self._training if batch.num_nodes > 1]
         if not losses:
             raise ValueError("No batch has two nodes, which batch normalisation needs. Raise --batch-size.")
         return torch.stack(losses).sum() / len(self._training.dataset)  # type: ignore[arg-type]
