@@ -3,41 +3,42 @@
 from typing import Any
 
 import torch
+from torch.nn.functional import linear
 
 from gcnrt._compat import python_binding
 from gcnrt.compiler.calls import Call, Count, Slot
 from gcnrt.compiler.flow import Node, Place
 from gcnrt.compiler.passes.patterns import unshaped
-from gcnrt.compiler.runtime import parts, reductions, rows
-from gcnrt.ops import (
-    At,
-    Operands,
-    Propagation,
-    Scoring,
-    attend,
-    conv,
-    edge_map,
-    edge_softmax,
-    gat,
-    project_pairs,
-)
+from gcnrt.compiler.runtime import rows
+from gcnrt.compiler.runtime.parts import linear_of_part
+from gcnrt.compiler.runtime.reductions import Factors, extreme, reduce_integers, rgcn_op
+from gcnrt.ops import At, Operands, Propagation, Scoring, attend, conv, edge_map, edge_softmax, gat, project_pairs
 from gcnrt.ops.typed import typed_linear
 from gcnrt.state import Source
 
-_FUNCTIONS: tuple[Any, ...] = (
-    *(At, Propagation, attend, edge_map, edge_softmax, gat, project_pairs, conv, typed_linear),
-    *(
-        parts.linear_of_part,
-        reductions.Factors,
-        reductions.extreme,
-        reductions.reduce_integers,
-        reductions.rgcn_op,
-        Operands,
-        torch.nn.functional.linear,
-    ),
-)
+_OPS = (At, Operands, Propagation, attend, conv, edge_map, edge_softmax, gat, project_pairs, typed_linear, linear)
+_FUNCTIONS: tuple[Any, ...] = (*_OPS, Factors, extreme, linear_of_part, reduce_integers, rgcn_op)
 NAMES = {"torch": torch, "rows": rows, **{function.__name__: function for function in _FUNCTIONS}}
-_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
+# A number stands for an operand, and a name for the node's `place`, its `dtype` or one of its attributes.
+_TEMPLATES = {
+    "number": "{value}",
+    "constant": "{tensor}",
+    "weight": "weights[{index}]",
+    "types": "rows.index(graph, {origin}, {place})",
+    "add": "{0} + {1}",
+    "sub": "{0} - {1}",
+    "mul": "{0} * {1}",
+    "div": "{0} / {1}",
+    "cast": "{0}.to({dtype})",
+    "matvec": "({0}.unsqueeze(-2) @ {1}).squeeze(-2)",
+    "broadcast": "rows.broadcast(graph, {0}, {origin}, {place})",
+    "masked": "rows.masked(graph, {0})",
+    "stand_in": "rows.stand_in(graph, {0}, {side})",
+    "softmax": "edge_softmax(graph, {0})",
+    "reduce": "extreme(graph, {0}, 'edge', {how}, {ties}, choice)",
+    "reduce_integers": "reduce_integers(graph, {0}, {how})",
+    "project_pairs": "project_pairs(rows.pairs(graph, {place}), {0}, {1})",
+}
 # These cost the host less than their `torch.ops` forms, and take the same arguments.
 _DIRECT = (
     "relu sigmoid tanh exp log sqrt rsqrt reciprocal abs square leaky_relu gelu silu softplus dropout "
@@ -52,14 +53,15 @@ def operands(node: Node) -> tuple[Node, ...]:
 
 
 class Expressions:
-    """Each method is named for an op, and takes the node and its operands' variables."""
+    """An op with no template has a method of its name, which takes the node and its operands' variables."""
 
     def __init__(self, source: Source) -> None:
         self.constant = source.constant
 
     def of(self, node: Node, *args: str) -> str:
-        if node.op in _OPERATORS:
-            return f"{args[0]} {_OPERATORS[node.op]} {args[1]}"
+        if node.op in _TEMPLATES:
+            facts = {"place": node.place, "dtype": node.dtype, **node.attrs}
+            return _TEMPLATES[node.op].format(*args, **{name: self.constant(value) for name, value in facts.items()})
         if "call" in node.attrs:
             return self._call(node["call"], args)
         return getattr(self, f"_{node.op}")(node, *args)
@@ -78,15 +80,6 @@ class Expressions:
         given = [*map(text, call.args), *(f"{name}={text(value)}" for name, value in call.kwargs)]
         return f"{self.constant(function)}({', '.join(given)})"
 
-    def _number(self, node: Node) -> str:
-        return self.constant(node["value"])
-
-    def _constant(self, node: Node) -> str:
-        return self.constant(node["tensor"])
-
-    def _weight(self, node: Node) -> str:
-        return f"weights[{node['index']}]"
-
     def _input(self, node: Node) -> str:
         value = f"{node['of']}[{self.constant(node['key'])}]"
         if node.place not in (Place.NODE_TYPE, Place.EDGE_TYPE):
@@ -98,12 +91,6 @@ class Expressions:
 
     def _degree(self, node: Node) -> str:
         return f"rows.degree(graph, {node.dtype}, {len(node.shape)})"
-
-    def _types(self, node: Node) -> str:
-        return f"rows.index(graph, {self.constant(node['origin'])}, {self.constant(node.place)})"
-
-    def _cast(self, node: Node, x: str) -> str:
-        return f"{x}.to({node.dtype})"
 
     def _reshape(self, node: Node, x: str) -> str:
         first = "-1" if node.width else f"{x}.shape[0]"
@@ -128,27 +115,6 @@ class Expressions:
     def _linear(self, node: Node, *args: str) -> str:
         function = "linear_of_part" if node.args[1].op == "part" else "linear"
         return f"{function}({', '.join(args)})"
-
-    def _matvec(self, node: Node, x: str, matrices: str) -> str:
-        return f"({x}.unsqueeze(-2) @ {matrices}).squeeze(-2)"
-
-    def _broadcast(self, node: Node, x: str) -> str:
-        return f"rows.broadcast(graph, {x}, {self.constant(node['origin'])}, {self.constant(node.place)})"
-
-    def _masked(self, node: Node, x: str) -> str:
-        return f"rows.masked(graph, {x})"
-
-    def _stand_in(self, node: Node, x: str) -> str:
-        return f"rows.stand_in(graph, {x}, {self.constant(node['side'])})"
-
-    def _softmax(self, node: Node, x: str) -> str:
-        return f"edge_softmax(graph, {x})"
-
-    def _reduce(self, node: Node, x: str) -> str:
-        return f"extreme(graph, {x}, 'edge', {node['how']!r}, {node['ties']!r}, choice)"
-
-    def _reduce_integers(self, node: Node, x: str) -> str:
-        return f"reduce_integers(graph, {x}, {node['how']!r})"
 
     def _graph(self, pairs: Place | None) -> str:
         return "graph" if pairs is None else f"rows.pairs(graph, {self.constant(pairs)}).graph"
@@ -190,9 +156,6 @@ class Expressions:
         op = f"rgcn_op(graph, {weight}, {node['how']!r}, choice, {self._factors(node, args)})"
         given = ", ".join(["{}", weight, "None", *args[: node["has_root"] + node["has_bias"]]])
         return self._as_matrix(node, x, f"{op}({given})")
-
-    def _project_pairs(self, node: Node, x: str, weight: str) -> str:
-        return f"project_pairs(rows.pairs(graph, {self.constant(node.place)}), {x}, {weight})"
 
     def _typed_linear(self, node: Node, *args: str) -> str:
         return f"typed_linear({', '.join(args)})"
