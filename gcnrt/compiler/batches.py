@@ -1,7 +1,8 @@
-"""The `edges` and `nodes` that the interpreter gives a user's functions. Rows are gathered when first read."""
+"""The `edges` and `nodes` that a user's functions get, when interpreted or traced. Rows are made when first read."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -48,8 +49,17 @@ class GatheredFields(Fields):
             return super().__getitem__(key)
 
 
-@dataclass
-class EdgeBatch:
+@dataclass(eq=False, kw_only=True)
+class _Batch:
+    batch_size: Callable[[], int]  # A function, because a trace notes that the count was read.
+    context: Any = None
+
+    def __len__(self) -> int:
+        return int(self.batch_size())
+
+
+@dataclass(eq=False)
+class EdgeBatch(_Batch):
     """Every edge of the graph. Each field's tensors have a row for each edge."""
 
     src: Data
@@ -58,36 +68,14 @@ class EdgeBatch:
     srctype: Data
     dsttype: Data
     type: Data
-    _sources: Tensor
-    _targets: Tensor
-
-    def edges(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The [E] ids of the sources, the targets and the edges."""
-        return self._sources.clone(), self._targets.clone(), torch.arange(len(self), device=self._sources.device)
-
-    def batch_size(self) -> int:
-        return len(self)
-
-    def __len__(self) -> int:
-        return self._sources.shape[0]
+    edges: Callable[[], tuple[Tensor, ...]]  # The [E] ids of the sources, the targets and the edges.
 
 
-@dataclass
-class NodeBatch:
+@dataclass(eq=False)
+class NodeBatch(_Batch):
     """Targets of one degree in `reduce`, and all of them in `update`, where the mailbox is empty."""
 
     mailbox: Data
     data: Data
     type: Data
-    _count: int
-    _ids: Callable[[], Tensor]
-
-    def nodes(self) -> Tensor:
-        """Their ids."""
-        return self._ids()
-
-    def batch_size(self) -> int:
-        return self._count
-
-    def __len__(self) -> int:
-        return self._count
+    nodes: Callable[[], Tensor]  # Their ids.

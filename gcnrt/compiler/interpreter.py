@@ -96,8 +96,8 @@ class _Call:
             self._fields("edges.srctype", "sources", sources, by_type=True),
             self._fields("edges.dsttype", "targets", targets, by_type=True),
             self._fields("edges.type", "edges", each_edge, by_type=True),
-            sources,
-            targets,
+            lambda: (sources.clone(), targets.clone(), torch.arange(len(sources), device=sources.device)),
+            batch_size=lambda: len(sources),
         )
         return arguments.returned("message", function(edges), len(edges), "edges")
 
@@ -114,8 +114,8 @@ class _Call:
                 "nodes.data", "ndata, with reduce's results,", data, lambda k: (reduced if k in reduced else given)[k]
             ),
             self._fields("nodes.type", "targets", None, by_type=True),
-            count,
             lambda: torch.arange(count, device=self.graph.device),
+            batch_size=lambda: count,
         )
         return arguments.returned("update", function(nodes), count, "nodes")
 
@@ -149,8 +149,8 @@ class _Call:
                 ),
                 GatheredFields("nodes.data", "ndata", ndata, lambda key: data(key)[at]),
                 GatheredFields("nodes.type", "ndata", ndata, lambda key: types(key)[at]),
-                shape[0],
                 lambda: buckets.nodes.split(buckets.node_counts)[at].clone(),
+                batch_size=lambda: shape[0],
             )
 
         counts = enumerate(buckets.node_counts)

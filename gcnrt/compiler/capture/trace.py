@@ -21,7 +21,7 @@ from gcnrt._compat import (
     set_tracing_context,
 )
 from gcnrt.compiler import arguments
-from gcnrt.compiler.batches import Data, Fields
+from gcnrt.compiler.batches import Data, EdgeBatch, Fields, NodeBatch
 from gcnrt.compiler.capture.effects import refusing_assignments
 from gcnrt.compiler.capture.markers import Entry
 from gcnrt.compiler.capture.watch import Watch, reason_for
@@ -96,8 +96,8 @@ def _silence(record: logging.LogRecord) -> bool:
 
 
 def _run(functions: Functions, inputs: Inputs, watch: Watch) -> dict[Any, Tensor]:
-    sizes = watch.sizes
-    messages = _returned("message", functions.message(_Edges(inputs, watch)), sizes.edges, "edges")
+    sizes, targets = watch.sizes, _Rows(inputs, watch, watch.sizes.nodes)
+    messages = _returned("message", functions.message(_Rows(inputs, watch, sizes.edges).edges()), sizes.edges, "edges")
 
     def passed_on(kind: str, value: Tensor, *rows: int) -> Tensor:
         with no_torch_function():
@@ -108,13 +108,13 @@ def _run(functions: Functions, inputs: Inputs, watch: Watch) -> dict[Any, Tensor
         return passed_on("message", messages[key], sizes.nodes, sizes.degree)
 
     watch.function = "reduce"
-    nodes = _Nodes(inputs, watch, Fields("nodes.mailbox", "message's result", messages, mail), {})
+    nodes = targets.nodes(Fields("nodes.mailbox", "message's result", messages, mail), {})
     results = _returned("reduce", functions.reduce(nodes), sizes.nodes, "nodes")
     reduced = {key: passed_on("reduced", value, sizes.nodes) for key, value in results.items()}
     if functions.update is None:
         return reduced
     watch.function = "update"
-    nodes = _Nodes(inputs, watch, Fields("nodes.mailbox", "the mailbox of update", {}, mail), reduced)
+    nodes = targets.nodes(Fields("nodes.mailbox", "the mailbox of update", {}, mail), reduced)
     return _returned("update", functions.update(nodes), sizes.nodes, "nodes")
 
 
@@ -123,17 +123,29 @@ def _returned(function: str, result: Any, count: int, of: str) -> dict[str, Tens
         return arguments.returned(function, result, count, of)
 
 
-class _Batch:
-    """What the functions are given in place of the interpreter's batches."""
+class _Rows:
+    """Makes batches of this many fake rows."""
 
     def __init__(self, inputs: Inputs, watch: Watch, rows: int) -> None:
-        self._inputs, self._watch, self._rows, self.context = inputs, watch, rows, inputs.context
+        self._inputs, self._watch, self._rows = inputs, watch, rows
+        self._common = {"batch_size": lambda: watch.length(rows), "context": inputs.context}
 
-    def batch_size(self) -> int:
-        return self._watch.length(self._rows)
+    def edges(self) -> EdgeBatch:
+        return EdgeBatch(
+            self._fields("edges.src", "data", "sources"),
+            self._fields("edges.dst", "data", "targets"),
+            self._fields("edges.data", "data", "edges"),
+            self._fields("edges.srctype", "type data", "sources"),
+            self._fields("edges.dsttype", "type data", "targets"),
+            self._fields("edges.type", "type data", "edges"),
+            lambda: (self._ids("sources"), self._ids("targets"), self._ids("edges")),
+            **self._common,
+        )
 
-    def __len__(self) -> int:
-        return int(self.batch_size())
+    def nodes(self, mailbox: Fields, reduced: Data) -> NodeBatch:
+        data = self._fields("nodes.data", "data", "targets", reduced)
+        by_type = self._fields("nodes.type", "type data", "targets")
+        return NodeBatch(mailbox, data, by_type, lambda: self._ids("targets"), **self._common)
 
     def _ids(self, of: str) -> Tensor:
         with no_torch_function():
@@ -155,28 +167,3 @@ class _Batch:
             return self._watch.enter(Entry(kind, of, key), *like)
 
         return Fields(name, "edata" if of == "edges" else "ndata", {**data, **over}, read)
-
-
-class _Edges(_Batch):
-    def __init__(self, inputs: Inputs, watch: Watch) -> None:
-        super().__init__(inputs, watch, watch.sizes.edges)
-        self.src = self._fields("edges.src", "data", "sources")
-        self.dst = self._fields("edges.dst", "data", "targets")
-        self.data = self._fields("edges.data", "data", "edges")
-        self.srctype = self._fields("edges.srctype", "type data", "sources")
-        self.dsttype = self._fields("edges.dsttype", "type data", "targets")
-        self.type = self._fields("edges.type", "type data", "edges")
-
-    def edges(self) -> tuple[Tensor, ...]:
-        return self._ids("sources"), self._ids("targets"), self._ids("edges")
-
-
-class _Nodes(_Batch):
-    def __init__(self, inputs: Inputs, watch: Watch, mailbox: Fields, reduced: Data) -> None:
-        super().__init__(inputs, watch, watch.sizes.nodes)
-        self.mailbox = mailbox
-        self.data = self._fields("nodes.data", "data", "targets", reduced)
-        self.type = self._fields("nodes.type", "type data", "targets")
-
-    def nodes(self) -> Tensor:
-        return self._ids("targets")
