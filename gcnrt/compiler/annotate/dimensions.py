@@ -42,7 +42,7 @@ def along(step: Step) -> Node | None:
     if call.name == "select" and x.shape[dims[0]] == 1:
         return build.reshape(x.node, step.without_rows())
     moved = inner[0] + 1 if isinstance(given, int) else tuple(dim + 1 for dim in inner)
-    return step.calling("rowwise", call.with_argument(name, moved), lambda value: value.node)
+    return step.calling("rowwise", call.with_argument(name, moved))
 
 
 def _fits(step: Step, other: Value, dim: int) -> bool:
@@ -65,12 +65,9 @@ def _unit(step: Step, value: Value, dim: int) -> Node:
 
 
 def _within_rows(x: Node, how: str, dims: list[int]) -> Node:
-    count = math.prod(x.shape[dim] for dim in dims)
-    if how in ("sum", "mean"):
-        summed = build.total(x, dims)
-        return summed if how == "sum" or count == 1 else build.arithmetic("div", summed, build.number(count, x.dtype))
-    extreme = build.pointwise(getattr(aten, "a" + how).default, x, tuple(dim + 1 for dim in dims))  # type: ignore[arg-type]
-    return extreme.but(op="rowwise", shape=tuple(size for dim, size in enumerate(x.shape) if dim not in dims))
+    """The "sum" or the "mean"."""
+    summed, count = build.total(x, dims), math.prod(x.shape[dim] for dim in dims)
+    return summed if how == "sum" or count == 1 else build.arithmetic("div", summed, build.number(count, x.dtype))
 
 
 def _over_mailbox(step: Step, inner: list[int]) -> Node | None:
@@ -147,7 +144,7 @@ def on_last(step: Step) -> Node | None:
     x, count = step.first, len(step["normalized_shape"])
     if step.rows_of(x.shape[-count:]) or any(value.node.has_rows for value in operands_of(step.call)[1:]):
         return None
-    return step.calling("rowwise", step.call, lambda value: value.node)
+    return step.calling("rowwise", step.call)
 
 
 def on_leading(step: Step) -> Node | None:
@@ -155,7 +152,7 @@ def on_leading(step: Step) -> Node | None:
     x = step.first
     if step["training"] or step.rows_of(x.shape[1:]) or any(v.node.has_rows for v in operands_of(step.call)[1:]):
         return None
-    return step.calling("rowwise", step.call, lambda value: value.node)
+    return step.calling("rowwise", step.call)
 
 
 def look_up(step: Step) -> Node | None:
@@ -168,7 +165,7 @@ def look_up(step: Step) -> Node | None:
         is_row_wise = not is_first and not indices[0].node.has_rows and not step.rows_of(table.shape[1:])
     else:
         is_row_wise = is_first
-    return step.calling("rowwise", step.call, lambda value: value.node) if is_row_wise else None
+    return step.calling("rowwise", step.call) if is_row_wise else None
 
 
 RULES = {

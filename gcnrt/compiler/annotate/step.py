@@ -4,7 +4,7 @@ The user's tensors may have edges, nodes and the mailbox's degree in any dimensi
 dimension, in front, and then the other dimensions in their order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,7 +71,7 @@ class Step:
             del shape[0]
         return build.reshape(value.node, shape)
 
-    def calling(self, op: str, call: Call, convert: Any, **attrs: Any) -> Node:
+    def calling(self, op: str, call: Call, convert: Callable[[Value], Node] = lambda value: value.node) -> Node:
         """A node that calls torch on what `convert` makes of each Value."""
         args: list[Node] = []
 
@@ -82,7 +82,7 @@ class Step:
             return Slot(len(args) - 1)
 
         call = call.map(slot)
-        return Node(op, tuple(args), self.place, self.without_rows(), self.dtype, {"call": call, **attrs})
+        return Node(op, tuple(args), self.place, self.without_rows(), self.dtype, {"call": call})
 
 
 def operands_of(call: Call) -> Sequence[Value]:
