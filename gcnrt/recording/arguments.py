@@ -1,6 +1,5 @@
 """A call's arguments, and the static buffers from which a recording reads them."""
 
-import operator
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -15,7 +14,7 @@ from gcnrt.recording.padding.buffers import PaddedBuffers
 
 
 class Call:
-    """Calls with equal signatures differ only in the values of `tensors`, and in the graphs of a loader's `batch`."""
+    """Calls with equal signatures differ only in the values of `tensors`, and in the graphs of a loader's batch."""
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], is_on_device: Callable[[Tensor], bool]) -> None:
         self.args, self.kwargs = args, kwargs
@@ -24,18 +23,15 @@ class Call:
         self.classes: set[type] = set()  # Of the containers, whose properties and defaults the step may read.
         self._is_on_device = is_on_device
         self._positions: dict[int, int] = {}
-        self.batch: Any = None
         self.offer: Offer | None = None
-        self.sizes: tuple[int, int] | None = None  # To which the batch is padded.
-        found = offer_among((*args, *kwargs.values()))
-        if found is not None and is_on_device(found[1].tensors[0]):
-            self.batch, self.offer = found
-            self.classes.add(type(self.batch))
-            form, self.sizes = self.offer.source.form()
-            places = [each is self.batch for each in (*args, *kwargs.values())]
-            args = tuple(None if each is self.batch else each for each in args)
-            kwargs = {name: None if each is self.batch else each for name, each in kwargs.items()}
-            self.signature: Hashable = form, self.sizes, *places, describe((args, kwargs), self._describe, self.classes)
+        offer = offer_among((*args, *kwargs.values()))
+        if offer is not None and is_on_device(offer.tensors["edge_index"]):
+            self.offer, batch = offer, offer.batch
+            self.classes.add(type(batch))
+            places = [each is batch for each in (*args, *kwargs.values())]
+            args = tuple(None if each is batch else each for each in args)
+            kwargs = {name: None if each is batch else each for name, each in kwargs.items()}
+            self.signature: Hashable = offer.form, *places, describe((args, kwargs), self._describe, self.classes)
         else:
             self.signature = describe((args, kwargs), self._describe, self.classes) if args or kwargs else ()
 
@@ -52,8 +48,10 @@ class Call:
     def has_changed(self) -> bool:
         """Whether the containers among the arguments now hold anything else."""
         now = Call(self.args, self.kwargs, self._is_on_device)
-        tensors = ([*map(id, (*each.tensors, *(each.offer.tensors if each.offer else ())))] for each in (now, self))
-        return now.signature != self.signature or operator.ne(*tensors)
+        return now.signature != self.signature or now._identities() != self._identities()
+
+    def _identities(self) -> list[int]:
+        return [*map(id, (*self.tensors, *(self.offer.tensors.values() if self.offer else ())))]
 
     def reading_from(self, buffers: dict[int, Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """(args, kwargs) with these positions' tensors replaced."""
@@ -70,7 +68,7 @@ class Inputs:
 
     def __init__(self, call: Call) -> None:
         self.buffers: dict[int, Tensor] = {}
-        self.padded = None if call.sizes is None else PaddedBuffers(call.sizes)
+        self.padded = None if call.offer is None else PaddedBuffers(call.offer.sizes)
         self._objects = call.objects  # Kept alive, so that no other object takes their ids.
         self._steady = {position: weakref.ref(tensor) for position, tensor in enumerate(call.tensors)}
 
@@ -86,7 +84,7 @@ class Inputs:
         for position, buffer in self.buffers.items():
             buffer.copy_(call.tensors[position])
         if self.padded is not None and call.offer is not None:
-            self.padded.load(call.offer.source)
+            self.padded.load(call.offer)
         return len(self.buffers) > known
 
 

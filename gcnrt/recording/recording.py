@@ -39,7 +39,7 @@ class Recording:
     ) -> None:
         args, kwargs = call.reading_from(inputs.buffers)
         if inputs.padded is not None and call.offer is not None:
-            step = inputs.padded.audited(step, call.batch, call.offer.source, watch)
+            step = inputs.padded.audited(step, call.offer, watch)
         flags, tracking = [(module, module.training) for module in cast.modules], watch.tracking
 
         def is_constant(tensor: Tensor) -> bool:
@@ -93,5 +93,5 @@ class Recording:
             call.tensors[position].copy_(self._inputs.buffers[position])
         if (padded := self._inputs.padded) is not None and (offer := call.offer) is not None:
             offer.capacities.is_replayed = True
-            return map_tensors(self._outputs, lambda each: padded.trimmed(each, offer.source).clone(), copies=True)
+            return map_tensors(self._outputs, lambda each: padded.trimmed(each, offer).clone(), copies=True)
         return map_tensors(self._outputs, Tensor.clone, copies=True)

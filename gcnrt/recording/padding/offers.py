@@ -13,24 +13,16 @@ from gcnrt.graph.identity import IdentityCache
 from gcnrt.recording.padding.capacity import Capacities
 
 
-class Unpadded(NamedTuple):
+class Offer(NamedTuple):
     """A batch's tensors, with `edge_index` first, and the shapes that they get."""
 
+    batch: Any
     tensors: dict[str, Tensor]
     shapes: list[tuple[int, ...]]
     counts: tuple[int, int]  # The real (nodes, edges).
     sizes: tuple[int, int]  # The padded ones.
     known_graphs: int | None  # Their number, if that is known to be the largest id in `batch` plus one.
-    others: Hashable
-
-    def form(self) -> tuple[Hashable, tuple[int, int]]:
-        """(what batches must have in common to share a recording, the padded sizes)."""
-        return (self.others, self.known_graphs, *self.shapes), self.sizes
-
-
-class Offer(NamedTuple):
-    source: Unpadded
-    tensors: list[Tensor]
+    form: Hashable  # What batches must have in common to share a recording.
     capacities: Capacities
 
 
@@ -49,16 +41,13 @@ def offer(batch: Any, capacities: Capacities, has_empty_graphs: bool) -> None:
     _origins.put(batch, (), None, _Origin(capacities, None if has_empty_graphs else ids, _version_of(ids)))
 
 
-def offer_among(arguments: Iterable[Any]) -> tuple[Any, Offer] | None:
+def offer_among(arguments: Iterable[Any]) -> Offer | None:
     """The one batch that can be padded. Two might get the same sizes, and could then not be told apart."""
     batches = [(each, origin) for each in arguments if (origin := _origins.peek(each, (), None))]
-    if len(batches) != 1 or (source := _unpadded(*batches[0])) is None:
-        return None
-    batch, origin = batches[0]
-    return batch, Offer(source, [*source.tensors.values()], origin.capacities)
+    return _offer_of(*batches[0]) if len(batches) == 1 else None
 
 
-def _unpadded(batch: Any, origin: _Origin) -> Unpadded | None:
+def _offer_of(batch: Any, origin: _Origin) -> Offer | None:
     values, graphs = values_of(storage_of(batch)), graph_count(batch)
     edge_index, ids = values.get("edge_index"), values.get("batch")
     if type(edge_index) is not Tensor or type(ids) is not Tensor or not is_edge_list(edge_index) or ids.dim() != 1:
@@ -84,9 +73,9 @@ def _unpadded(batch: Any, origin: _Origin) -> Unpadded | None:
             shape[along] = sizes[shape[along] == edges and (nodes != edges or "edge" in name)]
         shapes.append(tuple(shape))
         types.append(tensor.dtype)
-    is_counted = ids is origin.ids and _version_of(ids) == origin.version
-    others = type(batch), device, graphs, *values, *types
-    return Unpadded(tensors, shapes, (nodes, edges), sizes, graphs if is_counted else None, others)
+    known_graphs = graphs if ids is origin.ids and _version_of(ids) == origin.version else None
+    form = type(batch), device, graphs, known_graphs, sizes, *values, *types, *shapes
+    return Offer(batch, tensors, shapes, (nodes, edges), sizes, known_graphs, form, origin.capacities)
 
 
 def is_edge_list(tensor: Tensor) -> bool:
