@@ -46,7 +46,7 @@ def can_write(folder: Path) -> bool:
     return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
 
 
-def write_whole(path: str | os.PathLike[str], content: bytes | memoryview) -> None:
+def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
     """`replacing`, for a path that may begin with ~, be a link, or lie in folders that are yet to be made."""
     target = _resolved(path)
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -60,7 +60,7 @@ def _write(path: str | os.PathLike[str], saved: dict[str, Any]) -> None:
     if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(content):
         raise CheckpointError(f"The state holds a {unsafe[0]}, which could not be loaded safely. Save its state_dict.")
     try:
-        write_whole(path, content.getbuffer())
+        write_whole(path, content.getvalue())  # Python 3.12.1 crashes if it collects a `getbuffer` view in a traceback.
     except OSError as error:
         raise CheckpointError(f"{path} could not be written: {error.strerror or error}.") from error
 
