@@ -43,7 +43,7 @@ class _Stack(models.basic_gnn.BasicGNN):
 
     def _may_fuse(self) -> bool:
         """Whether just ReLU and dropout follow each layer, and nobody would miss their calls."""
-        expected: list[tuple[Any, type]] = [(self.act, torch.nn.ReLU), (self.dropout, torch.nn.Dropout)]
+        expected: list[tuple[Any, Any]] = [(self.act, torch.nn.ReLU), (self.dropout, torch.nn.Dropout)]
         expected += [(norm, torch.nn.Identity) for norm in self.norms]
         is_plain = all(type(module) is kind and not has_hooks(module) for module, kind in expected)
         are_ours = all(isinstance(conv, Layer) for conv in self.convs) and len(self.convs) == self.num_layers
