@@ -74,7 +74,7 @@ def _offer_of(batch: Any, origin: _Origin) -> Offer | None:
         shapes.append(tuple(shape))
         types.append(tensor.dtype)
     known_graphs = graphs if ids is origin.ids and _version_of(ids) == origin.version else None
-    form = type(batch), device, graphs, known_graphs, sizes, *values, *types, *shapes
+    form: tuple[Any, ...] = type(batch), device, graphs, known_graphs, sizes, *values, *types, *shapes
     return Offer(batch, tensors, shapes, (nodes, edges), sizes, known_graphs, form, origin.capacities)
 
 
