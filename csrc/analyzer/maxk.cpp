@@ -33,11 +33,6 @@ constexpr FormTraits kForms[] = {
 
 const FormTraits& traits_of(Form form) { return kForms[int(form)]; }
 
-const GraphStats& graph_for(const SparseProblem& problem, Form form) {
-  const bool transposed = form == Form::kPull || (form == Form::kDense && problem.request.backward);
-  return transposed ? problem.by_source : problem.by_target;
-}
-
 int row_bytes(const SparseProblem& problem) {
   return wide_row_bytes(problem.request.dense.dtype, problem.request.dense.width);
 }
@@ -75,7 +70,7 @@ std::vector<Form> forms_for(const SparseProblem& problem) {
 }
 
 int group_size_for(const SparseProblem& problem, Form form) {
-  const GraphStats& graph = graph_for(problem, form);
+  const GraphStats& graph = problem.graph_for(form);
   const FormTraits& traits = traits_of(form);
   const uint64_t share = graph.edges / (problem.device.processors * traits.shares);
   int size = problem.request.dense.choice.group_size;
@@ -94,7 +89,7 @@ FormSettings settings_for(const SparseProblem& problem, Form form, bool by_commu
     settings.threads_per_block =
         form == Form::kWindows ? kWindowThreads : std::clamp(fitting * kWarpLanes, kWarpLanes, kThreads);
   }
-  const GraphStats& graph = graph_for(problem, form);
+  const GraphStats& graph = problem.graph_for(form);
   settings.by_length = form != Form::kWindows && problem.device.is_gpu && !is_local(graph);
   settings.vector_atomics = traits_of(form).is_atomic && problem.device.capability >= 90 && !request.choice.portable &&
                             request.dtype != DType::kFloat64 && problem.request.k % 4 == 0;
@@ -107,7 +102,7 @@ FormCandidate candidate_for(const SparseProblem& problem, const FormSettings& se
   Settings alike;  // A dense kernel whose plan takes as long to build.
   alike.kernel = form == Form::kWindows ? &kSpmmTc : &kSag;
   alike.by_community = settings.by_community;
-  const double plan_us = preparation_us({graph_for(problem, form), problem.request.dense, problem.device}, alike);
+  const double plan_us = preparation_us({problem.graph_for(form), problem.request.dense, problem.device}, alike);
   const bool is_atomic = problem.device.is_gpu && traits_of(form).is_atomic;
   const bool may_be_atomic = problem.device.is_gpu && form == Form::kDense && !problem.request.dense.deterministic;
   return {settings, estimate_us(problem, settings), plan_us, std::nullopt, !is_atomic && !may_be_atomic};
@@ -126,7 +121,7 @@ std::vector<FormCandidate> rank(const SparseProblem& problem) {
     }
     candidates.push_back(candidate_for(problem, settings_for(problem, form, false)));
     const bool follows_groups = form != Form::kDense && (problem.device.is_gpu || forced == &kSagPush);
-    if (follows_groups && graph_for(problem, form).by_community.known)
+    if (follows_groups && problem.graph_for(form).by_community.known)
       candidates.push_back(candidate_for(problem, settings_for(problem, form, true)));
   }
   std::ranges::stable_sort(candidates, {}, &FormCandidate::estimated_us);

@@ -19,6 +19,10 @@ struct SparseProblem {
   GraphStats by_source;  // Its transpose, which only a backward request needs.
   SparseRequest request;
   Device device;
+
+  const GraphStats& graph_for(Form form) const {
+    return form == Form::kPull || (form == Form::kDense && request.backward) ? by_source : by_target;
+  }
 };
 
 using FormCandidate = CandidateOf<FormSettings>;

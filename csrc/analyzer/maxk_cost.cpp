@@ -43,13 +43,6 @@ struct Sizes {
   double touched(double block) const { return dense_row() * (1 - std::pow(1 - k / width, block / element)); }
 };
 
-// The share of edges whose neighbour's `bytes` are not in cache.
-double far_share(const GraphStats& graph, bool by_community, double bytes, double cache_bytes) {
-  const double cached_rows = cache_bytes / bytes;
-  if (graph.columns <= cached_rows) return 0;
-  return share_beyond(graph.locality(by_community), cached_rows / 4) * (1 - cached_rows / graph.columns);
-}
-
 // How often a source adds to memory: once for each window that it has an edge into.
 double runs_of(const GraphStats& graph, const FormSettings& settings) {
   const Census& census = graph.locality(settings.by_community).census;
@@ -66,10 +59,10 @@ struct Loads {
 
 Loads loads_of(const SparseProblem& problem, const FormSettings& settings) {
   const Sizes sizes(problem.request);
-  const GraphStats& graph = settings.form == Form::kPull ? problem.by_source : problem.by_target;
+  const GraphStats& graph = problem.graph_for(settings.form);
   const double edges = graph.edges, rows = graph.rows, columns = graph.columns;
   const auto far_bytes = [&](double bytes) {
-    return bytes * far_share(graph, settings.by_community, bytes, problem.device.l2_bytes / 2.0);
+    return bytes * far_share(graph, problem.device, settings.by_community, bytes);
   };
   const auto sectors = [](double bytes) { return std::ceil(bytes / kSectorBytes); };
   if (settings.form == Form::kSpgemm) {
@@ -110,9 +103,9 @@ double gpu_us(const SparseProblem& problem, const FormSettings& settings) {
 double cpu_us(const SparseProblem& problem, const FormSettings& settings) {
   const Sizes sizes(problem.request);
   const bool pulls = settings.form == Form::kPull;
-  const GraphStats& graph = pulls ? problem.by_source : problem.by_target;
+  const GraphStats& graph = problem.graph_for(settings.form);
   const double bytes = pulls ? sizes.touched(64) : sizes.sparse_row();
-  const double far = far_share(graph, false, pulls ? sizes.dense_row() : bytes, problem.device.l2_bytes / 2.0);
+  const double far = far_share(graph, problem.device, false, pulls ? sizes.dense_row() : bytes);
   const double edge_ns = kCpuEdgeNs + sizes.k * (pulls ? kCpuGatherNs : kCpuAddNs) + far * bytes * kCpuFarByteNs;
   const double result_bytes = problem.request.backward ? sizes.sparse_row() : sizes.dense_row();
   return (1000 + graph.edges * edge_ns + graph.rows * result_bytes * kCpuRowByteNs) / 1000;
@@ -120,7 +113,7 @@ double cpu_us(const SparseProblem& problem, const FormSettings& settings) {
 
 // The best dense kernel, and a pass over the sources' whole rows before or after it.
 double dense_us(const SparseProblem& problem) {
-  const GraphStats& graph = problem.request.backward ? problem.by_source : problem.by_target;
+  const GraphStats& graph = problem.graph_for(Form::kDense);
   const Sizes sizes(problem.request);
   const double bytes = problem.by_target.columns * (sizes.dense_row() + sizes.sparse_row());
   const double pass_us =

@@ -167,16 +167,7 @@ void optimize(const Context& context, const Matrix& matrix, const Request& reque
   const int64_t row_bytes = int64_t{request.width} * element_bytes(request.dtype);
   const Bytes x(context, columns * row_bytes), y(context, rows * row_bytes);
   fill_sample(context, request.dtype, x.data(), int64_t{columns} * request.width);
-  Call call{matrix, {}, nullptr, request.allow_tf32};
-  Operands& operands = call.operands;
-  operands.dtype = request.dtype;
-  operands.reducer = request.reducer;
-  operands.rows = rows;
-  operands.x_rows = columns;
-  operands.x_stride = operands.width = request.width;
-  operands.x = x.data();
-  operands.x_packed = request.packed;
-  operands.y = y.data();
+  const Call call = call_for(matrix, request, x.data(), y.data());
   Context now = context;
   now.tune_now = true;
   const std::lock_guard lock(matrix.structure.tuning.mutex);

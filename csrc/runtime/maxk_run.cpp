@@ -100,16 +100,9 @@ void run_dense(const Context& context, const SparseCall& call) {
   const Matrix& matrix = call.matrix;
   const bool backward = matrix.direction == kBackward;
   const Bytes whole(context, sparse.rows * sparse.width * element_bytes(sparse.dtype));
-  Call dense{matrix, {}, nullptr, call.request.allow_tf32};
-  Operands& operands = dense.operands;
-  operands.dtype = sparse.dtype;
-  operands.rows = matrix.topology().rows(matrix.direction);
-  operands.x_rows = matrix.topology().columns(matrix.direction);
-  operands.x_stride = operands.width = sparse.width;
-  operands.x_packed = call.request.packed;
-  operands.x = backward ? call.dense : whole.data();
-  operands.y = backward ? whole.data() : call.dense;
-  operands.epilogue = call.epilogue;
+  Call dense = backward ? call_for(matrix, call.request, call.dense, whole.data())
+                        : call_for(matrix, call.request, whole.data(), call.dense);
+  dense.operands.epilogue = call.epilogue;
   if (!backward) expand(context, sparse, whole.data());
   run(context, dense, decide(context, matrix, call.request, runner_of(dense))->chosen().settings);
   if (backward) sample(context, whole.data(), sparse);

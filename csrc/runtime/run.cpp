@@ -4,6 +4,19 @@
 
 namespace gcnrt {
 
+Call call_for(const Matrix& matrix, const Request& request, const void* x, void* y) {
+  Operands operands;
+  operands.dtype = request.dtype;
+  operands.reducer = request.reducer;
+  operands.rows = matrix.topology().rows(matrix.direction);
+  operands.x_rows = matrix.topology().columns(matrix.direction);
+  operands.x_stride = operands.width = request.width;
+  operands.x = x;
+  operands.x_packed = request.packed;
+  operands.y = y;
+  return {matrix, operands, nullptr, request.allow_tf32};
+}
+
 void run(const Context& context, const Call& call, const Settings& settings) {
   constexpr int kSectorBytes = 32;
   const Matrix& matrix = call.matrix;

@@ -14,6 +14,9 @@ struct Call {
   const mx::LowPrecisionRows* low_precision = nullptr;  // How x is stored, if so. It is then packed, and on a GPU.
 };
 
+// The call that makes this request, on contiguous rows and without an epilogue.
+Call call_for(const Matrix& matrix, const Request& request, const void* x, void* y);
+
 void run(const Context& context, const Call& call, const Settings& settings);
 
 // Runs any primitive's call with given settings, overwriting its results.
@@ -21,11 +24,6 @@ using Runner = std::function<void(const Context&, const Settings&)>;
 
 inline Runner runner_of(const Call& call) {
   return [&call](const Context& context, const Settings& settings) { run(context, call, settings); };
-}
-
-// The time of one call with its plan ready, from about `budget_us` of calls. Synchronises.
-inline double time_us(const Context& context, const Runner& run, const Settings& settings, double budget_us) {
-  return time_us(context, [&] { run(context, settings); }, {budget_us});
 }
 
 }  // namespace gcnrt

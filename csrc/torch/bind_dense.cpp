@@ -75,8 +75,7 @@ void bind_types(py::module_& module) {
       .def(py::init(&make_problem), py::arg("form"), py::arg("layout"), py::arg("rows"), py::arg("columns"),
            py::arg("depth"), py::arg("alignment") = kPackBytes)
       .def_readonly("form", &Problem::form)
-      .def_readonly("layout", &Problem::layout)
-      .def_readonly("alignment", &Problem::alignment);
+      .def_readonly("layout", &Problem::layout);
   py::class_<Plan>(module, "Plan")
       .def(py::init(&make_plan), py::arg("coarse"), py::arg("fine") = py::none(), py::arg("slices") = 1,
            py::arg("swapped") = false, py::arg("order") = py::none())

@@ -59,7 +59,7 @@ double time_settings(const Graph& graph, const at::Tensor& x, const at::Tensor& 
   return with_request(graph, x.size(1), x.scalar_type(), false, {},
                       [&](const Context& context, const Matrix& matrix, const Request& request) {
                         const Call call{matrix, operands_for(x, y), nullptr, request.allow_tf32};
-                        return time_us(context, runner_of(call), settings, budget_us);
+                        return time_us(context, [&] { run(context, call, settings); }, {budget_us});
                       });
 }
 

@@ -25,12 +25,8 @@ double row_bytes(const Request& request) {
   return double(request.heads) * request.width * element_bytes(request.dtype);
 }
 
-// The share of gathered rows that come from memory, and not from the last level of cache.
 double missed_share(const Problem& problem, bool by_community) {
-  const double cached_rows = 0.5 * problem.device.l2_bytes / (row_bytes(problem.request) * problem.request.gathered);
-  if (problem.graph.columns <= cached_rows) return 0;
-  return (1 - cached_rows / problem.graph.columns) *
-         share_beyond(problem.graph.locality(by_community), cached_rows / 4);
+  return far_share(problem.graph, problem.device, by_community, row_bytes(problem.request) * problem.request.gathered);
 }
 
 double gather_us(const Problem& problem, double rows, double missed) {

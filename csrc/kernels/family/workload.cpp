@@ -31,6 +31,12 @@ double share_beyond(const Locality& locality, double rows) {
   return total == 0 ? 0 : beyond / total;
 }
 
+double far_share(const GraphStats& graph, const Device& device, bool by_community, double bytes) {
+  const double cached_rows = 0.5 * device.l2_bytes / bytes;
+  if (graph.columns <= cached_rows) return 0;
+  return share_beyond(graph.locality(by_community), cached_rows / 4) * (1 - cached_rows / graph.columns);
+}
+
 bool is_local(const GraphStats& graph) {
   constexpr double kNearRows = 1024, kMostFar = 0.15;
   return graph.rows == graph.columns && share_beyond(graph.natural, kNearRows) < kMostFar;

@@ -1,6 +1,7 @@
 // What a graph's histograms imply for a kernel.
 #pragma once
 
+#include "common/device.h"
 #include "graph/stats.h"
 #include "kernels/sag/groups.h"
 
@@ -11,6 +12,9 @@ GroupCounts group_bounds(const GraphStats& graph, int group_size);
 
 // The share of edges whose ends are visited more than about `rows` apart.
 double share_beyond(const Locality& locality, double rows);
+
+// The share of edges whose neighbour's `bytes` come from memory, given half of the last level of cache.
+double far_share(const GraphStats& graph, const Device& device, bool by_community, double bytes);
 
 // Whether nearly every edge stays within a few hundred rows, as in a batch of small graphs.
 bool is_local(const GraphStats& graph);
