@@ -81,9 +81,14 @@ int group_size_for(const SparseProblem& problem, Form form) {
 }
 
 FormSettings settings_for(const SparseProblem& problem, Form form, bool by_community) {
-  if (form == Form::kDense) return {};
+  FormSettings settings;
+  settings.form = form;
+  settings.kernel = form == Form::kWindows ? &kSpmmTc : &kSag;
+  if (form == Form::kDense) return settings;
   const Request& request = problem.request.dense;
-  FormSettings settings{form, group_size_for(problem, form), request.choice.threads_per_block, by_community};
+  settings.group_size = group_size_for(problem, form);
+  settings.by_community = by_community;
+  settings.threads_per_block = request.choice.threads_per_block;
   if (settings.threads_per_block == 0) {
     const int fitting = kMostSharedBytes / 4 / std::max(shared_bytes_per_warp(problem, form), 1);
     settings.threads_per_block =
@@ -99,10 +104,7 @@ FormSettings settings_for(const SparseProblem& problem, Form form, bool by_commu
 
 FormCandidate candidate_for(const SparseProblem& problem, const FormSettings& settings) {
   const Form form = settings.form;
-  Settings alike;  // A dense kernel whose plan takes as long to build.
-  alike.kernel = form == Form::kWindows ? &kSpmmTc : &kSag;
-  alike.by_community = settings.by_community;
-  const double plan_us = preparation_us({problem.graph_for(form), problem.request.dense, problem.device}, alike);
+  const double plan_us = preparation_us({problem.graph_for(form), problem.request.dense, problem.device}, settings);
   const bool is_atomic = problem.device.is_gpu && traits_of(form).is_atomic;
   const bool may_be_atomic = problem.device.is_gpu && form == Form::kDense && !problem.request.dense.deterministic;
   return {settings, estimate_us(problem, settings), plan_us, std::nullopt, !is_atomic && !may_be_atomic};

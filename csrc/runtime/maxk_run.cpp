@@ -25,21 +25,13 @@ struct OnCsr {
   }
 };
 
-std::shared_ptr<const Groups> groups_of(const Context& context, const Matrix& matrix, const FormSettings& settings) {
-  Settings shared;  // With sag, if it has the same.
-  shared.group_size = settings.group_size;
-  shared.by_community = settings.by_community;
-  shared.by_length = settings.by_length;
-  return groups_for(context, matrix.topology(), matrix.side(), shared);
-}
-
 void run_by_rows(const Context& context, const SparseCall& call, const FormSettings& settings) {
   const OnCsr on(context, call, call.matrix);
   const bool pulls = settings.form == Form::kPull;
   if (!context.on_gpu())
     return pulls ? pull_cpu(context, on.job) : spgemm_cpu(context, on.job, call.epilogue, on.csr->rows());
   if constexpr (kWithCuda) {
-    const auto groups = groups_of(context, call.matrix, settings);
+    const auto groups = groups_for(context, call.matrix.topology(), call.matrix.side(), settings);
     if (pulls) return pull_cuda(context, on.job, *groups, settings);
     spgemm_cuda(context, on.job, call.epilogue, *groups, settings);
   }
@@ -47,7 +39,7 @@ void run_by_rows(const Context& context, const SparseCall& call, const FormSetti
 
 void run_push(const Context& context, const SparseCall& call, const FormSettings& settings, void* sums) {
   const OnCsr on(context, call, call.forward());
-  const auto groups = groups_of(context, call.forward(), settings);
+  const auto groups = groups_for(context, call.matrix.topology(), call.forward().side(), settings);
   if (!context.on_gpu()) return push_cpu(on.job, *groups, sums);
   if constexpr (kWithCuda) push_cuda(context, on.job, *groups, settings, sums);
 }

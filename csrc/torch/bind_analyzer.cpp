@@ -128,14 +128,9 @@ void bind_decision(py::module_& module) {
 
 void bind_maxk_forms(py::module_& module) {
   using namespace maxk;
-  py::class_<FormSettings>(module, "FormSettings")
+  py::class_<FormSettings, Settings>(module, "FormSettings")
       .def_property_readonly("form", [](const FormSettings& settings) { return form_name(settings.form); })
-      .GCNRT_FIELD(FormSettings, group_size)
-      .GCNRT_FIELD(FormSettings, threads_per_block)
-      .GCNRT_FIELD(FormSettings, by_community)
-      .GCNRT_FIELD(FormSettings, by_length)
       .GCNRT_FIELD(FormSettings, vector_atomics)
-      .GCNRT_FIELD(FormSettings, window_rows)
       .def("describe", maxk::describe);
   py::class_<SparseRequest>(module, "SparseRequest")
       .GCNRT_FIELD(SparseRequest, dense)

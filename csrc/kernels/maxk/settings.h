@@ -1,6 +1,7 @@
 // The ways to multiply a graph with sparse features, and what each needs of shared memory.
 #pragma once
 
+#include "common/settings.h"
 #include "kernels/maxk/cbsr.h"
 
 namespace gcnrt::maxk {
@@ -13,12 +14,9 @@ enum class Form {
   kDense,    // Either way: the ordinary aggregation, on whole rows.
 };
 
-struct FormSettings {
+// A warp takes a group, or with kWindows a block does. `kernel` is the family whose plan is like the form's.
+struct FormSettings : Settings {
   Form form = Form::kDense;
-  int group_size = 0;  // The most edges that a warp takes, or with kWindows a block.
-  int threads_per_block = 0;
-  bool by_community = false;
-  bool by_length = false;       // kSpgemm, kPull, kPush: a block's warps get groups of like length.
   bool vector_atomics = false;  // kPush, kWindows: Hopper's 16-byte additions.
   int window_rows = 0;
 
