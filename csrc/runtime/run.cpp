@@ -24,7 +24,7 @@ void run(const Context& context, const Call& call, const Settings& settings) {
   operands.epilogue.row_scale = matrix.weighting.factors().row_scale(matrix.direction);
   operands.epilogue.self_weight = matrix.weighting.factors().self_weight.data();
   Bytes padded;
-  if (context.on_gpu() && settings.row_group.packed && !operands.x_packed && !call.low_precision) {
+  if (context.on_gpu() && settings.row_group.packed && !operands.x_packed) {
     const int sector = kSectorBytes / element_bytes(operands.dtype), pack = sector / 2;
     const int64_t stride = operands.width <= pack ? pack : round_up(operands.width, sector);
     padded = copy_rows(context, operands, operands.dtype, stride);

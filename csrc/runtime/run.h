@@ -11,7 +11,7 @@ struct Call {
   Operands operands;                       // The matrix supplies the epilogue's row scale and self weight.
   const Weighting* tie_weights = nullptr;  // For Reducer::kTied; null for ones. The matrix must then have weights too.
   bool allow_tf32 = false;
-  const mx::LowPrecisionRows* low_precision = nullptr;  // How x is stored, if so. It is then packed, and on a GPU.
+  const mx::LowPrecisionRows* low_precision = nullptr;  // How x is stored, if so. It must be packed, and on a GPU.
 };
 
 // The call that makes this request, on contiguous rows and without an epilogue.

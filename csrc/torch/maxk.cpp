@@ -97,16 +97,6 @@ void check_row_count(const char* name, const at::Tensor& rows, const Graph& grap
   throw ValueError(message);
 }
 
-// Calls body(context, call), for a call without its dense rows and epilogue.
-template <class Body>
-auto with_call(const Graph& graph, const Cbsr& cbsr, at::ScalarType type, Direction direction, const Choice& choice,
-               const Body& body) {
-  const Scope scope(graph.device());
-  const auto weighting = graph.weighting(scope.context(), type);
-  const Request request = request_for(scope.context(), *weighting, cbsr.width, type, choice);
-  return body(scope.context(), SparseCall{{*graph.structure(), *weighting, direction}, cbsr, nullptr, {}, request});
-}
-
 // All that a profiler needs to know of the call.
 std::string span_name(const FormDecision& decision) {
   const auto& [by_target, by_source, request, device] = decision.problem;
@@ -122,15 +112,15 @@ void multiply(const Graph& graph, const Sparse& kept, const at::Tensor& dense, c
   check_row_count("x", kept.values, graph, kBackward);
   check_row_count("the gradient", dense, graph, kForward);
   if ((direction == kForward ? dense : kept.values).numel() == 0) return;
-  with_call(graph, kept.cbsr, dense.scalar_type(), direction, choice, [&](const Context& context, SparseCall call) {
+  const auto in_context = [&](const Context& context, const Matrix& matrix, const Request& request) {
     const HeldEpilogue held(epilogue, wide_scalar_type(dense.scalar_type()));
-    call.dense = const_cast<void*>(dense.const_data_ptr());
-    call.epilogue = held.view();
+    const SparseCall call{matrix, kept.cbsr, const_cast<void*>(dense.const_data_ptr()), held.view(), request};
     if (settings) return run(context, call, *settings);
     latest = decide(context, call);
     const auto named = context.begin_span ? context.begin_span(span_name(*latest)) : nullptr;
     run(context, call, latest->chosen().settings);
-  });
+  };
+  with_request(graph, kept.cbsr.width, dense.scalar_type(), direction == kBackward, choice, in_context);
 }
 
 // Calls body(context, call) for a call that has no arrays.
@@ -139,7 +129,10 @@ auto with_shape(const Graph& graph, int64_t width, int64_t k, at::ScalarType typ
                 const Body& body) {
   check_sizes(k, width);
   const Cbsr shape{dtype_of(type), graph.structure()->topology.rows(kBackward), int(k), int(width)};
-  return with_call(graph, shape, type, Direction(backward), choice, body);
+  return with_request(graph, width, type, backward, choice,
+                      [&](const Context& context, const Matrix& matrix, const Request& request) {
+                        return body(context, SparseCall{matrix, shape, nullptr, {}, request});
+                      });
 }
 
 at::Tensor aggregate_op(const at::Tensor& edge_index, int64_t sources, int64_t targets, const at::Tensor& values,

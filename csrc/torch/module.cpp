@@ -16,16 +16,6 @@ void bind_analyzer(py::module_& module);
 
 namespace {
 
-// Calls body(context, matrix, request) for a contiguous x of this width and type.
-template <class Body>
-auto with_request(const Graph& graph, int64_t width, at::ScalarType type, bool transposed, const Choice& choice,
-                  const Body& body) {
-  const Scope scope(graph.device());
-  const auto weighting = graph.weighting(scope.context(), type);
-  return body(scope.context(), Matrix{*graph.structure(), *weighting, Direction(transposed)},
-              request_for(scope.context(), *weighting, width, type, choice));
-}
-
 std::shared_ptr<Decision> for_python(const std::shared_ptr<const Decision>& decision) {
   return std::const_pointer_cast<Decision>(decision);
 }

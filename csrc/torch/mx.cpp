@@ -228,13 +228,10 @@ at::Tensor aggregate_narrow(const Graph& graph, const Parts& parts, const Tensor
   const at::Tensor y = empty_tensor({rows, width}, at::kFloat, graph.device());
   const HeldEpilogue held(epilogue, at::kFloat);
   const LowPrecisionRows stored{format, x.scales ? x.scales->const_data_ptr<float>() : nullptr};
-  Call call{{*graph.structure(), *weighting, direction}, {}, nullptr, false, &stored};
-  call.operands.rows = rows;
-  call.operands.x_rows = x.data.size(0);
-  call.operands.width = width;
-  call.operands.x = x.data.const_data_ptr();
+  Call call =
+      call_for({*graph.structure(), *weighting, direction}, request, x.data.const_data_ptr(), y.mutable_data_ptr());
+  call.low_precision = &stored;
   call.operands.x_stride = x.data.stride(0);
-  call.operands.y = y.mutable_data_ptr();
   call.operands.epilogue = held.view();
   decide_and_run(context, call.matrix, request, runner_of(call));
   return y;

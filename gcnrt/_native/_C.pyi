@@ -347,15 +347,9 @@ def choose_typed_side(
 ) -> tuple[bool, list[float], str]: ...
 def describe_device(device: torch.device, /) -> Device: ...
 
-class FormSettings:
+class FormSettings(Settings):
     form: str
-    group_size: int
-    threads_per_block: int
-    by_community: bool
-    by_length: bool
     vector_atomics: bool
-    window_rows: int
-    def describe(self, device: Device, /) -> str: ...
 
 class SparseRequest:
     dense: Request
@@ -454,7 +448,6 @@ class dense:  # A submodule.
     class Problem:
         form: dense.Form
         layout: dense.Layout
-        alignment: int
 
     class Plan:
         coarse: tuple[int, int]
