@@ -64,9 +64,7 @@ def by_layer(timeline: Json) -> Table:
 
 
 def calls_of(profile: Json) -> list[Json]:
-    """The rows of all primitives. A profile that an earlier gcnrt saved has aggregations alone, and fewer keys."""
-    rows = (*profile["aggregations"], *profile.get("primitives", ()))
-    return [{"primitive": "aggregate", "heads": 1, "k": None} | row for row in rows]
+    return profile["aggregations"] + profile["primitives"]
 
 
 def costliest(rows: list[Json]) -> Json | None:

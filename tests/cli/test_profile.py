@@ -27,16 +27,6 @@ def test_a_report_can_be_made_again_from_the_numbers_or_the_trace(cli, tmp_path)
     assert json.loads((tmp_path / "c.json").read_text())["profile"] == found["profile"]
 
 
-def test_a_saved_profile_with_aggregations_alone_still_opens(cli, tmp_path):
-    document = cli("profile", *QUICK, "--json").json
-    del document["profile"]["primitives"]
-    for row in document["profile"]["aggregations"]:
-        del row["primitive"], row["heads"], row["k"]
-    (tmp_path / "a.json").write_text(json.dumps(document))
-    assert cli("report", "a.json").status == 0
-    assert "convs.1" in (tmp_path / "a.html").read_text()
-
-
 def test_without_a_warm_up_the_graph_is_built_in_the_profile(cli):
     found = cli("profile", "--steps", 1, "--warmup", 0, "--json").json["profile"]
     assert found["cache"]["graphs_built"] == 1 and not found["overhead"]["measured"]
