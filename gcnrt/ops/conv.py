@@ -50,8 +50,7 @@ def conv(
         x, indices, op.sparse_width = (x.values, x.indices, x.width) if is_kept else (x.to_dense(), None, 0)
     inputs = x, weight, bias, None if op.root_is_x else root, root_weight, indices
     if is_eager() and not propagation.is_partitioned:
-        # x is asked first, because `capture` learns of an operand only from a call that torch sees.
-        if x.dim() == 2 and weight is not None and first is None and not of_projections:
+        if weight is not None and first is None and not of_projections and x.dim() == 2:
             op.skip_empty_rows()
         if is_linear and op.plan(inputs, first):
             return fused(op, *inputs)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gcnrt._compat import is_batched
+from gcnrt._compat import function_mode_count, is_batched
 from gcnrt.choice import options
 from gcnrt.modes import is_eager, is_transforming
 from gcnrt.ops.primitive import bare_apply
@@ -50,6 +50,8 @@ class FusedOp:
 class Fused(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, op: FusedOp, *inputs: Any) -> Any:
+        if function_mode_count():  # `capture` learns of an operand only from a call that torch sees.
+            _ = [each.dim() for each in inputs if each is not None]
         y, saved = op.forward(*inputs)
         ctx.op = op
         ctx.save_for_backward(*saved)
