@@ -65,6 +65,7 @@ PRIMITIVE = re.compile(r"gcnrt::\w+ kernel=")  # The extension's, which `primiti
 _OWN_RANGES = {
     "gcnrt::choose": Part.choice,
     "gcnrt::autotune": Part.choice,
+    "gcnrt::trials": Part.choice,  # Its name in the first release's saved traces.
     "gcnrt::build": Part.preparation,
     "gcnrt::checksum": Part.preparation,
     "gcnrt::await_checksum": Part.waiting,
@@ -94,6 +95,7 @@ _KERNELS = (
     (re.compile(r"gcnrt::maxk::.*\b(select|expand|sample)_rows"), Part.selection),
     (re.compile(r"gcnrt::(dense::|Typed(Gemm|Outer))"), Part.dense),  # The typed ones, by their arguments.
     (re.compile(r"gcnrt_mx_gemm"), Part.dense),
+    (re.compile(r"gcnrt::TypedProduct|gcnrt_mx_product"), Part.dense),  # In the first release's saved traces.
     (_ROUNDING, Part.operators),
     (re.compile(r"gcnrt|cusparse"), Part.graph_kernels),
     (re.compile(r"gemm|gemv|cutlass|nvjet|cublas|splitK", re.IGNORECASE), Part.dense),

@@ -104,6 +104,13 @@ def test_a_replays_typed_products_and_selections_are_told_from_its_graph_kernels
     assert summarize(writer.trace)["gpu"]["parts"] == {"dense": 1, "selection": 2, "graph_kernels": 3, "idle": 994}
 
 
+def test_a_trace_of_the_first_release_keeps_its_parts(writer):
+    replay = writer.call("cudaGraphLaunch", 10, 30)
+    writer.kernel("void gcnrt::(anonymous namespace)::multiply_pieces<4>(gcnrt::TypedProduct)", 50, 51, replay)
+    writer.kernel("gcnrt_mx_product", 60, 62, replay)
+    assert summarize(writer.trace)["gpu"]["parts"] == {"dense": 3, "idle": 997}
+
+
 def test_times_are_for_one_step_and_bandwidth_does_not_depend_on_their_number(gpu_step):
     once = summarize(gpu_step.trace)
     gpu_step.setting["steps"] = 2
