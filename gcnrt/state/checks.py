@@ -4,6 +4,7 @@ Objects are checked by type and contents, and not by identity, so the checks kee
 """
 
 import collections
+import copyreg
 import enum
 import functools
 import weakref
@@ -55,6 +56,8 @@ def visit(values: Values, expression: str, value: Any, name: str) -> None:
     if cls in (dict, list, collections.OrderedDict) and not value:  # Most of a module's attributes are such hooks.
         values.snapshot.keep(name, value)
         return values.require(f"{expression} == {constant(cls())}", name)
+    if value is copyreg.dispatch_table:  # Any import may add classes that cannot be read. A reducer is met if it runs.
+        return values.require(f"{expression} == {constant(dict(value))}", name)
     if cls is FunctionType and unmarked(value) is not value:
         return visit(values, f"{constant(unmarked)}({expression})", unmarked(value), name)
     if id(value) in values.variables:

@@ -4,6 +4,7 @@ import argparse
 import collections
 import contextlib
 import copy
+import copyreg
 import dataclasses
 import datetime
 import enum
@@ -15,6 +16,7 @@ import math
 import operator
 import os
 import random
+import sqlite3
 import sys
 import threading
 import time
@@ -180,6 +182,16 @@ SETTINGS = {
         lambda it: it.__wrapped__.__globals__.update(BETA=2),
     ),
 }
+
+
+def test_a_copy_is_followed_whatever_has_registered_a_reducer(monkeypatch):
+    monkeypatch.setitem(copyreg.dispatch_table, sqlite3.Cursor, lambda cursor: (list, ()))
+    read, _ = SETTINGS["copy"]()
+    read()
+    walk = walked(read)
+    assert walk.unchecked is None and (guard := walk.guard("", "True")).run()
+    monkeypatch.setitem(copyreg.dispatch_table, Plain, lambda plain: (Plain, ()))
+    assert not guard.run()
 
 
 @pytest.mark.parametrize("name", SETTINGS)
