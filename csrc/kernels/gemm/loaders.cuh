@@ -8,7 +8,7 @@
 
 namespace gcnrt::dense {
 
-// For whole warps. Finding a tile takes a dozen divisions, as long as a small one's multiplication, so each lane finds one.
+// For whole warps. Finding a tile takes a dozen divisions, as long as multiplying a small one, so each lane finds one.
 template <class Visit>
 __device__ __forceinline__ void for_each_own_tile(const Schedule& schedule, const Visit& visit) {
   const int items = schedule.items(), stride = gridDim.x;
