@@ -15,7 +15,7 @@ from gcnrt.choice import choose
 from gcnrt.graph import Graph, graph_of
 from gcnrt.nn.attending import LoopingAttentionLayer, asks_for_weights
 from gcnrt.nn.edges import edges_for_pyg, size_for_pyg
-from gcnrt.nn.linear_maps import bare_weight, is_bare, through
+from gcnrt.nn.linear_maps import bare_weight, through
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
 from gcnrt.nn.partitioned import Partitioned
 from gcnrt.nn.passthrough import pass_through
@@ -166,10 +166,10 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
 
     def _edge_term(self, graph: Graph, edge_attr: Tensor) -> Tensor:
         """[edges and loops, H]. `att_edge` is folded into `lin_edge`, unless someone could tell."""
-        features, lin = self._with_loops(graph, edge_attr), self.lin_edge
-        if not is_bare(lin) or lin.bias is not None:
+        features, weight = self._with_loops(graph, edge_attr), bare_weight(self.lin_edge)
+        if weight is None:
             return score_heads(self._project_edges(features), self.att_edge)
-        folded = score_heads(self._by_head(lin.weight.t()), self.att_edge).t()
+        folded = score_heads(self._by_head(weight.t()), self.att_edge).t()
         return linear(features.unsqueeze(1) if features.dim() == 1 else features, folded)
 
 
