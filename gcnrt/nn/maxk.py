@@ -45,6 +45,7 @@ class _MaxKLayer(LinearLayer):
     """h = dropout(maxk(lin(x))), aggregated. PyG has no such layer, so there is no other path to take."""
 
     flow = "source_to_target"
+    _takes_pair = False  # Whether x may be the features of (sources, targets).
 
     def __init__(self, in_channels: int, out_channels: int, k: int, dropout: float, **options: Any) -> None:
         super().__init__(**options)
@@ -76,7 +77,7 @@ class _MaxKLayer(LinearLayer):
         return "sum"
 
     def _uses_kernels_on_pair(self, x: Any, edges: Any) -> bool:
-        senders = x[0] if isinstance(x, (tuple, list)) and isinstance(self, MaxKSAGEConv) else x
+        senders = x[0] if self._takes_pair and isinstance(x, (tuple, list)) else x
         inputs.check_rows("x", senders)
         if senders.dim() < 2:
             raise ValueError(f"x has shape {list(senders.shape)}, but must be [..., nodes, {self.in_channels}]")
@@ -158,6 +159,8 @@ class MaxKSAGEConv(_MaxKLayer):
     Example:
         >>> y = gcnrt.nn.MaxKSAGEConv(602, 256, k=32)(x, edge_index)
     """
+
+    _takes_pair = True
 
     def __init__(
         self,
