@@ -126,6 +126,11 @@ def untraced() -> Iterator[None]:
         torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
 
 
+def version_or_none(tensor: Tensor) -> int | None:
+    """An inference tensor counts no writes."""
+    return None if tensor.is_inference() else version_of(tensor)
+
+
 def has_hooks(module: Module, counts_forward: bool = True) -> bool:
     """Whether the module has hooks of its own or, with `counts_forward`, a `forward` that is not its class's."""
     if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:

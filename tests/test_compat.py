@@ -70,6 +70,13 @@ def test_views_share_a_base_a_storage_and_a_version():
     assert not compat.has_storage(x.to_sparse())
 
 
+def test_an_inference_tensor_has_no_version():
+    with torch.inference_mode():
+        assert compat.version_or_none(torch.zeros(1)) is None
+    x = torch.zeros(1).add_(1)
+    assert compat.version_or_none(x) == compat.version_of(x)
+
+
 def test_batched_gradients_are_known():
     x, seen = torch.ones(2, requires_grad=True), []
     (y := 2 * x).register_hook(lambda gradient: seen.append(compat.is_batched(gradient)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from gcnrt._compat import no_torch_function, version_of
+from gcnrt._compat import no_torch_function, version_or_none
 from gcnrt._native import C
 
 IdentityCache = C.IdentityCache
@@ -22,7 +22,7 @@ def stamp_of(tensor: Tensor) -> int:
 
 def outside_of(tensor: Tensor) -> Hashable:
     """It costs nothing and changes with most writes, so it can prompt a checksum but never replace one."""
-    return id(tensor), tensor.shape, None if tensor.is_inference() else version_of(tensor)
+    return id(tensor), tensor.shape, version_or_none(tensor)
 
 
 class Witness:

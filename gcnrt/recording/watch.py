@@ -14,7 +14,14 @@ from torch.optim import Optimizer
 from torch.optim import optimizer as torch_optimizers
 from torch.overrides import TorchFunctionMode
 
-from gcnrt._compat import FUSED_WRITERS, GLOBAL_HOOKS, TENSOR_HOOKS, is_faking, no_torch_function, version_of
+from gcnrt._compat import (
+    FUSED_WRITERS,
+    GLOBAL_HOOKS,
+    TENSOR_HOOKS,
+    is_faking,
+    no_torch_function,
+    version_or_none,
+)
 from gcnrt.graph import access, relations
 from gcnrt.recording import fallback, optimizers
 from gcnrt.recording.backend import Cuda
@@ -88,14 +95,14 @@ class Watch(TorchFunctionMode):
             if func in _BACKWARD and not (func is torch.autograd.grad and kwargs.get("create_graph")):
                 self.differentiated |= leaves_behind(tensors_in(args[:1]))
             self._note_operands(name, operands)
-            versions = _versions(operands)
+            versions = [*map(version_or_none, operands)]
         # Assigning one value through a mask is a masked_fill, which needs no indices.
         if name == "__getitem__" or (name == "__setitem__" and isinstance(args[2], Tensor) and args[2].dim() > 0):
             result = self._masks.index(func, lambda: self._meet(fallback.CHANGING_MASK), *args)
         else:
             result = func(*args, **kwargs)
         with no_torch_function():
-            counted = (it for it, old, new in zip(operands, versions, _versions(operands), strict=True) if old != new)
+            counted = [each for each, old in zip(operands, versions, strict=True) if version_or_none(each) != old]
             for tensor in (*counted, *_written_by(name, args, kwargs)):
                 self.tracking.note_write(tensor)
             if name == "__set__":
@@ -154,10 +161,6 @@ def _global_hooks() -> list[Any]:
         return []
     hooks = [(at, hook) for at, table in enumerate(GLOBAL_HOOKS) for hook in table.values()]
     return [each for each in hooks if not str(getattr(each[1], "__module__", None)).startswith("gcnrt.")]
-
-
-def _versions(tensors: list[Tensor]) -> list[int | None]:
-    return [None if tensor.is_inference() else version_of(tensor) for tensor in tensors]
 
 
 def _written_by(name: str, args: Any, kwargs: dict[str, Any]) -> list[Tensor]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gcnrt._compat import version_of
+from gcnrt._compat import version_or_none
 from gcnrt._pyg import graph_count, storage_of, values_of
 from gcnrt.devices import has_kernels
 from gcnrt.graph.identity import IdentityCache
@@ -29,7 +29,7 @@ class Offer(NamedTuple):
 class _Origin(NamedTuple):
     capacities: Capacities
     ids: Tensor | None  # The loader's `batch` vector, if its last graph has a node.
-    version: int
+    version: int | None
 
 
 _origins: IdentityCache[_Origin] = IdentityCache()
@@ -38,7 +38,7 @@ _origins: IdentityCache[_Origin] = IdentityCache()
 def offer(batch: Any, capacities: Capacities, has_empty_graphs: bool) -> None:
     """For a homogeneous Batch whose `edge_index` counts the nodes of its `batch` vector."""
     ids = values_of(storage_of(batch))["batch"]
-    _origins.put(batch, (), None, _Origin(capacities, None if has_empty_graphs else ids, _version_of(ids)))
+    _origins.put(batch, (), None, _Origin(capacities, None if has_empty_graphs else ids, version_or_none(ids)))
 
 
 def offer_among(arguments: Iterable[Any]) -> Offer | None:
@@ -73,7 +73,7 @@ def _offer_of(batch: Any, origin: _Origin) -> Offer | None:
             shape[along] = sizes[shape[along] == edges and (nodes != edges or "edge" in name)]
         shapes.append(tuple(shape))
         types.append(tensor.dtype)
-    known_graphs = graphs if ids is origin.ids and _version_of(ids) == origin.version else None
+    known_graphs = graphs if ids is origin.ids and version_or_none(ids) == origin.version else None
     form: tuple[Any, ...] = type(batch), device, graphs, known_graphs, sizes, *values, *types, *shapes
     return Offer(batch, tensors, shapes, (nodes, edges), sizes, known_graphs, form, origin.capacities)
 
@@ -81,7 +81,3 @@ def _offer_of(batch: Any, origin: _Origin) -> Offer | None:
 def is_edge_list(tensor: Tensor) -> bool:
     """Whether a layer would take it for edges."""
     return tensor.dim() == 2 and tensor.shape[0] == 2 and tensor.dtype in (torch.int64, torch.int32)
-
-
-def _version_of(tensor: Tensor) -> int:
-    return 0 if tensor.is_inference() else version_of(tensor)
