@@ -140,15 +140,19 @@ def has_hooks(module: Module, counts_forward: bool = True) -> bool:
     return counts_forward and "forward" in module.__dict__
 
 
+def is_own_hook(hook: Any) -> bool:
+    """gcnrt's own hooks, such as the profiler's, only watch."""
+    return str(getattr(hook, "__module__", None)).startswith("gcnrt.")
+
+
 def has_global_hooks() -> bool:
-    """Whether someone has hooked the calls of all modules. gcnrt's own hooks, such as the profiler's, only watch."""
+    """Whether someone else has hooked the calls of all modules."""
     forward = _module._global_forward_pre_hooks, _module._global_forward_hooks
     if _module._global_backward_pre_hooks or _module._global_backward_hooks:
         return True
     if not (forward[0] or forward[1]):
         return False
-    owners = [str(getattr(hook, "__module__", None)) for hooks in forward for hook in list(hooks.values())]
-    return not all([owner.startswith("gcnrt.") for owner in owners])
+    return not all([is_own_hook(hook) for hooks in forward for hook in list(hooks.values())])
 
 
 class NeverHooked(Module):

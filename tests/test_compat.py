@@ -152,6 +152,10 @@ def test_global_hooks_are_seen(register):
     assert not compat.has_global_hooks()
 
 
+def test_our_own_hooks_are_known_by_their_module():
+    assert compat.is_own_hook(compat.has_hooks) and not compat.is_own_hook(print)
+
+
 def test_a_module_can_be_called_past_all_hooks():
     module, calls = type("Doubling", (compat.NeverHooked,), {"forward": lambda self, x: 2 * x})(), []
     with register_module_forward_hook(lambda *given: calls.append(given)):

@@ -19,6 +19,7 @@ from gcnrt._compat import (
     GLOBAL_HOOKS,
     TENSOR_HOOKS,
     is_faking,
+    is_own_hook,
     no_torch_function,
     version_or_none,
 )
@@ -156,11 +157,9 @@ class Watch(TorchFunctionMode):
 
 
 def _global_hooks() -> list[Any]:
-    """Without gcnrt's own, such as the profiler's, which only watch."""
     if not any(GLOBAL_HOOKS):
         return []
-    hooks = [(at, hook) for at, table in enumerate(GLOBAL_HOOKS) for hook in table.values()]
-    return [each for each in hooks if not str(getattr(each[1], "__module__", None)).startswith("gcnrt.")]
+    return [(at, hook) for at, table in enumerate(GLOBAL_HOOKS) for hook in table.values() if not is_own_hook(hook)]
 
 
 def _written_by(name: str, args: Any, kwargs: dict[str, Any]) -> list[Tensor]:
