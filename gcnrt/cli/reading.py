@@ -19,6 +19,9 @@ _OPTIONS: dict[str, tuple[type, str]] = {
     "features": (Path, "A file of node features."),
     "labels": (Path, "A file of node labels."),
     "split": (Path, "A file that says train, val or test for each node."),
+    "label": (str, "The column of labels in a table of nodes, by name or by number from 1."),
+    "id": (str, "The column of a table of nodes that has the ids which the edges use."),
+    "bipartite": (bool, "Whether sources and targets are two kinds of node, such as users and items."),
     "undirected": (bool, "Add the missing reverse of each edge, or keep the edges as listed."),
     "reverse": (bool, "Swap sources and targets."),
     "num_nodes": (int, "Keep the ids as they are, in a graph of this many nodes."),
@@ -37,7 +40,7 @@ _OPTIONS: dict[str, tuple[type, str]] = {
     "download": (bool, "Fetch a named graph that is not on this machine."),
     "data_dir": (Path, "Where named graphs are kept."),
 }
-_COLUMNS = ("source", "target", "weight", "relation")
+_COLUMNS = ("source", "target", "weight", "relation", "label", "id")
 _SWITCHES = ("reverse", "download")  # They have no --no- form.
 # Such as header=False, but not the split=train of a path.
 _ADVICE = re.compile(rf"""(?<![\w'"/])({"|".join(_OPTIONS)})=(?:(True|False)(?: \(--download\))?)?(?![^\s/]*/)""")

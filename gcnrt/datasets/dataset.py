@@ -43,6 +43,8 @@ class Dataset:
         class_names: What each class is called in the file, if the classes were renumbered.
         published_widths: (features, classes) of a named graph, for timing it when it comes without them.
         feature_names: What each column of ``x`` is called, if it is from a table with a header.
+        node_type_names: What each node type is called in the file, such as the columns "userId" and "movieId".
+        encodings: How the columns of a table of nodes became ``x``.
     """
 
     name: str
@@ -66,6 +68,8 @@ class Dataset:
     class_names: list[str] | None = None
     published_widths: tuple[int, int] | None = None
     feature_names: list[str] | None = None
+    node_type_names: list[str] | None = None
+    encodings: Any = None
 
     @property
     def num_edges(self) -> int:

@@ -10,9 +10,9 @@ from . import arrays
 from .dataset import MASKS, Dataset
 from .errors import DatasetError, show
 from .formats.numpy_files import NPY_MAGIC, ZIP_MAGIC, read_npy, read_npz, sparse_matrix
+from .node_table import NodeRows, read_node_table
 from .options import Options
 from .tables.ids import note_lookalikes
-from .tables.node_table import NodeRows, read_node_table
 from .tables.vocabulary import plain
 
 _SAYS_NOTHING = re.compile(r"(\w|col|column|unnamed)?\d*")  # names that programs give, such as 0, x and V2

@@ -20,6 +20,9 @@ class Options:
         features: A file of node features: a table, ``.npy``, or a SciPy ``.npz``.
         labels: A file of node labels.
         split: A file that says "train", "val" or "test" for each node.
+        label: The column of a table of nodes that holds the labels, by name or by number from 1.
+        id: The column of a table of nodes that holds the ids that the edges use.
+        bipartite: Whether sources and targets are two kinds of node, each with ids of its own.
         undirected: Whether to add the missing reverse of each edge. By default only where the format says so.
         reverse: Swap sources and targets.
         num_nodes: Keep an edge list's ids as they are, in a graph of this many nodes.
@@ -44,6 +47,9 @@ class Options:
     features: PathLike | None = None
     labels: PathLike | None = None
     split: PathLike | None = None
+    label: str | int | None = None
+    id: str | int | None = None
+    bipartite: bool | None = None
     undirected: bool | None = None
     reverse: bool = False
     num_nodes: int | None = None

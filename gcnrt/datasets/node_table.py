@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..errors import DatasetError
-from ..options import Options, PathLike
-from . import open_table
-from .ids import holds_number_ids, number_words, words
-from .lines import NO_SEPARATOR
-from .numbers import RealNumbers, whole_numbers
-from .table import Batch, Cells, Table
-from .vocabulary import MISSING, is_number, plain, role
+from .errors import DatasetError
+from .options import Options, PathLike
+from .tables import open_table
+from .tables.ids import holds_number_ids, number_words, words
+from .tables.lines import NO_SEPARATOR
+from .tables.numbers import RealNumbers, whole_numbers
+from .tables.table import Batch, Cells, Table
+from .tables.vocabulary import MISSING, is_number, plain, role
 
 _CELLS_AT_ONCE = 1 << 22  # an Arrow array of strings holds under 2 GiB
 _DISTINCT_SHARE = 0.7  # under 1, so that a repeated id is reported and not taken for a feature
