@@ -16,10 +16,11 @@ from gcnrt.cli.output import Mistake
 
 # For each field of `datasets.Options`, its type and its help. None leaves it to the reader.
 _OPTIONS: dict[str, tuple[type, str]] = {
-    "features": (Path, "A file of node features."),
+    "features": (list[Path], "A file of node features. Repeat it for several tables."),
     "labels": (Path, "A file of node labels."),
     "split": (Path, "A file that says train, val or test for each node."),
     "label": (str, "The column of labels in a table of nodes, by name or by number from 1."),
+    "label_type": (str, "classes or numbers, which whole numbers may both be."),
     "id": (str, "The column of a table of nodes that has the ids which the edges use."),
     "bipartite": (bool, "Whether sources and targets are two kinds of node, such as users and items."),
     "undirected": (bool, "Add the missing reverse of each edge, or keep the edges as listed."),

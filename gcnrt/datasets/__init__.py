@@ -2,6 +2,7 @@
 
 from .catalog import NAMED_GRAPHS, PAPER_GRAPHS, NamedGraph
 from .dataset import Dataset
+from .encodings import Encoding
 from .errors import DatasetError
 from .loading import is_local, load
 from .options import Options
@@ -12,6 +13,7 @@ __all__ = [
     "PAPER_GRAPHS",
     "Dataset",
     "DatasetError",
+    "Encoding",
     "NamedGraph",
     "Options",
     "generated",

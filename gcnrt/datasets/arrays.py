@@ -95,16 +95,19 @@ def finite(array: np.ndarray, what: str, where: object) -> Tensor:
     return values
 
 
-def features(array: np.ndarray, what: str, where: object, options: Options, notes: list[str]) -> Tensor:
-    """``[rows, columns]`` as finite float32, recentred first if the options say so."""
+def features(
+    array: np.ndarray, what: str, where: object, options: Options, notes: list[str]
+) -> tuple[Tensor, list[float] | None]:
+    """(``[rows, columns]`` as finite float32, what was first subtracted from each column if the options say so)"""
+    centres = None
     if options.recentre and array.size and array.dtype.kind in "iuf" and not np.can_cast(array.dtype, np.float32):
         sample = np.nan_to_num(array[:: 1 + len(array) // _SAMPLE_ROWS].astype(float), posinf=0, neginf=0)
         least, low, median, high, most = np.quantile(sample, [0, 0.25, 0.5, 0.75, 1], axis=0, method="lower")
         spread = np.where(high > low, high - low, most - least)
         if (is_far := (spread > 0) & (np.abs(median) / _FAR > spread)).any():
-            array = array - np.where(is_far, median, 0)
+            array = array - (centres := np.where(is_far, median, 0))
             notes.append(f"{is_far.sum():,} of the features lie too far from 0 for float32, so were centred.")
-    return finite(array, what, where)
+    return finite(array, what, where), None if centres is None else centres.tolist()
 
 
 def labels(array: np.ndarray, where: object) -> Tensor:

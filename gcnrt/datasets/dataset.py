@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .encodings import Encoding
+
 MASKS = ("train_mask", "val_mask", "test_mask")
 _LEVELS = {
     "node": ("x", "node_type"),
@@ -45,6 +47,8 @@ class Dataset:
         feature_names: What each column of ``x`` is called, if it is from a table with a header.
         node_type_names: What each node type is called in the file, such as the columns "userId" and "movieId".
         encodings: How the columns of a table of nodes became ``x``.
+        feature_centres: What ``recentre`` subtracted from the first columns of ``x``, if it changed any.
+        label_names: What each column of ``y`` is called, if it is from a table; "" without a header.
     """
 
     name: str
@@ -69,7 +73,9 @@ class Dataset:
     published_widths: tuple[int, int] | None = None
     feature_names: list[str] | None = None
     node_type_names: list[str] | None = None
-    encodings: Any = None
+    encodings: list[Encoding] | None = None
+    feature_centres: list[float] | None = None
+    label_names: list[str] | None = None
 
     @property
     def num_edges(self) -> int:

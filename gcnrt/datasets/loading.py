@@ -91,11 +91,14 @@ def _read_named(graph: catalog.NamedGraph, options: Options) -> Dataset:
 
 def _adjusted(data: Dataset, options: Options) -> Dataset:
     """With the options applied that mean the same for every format."""
-    paths = {"features": options.features, "labels": options.labels, "split": options.split}
-    if files := {what: Path(path).expanduser() for what, path in paths.items() if path}:
-        from .node_files import attach
+    if files := [(purpose, path) for purpose in ("features", "labels", "split") for path in options.files(purpose)]:
+        from .nodes.files import attach
 
         attach(data := data.to("cpu"), files, options)
+    if options.label is not None and options.encodings is None and data.label_names is None:
+        raise DatasetError(
+            f"{data.name} has no table of nodes with a column {options.label!r} for label=. Give one with features=."
+        )
     if options.num_nodes not in (None, data.num_nodes):
         raise DatasetError(f"num_nodes is {options.num_nodes:,}, but {data.name} has {data.num_nodes:,}. Leave it out.")
     if options.declines("weight"):

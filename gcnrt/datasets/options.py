@@ -2,10 +2,13 @@
 
 import codecs
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
+from .encodings import Encoding
 from .errors import DatasetError, show
 from .limits import check_count
 
@@ -17,10 +20,12 @@ class Options:
     """How to read a data set. None means "work it out from the file".
 
     Attributes:
-        features: A file of node features: a table, ``.npy``, or a SciPy ``.npz``.
+        features: A file of node features: a table, ``.npy``, or a SciPy ``.npz``. Or a list of tables.
         labels: A file of node labels.
         split: A file that says "train", "val" or "test" for each node.
         label: The column of a table of nodes that holds the labels, by name or by number from 1.
+        label_type: "classes" or "numbers", which whole numbers may both be.
+        encodings: Those of another data set, whose features the tables are to give. Their labels are not read.
         id: The column of a table of nodes that holds the ids that the edges use.
         bipartite: Whether sources and targets are two kinds of node, each with ids of its own.
         undirected: Whether to add the missing reverse of each edge. By default only where the format says so.
@@ -44,10 +49,12 @@ class Options:
         progress: Whether long reads show a bar on standard error. By default they do on a terminal.
     """
 
-    features: PathLike | None = None
+    features: PathLike | Sequence[PathLike] | None = None
     labels: PathLike | None = None
     split: PathLike | None = None
     label: str | int | None = None
+    label_type: str | None = None
+    encodings: list[Encoding] | None = None
     id: str | int | None = None
     bipartite: bool | None = None
     undirected: bool | None = None
@@ -74,6 +81,7 @@ class Options:
 
     def __post_init__(self) -> None:
         choices = {"ids": ("numbers", "words"), "decimal": (".", ","), "first_id": (0, 1), "header": (True, False)}
+        choices["label_type"] = ("classes", "numbers")
         for name, (one, other) in choices.items():
             if (value := getattr(self, name)) not in (None, one, other):
                 raise DatasetError(f"{name}={value!r} is not known. Use {one!r} or {other!r}.")
@@ -88,6 +96,11 @@ class Options:
                 "a".encode(codecs.lookup(self.encoding).name)  # also refuses codecs that are not for text
             except LookupError:
                 raise DatasetError(f"encoding={show(self.encoding)} is not known. Try 'utf-8' or 'cp1252'.") from None
+
+    def files(self, purpose: str) -> list[Path]:
+        """Those given as "features", "labels" or "split"."""
+        given = getattr(self, purpose) or []
+        return [Path(path).expanduser() for path in ([given] if isinstance(given, str | os.PathLike) else given)]
 
     def declines(self, column: str) -> bool:
         """Whether "weight" or "relation" was set to "none"."""

@@ -164,9 +164,9 @@ def _read_loose_files(folder: Path, entries: list[Path], by_stem: dict[str, Path
         data.node_type = arrays.tensor(arrays.indices(codes, 2**31, "the node types", types), np.int64)
         data.notes.append(f"Node types are from {types.name}.")
     if further := {what: path for what, path in further.items() if getattr(options, what) is None}:
-        from .node_files import attach
+        from .nodes.files import attach
 
-        attach(data, further, options)
+        attach(data, list(further.items()), options)
     return data
 
 

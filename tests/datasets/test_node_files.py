@@ -90,7 +90,7 @@ def test_files_beside_an_edge_list_are_found_in_its_folder(write):
     [
         (NUMBERS, "features", "id,a\n10,1\n20,2\n", "no row for 1 of the nodes, such as '30'"),
         (NUMBERS, "features", "id,a\n10,1\n20,2\n10,3\n", "line 4: the node '10' has a row already"),
-        (NUMBERS, "features", "id,a\n10,1\n20,\n30,3\n", "line 3: a feature is empty"),
+        (NUMBERS, "features", "id,a\n10,1\n20,2O\n30,3\n", "line 3: column 'a' is '2O'"),
         (NUMBERS, "features", "id,a\n1,1\n2,2\n", "none of its ids"),
         (NUMBERS, "features", "0.5\n1.5\n", "has 2 rows, but the graph has 3 nodes"),
         ("1 2\n", "features", "0.5\n1.5\n2.5\n", "first_id=0 or first_id=1"),

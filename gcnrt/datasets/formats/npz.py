@@ -98,7 +98,8 @@ def _add_extras(data: Dataset, stored: Stored, path: Path, options: Options) -> 
             matrix = arrays.with_rows(_take_matrix(stored, path, prefix), data.num_nodes, "the features", path)
             stored["x"] = arrays.dense(matrix, path)
     if "x" in stored:
-        data.x = arrays.features(take("x", data.num_nodes).reshape(data.num_nodes, -1), "x", path, options, data.notes)
+        x = take("x", data.num_nodes).reshape(data.num_nodes, -1)
+        data.x, data.feature_centres = arrays.features(x, "x", path, options, data.notes)
     if "edge_weight" in stored:
         data.edge_weight = arrays.finite(
             take("edge_weight", data.num_edges).reshape(data.num_edges), "edge_weight", path

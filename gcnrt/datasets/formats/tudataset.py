@@ -46,7 +46,8 @@ def read(edge_file: Path, options: Options) -> Dataset:
     data = Dataset(name, arrays.tensor(edges, np.int64), num_nodes, node_ids=np.arange(1, num_nodes + 1), notes=notes)
     data.graph_ptr = torch.from_numpy(arrays.pointers(np.bincount(graph_of), num_nodes, "the graphs", edge_file))
     if (attributes := optional("node_attributes", num_nodes)) is not None:
-        attributes = arrays.features(attributes, "the attributes", file("node_attributes"), options, notes).numpy()
+        x, data.feature_centres = arrays.features(attributes, "the attributes", file("node_attributes"), options, notes)
+        attributes = x.numpy()
     data.x = _features(attributes, optional("node_labels", num_nodes), file("node_labels"))
     if (attributes := optional("edge_attributes", data.num_edges)) is not None:
         data.edge_attr = arrays.tensor(attributes, np.float32)

@@ -1,0 +1,104 @@
+"""The cells of one column of a table of nodes, as numbers, flags, dates or words."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import DatasetError
+from ..options import Options
+from ..tables.ids import number_words
+from ..tables.numbers import RealNumbers
+from ..tables.table import Batch, Cells, Table
+from ..tables.vocabulary import MISSING, is_number
+
+_FLAGS = dict.fromkeys(["false", "no", "f", "n", "0"], 0.0) | dict.fromkeys(["true", "yes", "t", "y", "1"], 1.0)
+DATE = re.compile(r"\d{4}-\d\d-\d\d([ T].*)?")
+_NO_WORD = [word for word in MISSING if word != "none"]  # "none" is a likely name for a class or a category
+_NO_NUMBER = pa.array([*MISSING, "-", "--", "\u2013", "\u2014", ".", "unknown", "missing", "<na>", "nat"])
+_UNIT = "^[$\u20ac\u00a3\u00a5] ?|[ \u00a0]?[%$\u20ac\u00a3]$"
+_SAMPLE_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str  # "" without a header
+    title: str  # for messages, such as "column 'age'"
+    cells: Cells
+    reader: RealNumbers  # of the whole file, which has one decimal mark
+    is_feature: bool = True
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """The first values that are there, without a currency or a percent sign."""
+        for values in self.cells.values[:_SAMPLE_ROWS], self.cells.values:
+            text = _bare(values)
+            if len(present := text.filter(pc.not_equal(text, ""))):
+                break
+        return present[:_SAMPLE_ROWS].to_pylist()
+
+    @cached_property
+    def words_in_sample(self) -> list[str]:
+        with suppress(pa.ArrowInvalid):  # far quicker, for a wide table of plain numbers
+            pa.array(self.sample, pa.string()).cast(pa.float64())
+            return []
+        return [value for value in self.sample if not is_number(value)]
+
+    def numbers(self, what: str) -> np.ndarray:
+        """float64, with NaN where a cell is empty."""
+        with suppress(DatasetError):
+            return self.reader.read_wide(self.cells, what, allow_missing=True)
+        return self.reader.read_wide(replace(self.cells, values=_bare(self.cells.values)), what, allow_missing=True)
+
+    def flags(self) -> np.ndarray:
+        known = _FLAGS | {"": np.nan}
+        position = pc.index_in(pc.utf8_lower(_bare(self.cells.values)), pa.array(list(known)))
+        self.cells.refuse(position.is_null(), f"{self.title} is {{}}, but must be true, false or empty.")
+        return np.array(list(known.values()))[np.asarray(position)]
+
+    def days(self) -> np.ndarray:
+        text = _bare(self.cells.values)
+        dates = pc.strptime(pc.utf8_slice_codeunits(text, 0, 10), "%Y-%m-%d", "s", error_is_null=True)
+        wrong = pc.and_(dates.is_null(), pc.not_equal(text, ""))
+        self.cells.refuse(wrong, f"{self.title} is {{}}, but must be a date such as 2024-12-31, or empty.")
+        return np.asarray(dates.cast(pa.int64()).cast(pa.float64())) / 86400
+
+    def words(self) -> tuple[np.ndarray, list[str]]:
+        """(each cell's number, the distinct words), where "" is an empty cell."""
+        codes, distinct = number_words([self.cells.values.cast(pa.string()).fill_null("")])
+        return codes, ["" if word.lower() in _NO_WORD else word for word in distinct]
+
+
+def columns_of(table: Table, batch: Batch, chosen: list[int], options: Options, notes: list[str]) -> dict[int, Column]:
+    reader, names = RealNumbers(options.decimal, notes), table.names or [""] * table.width
+    found = {at: Column(names[at], table.describe(at), batch.cells(at), reader) for at in chosen}
+    for at, column in found.items():  # A column that shows the decimal mark settles it for those that do not.
+        if reader.mark is None and any("," in cell or "." in cell for cell in table.sampled(at)):
+            with suppress(DatasetError):
+                column.numbers(column.title)
+    return found
+
+
+def read_labels(columns: list[Column], options: Options) -> np.ndarray:
+    """``[rows, columns]`` numbers with NaN, or ``[rows]`` words with "", where there is none."""
+    first = columns[0]
+    if len(columns) > 1 or options.label_type == "numbers":
+        return np.column_stack([column.numbers("the label") for column in columns])
+    if 2 * len(first.words_in_sample) < len(first.sample):
+        try:
+            return first.numbers("the label")[:, None]
+        except DatasetError as error:
+            if options.label_type is None:
+                raise DatasetError(f"{error} If it names a class, pass label_type='classes'.") from error
+    codes, distinct = first.words()
+    return np.array(distinct, object)[codes]
+
+
+def _bare(values: pa.Array) -> pa.Array:
+    """Strings, with "" for every way to say that there is no number."""
+    text = pc.replace_substring_regex(values.cast(pa.string()).fill_null(""), _UNIT, "")
+    return pc.if_else(pc.is_in(pc.utf8_lower(text), _NO_NUMBER), "", text)

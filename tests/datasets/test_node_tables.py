@@ -1,0 +1,146 @@
+"""Tables of nodes as people have them: with words, gaps, several ids, and for one of two kinds of node."""
+
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from gcnrt.datasets import DatasetError, load
+
+PATH = "from,to\n0,1\n1,2\n2,3\n"
+STREAMERS = (
+    "id,days,mature,views,partner,new_id\n"
+    "901,12,False,54,True,2\n455,3,True,87,False,0\n771,41,True,9,False,3\n129,7,False,23,False,1\n"
+)
+PEOPLE = "id,age,town\n0,30,Rome\n1,,Oslo\n2,50,Rome\n3,34,\n"
+RATINGS = "userId,movieId,rating\n1,1,4\n1,3,2\n2,1,5\n2,2,3\n"
+
+
+@pytest.fixture
+def table(read, write):
+    return lambda text, edges=PATH, **options: read(edges, features=write(text, "nodes.csv"), **options)
+
+
+def column(*cells, name="a"):
+    return f"id,{name}\n" + "".join(f"{node},{cell}\n" for node, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize("options", [{"label": "partner", "id": "new_id"}, {"label": 5, "id": 6}, {"label": "Partner"}])
+def test_the_label_and_the_ids_are_named_columns(table, options):
+    data = table(STREAMERS, **options)
+    assert data.feature_names == ["days", "mature", "views"]
+    assert data.x.tolist() == [[3, 1, 87], [7, 0, 23], [12, 0, 54], [41, 1, 9]]
+    assert [data.class_names[label] for label in data.y] == ["False", "False", "True", "False"]
+
+
+def test_the_label_is_looked_for_in_both_files_and_is_no_feature(read, write):
+    path = write(STREAMERS, "nodes.csv")
+    data = read(PATH, features=path, labels=path, label="mature")
+    assert (data.feature_names, data.y.tolist()) == (["days", "views", "partner"], [1, 0, 0, 1])
+    assert read(PATH, labels=path, label="mature").x is None
+
+
+def test_the_label_may_be_in_a_folder_and_the_features_elsewhere(write):
+    write(STREAMERS, "mine/labels.csv")
+    data = load(write(PATH, "mine/edges.csv").parent, features=write(PEOPLE, "people.csv"), label="mature")
+    assert (data.y.tolist(), data.feature_names[0]) == ([1, 0, 0, 1], "age")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"label": "partners"}, "no column 'partners' for label=.*days, mature"),
+        ({"id": "key"}, "no column 'key' for id="),
+        ({"id": "id"}, "none of its ids.*pass id="),
+        ({"label": "new_id", "id": "new_id"}, "both the id and the label"),
+        ({"label": "partner", "label_type": "numbers"}, "line 2: the label is 'True'"),
+    ],
+)
+def test_a_column_that_cannot_serve_is_refused(table, options, message):
+    with pytest.raises(DatasetError, match=message):
+        table(STREAMERS, **options)
+
+
+def test_a_label_needs_a_table(read):
+    with pytest.raises(DatasetError, match="no table of nodes with a column 'x'"):
+        read(PATH, label="x")
+
+
+def test_categories_are_encoded_and_empty_cells_filled_with_a_note(table):
+    data = table(PEOPLE)
+    assert data.feature_names == ["age", "town=Oslo", "town=Rome"]
+    assert data.x.tolist() == [[30, 0, 1], [34, 1, 0], [50, 0, 1], [34, 0, 0]]
+    assert any("filled" in note and "1 in column 'age', 1 in column 'town'" in note for note in data.notes)
+
+
+def test_parquet_gives_the_same(read, table, tmp_path):
+    columns = {"id": [0, 1, 2, 3], "age": [30, None, 50, 34], "town": ["Rome", "Oslo", "Rome", None]}
+    parquet.write_table(pa.table(columns), tmp_path / "nodes.parquet")
+    assert read(PATH, features=tmp_path / "nodes.parquet").x.tolist() == table(PEOPLE).x.tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "x"),
+    [
+        (column("yes", "No", "", "YES"), [[1], [0], [1], [1]]),
+        (column("NA", "n/a", "-", 2), [[2]] * 4),
+        (column("$5", "$7.50", "", "$9"), [[5], [7.5], [7.5], [9]]),
+        (column("1970-01-03", "1970-02-01 09:30", "", "1970-01-01"), [[2], [31], [2], [0]]),
+        (column("a|b", "b", "c | a", "b"), [[1, 1, 0], [0, 1, 0], [1, 0, 1], [0, 1, 0]]),
+        (column(1, "3+", 1, 1, "3+"), [[1, 0], [0, 1], [1, 0], [1, 0], [0, 1]]),
+        (column(70, 9, 70, 70, name="shopId"), [[1, 0], [0, 1], [1, 0], [1, 0]]),
+    ],
+)
+def test_what_a_column_becomes(table, text, x):
+    assert table(text).x.tolist() == x
+
+
+@pytest.mark.parametrize(
+    "text",
+    [column(*"pqrs"), column(*"pqrs", name="Label"), column(0, 1, 2, 3, name="Label"), column("", "", "", "")]
+    + [column(7, 8, 5, 6, name="tax_id")],
+)
+def test_names_are_neither_features_nor_classes(table, text):
+    data = table(text)
+    assert data.x is None and data.y is None and any(note.startswith("Not used") for note in data.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "options", "classes"),
+    [
+        ("views", [5400, 870, 91, 2300], {}, None),
+        ("views", [5400, 870, 91, 2300], {"label_type": "classes"}, 4),
+        ("age", list(range(18, 60)) * 4, {}, None),
+        ("label", list(range(1000, 9000, 100)), {}, None),
+        ("team", list(range(42)) * 4, {}, 42),
+        ("class", list(range(101, 140)) * 4, {}, 39),
+        ("stars", [1, 2, 3, 4, 5] * 2, {}, 5),
+        ("stars", [1, 2, 3, 4, 5] * 2, {"label_type": "numbers"}, None),
+    ],
+)
+def test_whole_numbers_are_classes_or_amounts(table, name, values, options, classes):
+    data = table(column(*values, name=name), label=name, **options)
+    assert data.num_classes == classes and (classes or data.y.tolist() == values)
+
+
+def test_another_table_is_read_with_the_encodings_of_the_first(table):
+    other = "Town,churned,id,age\nBern,,0,\nRome,x,1,20\nRome,y,2,22\nRome,,3,24\n"
+    data = table(other, encodings=table(PEOPLE).encodings)
+    assert data.x.tolist() == [[34, 0, 0], [20, 0, 1], [22, 0, 1], [24, 0, 1]] and data.y is None
+    assert any("such as 'Bern'" in note for note in data.notes)
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [(column(1, 2, 3, 4, name="age"), "no column 'town'"), (PEOPLE.replace("50", "old"), "line 4: column 'age' is")],
+)
+def test_a_table_that_does_not_fit_the_encodings_is_refused_by_name(table, other, message):
+    with pytest.raises(DatasetError, match=message):
+        table(other, encodings=table(PEOPLE).encodings)
+
+
+def test_without_a_header_encodings_go_by_position_and_the_label_may_be_absent(table):
+    first = table("0,x,1.5\n1,y,2\n2,x,3\n3,y,4\n", label=2)
+    for other in "0,,5.5\n1,y,6\n2,x,7\n3,,8\n", "0,5.5\n1,6\n2,7\n3,8\n":
+        assert table(other, encodings=first.encodings).x.tolist() == [[5.5], [6], [7], [8]]
+    with pytest.raises(DatasetError, match="3 columns beside the ids, but the model reads 1"):
+        table("0,1,1,1.5\n1,1,1,2\n2,1,1,3\n3,1,1,4\n", encodings=first.encodings)
