@@ -8,7 +8,7 @@ from gcnrt._native import BuildError
 __version__ = "0.1.0"
 
 # These import PyG or the tools' dependencies, so they load when first used.
-_MODULES = ("datasets", "distributed", "loader", "nn")
+_MODULES = ("datasets", "distributed", "loader", "nn", "utils")
 _NAMES = {
     "GCNConv": "gcnrt.nn",
     "accelerate": "gcnrt.nn",
@@ -33,7 +33,7 @@ except BuildError as error:
     _build_error = error
 
 if TYPE_CHECKING:
-    from gcnrt import datasets, distributed, loader, nn
+    from gcnrt import datasets, distributed, loader, nn, utils
     from gcnrt.compiler import fuse
     from gcnrt.compiler.interpreter import interpret
     from gcnrt.nn import GCNConv, accelerate, report
@@ -73,6 +73,7 @@ __all__ = [
     "profile",
     "report",
     "typed_linear",
+    "utils",
 ]
 
 

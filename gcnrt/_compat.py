@@ -76,6 +76,7 @@ set_tracing_context = torch._guards.tracing
 FakeTensor = torch._subclasses.fake_tensor.FakeTensor
 FakeTensorMode = torch._subclasses.fake_tensor.FakeTensorMode
 disable_dynamo = torch._disable_dynamo  # `torch.compiler.disable`, without the seconds that it takes to import Dynamo.
+assume = torch._check  # Tells a tracer a fact about sizes that depend on data. It is checked when the code runs.
 script_overload, script_overload_method = torch.jit._overload, torch.jit._overload_method
 tree_any = torch.utils._pytree.tree_any
 GetAttrKey, register_pytree_node = torch.utils._pytree.GetAttrKey, torch.utils._pytree.register_pytree_node

@@ -17,8 +17,7 @@ import typing
 from pathlib import Path
 
 import numpy as np
-import torch_geometric.loader
-import torch_geometric.nn
+import torch_geometric
 import typer
 
 from gcnrt import cli
@@ -27,9 +26,9 @@ from gcnrt.profiling.parts import Part
 REFERENCE = Path(__file__).parents[1] / "docs" / "reference.md"
 COMMANDS = Path(__file__).parent / "manual" / "commands.txt"
 
-MODULES = "gcnrt gcnrt.nn gcnrt.loader gcnrt.mx gcnrt.datasets gcnrt.distributed".split()
+MODULES = "gcnrt gcnrt.nn gcnrt.utils gcnrt.loader gcnrt.mx gcnrt.datasets gcnrt.distributed".split()
 MODULES += "gcnrt.compiler gcnrt.recording gcnrt.profiling".split()
-PASSED_THROUGH = {"gcnrt.nn": torch_geometric.nn, "gcnrt.loader": torch_geometric.loader}
+PASSED_THROUGH = {f"gcnrt.{name}": getattr(torch_geometric, name) for name in ("nn", "utils", "loader")}
 # What `accelerate` reads from a layer's class, and what PyG adds to it when the first layer is made.
 INTERNAL = {"replacements", "collect", "edge_collect"}
 INTRODUCTION = """\

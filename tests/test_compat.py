@@ -276,6 +276,19 @@ def test_dynamo_folds_the_questions_and_calls_a_marked_function_once():
     assert [compiled(torch.ones(()), module).item() for _ in range(2)] == [2, 2] and calls == [1]
 
 
+def test_an_assumed_fact_settles_a_branch_and_is_checked_when_the_code_runs():
+    def ones(count):
+        size = int(count)
+        compat.assume(size >= 1)
+        return torch.ones(size) if size > 0 else None
+
+    compiled = torch.compile(ones, fullgraph=True, backend="eager")
+    with torch._dynamo.config.patch(capture_scalar_outputs=True):
+        assert compiled(torch.tensor(3)).shape == (3,)
+        with pytest.raises(RuntimeError):
+            compiled(torch.tensor(0))
+
+
 def test_dynamo_can_be_kept_out():
     is_compiling = compat.disable_dynamo(lambda: torch.compiler.is_dynamo_compiling())
     assert torch.compile(lambda x: x + is_compiling(), backend="eager")(torch.zeros(())).item() == 0

@@ -3,8 +3,7 @@
 Every name that is not defined here is PyG's own.
 """
 
-from gcnrt.nn.passthrough import pass_through
-from gcnrt.nn.pyg import require_pyg
+from gcnrt.passthrough import pass_through, require_pyg
 
 require_pyg("gcnrt.loader")
 

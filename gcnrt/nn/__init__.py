@@ -2,11 +2,11 @@
 
 from gcnrt.nn.conv import GCNConv
 from gcnrt.nn.maxk import MaxK, MaxKGCNConv, MaxKGINConv, MaxKSAGEConv
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pool import global_add_pool, global_max_pool, global_mean_pool
 from gcnrt.nn.pyg import HAS_PYG
 from gcnrt.nn.reporting import LayerReport, Report, report
 from gcnrt.nn.swapping import accelerate
+from gcnrt.passthrough import pass_through
 
 if HAS_PYG:
     from gcnrt.nn.conv import (  # noqa: F401

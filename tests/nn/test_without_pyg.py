@@ -35,6 +35,10 @@ found["other layer"] = failure(lambda: exec("from gcnrt.nn import SAGEConv"))
 found["other aggr"] = failure(lambda: gcnrt.GCNConv(1, 1, aggr="lstm"))
 found["loader"] = failure(lambda: gcnrt.loader)
 found["pair"] = failure(lambda: layer((inputs[0], inputs[0]), inputs[1]))
+x, ids, utils = inputs[0], torch.arange(len(inputs[0])) // 3, gcnrt.utils
+found["utils"] = [utils.scatter(x, ids), utils.softmax(x, ids), utils.to_dense_batch(x, ids)]
+found["negatives"] = utils.negative_sampling(torch.tensor([[0], [1]])).tolist()
+found["other util"] = failure(lambda: utils.degree)
 torch.save(found, sys.argv[1])
 """
 
@@ -61,11 +65,18 @@ def test_a_seed_gives_pygs_parameters_output_and_gradients(run, index):
     torch.testing.assert_close(found["layers"][index], [layer.state_dict(), y, gradients])
 
 
+def test_our_utils_work(run):
+    x, utils = run[0][0], torch_geometric.utils
+    expected = [each(x, torch.arange(len(x)) // 3) for each in (utils.scatter, utils.softmax, utils.to_dense_batch)]
+    torch.testing.assert_close(run[2]["utils"], expected)
+    assert run[2]["negatives"] == [[1], [0]]
+
+
 def test_report_names_the_kernel(run):
     assert run[2]["kernel"] in ("sag", "sag_push", "spmm")
 
 
-@pytest.mark.parametrize("attempt", ["other layer", "other aggr", "loader"])
+@pytest.mark.parametrize("attempt", ["other layer", "other aggr", "loader", "other util"])
 def test_what_needs_pyg_says_how_to_get_it(run, attempt):
     assert run[2][attempt].startswith("ImportError") and "pip install torch_geometric" in run[2][attempt]
 

@@ -1,8 +1,8 @@
 """`torch_geometric.nn.conv` with faster layers, each in the module where PyG has it."""
 
 from gcnrt.nn.conv.gcn_conv import GCNConv
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import HAS_PYG
+from gcnrt.passthrough import pass_through
 
 if HAS_PYG:
     from gcnrt.nn.conv.appnp import APPNP  # noqa: F401

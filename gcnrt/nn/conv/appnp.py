@@ -10,10 +10,10 @@ from gcnrt.graph.weights import map_weights, with_stored_weights
 from gcnrt.nn.blending import add_scaled
 from gcnrt.nn.linear_maps import as_messages
 from gcnrt.nn.normalized import MultiHopLayer
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import Propagation, conv
 from gcnrt.ops.primitive import wide
+from gcnrt.passthrough import pass_through
 
 
 class APPNP(MultiHopLayer, PygAPPNP, replaces=PygAPPNP):

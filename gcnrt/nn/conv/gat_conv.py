@@ -18,11 +18,11 @@ from gcnrt.nn.edges import edges_for_pyg, size_for_pyg
 from gcnrt.nn.linear_maps import bare_weight, through
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
 from gcnrt.nn.partitioned import Partitioned
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import EdgeIndex, Edges, SparseTensor
 from gcnrt.nn.returned_weights import beside_scored_edges
 from gcnrt.ops import Operands, gat, score_heads
 from gcnrt.ops.epilogue import NO_EPILOGUE
+from gcnrt.passthrough import pass_through
 
 
 class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):

@@ -13,9 +13,9 @@ from gcnrt.nn.attending import LoopingAttentionLayer, asks_for_weights, needs_ta
 from gcnrt.nn.edges import edges_for_pyg
 from gcnrt.nn.linear_maps import through
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges, SparseTensor
 from gcnrt.ops import Operands
+from gcnrt.passthrough import pass_through
 
 
 class GATv2Conv(LoopingAttentionLayer, PygGATv2Conv, replaces=PygGATv2Conv):

@@ -9,9 +9,9 @@ from torch_geometric.nn import GCN2Conv as PygGCN2Conv
 from gcnrt.nn.blending import mix
 from gcnrt.nn.linear_maps import as_messages
 from gcnrt.nn.normalized import NormalizingLayer
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import Propagation, conv
+from gcnrt.passthrough import pass_through
 
 
 class GCN2Conv(NormalizingLayer, PygGCN2Conv, replaces=PygGCN2Conv):

@@ -8,11 +8,11 @@ from torch import Tensor
 from gcnrt._compat import CHILDREN, is_autocast
 from gcnrt.nn.linear_maps import bare_weight, is_bare, through
 from gcnrt.nn.normalized import NormalizingLayer
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import HAS_PYG, Edges
 from gcnrt.ops import Propagation, conv
 from gcnrt.ops.epilogue import NO_EPILOGUE, Epilogue
 from gcnrt.ops.propagation import LINEAR_REDUCTIONS
+from gcnrt.passthrough import pass_through
 
 if HAS_PYG:
     from torch_geometric.nn import GCNConv as PygGCNConv

@@ -18,10 +18,10 @@ from gcnrt.nn.bipartite import EdgeFeatureLayer, check_edge_features
 from gcnrt.nn.edges import edges_for_pyg, size_for_pyg
 from gcnrt.nn.linear_layer import LinearLayer
 from gcnrt.nn.linear_maps import as_messages, is_bare
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import At, Propagation, conv, edge_map
 from gcnrt.ops.propagation import LINEAR_REDUCTIONS
+from gcnrt.passthrough import pass_through
 
 
 class GINConv(LinearLayer, PygGINConv, replaces=PygGINConv):

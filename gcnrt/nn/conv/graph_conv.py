@@ -10,10 +10,10 @@ from torch_geometric.typing import OptPairTensor, Size
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.linear_layer import LinearLayer
 from gcnrt.nn.linear_maps import convolve, is_bare
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import EdgeIndex, Edges
 from gcnrt.ops import Propagation
 from gcnrt.ops.propagation import LINEAR_REDUCTIONS
+from gcnrt.passthrough import pass_through
 
 
 class GraphConv(LinearLayer, PygGraphConv, replaces=PygGraphConv):

@@ -7,8 +7,8 @@ from torch_geometric.nn import HeteroConv as PygHeteroConv
 
 from gcnrt._pyg import group
 from gcnrt.modes import is_eager
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.relations import convolve_together
+from gcnrt.passthrough import pass_through
 
 _ARGUMENTS = ("x_dict", "edge_index_dict")
 

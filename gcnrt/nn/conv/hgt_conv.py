@@ -18,9 +18,9 @@ from gcnrt.nn import fallback
 from gcnrt.nn.edges import REVERSED, edges_for_pyg, is_matrix, read_edges
 from gcnrt.nn.layer import Layer
 from gcnrt.nn.node_types import NodeTypes
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import Operands, Scoring, attend, project_pairs
+from gcnrt.passthrough import pass_through
 
 
 class HGTConv(Layer, PygHGTConv, replaces=PygHGTConv):

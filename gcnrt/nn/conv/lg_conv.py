@@ -8,9 +8,9 @@ from torch_geometric.nn import LGConv as PygLGConv
 
 from gcnrt.nn.linear_maps import as_messages
 from gcnrt.nn.normalized import NormalizingLayer
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import Propagation, conv
+from gcnrt.passthrough import pass_through
 
 
 class LGConv(NormalizingLayer, PygLGConv, replaces=PygLGConv):

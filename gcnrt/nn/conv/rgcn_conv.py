@@ -18,9 +18,9 @@ from gcnrt.nn import fallback
 from gcnrt.nn.edges import REVERSED, is_matrix, read_edges
 from gcnrt.nn.featureless import look_up, look_up_in_bases, renamed
 from gcnrt.nn.layer import LAST_CALL, Layer
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops.rgcn import check_rows, rgcn
+from gcnrt.passthrough import pass_through
 
 _IDS = (torch.int64, torch.int32)
 

@@ -12,10 +12,10 @@ from gcnrt._compat import has_hooks
 from gcnrt.nn.fallback import REDUCTIONS
 from gcnrt.nn.linear_layer import LinearLayer
 from gcnrt.nn.linear_maps import convolve, is_bare, through
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import Propagation, conv
 from gcnrt.ops.epilogue import NO_EPILOGUE, Epilogue
+from gcnrt.passthrough import pass_through
 
 
 class SAGEConv(LinearLayer, PygSAGEConv, replaces=PygSAGEConv):

@@ -9,11 +9,11 @@ from torch_geometric.nn import SGConv as PygSGConv
 from gcnrt._pyg import CACHED_X
 from gcnrt.nn.linear_maps import as_messages, is_bare, through
 from gcnrt.nn.normalized import MultiHopLayer
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import Propagation, conv
 from gcnrt.ops.dense import project
 from gcnrt.ops.unused_rows import learns, unused_by_hop, zeroed
+from gcnrt.passthrough import pass_through
 
 
 class SGConv(MultiHopLayer, PygSGConv, replaces=PygSGConv):

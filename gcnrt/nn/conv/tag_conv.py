@@ -8,11 +8,11 @@ from torch_geometric.nn import TAGConv as PygTAGConv
 
 from gcnrt.nn.linear_maps import as_messages, bare_weight, through
 from gcnrt.nn.normalized import MultiHopLayer
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import Propagation, conv
 from gcnrt.ops.dense.api import add_projection
 from gcnrt.ops.unused_rows import unused_by_hop, zeroed
+from gcnrt.passthrough import pass_through
 
 
 class TAGConv(MultiHopLayer, PygTAGConv, replaces=PygTAGConv):

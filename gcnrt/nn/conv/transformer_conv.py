@@ -14,11 +14,11 @@ from gcnrt.nn.bipartite import check_edge_features
 from gcnrt.nn.edges import edges_for_pyg, is_matrix
 from gcnrt.nn.linear_maps import through
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges, SparseTensor
 from gcnrt.nn.returned_weights import beside_given_edges
 from gcnrt.ops import Operands, Scoring
 from gcnrt.ops.primitive import wide
+from gcnrt.passthrough import pass_through
 
 
 class TransformerConv(AttentionLayer, PygTransformerConv, replaces=PygTransformerConv):

@@ -2,7 +2,7 @@
 
 from gcnrt.nn.models.basic_gnn import GAT, GCN, GIN, GraphSAGE
 from gcnrt.nn.models.lightgcn import LightGCN
-from gcnrt.nn.passthrough import pass_through
+from gcnrt.passthrough import pass_through
 
 __all__ = ["GAT", "GCN", "GIN", "GraphSAGE", "LightGCN"]
 __getattr__, __dir__ = pass_through(globals())

@@ -12,9 +12,9 @@ from gcnrt._compat import has_global_hooks, has_hooks
 from gcnrt.modes import is_eager
 from gcnrt.nn.conv import GATConv, GATv2Conv, GCNConv, GINConv, SAGEConv
 from gcnrt.nn.layer import Layer, renamed
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.swapping import swap, take_kernel_options
 from gcnrt.ops.epilogue import Epilogue
+from gcnrt.passthrough import pass_through
 
 
 class _Stack(models.basic_gnn.BasicGNN):

@@ -10,10 +10,10 @@ from gcnrt.graph import Graph, edge_list, graph_of
 from gcnrt.modes import is_leaving_python
 from gcnrt.nn import fallback
 from gcnrt.nn.edges import edges_for_pyg
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import Edges
 from gcnrt.nn.swapping import swap, take_kernel_options
 from gcnrt.ops.spmm import edge_dot
+from gcnrt.passthrough import pass_through
 
 
 class LightGCN(models.LightGCN):

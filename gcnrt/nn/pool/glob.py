@@ -8,10 +8,10 @@ from torch import Tensor
 
 from gcnrt.devices import has_kernels
 from gcnrt.modes import is_leaving_python
-from gcnrt.nn.passthrough import pass_through
 from gcnrt.nn.pyg import HAS_PYG
 from gcnrt.ops.pooling import pool
 from gcnrt.ops.primitive import FLOATS
+from gcnrt.passthrough import pass_through
 
 if HAS_PYG:
     from torch_geometric.utils import scatter

@@ -40,6 +40,7 @@ _HELPERS = (
     "torch.functional",
     "torch.nn.functional",
     "torch_geometric.utils",
+    "gcnrt.utils",
 )
 
 

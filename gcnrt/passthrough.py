@@ -1,17 +1,40 @@
-"""Makes `gcnrt.nn` and every module below it answer for the names of its namesake in `torch_geometric.nn`."""
+"""Makes a module of gcnrt answer for the names of its namesake in PyG, which may be absent or fail to import."""
 
 import importlib
 import importlib.util
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from gcnrt.nn.pyg import HAS_PYG, missing_pyg
+import torch
 
-_PREFIX = "gcnrt.nn."
+try:
+    from torch_geometric import EdgeIndex  # noqa: F401 (a PyG that is too old lacks it)
+
+    HAS_PYG = True
+except Exception as error:  # Importing PyG runs much code, and under a torch that it does not know, any may fail.
+    HAS_PYG = False
+    if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] == "torch_geometric":
+        _TROUBLE, _REMEDY = "is not installed", "Install it with: pip install torch_geometric"
+    else:
+        _TROUBLE = f"fails to import under torch {torch.__version__} ({type(error).__name__}: {error})"
+        _REMEDY = "Install versions of the two that agree; PyG 2.8 needs: pip install 'torch<2.16'"
+        warnings.warn(f"gcnrt goes on without PyG, which {_TROUBLE}. {_REMEDY}", stacklevel=1)
+
+_PREFIXES = ("gcnrt.nn.", "gcnrt.utils.")  # Below these, every module of PyG's has a namesake.
+
+
+def missing_pyg(what: str) -> ImportError:
+    return ImportError(f"{what} needs PyG, which {_TROUBLE}; of PyG's layers, only GCNConv works without it. {_REMEDY}")
+
+
+def require_pyg(what: str) -> None:
+    if not HAS_PYG:
+        raise missing_pyg(what)
 
 
 def _namesake(module: str) -> str:
@@ -54,7 +77,7 @@ class _Finder(MetaPathFinder, Loader):
     """Imports such as `gcnrt.nn.aggr`, for which there is no file. It is asked last, so a file comes first."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        theirs = importlib.util.find_spec(_namesake(name)) if name.startswith(_PREFIX) else None
+        theirs = importlib.util.find_spec(_namesake(name)) if name.startswith(_PREFIXES) else None
         return theirs and ModuleSpec(name, self, is_package=theirs.submodule_search_locations is not None)
 
     def exec_module(self, module: ModuleType) -> None:
