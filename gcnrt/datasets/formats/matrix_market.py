@@ -15,7 +15,7 @@ from ..errors import DatasetError, show
 from ..limits import check_count
 from ..options import Options
 from ..tables import open_table
-from ..tables.blocks import first_block
+from ..tables.lines import encoding_of, read_blocks
 from ..tables.numbers import RealNumbers, whole_numbers
 from ..tables.table import Table
 from .adjacency import from_entries
@@ -55,7 +55,7 @@ def read(path: Path, options: Options) -> Dataset:
 
 
 def _top(path: Path, options: Options) -> list[str]:
-    return first_block(path, options).data.decode().split("\n")
+    return next(read_blocks(path, options.encoding or encoding_of(path)), [b""])[0].decode().split("\n")
 
 
 def _read_header(path: Path, options: Options) -> _Header:

@@ -2,23 +2,21 @@
 
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import show
-from .hashing import KEYS_AT_ONCE, KeyNumbers, encode
 from .table import Cells, Table
 
-_INT64_MAX = 2**63 - 1
+PARTITIONS, WORDS_PER_PARTITION = 251, 50_000  # at most, and at least; set by benchmarks/reading.py --forms words
 
 
 def holds_number_ids(table: Table, columns: list[int]) -> bool:
     """Whether these columns' ids are numbers. Those too long for 64 bits are as good as words."""
     digits = (cell for column in columns for cell in table.sampled(column) if cell.isdecimal())
-    return all(map(table.is_numeric, columns)) and all(len(cell) < 20 and int(cell) <= _INT64_MAX for cell in digits)
+    return all(map(table.is_numeric, columns)) and all(len(cell) < 20 and int(cell) < 2**63 for cell in digits)
 
 
 def words(cells: Cells, what: str) -> pa.Array:
@@ -31,66 +29,58 @@ def words(cells: Cells, what: str) -> pa.Array:
 
 
 def number_words(chunks: list[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
-    """(each word's int64 number, the distinct words in sorted order), for the chunks end to end."""
-    words = pa.chunked_array(chunks, pa.string())
-    numbers = np.empty(len(words), np.int64)
-    cuts = [0, len(words) // 2, len(words)] if len(words) > KEYS_AT_ONCE else [0, len(words)]  # a half for each thread
-    halves = [numbers[start:end] for start, end in pairwise(cuts)]
-    with ThreadPoolExecutor(len(halves)) as pool:
-        found = list(pool.map(encode, [words[start:end] for start, end in pairwise(cuts)], halves))
-        merged = np.empty(sum(map(len, found)), np.int64)
-        distinct = encode(pa.chunked_array([_as_they_look(half) for half in found]), merged)
-        order = np.asarray(pc.sort_indices(distinct))
-        rank = np.empty(len(order), np.int32)
-        rank[order] = np.arange(len(order))
-        list(pool.map(_look_up, halves, np.split(rank[merged], [len(found[0])])))
-    return numbers, np.asarray(distinct.take(order))
+    """(each word's int64 number, the distinct words in sorted order), for the chunks end to end.
+
+    Arrow encodes the words a partition at a time, so that its hash table stays in the cache.
+    """
+    numbers = np.empty(sum(map(len, chunks)), np.int64)
+    count = min(PARTITIONS, 1 + len(numbers) // WORDS_PER_PARTITION)
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        orders, parted = zip(*pool.map(lambda chunk: _partitioned(chunk, count), chunks), strict=True)
+        found = list(
+            pool.map(lambda p: pa.concat_arrays([c[p].values for c in parted]).dictionary_encode(), range(count))
+        )
+    distinct = pa.concat_arrays([part.dictionary.cast(pa.large_string()) for part in found])
+    if not pc.all(pc.string_is_ascii(distinct)).as_py():  # accents are stored apart or joined, and spaces may not break
+        distinct = pa.array(
+            [unicodedata.normalize("NFC", word).replace("\u00a0", " ") for word in distinct.to_pylist()]
+        )
+    ranks = np.asarray(pc.rank(distinct, tiebreaker="dense")).astype(np.int32) - 1
+    by_part = np.split(ranks, np.cumsum([len(part.dictionary) for part in found]))
+    ends = np.cumsum([np.diff(chunk.offsets) for chunk in parted], axis=0)  # of each chunk, within each partition
+    pieces = [np.split(by_part[p][np.asarray(found[p].indices)], ends[:, p]) for p in range(count)]
+    for at, (order, out) in enumerate(zip(orders, np.split(numbers, ends.sum(1)), strict=False)):
+        out[order] = np.concatenate([piece[at] for piece in pieces])
+    return numbers, np.asarray(distinct.take(np.unique(ranks, return_index=True)[1]))
 
 
-def _as_they_look(words: pa.Array) -> pa.Array:
-    """What looks the same is the same: accents stored apart or joined, spaces that do or do not break."""
-    if pc.all(pc.string_is_ascii(words)).as_py():
-        return words
-    return pa.array([unicodedata.normalize("NFC", word).replace("\u00a0", " ") for word in words.to_pylist()])
-
-
-def _look_up(numbers: np.ndarray, table: np.ndarray) -> None:
-    """``numbers = table[numbers]`` in place, without a second array of that size."""
-    for part in _parts(numbers):
-        part[:] = table[part]
-
-
-def _parts(array: np.ndarray) -> list[np.ndarray]:
-    return [array[at : at + KEYS_AT_ONCE] for at in range(0, len(array), KEYS_AT_ONCE)]
-
-
-def note_lookalikes(names: np.ndarray, what: str) -> list[str]:
-    """A warning if two `names` differ only in case, width, quotes or a full stop. They may be one, mistyped."""
-    bare = pc.utf8_lower(pc.utf8_normalize(pa.array(names, pa.string()), "NFKC"))
-    bare = pc.utf8_rtrim(pc.replace_substring(bare, "\u2019", "'"), ".")
-    counts = bare.value_counts()
-    shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
-    if not len(shared):
-        return []
-    one, other = names[np.asarray(pc.equal(bare, shared[0]))][:2]
-    return [f"Some {what} look alike, such as {show(one)} and {show(other)}. They were kept apart."]
+def _partitioned(text: pa.Array, count: int) -> tuple[np.ndarray, pa.ListArray]:
+    """(an order, the words in that order as `count` lists), by a checksum of each word's bytes."""
+    offsets = np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
+    squares = np.square(np.frombuffer(text.buffers()[2], np.uint8)[: offsets[-1]])
+    keys = np.diff(np.cumsum(np.r_[np.uint8(0), squares], dtype=np.uint8)[offsets]) % count
+    order = np.argsort(keys, kind="stable").astype(np.int32)
+    return order, pa.ListArray.from_arrays(np.r_[0, np.bincount(keys, minlength=count).cumsum()], text.take(order))
 
 
 def number_integers(ids: np.ndarray) -> np.ndarray:
     """Replace each of the int64 `ids`, in place, by its rank among the distinct ones. Returns those, in order."""
-    flat = ids.reshape(-1)
-    low, high = int(flat.min()), int(flat.max())
-    if high - low > 2 * len(flat):  # too far apart for a table with a slot for each
-        numbering = KeyNumbers()
-        for part in _parts(flat):
-            part[:] = numbering.add(part.view(np.uint64))
-        distinct, rank = np.unique(numbering.keys.view(np.int64), return_inverse=True)
-        _look_up(flat, rank)
+    low, high = int(ids.min()), int(ids.max())
+    if high - low > 2 * len(ids):  # too far apart for a table with a slot for each
+        encoded = pa.array(ids).dictionary_encode()
+        distinct, ranks = np.unique(encoded.dictionary, return_inverse=True)
+        ids[:] = ranks.astype(np.int32)[np.asarray(encoded.indices)]
         return distinct
+    ids -= low
     present = np.zeros(high - low + 1, bool)
-    for part in _parts(flat):
-        part -= low
-        present[part] = True
-    if not present.all():
-        _look_up(flat, np.cumsum(present, dtype=np.uint32) - 1)
+    present[ids] = True
+    ids[:] = (np.cumsum(present, dtype=np.uint32) - 1)[ids]
     return np.flatnonzero(present) + low
+
+
+def note_lookalikes(names: np.ndarray, what: str) -> list[str]:
+    """A warning if two `names` differ only in case, width, quotes or a full stop. They may be one, mistyped."""
+    bare = pc.utf8_lower(pc.utf8_normalize(pa.array(names, pa.large_string()), "NFKC"))
+    codes = np.asarray(pc.utf8_rtrim(pc.replace_substring(bare, "\u2019", "'"), ".").dictionary_encode().indices)
+    pair = " and ".join(map(show, alike := names[codes == np.bincount(codes, minlength=1).argmax()][:2]))
+    return [f"Some {what} look alike, such as {pair}. They were kept apart."] if len(alike) > 1 else []

@@ -1,22 +1,33 @@
-"""From a block of text to lines without comments, and from lines to values."""
+"""From a text file to blocks, from a block to lines without comments, and from lines to values."""
 
+import bz2
 import csv
-from dataclasses import dataclass
+import gzip
+import io
+import lzma
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
+import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..errors import DatasetError
+from ..errors import DatasetError, blaming
 from ..options import Options
-from .blocks import Block
+from ..progress import progress_bar
 
-SPACE = " "  # as a separator: any run of blanks
-NO_SEPARATOR = "\x1f"  # for a single column
+BLOCK_CHARACTERS, MAX_LINE_CHARACTERS, MAX_QUOTED_LINES, DETECTED_BYTES = 4 << 20, 64 << 20, 10_000, 16 << 20
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+SPACE, NO_SEPARATOR = " ", "\x1f"  # as separators: any run of blanks; and that of a single column
+_ZSTD = partial(pa.CompressedInputStream, compression="zstd")
+_OPENERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, b"BZh.1AY": bz2.open, rb"\xfd7z": lzma.open, rb"\(\xb5/": _ZSTD}
 _MARKERS = ("#", "%", "//", "```")
 _SPREADSHEET_ERROR = r"^#(N/A|NV|[A-Z/0]{3,}[!?])($|[\s,;|])"  # a spoiled value, not a comment
-
 # (a byte that must be in the block, pattern, replacement)
 _REWRITES = (
     (b"#", r"^([-+0-9.,;eE \t]*[0-9])[ \t]+#( .*)?$", r"\1"),  # a comment after numbers
@@ -25,92 +36,108 @@ _REWRITES = (
     (b"(", r"^\(((?:-?\d+|'[^']*'), ?(?:-?\d+|'[^']*')(?:, ?[-+.\de]+)?)\),?$", r"\1"),  # printed tuples
 )
 
+Row = tuple[int, list[str]]  # a line's number and values
 
-@dataclass
-class Lines:
+
+class Lines(NamedTuple):
     text: pa.Array  # strings; or lists of strings, once split
-    numbers: np.ndarray
+    numbers: np.ndarray  # from 1
 
     def where(self, keep: pa.Array | np.ndarray) -> "Lines":
-        keep = np.asarray(keep)
-        return self if keep.all() else Lines(self.text.filter(keep), self.numbers[keep])
+        return self if (keep := np.asarray(keep)).all() else Lines(self.text.filter(keep), self.numbers[keep])
 
-    def pairs(self) -> list[tuple[int, list[str]]]:
-        """(line, values) of split lines, without the empty values at the end of each."""
-        rows = [(int(line), row) for line, row in zip(self.numbers, self.text.to_pylist(), strict=True)]
-        for _, row in rows:
-            while row and not row[-1]:
-                row.pop()
-        return [(line, row) for line, row in rows if row]
+    def rows(self) -> list[Row]:
+        """Split lines that have a value, without the empty values at the end of each."""
+        rows = [(int(line), row) for line, row in zip(self.numbers, self.text.to_pylist(), strict=True) if any(row)]
+        return [(line, row[: next(n for n in range(len(row), 0, -1) if row[n - 1])]) for line, row in rows]
+
+
+def _decompressed(file: BinaryIO) -> Any:
+    file.seek(0)
+    magic = file.read(8)
+    file.seek(0)
+    return next((opener(file) for start, opener in _OPENERS.items() if re.match(start, magic)), file)
+
+
+def encoding_of(path: Path) -> str:
+    with path.open("rb") as file, blaming(path, "text"):
+        top = _decompressed(file).read(DETECTED_BYTES)
+    found = chardet.detect(top, max_bytes=DETECTED_BYTES, include_encodings=ENCODINGS, compat_names=False)
+    if found["encoding"] is None:
+        raise DatasetError(f"{path} is not text, nor any format that is read. If it is text, name its encoding=.")
+    return found["encoding"].replace("ascii", "utf-8")
+
+
+def read_blocks(path: Path, encoding: str, progress: bool | None = False) -> Iterator[tuple[bytes, np.ndarray]]:
+    """(whole UTF-8 lines that end in a line feed, their numbers)."""
+    line, size, what = 1, path.stat().st_size, f"{encoding} text (encoding= names another, such as 'cp1252')"
+    with path.open("rb") as file, progress_bar(f"Reading {path.name}", size, progress) as done, blaming(path, what):
+        stream = io.TextIOWrapper(_decompressed(file), encoding)
+        next_line = partial(stream.readline, MAX_LINE_CHARACTERS)
+        while text := stream.read(BLOCK_CHARACTERS) + next_line():
+            if len(text) >= BLOCK_CHARACTERS + MAX_LINE_CHARACTERS:
+                raise DatasetError(f"{path} has a line of over {MAX_LINE_CHARACTERS:,} characters. Put a row on each.")
+            parts, quotes = [text], '"' in text and text.count('"')
+            while quotes % 2 and len(parts) < MAX_QUOTED_LINES:  # perhaps inside a quoted value that spans lines
+                parts.append(next_line())
+                quotes += parts[-1].count('"')
+            # Files joined end to end have byte-order marks inside, and DOS ends a file with \x1a.
+            data = ("".join(parts).replace("\ufeff", "").rstrip("\x1a").removesuffix("\n") + "\n").encode()
+            count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+            yield data, np.arange(line, line := line + count)
+            done(file.tell())
 
 
 def comment_markers(options: Options) -> tuple[str, ...]:
     return _MARKERS if options.comments is None else tuple(options.comments)
 
 
-def needs_cleaning(block: Block, options: Options) -> bool:
-    """False if the block surely has nothing for `content_and_comments` to take out but blank lines."""
-    starts = {marker[0].encode() for marker in comment_markers(options)} | {byte for byte, _, _ in _REWRITES}
-    return block.first_line <= options.skip_rows or any(start in block.data for start in starts)
+def needs_cleaning(data: bytes, options: Options) -> bool:
+    """False if the block surely has no comment, and nothing to rewrite."""
+    return any(start in data for start in {*(m[0].encode() for m in comment_markers(options)), b"#", b"{", b"("})
 
 
-def content_and_comments(block: Block, options: Options) -> tuple[Lines, Lines]:
-    """The block's lines in two groups. Blank lines and those under `skip_rows` are in neither."""
-    text = pc.split_pattern(pa.array([block.data], pa.string()), "\n").flatten()[:-1]
+def content_and_comments(data: bytes, numbers: np.ndarray, options: Options) -> tuple[Lines, Lines]:
+    """A block's lines in two groups. Blank lines and those under `skip_rows` are in neither."""
+    text = pc.split_pattern(pa.array([data], pa.string()), "\n").flatten()[:-1]
     for byte, pattern, replacement in _REWRITES:
-        if byte in block.data:
+        if byte in data:
             text = pc.replace_substring_regex(text, pattern, replacement, max_replacements=1)
-    lines = Lines(text, block.first_line + np.arange(len(text)))
-    trimmed = pc.utf8_trim_whitespace(text)
-    wanted = (np.asarray(pc.binary_length(trimmed)) > 0) & (lines.numbers > options.skip_rows)
-    is_comment = np.zeros(len(text), bool)
+    lines, trimmed, is_comment = Lines(text, numbers), pc.utf8_trim_whitespace(text), np.zeros(len(text), bool)
     for marker in comment_markers(options):
-        if marker.encode() in block.data:
-            is_comment |= np.asarray(pc.starts_with(trimmed, marker))
-            is_comment |= np.asarray(pc.starts_with(trimmed, f'"{marker} '))  # a comment saved by a spreadsheet
+        if marker.encode() in data:  # a spreadsheet puts quotes around a comment
+            is_comment |= np.asarray(pc.or_(pc.starts_with(trimmed, marker), pc.starts_with(trimmed, f'"{marker} ')))
     if is_comment.any():
         is_comment &= ~np.asarray(pc.match_substring_regex(trimmed, _SPREADSHEET_ERROR))
+    wanted = (np.asarray(pc.binary_length(trimmed)) > 0) & (numbers > options.skip_rows)
     return lines.where(wanted & ~is_comment), lines.where(wanted & is_comment)
 
 
 def split(lines: Lines, separator: str, path: Path | None = None) -> Lines:
-    """Each line's trimmed values. Given the file's `path`, a quote that is never closed is an error, else text."""
-    text = lines.text
+    """Each line's trimmed values, however many. Given the `path`, a quote that is never closed is an error."""
+    text, numbers = lines
     if separator == SPACE:
-        text = pc.ascii_trim_whitespace(text)
+        text = pc.ascii_trim_whitespace(pc.replace_substring(text, "\t", " "))
     elif len(separator) > 1:
         text, separator = pc.replace_substring(text, separator, NO_SEPARATOR), NO_SEPARATOR
+    rows = pc.ascii_split_whitespace(text) if separator == SPACE else pc.split_pattern(text, separator)
     if pc.any(pc.match_substring(text, '"')).as_py():
-        rows = _split_quoted(Lines(text, lines.numbers), separator, path)
-    elif separator == SPACE:
-        rows = Lines(pc.ascii_split_whitespace(text), lines.numbers)
-    else:
-        rows = Lines(pc.split_pattern(text, separator), lines.numbers)
-    return Lines(pa.ListArray.from_arrays(rows.text.offsets, trim(rows.text.values)), rows.numbers)
+        # An open quote swallows the extra line at the end, which is how it is noticed.
+        reader = csv.reader([f"{t}\n" for t in (*text.to_pylist(), "")], delimiter=separator, skipinitialspace=True)
+        quoted, starts = [], [0]
+        with suppress(csv.Error):  # a value longer than any real one: an open quote again
+            while (row := next(reader)) is not None and reader.line_num <= len(text):
+                quoted.append(row)
+                starts.append(reader.line_num)
+        if (rest := starts.pop()) < len(text) and path:
+            raise DatasetError(f"{path}, line {numbers[rest]}: a quote is never closed. Close or remove it.")
+        rows = pa.concat_arrays([pa.array(quoted, rows.type), rows[rest:]])
+        numbers = np.concatenate([numbers[starts], numbers[rest:]])
+    return Lines(pa.ListArray.from_arrays(rows.offsets, trim(rows.values)), numbers)
 
 
 def trim(values: pa.Array) -> pa.Array:
-    """Values without the blanks and single quotes around them."""
-    values = pc.utf8_trim_whitespace(values)
-    if pc.any(pc.starts_with(values, "'")).as_py():
-        return pc.replace_substring_regex(values, "^'(.*)'$", r"\1")
-    return values
-
-
-def _split_quoted(lines: Lines, separator: str, path: Path | None) -> Lines:
-    text = pc.replace_substring(lines.text, "\t", " ") if separator == SPACE else lines.text
-    # An open quote swallows the extra line at the end, which is how it is noticed.
-    reader = csv.reader([line + "\n" for line in text.to_pylist()] + ["\n"], delimiter=separator, skipinitialspace=True)
-    rows, starts = [], [0]
-    try:
-        for row in reader:
-            if reader.line_num <= len(text):
-                rows.append(row)
-                starts.append(reader.line_num)
-    except csv.Error:  # a value longer than any real one: an open quote again
-        pass
-    if path and starts[-1] < len(text):
-        raise DatasetError(f"{path}, line {lines.numbers[starts[-1]]}: a quote is never closed. Close or remove it.")
-    rest = range(starts.pop(), len(text))
-    rows += [text[at].as_py().split(separator) for at in rest]
-    return Lines(pa.array(rows, pa.list_(pa.string())), lines.numbers[[*starts, *rest]])
+    """Values without the blanks, padding and single quotes around them."""
+    values = pc.utf8_trim(values, " \t\n\0\u00a0\u200b\u202f\u3000")
+    is_quoted = pc.any(pc.starts_with(values, "'")).as_py()
+    return pc.replace_substring_regex(values, "^'(.*)'$", r"\1") if is_quoted else values

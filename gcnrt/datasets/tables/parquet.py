@@ -11,9 +11,14 @@ from ..errors import blaming
 from ..limits import check_count
 from ..options import Options
 from ..progress import progress_bar
-from .table import Batch, Table
+from .table import SAMPLE_ROWS, Batch, Table
 
-BATCH_ROWS, SAMPLE_ROWS = 1 << 20, 500
+BATCH_ROWS = 1 << 20
+
+
+def is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
 
 
 def open_parquet(path: Path, options: Options) -> Table:

@@ -10,6 +10,8 @@ import pyarrow as pa
 from ..errors import DatasetError, show
 from .vocabulary import is_number
 
+SAMPLE_ROWS = 500
+
 
 @dataclass
 class Cells:

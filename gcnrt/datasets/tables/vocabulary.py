@@ -51,5 +51,10 @@ def numbered_pair(names: list[str]) -> tuple[int, int] | None:
     return None
 
 
-def names_both_ends(names: list[str]) -> bool:
-    return {"source", "target"} <= set(map(role, names)) or numbered_pair(names) is not None
+def names_columns(cells: list[str], ends: bool = False, every: bool = False) -> bool:
+    if not ends and role(cells[0]) == "id" and cells[1:] == [str(number) for number in range(len(cells) - 1)]:
+        return True  # pandas numbers the columns that have no name
+    if any(map(is_number, cells)):
+        return False
+    both = {"source", "target"} <= set(map(role, cells)) or numbered_pair(cells) is not None
+    return both if ends else all(map(role, cells)) or (not every and (both or role(cells[0]) == "id"))

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gcnrt.datasets import DatasetError
-from gcnrt.datasets.tables import blocks
+from gcnrt.datasets.tables import lines
 
 CLEAN = "source,target,weight\n3,7,0.5\n7,1200,1234.25\n1200,3,2\n"
 BODY = CLEAN.partition("\n")[2]
@@ -90,8 +90,7 @@ def test_reads_like_the_clean_file(read, edges_of, way):
         ('a,b\nb,"c\nc,d\n', "line 2: a quote is never closed"),
         ('a,b\n"b,c\nc",d\nd,e\n', "line 2: .*runs over several lines"),
         ("a,b\n#c,d\nb,d\n", "line 2: '#c' could begin a comment"),
-        ("é,b\n".encode() + b"\xe9,c\n", "line 2: byte 0xe9 is not UTF-8"),
-        (b"1,2\n\x01\0\xff" * 3, "line 2: there is a zero byte"),
+        (bytes(range(256)) * 3, "is not text"),
         (gzip.compress(b"1 2\n" * 999)[:-9], "cut short"),
         ("", "has no edges"),
         ("from,to\n", "has no edges"),
@@ -135,10 +134,23 @@ def test_a_spreadsheets_own_encoding_is_read_and_noted(read):
     assert "Windows-1252" in " ".join(data.notes)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+@pytest.mark.parametrize("name", ["Peña", "O’Brien", "Århus", "5 €"])
+def test_one_accent_far_down_decides_the_encoding(read, encoding, name):
+    assert name in read(("ann,bob\n" * 30_000 + f"bob,{name}\n").encode(encoding)).node_ids
+
+
+def test_a_byte_past_those_that_showed_the_encoding_is_refused_with_advice_that_works(read, monkeypatch):
+    monkeypatch.setattr(lines, "DETECTED_BYTES", 16)
+    content = ("ann,bob\n" * 3 + "bob,Zoë\n").encode("cp1252")
+    with pytest.raises(DatasetError, match="encoding= names another, such as 'cp1252'.*byte 0xeb"):
+        read(content)
+    assert "Zoë" in read(content, encoding="cp1252").node_ids
+
+
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "FIRST_BLOCK_BYTES", 256)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 101)
+    monkeypatch.setattr(lines, "BLOCK_CHARACTERS", 256)
 
 
 @given(

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gcnrt.datasets.tables import hashing
 from gcnrt.datasets.tables.ids import number_integers, number_words
 
 
@@ -25,17 +24,12 @@ def test_integers_are_numbered_in_order(ids):
 
 
 @pytest.mark.parametrize("as_words", [False, True])
-def test_many_ids_outgrow_the_table_and_use_both_threads(as_words):
+def test_many_ids_are_numbered_across_partitions_and_chunks(as_words):
     ids = np.random.default_rng(0).integers(150_000, size=300_000) << 30
     values = [str(value) for value in ids] if as_words else ids.tolist()
-    numbers, distinct = number_words([pa.array(values)]) if as_words else (ids, number_integers(ids))
+    chunks = [pa.array(values)[at : at + 70_000] for at in range(0, len(values), 70_000)]
+    numbers, distinct = number_words(chunks) if as_words else (ids, number_integers(ids))
     assert_numbered_in_sorted_order(values, numbers, distinct)
-
-
-def test_words_with_the_same_fingerprint_stay_apart(monkeypatch):
-    monkeypatch.setattr(hashing, "fingerprints", lambda words: np.zeros(len(words), np.uint64))
-    words = ["b", "a", "c", "a"]
-    assert_numbered_in_sorted_order(words, *number_words([pa.array(words)]))
 
 
 def test_an_accent_is_the_same_stored_apart_or_joined():
