@@ -2,10 +2,10 @@
 
 from itertools import combinations
 
+from ..column_names import numbered_pair, plain, role
 from ..errors import DatasetError, show
 from ..options import Options
 from ..tables.table import Table
-from ..tables.vocabulary import numbered_pair, plain, role
 
 ROLES = ("source", "target", "weight", "relation")
 MAX_UNNAMED_COLUMNS = 4  # source, target, weight, time; more is likely a matrix or an adjacency list

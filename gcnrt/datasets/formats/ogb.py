@@ -12,7 +12,7 @@ from ..edits import PER_EDGE
 from ..errors import DatasetError
 from ..limits import MAX_COUNT, check_count
 from ..options import Options
-from ..tables.matrix import read_integers, read_reals
+from .number_files import read_integers, read_reals
 
 # An undirected graph lists each edge once, and the folder does not say so: OGB's own code knows it by name.
 _UNDIRECTED = re.compile(r"products|proteins|ppa|collab|ddi|ogbg.mol")

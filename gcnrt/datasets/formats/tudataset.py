@@ -10,7 +10,7 @@ from ..dataset import Dataset
 from ..errors import DatasetError
 from ..limits import MAX_COUNT, check_memory
 from ..options import Options
-from ..tables.matrix import read_integers, read_reals
+from .number_files import read_integers, read_reals
 
 
 def read(edge_file: Path, options: Options) -> Dataset:

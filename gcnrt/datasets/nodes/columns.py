@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..column_names import plain, role
 from ..errors import DatasetError, show
 from ..tables.ids import holds_number_ids, number_words, words
 from ..tables.numbers import whole_numbers
 from ..tables.table import Batch, Cells, Table
-from ..tables.vocabulary import plain, role
 
 SPLIT_CODES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
 _DISTINCT_SHARE = 0.7  # under 1, so that a repeated id is reported and not taken for a feature

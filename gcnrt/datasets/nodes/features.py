@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ..column_names import plain
 from ..encodings import Encoding, spans
 from ..errors import DatasetError, show
 from ..limits import check_memory
 from ..tables.ids import note_lookalikes
-from ..tables.vocabulary import plain
 from .columns import ends_in_id
 from .values import DATE, Column
 

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from .. import arrays
+from ..column_names import plain
 from ..dataset import MASKS, Dataset
 from ..encodings import spans
 from ..errors import DatasetError, show
 from ..formats.numpy_files import NPY_MAGIC, ZIP_MAGIC, read_npy, read_npz, sparse_matrix
 from ..options import Options
 from ..tables.table import Table
-from ..tables.vocabulary import plain
 from . import columns, kinds
 from .features import Placed, encode
 from .labels import set_labels

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ..column_names import plain
 from ..dataset import Dataset
 from ..errors import DatasetError, show
 from ..tables.table import Table
-from ..tables.vocabulary import plain
 
 
 def ids_of(data: Dataset, node_type: int | None = None) -> np.ndarray:

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from .. import arrays
+from ..column_names import role
 from ..dataset import Dataset
 from ..errors import DatasetError
 from ..options import Options
 from ..tables.ids import note_lookalikes
-from ..tables.vocabulary import role
 
 FEW_CLASSES = 20
 MOST_GAPS = 0.25  # for each class, in a numbering of classes from which some are absent

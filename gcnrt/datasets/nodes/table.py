@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..column_names import role
 from ..dataset import Dataset
 from ..errors import DatasetError
 from ..options import Options
 from ..tables import open_table
 from ..tables.lines import NO_SEPARATOR
-from ..tables.table import Cells, Table
-from ..tables.vocabulary import MISSING, role
+from ..tables.table import MISSING, Cells, Table
 from . import columns, kinds
 from .values import Column, columns_of, read_labels
 

@@ -13,8 +13,7 @@ from ..errors import DatasetError
 from ..options import Options
 from ..tables.ids import number_words
 from ..tables.numbers import RealNumbers
-from ..tables.table import Batch, Cells, Table
-from ..tables.vocabulary import MISSING, is_number
+from ..tables.table import MISSING, Batch, Cells, Table, is_number
 
 _FLAGS = dict.fromkeys(["false", "no", "f", "n", "0"], 0.0) | dict.fromkeys(["true", "yes", "t", "y", "1"], 1.0)
 DATE = re.compile(r"\d{4}-\d\d-\d\d([ T].*)?")

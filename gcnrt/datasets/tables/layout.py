@@ -4,9 +4,10 @@ import re
 from itertools import pairwise, takewhile
 from statistics import mode
 
+from ..column_names import names_both_ends, plain, role
 from ..options import Options
 from .lines import NO_SEPARATOR, SPACE, Row
-from .vocabulary import MISSING, is_number, names_columns, plain
+from .table import MISSING, is_number
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", SPACE: "blanks"}  # the first wins a tie
 MAX_TITLE_ROWS = 30
@@ -39,6 +40,14 @@ def find_separator(lines: list[str], options: Options) -> str:
 
 def _most(votes: list) -> bool:
     return 2 * sum(map(bool, votes)) >= len(votes)
+
+
+def names_columns(cells: list[str]) -> bool:
+    if role(cells[0]) == "id" and cells[1:] == [str(number) for number in range(len(cells) - 1)]:
+        return True  # pandas numbers the columns that have no name
+    return not any(map(is_number, cells)) and (
+        role(cells[0]) == "id" or all(map(role, cells)) or names_both_ends(cells)
+    )
 
 
 class Top:
@@ -84,10 +93,10 @@ class Top:
         if len(cells) < min(2, self.width) or not names_columns(cells):
             return False
         if self.spaced and len(cells) != self.width:
-            return len(cells) == self.width - 1 and bool(self.numeric) and names_columns(cells, every=True)
+            return len(cells) == self.width - 1 and bool(self.numeric) and all(map(role, cells))
         if self.numeric:  # it may name groups of columns, above the real header
             below = [row for row in self.rows[at + 1 : at + 2] if self._is_title(row) and self._could_be_header(row)]
-            return names_columns(cells, ends=True) or (len(cells) >= self.width and not below)
+            return names_both_ends(cells) or (len(cells) >= self.width and not below)
         # Among words, "u,v" or "node1,node2" may just as well be an edge.
         full_rows_above = sum(len(row) >= self.width for row in self.rows[:at])
         if any({a, b} <= set(map(plain, cells)) for a, b in [("source", "target"), ("from", "to"), ("src", "dst")]):
@@ -97,7 +106,8 @@ class Top:
 
     def _is_title(self, cells: list[str]) -> bool:
         values = [cells[c] for c in self.numeric if c < len(cells)]
-        is_data = is_number(cells[0]) or (len(cells) == self.width and any(map(is_number, values)))
+        is_full = len(cells) == self.width or not (self.spaced or 0 in self.numeric)  # but for empty cells at its end
+        is_data = is_number(cells[0]) or (is_full and any(map(is_number, values)))
         if is_data or (values and all(value.lower() in MISSING for value in values)):
             return False
         is_odd = len(cells) < min(2, self.width) or (self.spaced and len(cells) != self.width) or bool(values)

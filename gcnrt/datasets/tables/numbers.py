@@ -4,8 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .table import Cells
-from .vocabulary import MISSING
+from .table import MISSING, Cells
 
 # A number with a decimal mark, and perhaps the other mark, blanks or apostrophes between its thousands.
 _SPELLING = r"[-+]?((\d+|[1-9]\d{0,2}([%s '\x{2019}]\d{3})+)([%s]\d*)?|[%s]\d+)([eE][-+]?\d+)?"

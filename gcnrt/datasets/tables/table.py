@@ -1,5 +1,6 @@
 """A table that is read in batches, where every cell can say which line it came from."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,9 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import DatasetError, show
-from .vocabulary import is_number
 
 SAMPLE_ROWS = 500
+MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "?")
+_NUMBER = re.compile(r"[-+\u2212]?(\d{1,3}([.,'\u00a0\u202f]\d{3})+|\d+|(?=[.,]\d))(\.\d*|,\d+)?([eE][-+]?\d+)?")
+
+
+def is_number(cell: str) -> bool:
+    """Whether `cell` is a number in any common spelling."""
+    return _NUMBER.fullmatch(cell) is not None
 
 
 @dataclass

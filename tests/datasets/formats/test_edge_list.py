@@ -88,7 +88,7 @@ def test_columns_can_be_chosen_by_name_or_number(read, edges_of):
         ("0,1,0,5\n1,2,1,5\n", {}, "4 columns, and nothing says which"),
         ("a,b\n1,2\n", {"source": "c"}, "no column 'c' for source=.*'a, b'"),
         ("1,2\n", {"source": 1, "target": 1}, "must be different columns"),
-        ("person,friend\n" + PATH, {}, "line 1: 'person friend' could be a header"),
+        ("this,that\n" + PATH, {}, "line 1: 'this that' could be a header"),
         ("10 9\n" + PATH.replace("n", "").replace(",", " ").replace("8 9", "8 10"), {}, "numbers of nodes and edges"),
     ],
 )

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..errors import DatasetError
 from ..options import Options
-from . import open_table
-from .numbers import RealNumbers, whole_numbers
-from .table import Table
+from ..tables import open_table
+from ..tables.numbers import RealNumbers, whole_numbers
+from ..tables.table import Table
 
 
 def read_integers(
