@@ -15,7 +15,9 @@ import torch._subclasses.fake_tensor
 import torch.utils._python_dispatch
 import torch.utils._pytree
 from torch import Tensor
+from torch import compiler as _compiler
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 from torch.nn import Module
 from torch.nn.modules import module as _module
 from torch.optim import optimizer as _optimizer
@@ -38,6 +40,7 @@ FUSED_WRITERS = ("_fused", "_amp")  # How the names begin of the operations that
 
 # Modules. These are keys of a module's `__dict__`, where a look-up costs a tenth of `Module.__getattr__`.
 CHILDREN, PARAMETERS, IS_REPLICA = "_modules", "_parameters", "_is_replica"
+_PLAIN_HOMES = ("gcnrt.", "torch.nn.modules.", "torch_geometric.nn.")  # No class of theirs hides what it registers.
 BatchNorm = torch.nn.modules.batchnorm._BatchNorm
 GLOBAL_HOOKS = [  # The tables of hooks on all modules and all optimisers.
     hooks
@@ -88,7 +91,7 @@ RUN_BACKWARD = "_engine_run_backward"  # The attribute of `torch.autograd` that 
 
 def is_eager() -> bool:
     """True if tensors are what they seem, so that the extension may be called without going through the dispatcher."""
-    if torch.compiler.is_compiling():
+    if is_dynamo_compiling() or _compiler._is_compiling_flag:  # `is_compiling`, in half its time.
         return False
     return not (
         _dispatch_mode_count() or _are_transforms_active() or is_jit_tracing() or forward_ad._current_level >= 0
@@ -132,11 +135,22 @@ def version_or_none(tensor: Tensor) -> int | None:
     return None if tensor.is_inference() else version_of(tensor)
 
 
+def members(module: Module, *names: str) -> list[Any]:
+    """Its attributes. Those that are registered are found without the exception that leads to `Module.__getattr__`."""
+    if is_dynamo_compiling() or not type(module).__module__.startswith(_PLAIN_HOMES):
+        return [getattr(module, name) for name in names]
+    state, found = module.__dict__, []
+    for name in names:
+        table = state[PARAMETERS if name in state[PARAMETERS] else CHILDREN if name in state[CHILDREN] else "_buffers"]
+        found.append(table[name] if name in table and name not in state else getattr(module, name))
+    return found
+
+
 def has_hooks(module: Module, counts_forward: bool = True) -> bool:
     """Whether the module has hooks of its own or, with `counts_forward`, a `forward` that is not its class's."""
     if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
         return True
-    if torch.compiler.is_dynamo_compiling():
+    if is_dynamo_compiling():
         _ = module.forward  # Makes compiled code notice a later replacement, which a look into `__dict__` does not.
     return counts_forward and "forward" in module.__dict__
 
@@ -148,11 +162,11 @@ def is_own_hook(hook: Any) -> bool:
 
 def has_global_hooks() -> bool:
     """Whether someone else has hooked the calls of all modules."""
-    forward = _module._global_forward_pre_hooks, _module._global_forward_hooks
     if _module._global_backward_pre_hooks or _module._global_backward_hooks:
         return True
-    if not (forward[0] or forward[1]):
+    if not (_module._global_forward_pre_hooks or _module._global_forward_hooks):
         return False
+    forward = _module._global_forward_pre_hooks, _module._global_forward_hooks
     return not all([is_own_hook(hook) for hooks in forward for hook in list(hooks.values())])
 
 

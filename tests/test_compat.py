@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import operator
 import re
 import subprocess
 import sys
@@ -125,6 +126,35 @@ def test_a_module_keeps_its_parts_under_these_keys():
     assert vars(model)[compat.CHILDREN] == {"0": lin}
     assert vars(lin)[compat.PARAMETERS] == {"weight": lin.weight, "bias": None}
     assert compat.IS_REPLICA not in vars(lin) and vars(lin._replicate_for_data_parallel())[compat.IS_REPLICA]
+
+
+def test_members_are_what_getattr_gives():
+    module, names = torch.nn.BatchNorm1d(2), ("weight", "bias", "running_mean", "child", "absent", "eps")
+    module.child = torch.nn.ReLU()
+    module.register_parameter("absent", None)
+
+    def agree():
+        return all(map(operator.is_, compat.members(module, *names), [getattr(module, name) for name in names]))
+
+    assert agree()
+    vars(module)["bias"] = torch.ones(2)
+    assert agree()
+    with pytest.raises(AttributeError):
+        compat.members(module, "unknown")
+    module.__class__ = type("Hiding", (type(module),), {"weight": property(lambda self: self.running_var)})
+    assert agree()
+
+
+def test_an_export_is_not_eager_even_where_its_modes_are_suspended():
+    seen = []
+
+    class Probe(torch.nn.Module):
+        def forward(self, x):
+            seen.append(compat.no_dispatch_modes()(compat.is_eager)())
+            return x + 1
+
+    torch.export.export(Probe(), (torch.ones(2),), strict=False)
+    assert seen == [False]
 
 
 def test_batch_norms_share_a_base_that_other_norms_lack():

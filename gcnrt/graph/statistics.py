@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
+from gcnrt.graph.access import kept
 from gcnrt.graph.graph import Graph, check_graph
 
 NEAR_ROWS = 1024  # About as many rows of features as a multiprocessor's L1 cache holds.
@@ -42,10 +43,10 @@ class Statistics:
 
 def range_of_types(graph: Graph, of_edges: bool) -> tuple[int, int]:
     """The lowest and the highest of its edges' or its nodes' types, which are read from the device once."""
-    types, key = graph.edge_type if of_edges else graph.node_type, ("type range", of_edges)
-    if key not in graph._derived:
-        graph._derived[key] = (int(types.min()), int(types.max())) if types is not None and types.numel() else (0, -1)
-    return graph._derived[key]
+    types = graph.edge_type if of_edges else graph.node_type
+    if types is None or types.numel() == 0:
+        return 0, -1
+    return kept(graph, ("type range", of_edges), lambda: (int(types.min()), int(types.max())))
 
 
 def _block_sizes(graph: Graph) -> torch.Tensor:

@@ -11,6 +11,7 @@ from gcnrt.graph import Graph
 from gcnrt.modes import is_eager
 from gcnrt.nn.bipartite import BipartiteLayer
 from gcnrt.nn.edges import broadcast, edges_for_pyg, is_matrix, size_for_pyg
+from gcnrt.nn.linear_maps import Modules
 from gcnrt.nn.partitioned import Partitioned
 from gcnrt.ops import Propagation
 
@@ -32,9 +33,12 @@ class LinearLayer(BipartiteLayer):
         """The formula, for the sources' features and the targets' or None. The rest is what `_forward` was given."""
         raise NotImplementedError
 
-    def _has_no_effects(self) -> bool:
-        """Whether nobody could tell if `_convolve` ran twice. It may then start before its edges have been checked."""
-        return False
+    def _bare_maps(self) -> Modules | None:
+        """Its linear maps, if they are bare and nobody could tell if `_convolve` ran twice.
+
+        That may then start before its edges have been checked. It is given them as `bare`, and need not ask again.
+        """
+        return None
 
     def _forward(self, x: Any, edges: Any, weight: Tensor | None = None, size: Any = None, **others: Any) -> Tensor:
         if isinstance(edges, Partitioned):
@@ -44,8 +48,10 @@ class LinearLayer(BipartiteLayer):
         if is_eager():
             if epilogue := self._take_epilogue():
                 others["epilogue"] = epilogue
-            if self._has_no_effects() and not (epilogue and epilogue.dropout):
-                return C.ahead_of_checks(self._run, x, edges, weight, size, others)
+            if (bare := self._bare_maps()) is not None:
+                others["bare"] = bare
+                if not (epilogue and epilogue.dropout):
+                    return C.ahead_of_checks(self._run, x, edges, weight, size, others)
         return self._run(x, edges, weight, size, others)
 
     def _run(self, x: Any, edges: Any, weight: Tensor | None, size: Any, others: dict[str, Any]) -> Tensor:

@@ -5,11 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gcnrt._compat import has_global_hooks, has_hooks, is_autocast
+from gcnrt._compat import has_global_hooks, has_hooks, is_autocast, members
 from gcnrt.nn.pyg import Linear
 from gcnrt.ops import Propagation, conv
 from gcnrt.ops.dense.api import is_worth_a_choice, linear
-from gcnrt.ops.epilogue import NO_EPILOGUE, Epilogue
+from gcnrt.ops.epilogue import Epilogue
+
+Modules = tuple[Any, ...]
 
 
 def is_bare(lin: Any) -> bool:
@@ -17,9 +19,12 @@ def is_bare(lin: Any) -> bool:
     return (type(lin) is Linear or type(lin) is torch.nn.Linear) and not has_hooks(lin) and not has_global_hooks()
 
 
-def bare_weight(lin: Any) -> Tensor | None:
-    """The weight of a module that is no more than that."""
-    return lin.weight if is_bare(lin) and lin.bias is None else None
+def bare_weight(lin: Any, bare: Modules = ()) -> Tensor | None:
+    """The weight of a module that is no more than that. Those in `bare` are known to be bare."""
+    if not (lin in bare or is_bare(lin)):
+        return None
+    weight, bias = members(lin, "weight", "bias")
+    return weight if bias is None else None
 
 
 def through(lin: Any, x: Tensor) -> Tensor:
@@ -36,13 +41,13 @@ def as_messages(x: Tensor, propagation: Propagation) -> Tensor:
 
 
 def convolve(
-    propagation: Propagation, x: Tensor, lin: Any, root: Tensor | None, root_lin: Any, epilogue: Epilogue = NO_EPILOGUE
+    propagation: Propagation, x: Tensor, lin: Any, root: Any, root_lin: Any, epilogue: Epilogue, bare: Modules
 ) -> Tensor:
     """epilogue(lin(reduce(x)) + root_lin(root)), for any modules."""
     x = as_messages(x, propagation)
-    if is_bare(lin) and (x.dim() == 2 or not is_autocast()):
-        weight, bias = lin.weight, lin.bias  # Read first, because an export lists parameters in the order of their use.
-        root_weight = None if root is None else bare_weight(root_lin)
+    if (lin in bare or is_bare(lin)) and (x.dim() == 2 or not is_autocast()):
+        weight, bias = members(lin, "weight", "bias")  # First, as an export lists parameters in the order of their use.
+        root_weight = None if root is None else bare_weight(root_lin, bare)
         if root is None or root_weight is not None:
             return conv(propagation, x, weight, bias, root, root_weight, epilogue)
         y = conv(propagation, x, weight, bias)

@@ -9,13 +9,14 @@ from torch import Tensor
 from gcnrt._compat import is_autocast
 from gcnrt._native import C
 from gcnrt.choice import current, native_choice
-from gcnrt.graph import implies_loops, is_live, native_graph
+from gcnrt.graph import explicit, implies_loops, is_live, native_graph
 from gcnrt.graph.leading import count_backward_pass, is_cut, rows_in_use
 from gcnrt.modes import is_eager
 from gcnrt.ops import low_precision
 from gcnrt.ops.dense.api import add_projection, project
 from gcnrt.ops.epilogue import NO_EPILOGUE, Epilogue
 from gcnrt.ops.fused import FusedOp, Tensors, fused, stand_in
+from gcnrt.ops.primitive import wide
 from gcnrt.ops.propagation import LINEAR_REDUCTIONS, Propagation
 from gcnrt.ops.sparse_features.cbsr import CBSR, unchecked
 from gcnrt.ops.unused_rows import learns, zeroed
@@ -85,7 +86,7 @@ class Conv(FusedOp):
         graph, is_mean = propagation.graph, propagation.reduce == "mean"
         if is_live(graph):
             return False
-        native = native_graph(propagation.as_sum(x.dtype).graph if is_mean else graph, is_mean)
+        native = native_graph(explicit(graph, wide(x.dtype)) if is_mean else graph, is_mean)
         facts = first, self.root_is_x, self.sparse_width, self.rows
         call = C.plan_conv(native, native_choice(propagation.choice), inputs, *facts)
         if call is None or (current.precision and not self.sparse_width and low_precision.applies(x, call.gathered)):

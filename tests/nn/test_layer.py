@@ -2,9 +2,12 @@
 
 import copy
 import pickle
+import sys
+from collections import Counter
 
 import pytest
 import torch
+import torch_geometric
 from nn.layer_cases import (
     EDGEWISE,
     GCN,
@@ -183,3 +186,24 @@ def test_a_method_replaced_after_compiling_is_honoured():
     before = compiled(x, edge_index)
     layer.update = lambda inputs: 3 * inputs
     torch.testing.assert_close(compiled(x, edge_index), 3 * before)
+
+
+@pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", "GraphConv", "GATConv"])
+def test_a_warm_call_asks_about_each_linear_map_once_and_takes_no_slow_look_up(name):
+    layer, (x, edges, *_), called = getattr(gcnrt.nn, name)(WIDTH, 4), random_inputs(dtype=torch.float32), Counter()
+    layer(x, edges)
+    before = sys.getprofile()
+    sys.setprofile(lambda frame, event, _: called.update([frame.f_code.co_name] if event == "call" else []))
+    try:
+        layer(x, edges)
+    finally:
+        sys.setprofile(before)
+    maps = sum(isinstance(child, torch_geometric.nn.Linear) for child in layer.children())
+    assert (called["is_bare"], called["__getattr__"]) == (maps, 0)
+
+
+def test_a_linear_map_that_hides_the_registered_one_is_called():
+    layers, (x, edges, *_) = GCN.pair(), random_inputs()
+    for layer in layers:
+        vars(layer)["lin"] = torch.nn.Sequential(layer.lin, torch.nn.Tanh())
+    torch.testing.assert_close(*[layer(x, edges) for layer in layers])

@@ -10,7 +10,7 @@ from torch.nn.functional import linear
 from torch_geometric.nn import GATConv as PygGATConv
 from torch_geometric.typing import OptPairTensor, Size
 
-from gcnrt._compat import is_autocast
+from gcnrt._compat import is_autocast, members
 from gcnrt.choice import choose
 from gcnrt.graph import Graph, graph_of
 from gcnrt.nn.attending import LoopingAttentionLayer, asks_for_weights
@@ -125,20 +125,21 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
             # PyG then gives every source a loop, which may add to the targets that the EdgeIndex counts.
             graph = graph_of(edges, (graph.num_sources, max(graph.num_sources, graph.num_targets)))
         epilogue = (None if weighs or torch.compiler.is_dynamo_compiling() else self._take_epilogue()) or NO_EPILOGUE
-        res, scoring = self.res, self._scoring("additive")
+        (res, lin), scoring = members(self, "res", "lin"), self._scoring("additive")
         residual = None if res is None or root is None else res(root)
         edge_attr = None if edge_attr is None or self.lin_edge is None else edge_attr
         # Whether nobody could tell that `gat` has taken the place of `lin` and of all that follows it.
         is_whole = (
             root is x and edge_attr is None and x.layout == torch.strided and not (weighs and scoring.dropout > 0)
         )
-        weight = bare_weight(self.lin) if is_whole and not is_autocast() and self._reduction() == "sum" else None
+        weight = bare_weight(lin) if is_whole and not is_autocast() and self._reduction() == "sum" else None
         if weight is None:
             output = self._output(graph, edges, scoring, self._project(graph, x, root, edge_attr), residual, weighs)
             return output if weighs else epilogue(output)
-        given, choice = (graph, x, weight, self.att_src, self.att_dst), choose(*self._kernel_options)
+        att_src, att_dst, bias = members(self, "att_src", "att_dst", "bias")
+        given, choice = (graph, x, weight, att_src, att_dst), choose(*self._kernel_options)
         if self.concat or self.heads == 1:
-            y = self._noted(gat(*given, self.bias, scoring, choice, residual, epilogue))
+            y = self._noted(gat(*given, bias, scoring, choice, residual, epilogue))
         else:
             y = epilogue(self._finish(self._by_head(self._noted(gat(*given, None, scoring, choice))), residual))
         if not weighs:

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gcnrt._compat import CHILDREN, is_autocast
-from gcnrt.nn.linear_maps import bare_weight, is_bare, through
+from gcnrt._compat import CHILDREN, is_autocast, members
+from gcnrt.nn.linear_maps import Modules, bare_weight, is_bare, through
 from gcnrt.nn.normalized import NormalizingLayer
 from gcnrt.nn.pyg import HAS_PYG, Edges
 from gcnrt.ops import Propagation, conv
@@ -62,12 +62,15 @@ class GCNConv(NormalizingLayer, PygGCNConv, replaces=PygGCNConv):
     def _normalization(self) -> tuple[bool, bool] | None:
         return (self.add_self_loops, self.improved) if self.normalize else None
 
-    def _has_no_effects(self) -> bool:
-        return not self.cached and is_bare(self.__dict__[CHILDREN].get("lin"))
+    def _bare_maps(self) -> Modules | None:
+        lin = self.__dict__[CHILDREN].get("lin")
+        return (lin,) if not self.cached and is_bare(lin) else None
 
-    def _convolve(self, propagation: Propagation, x: Tensor, root: Any, epilogue: Epilogue = NO_EPILOGUE) -> Tensor:
-        lin, bias, given_type = self.lin, self.bias, propagation.weight_type()
-        weight = bare_weight(lin)
+    def _convolve(
+        self, propagation: Propagation, x: Tensor, root: Any, epilogue: Epilogue = NO_EPILOGUE, bare: Modules = ()
+    ) -> Tensor:
+        lin, bias = members(self, "lin", "bias")
+        weight, given_type = bare_weight(lin, bare), propagation.weight_type()
         if weight is not None and (given_type is None or given_type == x.dtype) and not is_autocast():
             return conv(propagation, x, weight, bias, epilogue=epilogue, of_projections=True)
         # GCN's weights have x's type unless they come from given ones, and they widen autocast's products again.

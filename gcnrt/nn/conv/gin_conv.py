@@ -12,7 +12,7 @@ from torch_geometric.nn import GINConv as PygGINConv
 from torch_geometric.nn import GINEConv as PygGINEConv
 from torch_geometric.typing import OptPairTensor, Size
 
-from gcnrt._compat import CHILDREN, has_hooks
+from gcnrt._compat import CHILDREN, has_hooks, members
 from gcnrt.choice import choose
 from gcnrt.nn.bipartite import EdgeFeatureLayer, check_edge_features
 from gcnrt.nn.edges import edges_for_pyg, size_for_pyg
@@ -66,8 +66,8 @@ class GINConv(LinearLayer, PygGINConv, replaces=PygGINConv):
             if lin is not None and not propagation.aggregates_first(x.detach(), lin.weight):
                 own = (None, None) if root is None else ((root * (1 + self.eps)).to(root.dtype), lin.weight)
                 return rest(conv(propagation, x, lin.weight, lin.bias, *own, first=False))
-        y = conv(propagation, x)
-        return self.nn(y if root is None else torch.addcmul(y, root, 1 + self.eps))
+        y, (network, eps) = conv(propagation, x), members(self, "nn", "eps")
+        return network(y if root is None else torch.addcmul(y, root, 1 + eps))
 
 
 def _peeled(network: Any) -> tuple[Any, Any]:

@@ -7,11 +7,13 @@ from torch import Tensor
 from torch_geometric.nn import GraphConv as PygGraphConv
 from torch_geometric.typing import OptPairTensor, Size
 
+from gcnrt._compat import members
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.linear_layer import LinearLayer
-from gcnrt.nn.linear_maps import convolve, is_bare
+from gcnrt.nn.linear_maps import Modules, convolve, is_bare
 from gcnrt.nn.pyg import EdgeIndex, Edges
 from gcnrt.ops import Propagation
+from gcnrt.ops.epilogue import NO_EPILOGUE
 from gcnrt.ops.propagation import LINEAR_REDUCTIONS
 from gcnrt.passthrough import pass_through
 
@@ -62,11 +64,13 @@ class GraphConv(LinearLayer, PygGraphConv, replaces=PygGraphConv):
             return self._yields("PyG takes a sorted EdgeIndex for a matrix, with other rules for ties and for the flow")
         return True
 
-    def _has_no_effects(self) -> bool:
-        return is_bare(self.lin_rel) and is_bare(self.lin_root)
+    def _bare_maps(self) -> Modules | None:
+        maps = tuple(members(self, "lin_rel", "lin_root"))
+        return maps if all(map(is_bare, maps)) else None
 
-    def _convolve(self, propagation: Propagation, x: Tensor, root: Any) -> Tensor:
-        return convolve(propagation, x, self.lin_rel, root, self.lin_root)
+    def _convolve(self, propagation: Propagation, x: Tensor, root: Any, bare: Modules = ()) -> Tensor:
+        lin, root_lin = members(self, "lin_rel", "lin_root")
+        return convolve(propagation, x, lin, root, root_lin, NO_EPILOGUE, bare)
 
 
 __getattr__, __dir__ = pass_through(globals())

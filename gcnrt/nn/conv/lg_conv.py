@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import LGConv as PygLGConv
 
-from gcnrt.nn.linear_maps import as_messages
+from gcnrt.nn.linear_maps import Modules, as_messages
 from gcnrt.nn.normalized import NormalizingLayer
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import Propagation, conv
@@ -44,10 +44,10 @@ class LGConv(NormalizingLayer, PygLGConv, replaces=PygLGConv):
     def _normalization(self) -> tuple[bool, bool] | None:
         return (False, False) if self.normalize else None
 
-    def _has_no_effects(self) -> bool:
-        return True
+    def _bare_maps(self) -> Modules:
+        return ()
 
-    def _convolve(self, propagation: Propagation, x: Tensor, root: Any) -> Tensor:
+    def _convolve(self, propagation: Propagation, x: Tensor, root: Any, bare: Modules = ()) -> Tensor:
         return conv(propagation, as_messages(x, propagation))
 
 

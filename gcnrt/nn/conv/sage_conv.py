@@ -8,10 +8,10 @@ from torch_geometric.nn import MultiAggregation
 from torch_geometric.nn import SAGEConv as PygSAGEConv
 from torch_geometric.typing import OptPairTensor, Size
 
-from gcnrt._compat import has_hooks
+from gcnrt._compat import CHILDREN, has_hooks, members
 from gcnrt.nn.fallback import REDUCTIONS
 from gcnrt.nn.linear_layer import LinearLayer
-from gcnrt.nn.linear_maps import convolve, is_bare, through
+from gcnrt.nn.linear_maps import Modules, convolve, is_bare, through
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import Propagation, conv
 from gcnrt.ops.epilogue import NO_EPILOGUE, Epilogue
@@ -61,30 +61,34 @@ class SAGEConv(LinearLayer, PygSAGEConv, replaces=PygSAGEConv):
         return self._pyg_forward(x, edge_index, size)
 
     def _aggregations(self) -> list[Any]:
-        aggregation: Any = self.aggr_module
+        aggregation = self.__dict__[CHILDREN].get("aggr_module")
         is_list = type(aggregation) is MultiAggregation and not has_hooks(aggregation)
         return list(aggregation.aggrs) if is_list else [aggregation]
 
     def _reduction(self) -> str:
         return REDUCTIONS[type(self._aggregations()[0])]
 
-    def _has_no_effects(self) -> bool:
-        is_plain = not self.project and type(self.aggr_module) is not MultiAggregation
-        return is_plain and is_bare(self.lin_l) and (not self.root_weight or is_bare(self.lin_r))
+    def _bare_maps(self) -> Modules | None:
+        children = self.__dict__[CHILDREN]
+        is_plain = not self.project and type(children["aggr_module"]) is not MultiAggregation
+        maps = (children.get("lin_l"), children.get("lin_r")) if self.root_weight else (children.get("lin_l"),)
+        return maps if is_plain and all(map(is_bare, maps)) else None
 
-    def _convolve(self, propagation: Propagation, x: Tensor, root: Any, epilogue: Epilogue = NO_EPILOGUE) -> Tensor:
+    def _convolve(
+        self, propagation: Propagation, x: Tensor, root: Any, epilogue: Epilogue = NO_EPILOGUE, bare: Modules = ()
+    ) -> Tensor:
         if self.project and hasattr(self, "lin"):
             x = through(self.lin, x).relu()
-        root, root_lin = (root, self.lin_r) if self.root_weight and root is not None else (None, None)
-        aggregation = self.aggr_module
+        root, root_lin = (root, *members(self, "lin_r")) if self.root_weight and root is not None else (None, None)
+        aggregation, lin = members(self, "aggr_module", "lin_l")
         if type(aggregation) is MultiAggregation:
             parts = propagation.each(x, [REDUCTIONS[type(each)] for each in aggregation.aggrs], conv)
-            y = through(self.lin_l, aggregation.combine(parts))
+            y = through(lin, aggregation.combine(parts))
             y = y if root is None else y + through(root_lin, root)
         elif self.normalize:
-            y = convolve(propagation, x, self.lin_l, root, root_lin)
+            y = convolve(propagation, x, lin, root, root_lin, NO_EPILOGUE, bare)
         else:
-            return convolve(propagation, x, self.lin_l, root, root_lin, epilogue)
+            return convolve(propagation, x, lin, root, root_lin, epilogue, bare)
         return epilogue(torch.nn.functional.normalize(y, dim=-1) if self.normalize else y)
 
 

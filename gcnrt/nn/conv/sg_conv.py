@@ -54,14 +54,14 @@ class SGConv(MultiHopLayer, PygSGConv, replaces=PygSGConv):
     def _normalization(self) -> tuple[bool, bool]:
         return self.add_self_loops, False
 
-    def _run(self, x: Tensor, *args: Any) -> Tensor:
+    def _forward(self, *args: Any, **kwargs: Any) -> Tensor:
         cached = getattr(self, CACHED_X)
-        return super()._run(x, *args) if cached is None else through(self.lin, cached.detach())
+        return super()._forward(*args, **kwargs) if cached is None else through(self.lin, cached.detach())
 
     def _convolve(self, propagation: Propagation, x: Tensor, root: Any) -> Tensor:
-        lin, cached = self.lin, getattr(self, CACHED_X)
-        if cached is not None or self.K < 1:
-            return through(lin, x if cached is None else cached.detach())
+        lin = self.lin
+        if self.K < 1:
+            return through(lin, x)
         x = as_messages(x, propagation)
         projects_first = not self.cached and is_bare(lin) and self._projects_first(propagation, x, lin.weight)
         if projects_first:
