@@ -8,13 +8,10 @@ from torch import Tensor
 
 from gcnrt.devices import has_kernels
 from gcnrt.modes import is_leaving_python
-from gcnrt.nn.pyg import HAS_PYG
 from gcnrt.ops.pooling import pool
 from gcnrt.ops.primitive import FLOATS
 from gcnrt.passthrough import pass_through
-
-if HAS_PYG:
-    from torch_geometric.utils import scatter
+from gcnrt.utils import scatter
 
 
 def global_add_pool(x: Tensor, batch: Tensor | None, size: int | None = None) -> Tensor:
@@ -93,20 +90,7 @@ def _by_torch(x: Tensor, batch: Tensor | None, size: int | None, reducer: str) -
         if reducer == "max":
             return x.max(dim=dim, keepdim=keepdim)[0]
         return x.sum(dim=dim, keepdim=keepdim) if reducer == "sum" else x.mean(dim=dim, keepdim=keepdim)
-    if not torch.jit.is_scripting():
-        if HAS_PYG and is_leaving_python():  # PyG knows which forms the exporters translate.
-            return scatter(x, batch, dim, size, reducer)
-    if size is None:
-        size = int(batch.max()) + 1 if batch.numel() > 0 else 0
-    shape = list(x.shape)
-    shape[dim] = size
-    places = (batch if dim == -1 else batch.unsqueeze(1)).expand_as(x).long()
-    if reducer == "max":
-        return x.new_zeros(shape).scatter_reduce(dim, places, x, "amax", include_self=False)
-    sums = x.new_zeros(shape).scatter_add(dim, places, x)
-    if reducer == "sum":
-        return sums
-    return sums / x.new_zeros(shape).scatter_add(dim, places, torch.ones_like(x)).clamp(min=1)
+    return scatter(x, batch.long(), dim, size, reducer)
 
 
 __getattr__, __dir__ = pass_through(globals())
