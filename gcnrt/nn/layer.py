@@ -1,5 +1,6 @@
 """What gcnrt's layers share: the choice between the kernels and PyG's code, and being a good PyG subclass."""
 
+import inspect
 import threading
 from collections.abc import Callable
 from types import FunctionType
@@ -34,13 +35,23 @@ _own_forwards: dict[type, Any] = {}  # By class, as they were before anybody cou
 def renamed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     """A copy of a method. TorchScript knows methods by their own names, and cannot follow `super()`."""
     copy = FunctionType(function.__code__, function.__globals__, name, function.__defaults__, function.__closure__)
-    copy.__annotations__ = function.__annotations__
+    copy.__annotations__, copy.__kwdefaults__ = function.__annotations__, function.__kwdefaults__
     return copy
+
+
+def _constructor_for(replaced: type[Any]) -> Callable[..., None]:
+    """Layer's, with the signature of PyG's and its own keywords, for `help` and whatever else reads signatures."""
+    constructor: Any = renamed(Layer.__init__, "__init__")
+    theirs, ours = (inspect.signature(each).parameters.values() for each in (replaced.__init__, constructor))
+    named = [each for each in theirs if each.kind != each.VAR_KEYWORD]
+    constructor.__signature__ = inspect.Signature(named + [each for each in ours if each.kind >= each.KEYWORD_ONLY])
+    return constructor
 
 
 class Layer(NamesakeOfLayer):
     """A gcnrt layer is `class GCNConv(Layer, PygGCNConv, replaces=PygGCNConv)`.
 
+    It takes PyG's arguments and the kernel's options without a constructor of its own.
     Its `forward` asks `_uses_kernels`, and otherwise calls `_pyg_forward`, which is all that TorchScript sees of it.
     It needs no state beyond PyG's: whatever it adds has a default on the class. So `accelerate` has only to change
     an object's class, and old pickles keep loading.
@@ -64,6 +75,8 @@ class Layer(NamesakeOfLayer):
         super().__init_subclass__(**kwargs)
         if replaces is not None:
             Layer.replacements[replaces], _own_forwards[cls] = cls, vars(cls).get("forward")
+            if "__init__" not in vars(cls):
+                cls.__init__ = _constructor_for(replaces)  # type: ignore[method-assign]
             cls._pyg_forward = renamed(replaces.forward, "_pyg_forward")
             cls._stock_methods = tuple((name, getattr(replaces, name, None)) for name in fallback.METHODS)
             # TorchScript takes the types of attributes from the first class that has any annotations.
@@ -74,18 +87,20 @@ class Layer(NamesakeOfLayer):
             cls._overrides_propagate = not fallback.is_stock(cls.propagate, "propagate")
             cls.propagate = cls.propagate if cls._overrides_propagate else MessagePassing.propagate
 
-    def __init__(
-        self,
-        *args: Any,
-        kernel: str = "auto",
-        group_size: int | None = None,
-        threads_per_block: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        choose(kernel, group_size, threads_per_block)  # Refuses a bad value here, not at the first call.
-        super().__init__(*args, **kwargs)
-        if (kernel, group_size, threads_per_block) != ("auto", None, None):
-            self._kernel_options = kernel, group_size, threads_per_block
+    if not TYPE_CHECKING:  # An editor then shows the arguments of PyG's constructor.
+
+        def __init__(
+            self,
+            *args: Any,
+            kernel: str = "auto",
+            group_size: int | None = None,
+            threads_per_block: int | None = None,
+            **kwargs: Any,
+        ) -> None:
+            choose(kernel, group_size, threads_per_block)  # Refuses a bad value here, not at the first call.
+            super().__init__(*args, **kwargs)
+            if (kernel, group_size, threads_per_block) != ("auto", None, None):
+                self._kernel_options = kernel, group_size, threads_per_block
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

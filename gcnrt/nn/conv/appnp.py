@@ -28,23 +28,6 @@ class APPNP(MultiHopLayer, PygAPPNP, replaces=PygAPPNP):
         >>> y = gcnrt.nn.APPNP(K=10, alpha=0.1)(x, edge_index)
     """
 
-    def __init__(
-        self,
-        K: int,
-        alpha: float,
-        dropout: float = 0.0,
-        cached: bool = False,
-        add_self_loops: bool = True,
-        normalize: bool = True,
-        *,
-        kernel: str = "auto",
-        group_size: int | None = None,
-        threads_per_block: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
-        super().__init__(K, alpha, dropout, cached, add_self_loops, normalize, **kwargs)
-
     def forward(self, x: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
         """[..., N, F] features, [2, E] edges (or a sparse matrix or Graph) and [E] weights to [..., N, F]."""
         if not torch.jit.is_scripting():

@@ -42,29 +42,6 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
 
     _takes_epilogue = True
 
-    def __init__(
-        self,
-        in_channels: int | tuple[int, int],
-        out_channels: int,
-        heads: int = 1,
-        concat: bool = True,
-        negative_slope: float = 0.2,
-        dropout: float = 0.0,
-        add_self_loops: bool = True,
-        edge_dim: int | None = None,
-        fill_value: float | Tensor | str = "mean",
-        bias: bool = True,
-        residual: bool = False,
-        *,
-        kernel: str = "auto",
-        group_size: int | None = None,
-        threads_per_block: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
-        scoring = negative_slope, dropout, add_self_loops, edge_dim, fill_value
-        super().__init__(in_channels, out_channels, heads, concat, *scoring, bias, residual, **kwargs)
-
     @overload_method
     def forward(
         self,

@@ -26,25 +26,6 @@ class GCN2Conv(NormalizingLayer, PygGCN2Conv, replaces=PygGCN2Conv):
         >>> y = gcnrt.nn.GCN2Conv(16, alpha=0.1, theta=0.5, layer=1)(x, x_0, edge_index)
     """
 
-    def __init__(
-        self,
-        channels: int,
-        alpha: float,
-        theta: float | None = None,
-        layer: int | None = None,
-        shared_weights: bool = True,
-        cached: bool = False,
-        add_self_loops: bool = True,
-        normalize: bool = True,
-        *,
-        kernel: str = "auto",
-        group_size: int | None = None,
-        threads_per_block: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
-        super().__init__(channels, alpha, theta, layer, shared_weights, cached, add_self_loops, normalize, **kwargs)
-
     def forward(self, x: Tensor, x_0: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
         """[N, F] features and first features, [2, E] edges (or a sparse matrix or Graph) and [E] weights to [N, F]."""
         if not torch.jit.is_scripting():

@@ -1,7 +1,6 @@
 """The graph isomorphism convolution of Xu et al., and that of Hu et al. with edge features."""
 
 import copy
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -35,20 +34,6 @@ class GINConv(LinearLayer, PygGINConv, replaces=PygGINConv):
     Example:
         >>> y = gcnrt.nn.GINConv(torch.nn.Linear(16, 32))(x, edge_index)
     """
-
-    def __init__(
-        self,
-        nn: Callable[[Tensor], Tensor],
-        eps: float = 0.0,
-        train_eps: bool = False,
-        *,
-        kernel: str = "auto",
-        group_size: int | None = None,
-        threads_per_block: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
-        super().__init__(nn, eps, train_eps, **kwargs)
 
     def forward(self, x: Tensor | OptPairTensor, edge_index: Edges, size: Size = None) -> Tensor:
         """[..., N, in] features, or those of (sources, targets), and [2, E] edges to [..., targets, out].
@@ -96,21 +81,6 @@ class GINEConv(EdgeFeatureLayer, PygGINEConv, replaces=PygGINEConv):
     Example:
         >>> y = gcnrt.nn.GINEConv(torch.nn.Linear(16, 32), edge_dim=4)(x, edge_index, edge_attr)
     """
-
-    def __init__(
-        self,
-        nn: torch.nn.Module,
-        eps: float = 0.0,
-        train_eps: bool = False,
-        edge_dim: int | None = None,
-        *,
-        kernel: str = "auto",
-        group_size: int | None = None,
-        threads_per_block: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
-        super().__init__(nn, eps, train_eps, edge_dim, **kwargs)
 
     def forward(
         self, x: Tensor | OptPairTensor, edge_index: Edges, edge_attr: Tensor | None = None, size: Size = None

@@ -30,21 +30,6 @@ class GraphConv(LinearLayer, PygGraphConv, replaces=PygGraphConv):
         >>> y = gcnrt.nn.GraphConv(16, 32)(x, edge_index, edge_weight)
     """
 
-    def __init__(
-        self,
-        in_channels: int | tuple[int, int],
-        out_channels: int,
-        aggr: Any = "add",
-        bias: bool = True,
-        *,
-        kernel: str = "auto",
-        group_size: int | None = None,
-        threads_per_block: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
-        super().__init__(in_channels, out_channels, aggr, bias, **kwargs)
-
     def forward(
         self, x: Tensor | OptPairTensor, edge_index: Edges, edge_weight: Tensor | None = None, size: Size = None
     ) -> Tensor:

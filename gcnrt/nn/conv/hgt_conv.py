@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import HeteroLinear
 from torch_geometric.nn import HGTConv as PygHGTConv
-from torch_geometric.typing import EdgeType, Metadata, NodeType
+from torch_geometric.typing import EdgeType, NodeType
 
 from gcnrt._compat import CHILDREN, has_hooks
 from gcnrt.choice import choose
@@ -37,21 +37,6 @@ class HGTConv(Layer, PygHGTConv, replaces=PygHGTConv):
         >>> conv = gcnrt.nn.HGTConv(-1, 64, data.metadata(), heads=2)
         >>> y_dict = conv(data.x_dict, data.edge_index_dict)
     """
-
-    def __init__(
-        self,
-        in_channels: int | dict[str, int],
-        out_channels: int,
-        metadata: Metadata,
-        heads: int = 1,
-        *,
-        kernel: str = "auto",
-        group_size: int | None = None,
-        threads_per_block: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
-        super().__init__(in_channels, out_channels, metadata, heads, **kwargs)
 
     def forward(self, x_dict: dict[NodeType, Tensor], edge_index_dict: dict[EdgeType, Edges]) -> dict[NodeType, Any]:
         """[N, in] features by node type, and [2, E] edges by relation, to [N, out] by node type.

@@ -23,18 +23,6 @@ class LGConv(NormalizingLayer, PygLGConv, replaces=PygLGConv):
         >>> y = gcnrt.nn.LGConv()(x, edge_index)
     """
 
-    def __init__(
-        self,
-        normalize: bool = True,
-        *,
-        kernel: str = "auto",
-        group_size: int | None = None,
-        threads_per_block: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
-        super().__init__(normalize, **kwargs)
-
     def forward(self, x: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
         """[..., N, F] features, [2, E] edges (or a sparse matrix or Graph) and [E] weights to [..., N, F]."""
         if not torch.jit.is_scripting():

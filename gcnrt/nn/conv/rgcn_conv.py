@@ -43,37 +43,6 @@ class RGCNConv(Layer, PygRGCNConv, replaces=PygRGCNConv):
         >>> y = gcnrt.nn.RGCNConv(16, 32, num_relations=5)(x, edge_index, edge_type)
     """
 
-    def __init__(
-        self,
-        in_channels: int | tuple[int, int],
-        out_channels: int,
-        num_relations: int,
-        num_bases: int | None = None,
-        num_blocks: int | None = None,
-        aggr: Any = "mean",
-        root_weight: bool = True,
-        is_sorted: bool = False,
-        bias: bool = True,
-        *,
-        kernel: str = "auto",
-        group_size: int | None = None,
-        threads_per_block: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
-        super().__init__(
-            in_channels,
-            out_channels,
-            num_relations,
-            num_bases,
-            num_blocks,
-            aggr,
-            root_weight,
-            is_sorted,
-            bias,
-            **kwargs,
-        )
-
     def forward(
         self, x: Tensor | tuple[OptTensor, Tensor] | None, edge_index: Edges, edge_type: OptTensor = None
     ) -> Tensor:
@@ -167,16 +136,6 @@ class FastRGCNConv(RGCNConv, PygFastRGCNConv, replaces=PygFastRGCNConv):
     Example:
         >>> y = gcnrt.nn.FastRGCNConv(16, 32, num_relations=5)(x, edge_index, edge_type)
     """
-
-    def forward(
-        self, x: Tensor | tuple[OptTensor, Tensor] | None, edge_index: Edges, edge_type: OptTensor = None
-    ) -> Tensor:
-        """[N, in] features, [2, E] edges and their [E] relations to [targets, out], as in `RGCNConv.forward`."""
-        if not torch.jit.is_scripting():
-            if self._uses_kernels_on(x, edge_index):
-                return self._convolve(x, edge_index, edge_type)
-            edge_index, edge_type = _for_pyg(edge_index, edge_type)
-        return self._pyg_forward(x, edge_index, edge_type)
 
     def _fallback_reason(self) -> str | None:
         return super()._fallback_reason() or (

@@ -33,24 +33,6 @@ class SAGEConv(LinearLayer, PygSAGEConv, replaces=PygSAGEConv):
 
     _takes_epilogue = True
 
-    def __init__(
-        self,
-        in_channels: int | tuple[int, int],
-        out_channels: int,
-        aggr: Any = "mean",
-        normalize: bool = False,
-        root_weight: bool = True,
-        project: bool = False,
-        bias: bool = True,
-        *,
-        kernel: str = "auto",
-        group_size: int | None = None,
-        threads_per_block: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
-        super().__init__(in_channels, out_channels, aggr, normalize, root_weight, project, bias, **kwargs)
-
     def forward(self, x: Tensor | OptPairTensor, edge_index: Edges, size: Size = None) -> Tensor:
         """[..., N, in] features, or those of (sources, targets), and [2, E] edges to [..., targets, out].
 

@@ -27,22 +27,6 @@ class TAGConv(MultiHopLayer, PygTAGConv, replaces=PygTAGConv):
         >>> y = gcnrt.nn.TAGConv(16, 32, K=3)(x, edge_index)
     """
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        K: int = 3,
-        bias: bool = True,
-        normalize: bool = True,
-        *,
-        kernel: str = "auto",
-        group_size: int | None = None,
-        threads_per_block: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
-        super().__init__(in_channels, out_channels, K, bias, normalize, **kwargs)
-
     def forward(self, x: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
         """[..., N, in] features, [2, E] edges (or a sparse matrix or Graph) and [E] weights to [..., N, out]."""
         if not torch.jit.is_scripting():

@@ -34,26 +34,6 @@ class TransformerConv(AttentionLayer, PygTransformerConv, replaces=PygTransforme
         >>> y = gcnrt.nn.TransformerConv(16, 8, heads=4)(x, edge_index)
     """
 
-    def __init__(
-        self,
-        in_channels: int | tuple[int, int],
-        out_channels: int,
-        heads: int = 1,
-        concat: bool = True,
-        beta: bool = False,
-        dropout: float = 0.0,
-        edge_dim: int | None = None,
-        bias: bool = True,
-        root_weight: bool = True,
-        *,
-        kernel: str = "auto",
-        group_size: int | None = None,
-        threads_per_block: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        kwargs.update(kernel=kernel, group_size=group_size, threads_per_block=threads_per_block)
-        super().__init__(in_channels, out_channels, heads, concat, beta, dropout, edge_dim, bias, root_weight, **kwargs)
-
     @overload_method
     def forward(
         self,
