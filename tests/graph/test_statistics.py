@@ -5,6 +5,7 @@ from reference import Edges, edges, random_edges
 
 import gcnrt
 from gcnrt._native import C
+from gcnrt.graph.statistics import range_of_types
 
 
 @given(edges())
@@ -40,3 +41,9 @@ def test_planted_communities_are_found_behind_shuffled_ids(device):
     stats: C.GraphStats = shuffled.graph(device)._native().problem(64, torch.float32, True).graph
     assert stats.natural.share_beyond(200) > 0.85
     assert stats.by_community.share_beyond(200) < 0.2  # A tenth of the edges lie between communities.
+
+
+def test_the_range_of_types_is_read_once(device):
+    graph = gcnrt.Graph(torch.tensor([[0, 1], [1, 0]], device=device), edge_type=torch.tensor([5, 2], device=device))
+    assert (range_of_types(graph, True), range_of_types(graph, False)) == ((2, 5), (0, -1))
+    assert range_of_types(graph, True) is range_of_types(graph, True)

@@ -135,6 +135,10 @@ def centre(x):
 scripted = torch.jit.script(centre)
 
 
+def scattered(utils, x, batch):
+    return sum(utils.scatter(x - 2, batch.batch, 0, batch.num_graphs, each) for each in ("mean", "max")).mean(0)
+
+
 ALLOWED = {
     "nothing": lambda net, nn, x, b: x,
     "batch norm": lambda net, nn, x, b: net.norm(x).relu(),
@@ -143,6 +147,7 @@ ALLOWED = {
     "virtual node": lambda net, nn, x, b: x * nn.global_max_pool(x - 2, b.batch)[b.batch],
     "derived ids": lambda net, nn, x, b: x * nn.global_add_pool(x, b.batch // 2, 4).mean(0),
     "PyG's layer": lambda net, nn, x, b: net.theirs(x, b.edge_index),
+    "our scatter": lambda net, nn, x, b: x * scattered((gcnrt if nn is gcnrt.nn else torch_geometric).utils, x, b),
     "PyG's scatter": lambda net, nn, x, b: net.graph_norm(x, b.batch, b.num_graphs),
     "PyG's maximum": lambda net, nn, x, b: x * pyg.global_max_pool(x - 2, b.batch, b.num_graphs).mean(0),
     "index_add": lambda net, nn, x, b: x + x.new_zeros(b.num_graphs, 8).index_add(0, b.batch, x + 1).mean(),

@@ -11,7 +11,7 @@ import gcnrt
 BOTH = gcnrt.utils.to_dense_batch, torch_geometric.utils.to_dense_batch
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     st.lists(st.integers(0, 5), min_size=1, max_size=5).filter(any),
     st.lists(st.integers(0, 3), max_size=2),

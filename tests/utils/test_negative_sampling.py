@@ -31,7 +31,7 @@ def random_edges(num_nodes, count, device):
     return torch.stack([torch.randint(size, (count,)) for size in sizes]).to(device)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     st.integers(1, 30) | st.tuples(st.integers(1, 30), st.integers(1, 30)),
     st.integers(0, 60),

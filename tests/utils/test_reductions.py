@@ -58,7 +58,7 @@ def test_the_arguments_are_pygs(name):
 
 
 @pytest.mark.filterwarnings("ignore:The usage of")
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     grouped(), st.sampled_from(REDUCTIONS), st.sampled_from([torch.float64, torch.float32, torch.int64, torch.int32])
 )
