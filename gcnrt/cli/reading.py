@@ -22,6 +22,7 @@ _OPTIONS: dict[str, tuple[type, str]] = {
     "label": (str, "The column of labels in a table of nodes, by name or by number from 1."),
     "label_type": (str, "classes or numbers, which whole numbers may both be."),
     "id": (str, "The column of a table of nodes that has the ids which the edges use."),
+    "format": (str, "What a text file holds: edges, adjlist, metis or matrix."),
     "bipartite": (bool, "Whether sources and targets are two kinds of node, such as users and items."),
     "undirected": (bool, "Add the missing reverse of each edge, or keep the edges as listed."),
     "reverse": (bool, "Swap sources and targets."),

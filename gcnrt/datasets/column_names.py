@@ -124,6 +124,11 @@ def names_both_ends(names: list[str]) -> bool:
     return by_role or by_suffix or any(pair(names) for pair in (numbered_pair, directed_pair, pair_of_nouns))
 
 
+def names_nodes(name: str) -> bool:
+    """Whether it is that of a kind of node, as "userId" is."""
+    return _noun(name) in _PEOPLE + _THINGS
+
+
 def _noun(name: str) -> str:
     """What a column's ids name: "Movie IDs" gives "movie"."""
     letters = plain(name)

@@ -49,6 +49,7 @@ class Dataset:
         encodings: How the columns of a table of nodes became ``x``.
         feature_centres: What ``recentre`` subtracted from the first columns of ``x``, if it changed any.
         label_names: What each column of ``y`` is called, if it is from a table; "" without a header.
+        integer_fields: Which of "x" and "edge_attr" OGB gives as integers, such as the codes of atoms and bonds.
     """
 
     name: str
@@ -76,6 +77,7 @@ class Dataset:
     encodings: list[Encoding] | None = None
     feature_centres: list[float] | None = None
     label_names: list[str] | None = None
+    integer_fields: tuple[str, ...] = ()
 
     @property
     def num_edges(self) -> int:
@@ -131,12 +133,18 @@ class Dataset:
         return replace(self, notes=list(self.notes), **moved)
 
     def to_pyg(self) -> Any:
-        """A ``torch_geometric.data.Data`` that shares these tensors. A collection's has ``batch`` and ``ptr``."""
+        """A ``torch_geometric.data.Data`` that shares these tensors. A collection's has ``batch`` and ``ptr``.
+
+        The `integer_fields` are copied as int64, which OGB's encoders of atoms and bonds look up.
+        """
         if find_spec("torch_geometric") is None:
             raise ImportError("to_pyg() needs PyG: pip install torch_geometric")
         from torch_geometric.data import Data
 
         tensors = self._tensors()
+        for name in tensors.keys() & self.integer_fields:
+            if torch.equal(codes := tensors[name].long(), tensors[name]):  # unless they were scaled or replaced
+                tensors[name] = codes
         if (batch := self.batch) is not None:
             tensors.update(ptr=tensors.pop("graph_ptr"), batch=batch)
         return Data(num_nodes=self.num_nodes, **tensors)

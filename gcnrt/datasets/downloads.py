@@ -13,9 +13,9 @@ from . import archives
 from .catalog import NamedGraph, spelling
 from .checksums import SHA256
 from .errors import DatasetError
+from .folders import stem
 from .options import PathLike
 from .progress import progress_bar
-from .recognition import stem
 
 RECORD, RECORD_VERSION = ".source.json", 1
 TIMEOUT_S = 30

@@ -1,7 +1,7 @@
 """The one exception that a bad file, name or option raises."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -25,3 +25,8 @@ def blaming(path: str | os.PathLike[str], what: str) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise DatasetError(f"{path} cannot be read as {what}: {cause}. Is it damaged or cut short?") from error
+
+
+def listed(items: Sequence[str], limit: int = 10) -> str:
+    """The first `items`, and how many more there are."""
+    return ", ".join(items[:limit]) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")

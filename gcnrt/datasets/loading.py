@@ -101,6 +101,8 @@ def _adjusted(data: Dataset, options: Options) -> Dataset:
         )
     if options.num_nodes not in (None, data.num_nodes):
         raise DatasetError(f"num_nodes is {options.num_nodes:,}, but {data.name} has {data.num_nodes:,}. Leave it out.")
+    if options.bipartite and data.node_type is None:
+        raise DatasetError(f"{data.name} is in a format whose nodes are of one kind. Leave out bipartite=True.")
     if options.declines("weight"):
         data.edge_weight = None
     if options.declines("relation"):

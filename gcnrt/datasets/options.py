@@ -27,6 +27,7 @@ class Options:
         label_type: "classes" or "numbers", which whole numbers may both be.
         encodings: Those of another data set, whose features the tables are to give. Their labels are not read.
         id: The column of a table of nodes that holds the ids that the edges use.
+        format: What a text file holds: "edges", "adjlist" (adjacency lists), "metis" or "matrix".
         bipartite: Whether sources and targets are two kinds of node, each with ids of its own.
         undirected: Whether to add the missing reverse of each edge. By default only where the format says so.
         reverse: Swap sources and targets.
@@ -56,6 +57,7 @@ class Options:
     label_type: str | None = None
     encodings: list[Encoding] | None = None
     id: str | int | None = None
+    format: str | None = None
     bipartite: bool | None = None
     undirected: bool | None = None
     reverse: bool = False
@@ -85,6 +87,8 @@ class Options:
         for name, (one, other) in choices.items():
             if (value := getattr(self, name)) not in (None, one, other):
                 raise DatasetError(f"{name}={value!r} is not known. Use {one!r} or {other!r}.")
+        if self.format not in (None, "edges", "adjlist", "metis", "matrix"):
+            raise DatasetError(f"format={self.format!r} is not known. Use 'edges', 'adjlist', 'metis' or 'matrix'.")
         if self.num_nodes is not None:
             check_count(self.num_nodes, "nodes", "num_nodes")
         if self.skip_rows < 0:

@@ -7,7 +7,11 @@ import torch
 
 from .. import arrays
 from ..dataset import Dataset
+from ..edits import separate_ends
 from ..limits import check_count, check_memory
+from ..options import Options
+
+DIRECTION = "Entry (i, j) is an edge from i to j; reverse=True turns them round."
 
 
 def from_entries(
@@ -24,7 +28,7 @@ def from_entries(
     if first_id or height != width:
         check_memory(16 * num_nodes, f"the ids of {num_nodes:,} nodes", path)
     data = Dataset(path.name, arrays.tensor(np.stack([rows, columns]), np.int64), num_nodes)
-    data.notes.append("Entry (i, j) is an edge from i to j; reverse=True turns them round.")
+    data.notes.append(DIRECTION)
     if values is not None and (values != 1).any():
         data.edge_weight = arrays.finite(values, "the weights", path)
     if height != width:
@@ -34,4 +38,11 @@ def from_entries(
         data.notes.append(f"The matrix is {height:,} x {width:,}, so rows are nodes of type 0, and columns of type 1.")
     elif first_id:
         data.node_ids = np.arange(first_id, first_id + num_nodes)
+    return data
+
+
+def as_two_kinds(data: Dataset, options: Options) -> Dataset:
+    """A square matrix's graph, with rows and columns as two kinds of node if the options say so."""
+    if options.bipartite and data.node_type is None:
+        separate_ends(data, np.ones((2, data.num_nodes), bool))
     return data

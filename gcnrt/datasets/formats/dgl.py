@@ -9,11 +9,12 @@ import torch
 from .. import arrays
 from ..dataset import MASKS, Dataset
 from ..errors import blaming
+from ..options import Options
 from .adjacency import from_entries
 from .numpy_files import read_npy, read_npz, sparse_matrix
 
 
-def read_reddit(graph_file: Path) -> Dataset:
+def read_reddit(graph_file: Path, options: Options) -> Dataset:
     """``reddit_graph.npz``, with ``reddit_data.npz`` beside it."""
     matrix = sparse_matrix(read_npz(graph_file, []), graph_file).tocoo()
     data = from_entries(graph_file, matrix.row, matrix.col, None, matrix.shape)
@@ -30,7 +31,7 @@ def read_reddit(graph_file: Path) -> Dataset:
     return data
 
 
-def read_ppi(train_file: Path) -> Dataset:
+def read_ppi(train_file: Path, options: Options) -> Dataset:
     """``train_graph.json`` and the files beside it. The three splits' graphs become one collection."""
     edges, xs, ys, sizes, counts = [], [], [], [], [0]
     for part in "train", "valid", "test":

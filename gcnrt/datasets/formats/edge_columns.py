@@ -1,15 +1,22 @@
 """Which column of an edge list holds what."""
 
+import re
 from itertools import combinations
 
-from ..column_names import numbered_pair, plain, role
+from ..column_names import directed_pair, numbered_pair, pair_of_nouns, plain, role
 from ..errors import DatasetError, show
 from ..options import Options
 from ..tables.table import Table
 
 ROLES = ("source", "target", "weight", "relation")
+ENDS = ROLES[:2]
 MAX_UNNAMED_COLUMNS = 4  # source, target, weight, time; more is likely a matrix or an adjacency list
 UNIX_TIMES = range(10**8, 10**19)  # in seconds since 1973, or finer
+ASK_FOR_COLUMNS = (
+    "If each row is an edge, pass source= and target= (names, or numbers from 1). Pass format='adjlist' if a row is "
+    "a node and its neighbours, or format='matrix' if the table is an adjacency matrix."
+)
+_OPENKE_FILE = re.compile(r"(train|valid|test|triple)2id\b", re.IGNORECASE)
 
 
 def choose_columns(table: Table, options: Options, triples: bool) -> dict[str, int]:
@@ -19,7 +26,7 @@ def choose_columns(table: Table, options: Options, triples: bool) -> dict[str, i
     chosen = {what: _find(table, what, name) for what, name in asked.items() if what not in declined}
     if len(set(chosen.values())) < len(chosen):
         raise DatasetError(f"{table.path}: {' and '.join(chosen)} must be different columns.")
-    for what, column in _by_name(table).items():
+    for what, column in (_by_name(table) if table.names else _by_convention(table)).items():
         if what not in chosen and column not in chosen.values():
             chosen[what] = column
     if not {"source", "target"} <= chosen.keys():
@@ -27,6 +34,18 @@ def choose_columns(table: Table, options: Options, triples: bool) -> dict[str, i
     elif triples and "relation" not in chosen and len(free := _free(table, chosen)) == 1:
         chosen["relation"] = free[0]
     return {what: chosen[what] for what in ROLES if what in chosen and what not in declined}
+
+
+def konect_kind(table: Table) -> str | None:
+    """What KONECT's first comment calls the graph: "bip", "sym" or "asym"."""
+    found = re.match(r"\W*(bip|a?sym)(artite)?\b", "".join(table.comments[:1]), re.IGNORECASE)
+    return found and found[1].lower()
+
+
+def _by_convention(table: Table) -> dict[str, int]:
+    if _OPENKE_FILE.match(table.path.name) and table.width == 3:
+        return {"source": 0, "target": 1, "relation": 2}
+    return dict(zip(ROLES[:3], range(table.width), strict=False)) if konect_kind(table) else {}
 
 
 def _find(table: Table, what: str, name: str | int) -> int:
@@ -52,10 +71,29 @@ def _by_name(table: Table) -> dict[str, int]:
         columns.sort(key=lambda c: (what not in plain(names[c]), plain(names[c]) == "t", len(plain(names[c])) == 1))
         if columns and (what not in found or what in plain(names[columns[0]])):
             found[what] = columns[0]
+    if not found.keys() >= set(ENDS):
+        found = _with_ends_by_noun(table, found)
     if "weight" in found and "weight" not in plain(names[found["weight"]]) and not table.is_numeric(found["weight"]):
         del found["weight"]
     if "relation" in found and set(map(str.lower, table.sampled(found["relation"]))) <= {"directed", "undirected"}:
         del found["relation"]  # Gephi's column "Type"
+    return found
+
+
+def _with_ends_by_noun(table: Table, found: dict[str, int]) -> dict[str, int]:
+    """For names such as "user" and "item". A lone column of numbers is the weight, and one of words the relation."""
+    names = table.names or []
+    if not (pair := directed_pair(names) or pair_of_nouns(names)):
+        return found
+    found = {what: column for what, column in found.items() if what not in ENDS and column not in pair}
+    found |= dict(zip(ENDS, pair, strict=True))
+    free = [column for column in _free(table, found) if not plain(names[column]).endswith("id") and names[column]]
+    numbers = [column for column in free if table.is_numeric(column) and not holds_times(table, column)]
+    if len(numbers) == 1:
+        return {"weight": numbers[0]} | found
+    if len(free) == 1 and not table.is_numeric(free[0]) and "weight" not in found:
+        values = table.sampled(free[0])
+        return ({"relation": free[0]} if 1 < len(set(values)) < len(values) else {}) | found
     return found
 
 
@@ -80,27 +118,24 @@ def _by_content(table: Table, chosen: dict[str, int], triples: bool) -> dict[str
         )
     if len(free) > (3 if table.names else MAX_UNNAMED_COLUMNS) or _is_grid_of_integers(table, free):
         raise DatasetError(
-            f"{table.path} has {table.width} columns, and nothing says which are the ends of an edge. "
-            "Name them 'source' and 'target' in a header, or pass source= and target= (names, or numbers from 1)."
+            f"{table.path} has {table.width} columns, and nothing says which are the ends of an edge. {ASK_FOR_COLUMNS}"
         )
     if len(ends) == 2 and len(free) >= 3 and (relation := _relation(table, free[:3], triples)) is not None:
         return dict(zip(ends, [column for column in free if column != relation], strict=False), relation=relation)
     found = dict(zip(ends, free, strict=False))
-    if len(ends) == 2 and len(free) > 2 and table.is_numeric(free[2]) and not _holds_times(table, free[2]):
+    if len(ends) == 2 and len(free) > 2 and table.is_numeric(free[2]) and not holds_times(table, free[2]):
         found["weight"] = free[2]
     return found
 
 
-def _holds_times(table: Table, column: int) -> bool:
+def holds_times(table: Table, column: int) -> bool:
     return all(cell.isdecimal() and int(cell[:20]) in UNIX_TIMES for cell in table.sampled(column))
 
 
 def _is_grid_of_integers(table: Table, columns: list[int]) -> bool:
-    """A small adjacency matrix; or four columns, which is what decimal commas make of a comma-separated weight."""
+    """Four columns are what decimal commas make of a comma-separated weight."""
     values = {cell for column in columns for cell in table.sampled(column)}
-    if len(columns) == 3:
-        return len(table.sample) == 3 and values <= {"0", "1"}
-    return len(columns) == 4 and all(map(str.isdecimal, values)) and not _holds_times(table, columns[3])
+    return len(columns) == 4 and all(map(str.isdecimal, values)) and not holds_times(table, columns[3])
 
 
 def _relation(table: Table, columns: list[int], triples: bool) -> int | None:

@@ -18,7 +18,7 @@ from ..tables import open_table
 from ..tables.lines import encoding_of, read_blocks
 from ..tables.numbers import RealNumbers, whole_numbers
 from ..tables.table import Table
-from .adjacency import from_entries
+from .adjacency import as_two_kinds, from_entries
 
 _BANNER = re.compile(r"^\W*matrix ?market\W+(?:matrix|vector)\b.*", re.IGNORECASE | re.MULTILINE)
 _BANNER_WITHIN_LINES = 30
@@ -51,7 +51,7 @@ def read(path: Path, options: Options) -> Dataset:
     data.notes[:0] = [f"Read as Matrix Market ({' '.join(header.words)}).", *table.notes]
     if header.mirrored and options.undirected is not False:
         add_reverses(data, weight_sign=-1.0 if "skew-symmetric" in header.words else 1.0)
-    return data
+    return as_two_kinds(data, options)
 
 
 def _top(path: Path, options: Options) -> list[str]:

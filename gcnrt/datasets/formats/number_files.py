@@ -43,6 +43,12 @@ def read_reals(
     return np.concatenate(parts)
 
 
+def holds_integers(path: Path, values: np.ndarray, options: Options) -> bool:
+    """Whether the file of these `values` writes them as integers: 1, and not 1.0."""
+    is_written_so = all(cell.lstrip("-").isdecimal() for row in _open(path, options, None, None).sample for cell in row)
+    return is_written_so and bool((values == np.floor(values)).all())
+
+
 def _open(path: Path, options: Options, width: int | None, header: bool | None) -> Table:
     if not path.is_file():
         raise DatasetError(f"{path} is missing, and the folder cannot be read without it.")

@@ -9,10 +9,10 @@ import torch
 from .. import arrays
 from ..dataset import Dataset
 from ..edits import PER_EDGE
-from ..errors import DatasetError
+from ..errors import DatasetError, listed, show
 from ..limits import MAX_COUNT, check_count
 from ..options import Options
-from .number_files import read_integers, read_reals
+from .number_files import holds_integers, read_integers, read_reals
 
 # An undirected graph lists each edge once, and the folder does not say so: OGB's own code knows it by name.
 _UNDIRECTED = re.compile(r"products|proteins|ppa|collab|ddi|ogbg.mol")
@@ -46,8 +46,12 @@ def read(count_file: Path, options: Options) -> Dataset:
     for field, name, rows in ("x", "node-feat", num_nodes), ("edge_attr", "edge-feat", data.num_edges):
         if (values := optional(name, rows)) is not None:
             setattr(data, field, arrays.tensor(values, np.float32))
+            data.integer_fields += (field,) * holds_integers(_csv(raw, name), values, options)
     if (weights := optional("edge_weight", data.num_edges)) is not None:
         data.edge_weight = arrays.tensor(weights[:, 0], np.float32)
+    if (path := _csv(raw, "edge_reltype")).is_file():
+        types = read_integers(path, options, notes, width=1, within=range(MAX_COUNT))
+        data.edge_type = arrays.tensor(arrays.with_rows(types[:, 0], data.num_edges, "the file", path), np.int64)
     for name, rows in ("node-label", num_nodes), ("graph-label", data.num_graphs):
         if (values := optional(name, rows)) is not None:
             data.y = arrays.labels(values, raw)
@@ -79,6 +83,8 @@ def _join_graphs(data: Dataset, node_counts: np.ndarray, edge_counts: np.ndarray
 
 def _add_split(data: Dataset, splits: Path, options: Options) -> None:
     folder = next((path for path in sorted(splits.glob("*")) if _csv(path, "train").is_file()), None)
+    if others := [show(path.name) for path in sorted(splits.glob("*")) if path != folder or data.y is None]:
+        data.notes.append(f"Not read in {splits.name}: {listed(others)}.")
     if folder is None or data.y is None:
         return
     for field, name in ("train_mask", "train"), ("val_mask", "valid"), ("test_mask", "test"):

@@ -10,13 +10,14 @@ from .. import arrays
 from ..dataset import Dataset
 from ..errors import DatasetError, blaming
 from ..limits import check_count, check_memory
+from ..options import Options
 from .pickles import read_pickle
 
 PARTS = ("allx", "ally", "tx", "ty", "y", "graph", "test.index")
 VALIDATION_NODES = 500  # by convention, those that follow the training nodes
 
 
-def read(graph_file: Path) -> Dataset:
+def read(graph_file: Path, options: Options) -> Dataset:
     """The data set that ``ind.NAME.graph`` belongs to."""
     path = {part: graph_file.with_suffix("." + part) for part in PARTS}
     if missing := [p.name for p in path.values() if not p.is_file()]:

@@ -55,11 +55,15 @@ def read(edge_file: Path, options: Options) -> Dataset:
         kinds, types = np.unique(labels, axis=0, return_inverse=True)
         data.edge_type = torch.from_numpy(types.ravel())
         data.edge_type_names = [",".join(map(str, kind)) for kind in kinds]
-    if (labels := optional("graph_labels", data.num_graphs)) is not None and labels.shape[1] == 1:
+    if (targets := optional("graph_attributes", data.num_graphs)) is not None:
+        data.y = arrays.tensor(targets, np.float32).squeeze(1)
+        if file("graph_labels").is_file():
+            notes.append(f"The targets are the graph attributes, as in PyG. Not read: {file('graph_labels').name}.")
+    elif (labels := optional("graph_labels", data.num_graphs)) is not None and labels.shape[1] == 1:
         classes, y = np.unique(labels[:, 0], return_inverse=True)
         data.y, data.class_names = torch.from_numpy(y), [str(known) for known in classes]
-    elif (targets := optional("graph_attributes", data.num_graphs) if labels is None else labels) is not None:
-        data.y = arrays.tensor(targets, np.float32).squeeze(1)
+    elif labels is not None:
+        data.y = arrays.tensor(labels, np.float32)
     return data
 
 

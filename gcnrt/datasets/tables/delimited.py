@@ -50,6 +50,7 @@ class Delimited:
             if len(self._sample(data)[0].text) >= MIN_SAMPLE_ROWS:
                 break
         self.lines, comments = self._sample(data or b"\n")
+        self.is_whole = len(self.lines.text) < SAMPLE_ROWS and len(data) < SAMPLE_BYTES
         self.separator = find_separator(self.lines.text.to_pylist(), options)
         cells = split(self.lines, self.separator)
         self.rows = cells.rows()

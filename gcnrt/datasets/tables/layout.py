@@ -14,7 +14,6 @@ MAX_TITLE_ROWS = 30
 MAX_FULL_TITLE_ROWS = 4  # more rows than this that are as wide as the table are data, whatever they hold
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": SPACE, "comma": ",", "semicolon": ";"}
 _UNUSUAL = re.compile(r"\d+ *([^\w .,;|\t\"+-]+|-+>?) *\d(?:\1|[-+\d.,eE ])*$|[^,;\t]+ (-+>|--) ")  # 1::2, a -> b
-_UNIT = re.compile(r"-*|[(\[]\D*[)\]]")  # under a column's name: a dash, or "(km)"
 
 
 def find_separator(lines: list[str], options: Options) -> str:
@@ -42,6 +41,10 @@ def _most(votes: list) -> bool:
     return 2 * sum(map(bool, votes)) >= len(votes)
 
 
+def are_units(cells: list[str]) -> bool:
+    return all(re.fullmatch(r"-*|[(\[]\D*[)\]]", cell) for cell in cells)  # a dash, or "(km)"
+
+
 def names_columns(cells: list[str]) -> bool:
     if role(cells[0]) == "id" and cells[1:] == [str(number) for number in range(len(cells) - 1)]:
         return True  # pandas numbers the columns that have no name
@@ -65,7 +68,7 @@ class Top:
     def _divide(self, rows: list[Row], comments: list[Row], stated: bool | None) -> tuple[list, Row | None, list[Row]]:
         for at, (line, cells) in enumerate(rows if stated else rows[:MAX_TITLE_ROWS]):
             if len(cells) >= self.width if stated else self._is_known_header(at):
-                units = [r for r in rows[at + 1 : at + 2] if all(map(_UNIT.fullmatch, r[1])) and self.numeric]
+                units = [r for r in rows[at + 1 : at + 2] if are_units(r[1]) and self.numeric]
                 data = rows[at + 1 + len(units) :]
                 counted = all(row[0] == str(number) for number, (_, row) in enumerate(data, 1))
                 return rows[:at] + units, (line, [""] * (len(cells) == self.width - 1 and counted) + cells), data  # R's
@@ -86,11 +89,11 @@ class Top:
 
     def _could_be_header(self, cells: list[str]) -> bool:
         fits = len(cells) == self.width or (len(cells) > self.width and not self.spaced)
-        return fits and not all(map(_UNIT.fullmatch, cells))
+        return fits and not are_units(cells)
 
     def _is_known_header(self, at: int) -> bool:
         cells = self.rows[at]
-        if len(cells) < min(2, self.width) or not names_columns(cells):
+        if len(cells) < min(2, self.width) or not names_columns(cells) or are_units(cells):
             return False
         if self.spaced and len(cells) != self.width:
             return len(cells) == self.width - 1 and bool(self.numeric) and all(map(role, cells))

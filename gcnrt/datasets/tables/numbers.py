@@ -8,6 +8,7 @@ from .table import MISSING, Cells
 
 # A number with a decimal mark, and perhaps the other mark, blanks or apostrophes between its thousands.
 _SPELLING = r"[-+]?((\d+|[1-9]\d{0,2}([%s '\x{2019}]\d{3})+)([%s]\d*)?|[%s]\d+)([eE][-+]?\d+)?"
+_AMBIGUOUS = "in %s {} the mark may be for decimals or thousands. Pass decimal=',' or decimal='.' for the decimal mark."
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _EXACT_BELOW = 2**53  # the whole numbers that a float64 tells apart
 _ROUNDED_FROM = 1e10  # from about here, spreadsheets export 1.23457E+11
@@ -50,6 +51,8 @@ class RealNumbers:
         if (values := _cast(plain, pa.float64())) is None:
             values = self._read_slowly(cells, what)
         elif is_text and self.mark is None and (np.isfinite(values) & (values != np.floor(values))).any():
+            if _matches(plain, r"-?(\d{1,3}|[1-9]\d{0,2}\.\d{3})").all() and _matches(plain, r"\d\d+").any():
+                cells.refuse(pc.match_substring(plain, "."), _AMBIGUOUS % what)  # 812 and 1.800
             self.mark = "."
         wrong = (np.abs(values) > _FLOAT32_MAX) | (np.isnan(values) & (not allow_missing))
         cells.refuse(wrong, f"{what} is {{}}, but must be a finite number (up to 3e38). Fill it in or remove the row.")
@@ -65,8 +68,7 @@ class RealNumbers:
         elif self.mark is None and (present & np.isnan(comma)).any():
             self.mark = "."
         elif self.mark is None:
-            complaint = f"in {what} {{}} the comma may mark decimals or thousands. Pass decimal=',' or decimal='.'."
-            cells.refuse(pc.match_substring(cells.values, ","), complaint)
+            cells.refuse(pc.match_substring(cells.values, ","), _AMBIGUOUS % what)
         values = comma if self.mark == "," else point
         cells.refuse(
             present & np.isnan(values), f"{what} is {{}}, but the decimal mark is {self.mark!r}. Use just one."
@@ -89,8 +91,7 @@ def whole_numbers(cells: Cells, what: str, way_out: str = "Correct it.", mark: s
         point, comma = (_respelled(written, mark)[1] for mark in ".,")
         misfits = [(real != np.floor(real)).sum() for real in (point, comma)]
         if misfits[0] == misfits[1] or _matches(written, r"\d{4,}").any():  # who groups thousands groups them all
-            complaint = f"in {what} {{}} the mark may be for decimals or thousands. Pass decimal='.' or ','."
-            cells.refuse(np.abs(point - comma) > 0, complaint)
+            cells.refuse((point < comma) | (point > comma), _AMBIGUOUS % what)
         mark = ".,"[np.argmin(misfits)]
     text, real = _respelled(written, mark)
     complaint = f"{what} is {{}}, which is not a whole number of up to 18 digits. {way_out}"

@@ -84,7 +84,6 @@ def test_columns_can_be_chosen_by_name_or_number(read, edges_of):
     ("content", "options", "message"),
     [
         ("1\n2\n", {}, "no column for the target"),
-        ("0 1 0\n1 0 1\n0 1 0\n", {}, "3 columns, and nothing says which"),
         ("0,1,0,5\n1,2,1,5\n", {}, "4 columns, and nothing says which"),
         ("a,b\n1,2\n", {"source": "c"}, "no column 'c' for source=.*'a, b'"),
         ("1,2\n", {"source": 1, "target": 1}, "must be different columns"),
@@ -128,3 +127,15 @@ def test_a_null_in_parquet_is_refused_with_its_row(tmp_path, column):
     parquet.write_table(pa.table(table), tmp_path / "edges")
     with pytest.raises(DatasetError, match="row 2: .* is (missing|empty)"):
         load(tmp_path / "edges")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "#node1\tnode2\tnode1_string_id\tnode2_string_id\thomology\tcombined_score\nA\tB\t9.a\t9.b\t0\t150\n",
+        "protein1 protein2 combined_score\nA B 150\n",
+        "stringId_A\tstringId_B\tncbiTaxonId\tscore\tnscore\nA\tB\t9606\t150\t0\n",
+    ],
+)
+def test_strings_combined_score_is_the_weight(read, edges_of, content):
+    assert edges_of(read(content)) == [("A", "B", 150)]

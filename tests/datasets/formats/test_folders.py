@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 import scipy.sparse
+import torch
 
 from gcnrt.datasets import DatasetError, load
 
@@ -92,6 +93,30 @@ def test_one_ogb_graph_is_undirected_if_its_name_or_the_option_says_so(write, na
 def test_ogb_files_that_disagree_are_refused(write, changes, message):
     with pytest.raises(DatasetError, match=message):
         load(ogb(write, "mine", OGB | changes))
+
+
+def test_graph_attributes_come_before_graph_labels_as_in_pyg(write):
+    folder = tu(write, graph_attributes="0.5\n2\n")
+    data = load(folder)
+    assert data.y.tolist() == [0.5, 2] and "Not read: T_graph_labels.txt" in " ".join(data.notes)
+    assert data.y.tolist() == pytest.importorskip("torch_geometric.io").read_tu_data(str(folder), "T")[0].y.tolist()
+
+
+def test_ogbs_relations_are_edge_types_and_its_other_files_are_noted(write):
+    files = {"raw/num-node-list": "3\n", "raw/num-edge-list": "2\n", "raw/edge": "0,1\n1,2\n"}
+    files |= {"raw/edge_reltype": "4\n0\n", "raw/node_year": "1\n2\n3\n", "split/time/train": "0\n"}
+    data = load(ogb(write, "ogbl_wikikg2", files))
+    assert data.edge_type.tolist() == [4, 0]
+    assert {"Not read in raw: 'node_year.csv.gz'.", "Not read in split: 'time'."} <= set(data.notes)
+
+
+@pytest.mark.parametrize(("atoms", "dtype"), [("5,0\n" * 5, torch.int64), ("5.0,0.0\n" * 5, torch.float32)])
+def test_to_pyg_has_integers_where_ogb_does(write, atoms, dtype):
+    pytest.importorskip("torch_geometric")
+    data = load(ogb(write, "ogbg_molhiv", OGB | {"raw/node-feat": atoms}))
+    converted = data.select([1]).to_pyg()
+    assert (data.x.dtype, converted.x.dtype, converted.edge_attr.dtype) == (torch.float32, dtype, torch.int64)
+    assert converted.x.tolist() == [[5, 0]] * 3
 
 
 def test_reddit(tmp_path):

@@ -81,3 +81,10 @@ def test_an_impossible_shape_is_refused_before_it_is_allocated(tmp_path):
         npy.write_array_header_1_0(member, {"descr": "<i8", "fortran_order": False, "shape": (2, 10**13)})
     with pytest.raises(DatasetError, match=r"claims the shape \[2, 10000000000000\]"):
         load(tmp_path / "g.npz")
+
+
+def test_the_heterophilous_benchmarks_names_and_first_split(read_arrays, edges_of):
+    masks = np.array([[True, False, False], [False, True, True]])
+    data = read_arrays(edges=[[0, 1], [0, 2]], node_features=np.eye(3), node_labels=[1, 0, 1], train_masks=masks)
+    assert (edges_of(data), data.x.shape, data.y.tolist()) == ([(0, 1), (0, 2)], (3, 3), [1, 0, 1])
+    assert data.train_mask.tolist() == [True, False, False] and "undirected=True" in " ".join(data.notes)

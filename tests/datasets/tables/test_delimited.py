@@ -86,6 +86,7 @@ def test_reads_like_the_clean_file(read, edges_of, way):
         ("1,2,0.5\n2,3\n3,4,1\n", "line 2: the weight is empty"),
         ("a,b,n/a\nc,d,1\nd,e,2\n", "line 1: the weight is 'n/a'"),
         ("1;2;1,234\n2;3;2,345\n", "line 1: .*decimal=','"),
+        ("1;2;812\n2;3;1.800\n", "line 2: .*decimals or thousands"),
         ("1;2;0,5\n2;3;0,25\n3;4;0.5\n", "line 3: .*decimal mark is ','"),
         ('a,b\nb,"c\nc,d\n', "line 2: a quote is never closed"),
         ('a,b\n"b,c\nc",d\nd,e\n', "line 2: .*runs over several lines"),
