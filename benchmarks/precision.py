@@ -21,10 +21,11 @@ from aggregate import device_us
 import gcnrt
 from gcnrt import mx
 from gcnrt._native import C
+from gcnrt.cli.fitting import fit
 from gcnrt.cli.models import make_network
 from gcnrt.cli.recipes import ModelName, recipe_for
 from gcnrt.cli.task import make_task
-from gcnrt.cli.training import Trainer, fit
+from gcnrt.cli.training import Trainer
 
 LAYERS = (
     "2708x1433x16,19717x500x64,19717x256x256,43471x29x256,50515x100x256,50515x256x256,232965x602x256,334925x89x16,"
@@ -87,7 +88,7 @@ def accuracy(data, precision, seed, args):
     torch.manual_seed(seed)
     trainer = Trainer(make_network(recipe, task), task, recipe)
     with gcnrt.options(precision=precision):
-        return 100 * fit(trainer, args.epochs, shows_progress=False).best.test_accuracy
+        return 100 * fit(trainer, args.epochs, shows_progress=False).scores["test"]["accuracy"]
 
 
 def cells(args):

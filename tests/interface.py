@@ -44,6 +44,8 @@ RUNS = (
     "train --epochs 1 --device cpu --fanout 2",
     "train classes.npz --epochs 1 --device cpu",
     "train targets.npz --epochs 1 --device cpu",
+    "train --epochs 1 --device cpu --task link --save links",
+    "predict links -o links.csv --device cpu",
     "partition --parts 1 --out parts",
     "train parts --epochs 1 --device cpu",
     "analyze --device cpu",

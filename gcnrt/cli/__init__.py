@@ -13,13 +13,14 @@ from gcnrt.cli.bench import bench
 from gcnrt.cli.doctor import doctor
 from gcnrt.cli.output import Failure, Mistake, print_error
 from gcnrt.cli.partition import partition
+from gcnrt.cli.predict import predict
 from gcnrt.cli.profile import profile
 from gcnrt.cli.report import report
 from gcnrt.cli.train import train
 from gcnrt.cli.tune import tune
 from gcnrt.datasets import DatasetError
 
-COMMANDS = (train, partition, analyze, profile, bench, report, tune, doctor)
+COMMANDS = (train, predict, partition, analyze, profile, bench, report, tune, doctor)
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in COMMANDS:

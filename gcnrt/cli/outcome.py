@@ -6,38 +6,39 @@ import torch
 
 import gcnrt
 from gcnrt.cli.devices import device_label, peak_memory_bytes
-from gcnrt.cli.graphs.objectives import SCORES
+from gcnrt.cli.fitting import History
+from gcnrt.cli.models import widths_of
+from gcnrt.cli.objectives import SCORES
 from gcnrt.cli.output import data_label, precision_label, print_facts, print_notes, print_table
 from gcnrt.cli.recipes import Recipe
-from gcnrt.cli.training import BaseTrainer, History
+from gcnrt.cli.training import BaseTrainer
 from gcnrt.datasets import Dataset
 
 
-def summary_of(
-    dataset: Dataset, trainer: BaseTrainer, widths: list[int], history: History, notes: list[str]
-) -> dict[str, Any]:
+def summary_of(dataset: Dataset, trainer: BaseTrainer, history: History, notes: list[str]) -> dict[str, Any]:
     """The JSON object of a run, under the options that it ran with."""
     from gcnrt.choice import current
 
-    recipe, device = trainer.recipe, trainer.device
+    recipe, device, schema = trainer.recipe, trainer.device, trainer.task.schema
+    batches = {"graphs": schema.graphs and dataset.num_graphs, "fanout": recipe.fanout, "batch_size": recipe.batch_size}
     return {
         "dataset": dataset.name,
         "stand_in": dataset.stand_in,
-        "task": "node classification",
+        "task": schema.task,
         "nodes": dataset.num_nodes,
         "edges": dataset.num_edges,
         "model": str(recipe.model),
-        "widths": widths,
+        "widths": widths_of(recipe, schema),
+        **{name: value for name, value in batches.items() if value is not None},
         "heads": recipe.heads,
         "bases": recipe.bases,
         "precision": current.precision or "float32",
         "device": str(device),
         "seed": recipe.seed,
         "epochs": len(history.epochs),
-        "best_epoch": history.best.number,
+        "best_epoch": history.best,
         "loss": history.epochs[-1].loss,
-        "val_accuracy": history.best.val_accuracy,
-        "test_accuracy": history.best.test_accuracy,
+        **{f"{part}_{name}": scores.get(name) for name in SCORES for part, scores in history.scores.items()},
         "epoch_ms": history.epoch_ms,
         "first_epoch_ms": history.epochs[0].step_ms,
         "peak_memory_bytes": peak_memory_bytes(device),
@@ -48,6 +49,7 @@ def summary_of(
         "notes": [*dataset.notes, *notes],
         "maxk": None,
         "distributed": None,
+        "saved": None,
     }
 
 
@@ -58,7 +60,7 @@ def show(summary: dict[str, Any], recipe: Recipe, device: torch.device) -> None:
     graphs = f"{summary['graphs']:,} graphs, " if "graphs" in summary else ""
     when = f"at epoch {summary['best_epoch']} of {summary['epochs']}"
     scores = {
-        f"Test {label}": f"{score:{'.1%' if name == 'accuracy' else '.3f'}}, {when}"
+        f"Test {label}": f"{score:{'.1%' if name in ('accuracy', 'hits_at_10') else '.3f'}}, {when}"
         for name, label in SCORES.items()
         if (score := summary.get(f"test_{name}")) is not None
     }
@@ -74,6 +76,7 @@ def show(summary: dict[str, Any], recipe: Recipe, device: torch.device) -> None:
             "Time per epoch": f"{summary['epoch_ms']:.2f} ms (the first took {summary['first_epoch_ms']:.0f} ms)",
             "Peak memory": f"{summary['peak_memory_bytes'] / 2**20:,.0f} MiB ({holder})",
             **{name: f"{value} ({why})" for name, (value, why) in maxk_facts(summary["maxk"]).items()},
+            **({"Saved to": summary["saved"]} if summary["saved"] else {}),
         }
     )
     rows = [(row["name"], row["layer"], row["kernel"] or "none", row["reason"]) for row in summary["kernels"]]

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from gcnrt._native import BuildError
+from gcnrt.datasets.errors import show
 from gcnrt.units import printable
 
 JSON_FORMAT = 1
@@ -41,6 +42,11 @@ def refusals_as_mistakes(device: torch.device, memory_remedy: str) -> Iterator[N
         if not is_out_of_memory(error):
             raise
         raise Mistake(f"It ran out of memory on {device}. {memory_remedy}") from error
+
+
+def listed(names: Any) -> str:
+    """The first few of a sequence of names from a user's file, for a message."""
+    return ", ".join(map(show, names[:10])) + f" and {len(names) - 10:,} more" * (len(names) > 10)
 
 
 def data_label(name: str, stand_in: bool) -> str:

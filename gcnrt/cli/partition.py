@@ -9,8 +9,11 @@ import typer
 
 import gcnrt
 from gcnrt.cli import options
+from gcnrt.cli.inputs.edges import mirrored
 from gcnrt.cli.output import data_label, print_facts, print_json, print_notes, print_table, refusals_as_mistakes
 from gcnrt.cli.reading import Reader, reads_data
+from gcnrt.cli.saved.model import kept_options
+from gcnrt.cli.saved.plain import to_plain
 from gcnrt.cli.task import make_task
 from gcnrt.datasets.dataset import MASKS, Dataset
 
@@ -42,9 +45,10 @@ def partition(
 
     with refusals_as_mistakes(_CPU, "Use a machine with more, or --method ranges."):
         check_writable(out, overwrite)
-        whole = partition_of(reader.load(data, seed), parts, method, seed)
+        whole = partition_of(reader.load(data, seed), parts, method, seed, reading=kept_options(reader))
         whole.save(out, overwrite)
-    about, facts = whole.about, partition_facts(whole.sizes)
+    about = {name: value for name, value in whole.about.items() if name not in ("schema", "reading")}
+    facts = partition_facts(whole.sizes)
     if as_json:
         print_json({**about, **facts, "out": str(out), "fingerprint": whole.fingerprint})
         return
@@ -63,25 +67,36 @@ def partition(
     print_table(("Part", "Nodes", "Edges", "Cut edges", "Rows received", "Rows sent"), rows)
 
 
-def partition_of(dataset: Dataset, parts: int, method: Method, seed: int, unscaled: bool = False) -> "Partition":
-    """With the features, classes and split that `gcnrt train` would use. The ranks scale the columns."""
+def partition_of(
+    dataset: Dataset,
+    parts: int,
+    method: Method,
+    seed: int,
+    unscaled: bool = False,
+    reading: dict[str, Any] | None = None,
+) -> "Partition":
+    """With the features, labels and split that `gcnrt train` would use. The ranks scale the columns.
+
+    It keeps the schema and the `reading` options for `--save`, unless the labels are made up.
+    """
     task, nodes = make_task(dataset, seed, _CPU, unscaled=unscaled), dataset.num_nodes
-    assert task.x is not None
-    splits = zip(MASKS, (task.train_nodes, task.val_nodes, task.test_nodes), strict=True)
+    edges = mirrored(dataset) if task.schema.edges.is_mirrored else dataset
+    splits = zip(MASKS, (task.train, task.val, task.test), strict=True)
     masks = {name: torch.zeros(nodes, dtype=torch.bool).index_fill_(0, ids, True) for name, ids in splits}
     try:
-        owner = gcnrt.distributed.assign(dataset.edge_index, nodes, parts, str(method), graph_ptr=dataset.graph_ptr)
+        owner = gcnrt.distributed.assign(edges.edge_index, nodes, parts, str(method), graph_ptr=dataset.graph_ptr)
     except ImportError as error:
         raise ImportError(f"{error} Or use --method ranges, which may cut far more edges.") from error
+    model = {"schema": to_plain(task.schema), "reading": reading or {}} if task.is_scored else {}
     return gcnrt.distributed.Partition(
-        dataset.edge_index,
+        edges.edge_index,
         nodes,
         parts,
         owner=owner,
-        edge_weight=dataset.edge_weight,
-        node_data={"x": task.x, "y": task.y, **masks},
-        edge_data={} if dataset.edge_attr is None else {"edge_attr": dataset.edge_attr},
-        about={"dataset": dataset.name, "stand_in": dataset.stand_in, "notes": [*dataset.notes, *task.notes]},
+        edge_weight=edges.edge_weight,
+        node_data={**({} if task.x is None else {"x": task.x}), "y": task.y, **masks},
+        edge_data={} if edges.edge_attr is None else {"edge_attr": edges.edge_attr},
+        about={"dataset": dataset.name, "stand_in": dataset.stand_in, "notes": [*dataset.notes, *task.notes], **model},
     )
 
 

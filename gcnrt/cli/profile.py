@@ -12,7 +12,7 @@ import gcnrt
 from gcnrt.cli import options
 from gcnrt.cli.amdahl import compare_with_relu
 from gcnrt.cli.devices import choose_device
-from gcnrt.cli.edge_values import with_generated_types
+from gcnrt.cli.inputs.edges import with_generated_types
 from gcnrt.cli.models import make_network, widths_of
 from gcnrt.cli.output import (
     Mistake,
@@ -87,7 +87,7 @@ def profile(
     ):
         dataset = reader.load(data, seed)
         dataset = with_generated_types(dataset, model, seed) if data is None else dataset
-        task = make_task(dataset, seed, target, model)
+        task = make_task(dataset, seed, target, model, timing=True)
         torch.manual_seed(seed)
         trainer = Trainer(make_network(recipe, task, pyg=pyg), task, recipe)
         step: Callable[[], object] = gcnrt.capture(trainer.step) if capture else trainer.step
@@ -116,7 +116,7 @@ def profile(
     document |= {
         "name": dataset.name,
         "stand_in": dataset.stand_in,
-        "model": recipe.describe(widths_of(recipe, task))
+        "model": recipe.describe(widths_of(recipe, task.schema))
         + precision_label(precision)
         + ", PyG's layers" * pyg
         + ", captured" * capture,

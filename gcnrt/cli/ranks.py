@@ -1,8 +1,9 @@
 """`gcnrt train` under torchrun, or on what `gcnrt partition` wrote."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import torch
@@ -10,15 +11,17 @@ import torch.distributed as dist
 import typer
 
 from gcnrt.cli.devices import choose_device
-from gcnrt.cli.models import make_network, widths_of
+from gcnrt.cli.inputs.rows import Rows
+from gcnrt.cli.inputs.schema import with_scaled_columns
+from gcnrt.cli.models import make_network
 from gcnrt.cli.outcome import show, summary_of
 from gcnrt.cli.output import Failure, Mistake, print_json, refusals_as_mistakes
 from gcnrt.cli.partition import Method, partition_facts, partition_of
 from gcnrt.cli.reading import Reader
 from gcnrt.cli.recipes import ModelName, Recipe
 from gcnrt.cli.resuming import Checkpoints
-from gcnrt.cli.rows import Rows
-from gcnrt.cli.task import with_scaled_columns
+from gcnrt.cli.saved.model import check_model_target, kept_options, save_model
+from gcnrt.cli.saving import inputs_named
 from gcnrt.datasets import Dataset
 
 # gcnrt.distributed brings in PyG, which other commands should not wait for. So functions import it.
@@ -40,15 +43,29 @@ def is_partitioned(data: str | None) -> bool:
 
 
 def train(
-    reader: Reader, data: str | None, recipe: Recipe, device: str, timeout: int, checkpoints: Checkpoints, as_json: bool
+    reader: Reader,
+    data: str | None,
+    recipes: Callable[..., Recipe],
+    device: str,
+    timeout: int,
+    checkpoints: Checkpoints,
+    save: Path | None,
+    as_json: bool,
 ) -> None:
-    if recipe.model not in MODELS:
+    from gcnrt.distributed.group import failing_together, rank_and_size
+
+    if (recipe := recipes()).model not in MODELS:
         raise Mistake(f"--model is {recipe.model}, but a partitioned graph takes {', '.join(MODELS)}.")
     with _joined(device, timeout) as (target, notes):
+        is_first = rank_and_size()[0] == 0
+        with failing_together(Mistake):
+            if is_first and save is not None:
+                check_model_target(save, [checkpoints.path, *inputs_named(reader, data)])
         checkpoints.look()
         graph = _graph(reader, data, recipe.seed, target, notes, checkpoints.unscaled)
-        summary = _fit(graph, str(graph.about.get("dataset", data)), recipe, checkpoints, notes)
-        is_first = not dist.is_initialized() or dist.get_rank() == 0
+        if "y" in graph.node_data and graph.node_data["y"].is_floating_point():
+            recipe = recipes("targets")
+        summary = _fit(graph, str(graph.about.get("dataset", data)), recipe, checkpoints, save, notes)
     if is_first and as_json:
         print_json(summary)
     elif is_first:
@@ -56,15 +73,17 @@ def train(
 
 
 def _fit(
-    graph: "PartitionedGraph", name: str, recipe: Recipe, checkpoints: Checkpoints, notes: list[str]
+    graph: "PartitionedGraph", name: str, recipe: Recipe, checkpoints: Checkpoints, save: Path | None, notes: list[str]
 ) -> dict[str, Any]:
-    from gcnrt.cli.rank_training import RankTrainer, fingerprints_of, task_of
-    from gcnrt.distributed.group import gather, rank_and_size
+    from gcnrt.cli.rank_training import RankTrainer, fingerprints_of, task_of, whole_model
+    from gcnrt.distributed.group import failing_together, gather, rank_and_size
 
+    if save is not None and "schema" not in graph.about:
+        raise Mistake(f"--save needs parts that gcnrt partition made from labelled data, unlike those of {name}.")
     task, rank = task_of(graph, recipe.model, name), rank_and_size()[0]
     data = fingerprints_of(task, graph, recipe.model) if checkpoints.path else {}
     if not checkpoints.unscaled:
-        task = with_scaled_columns(task, Rows(graph.nodes, gather), Rows(graph.edge_ids, gather))
+        task = with_scaled_columns(task, task.notes, Rows(graph.nodes, gather), Rows(graph.edge_ids, gather))
     torch.manual_seed(recipe.seed)
     trainer = RankTrainer(make_network(recipe, task), task, recipe, graph)
     if rank:
@@ -75,7 +94,12 @@ def _fit(
     facts = partition_facts(graph.sizes)
     no_edges = torch.empty(2, facts.pop("edges"), device="meta")  # Only their number is known here.
     whole = Dataset(name, no_edges, facts.pop("nodes"), stand_in=bool(graph.about.get("stand_in")))
-    summary = summary_of(whole, trainer, widths_of(recipe, task), history, notes)
+    summary = summary_of(whole, trainer, history, notes)
+    if save is not None:
+        model, summary["saved"] = whole_model(trainer, graph), str(save)
+        with failing_together(Mistake):
+            if rank == 0:
+                save_model(save, model)
     own = {"peak_memory_bytes": summary["peak_memory_bytes"], "halo_bytes_per_step": trainer.bytes_per_step}
     own["kernels"] = [row["kernel"] for row in summary["kernels"]]
     facts["parts"] = parts = [sizes | each for sizes, each in zip(facts["parts"], gather(own), strict=True)]
@@ -123,7 +147,7 @@ def _graph(
             method = Method.metis if metis.is_installed() else Method.ranges
             if (dataset := reader.load(data, seed, recentre=not unscaled)).labels_graphs:
                 raise Mistake(f"{dataset.name} labels graphs, but ranks classify nodes. Train it without torchrun.")
-            whole = partition_of(dataset, size, method, seed, unscaled)
+            whole = partition_of(dataset, size, method, seed, unscaled, kept_options(reader))
             if method == Method.ranges and any(each.cut_edges for each in whole.sizes):
                 notes.append(
                     "The parts are ranges of nodes. METIS would cut fewer edges: pip install 'gcnrt[partition]'."

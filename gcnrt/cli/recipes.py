@@ -24,6 +24,7 @@ class ModelName(enum.StrEnum):
 
 
 ATTENTION = (ModelName.gat, ModelName.gatv2, ModelName.transformer)
+WEIGHTED = (ModelName.gcn, ModelName.graphconv)
 TYPED = (ModelName.rgcn, ModelName.hgt)
 
 # The options that only some models take.
@@ -45,6 +46,7 @@ class Recipe:
     bases: int | None = None
     maxk: int | None = None
     fanout: tuple[int, ...] | None = None  # Of each layer, if it trains on samples.
+    batch_size: int | None = None  # Of samples, or of graphs.
     dropout: float = 0.5
     lr: float = 0.01
     weight_decay: float = 5e-4
@@ -68,13 +70,23 @@ _DEFAULTS: dict[ModelName, dict[str, Any]] = {
 }
 
 
-def recipe_for(model: ModelName, **options: Any) -> Recipe:
-    """The model's defaults, overridden by the options that are not None."""
+_TASK_DEFAULTS: dict[str, dict[str, Any]] = {
+    "classes": {},
+    "targets": {"hidden": 64, "dropout": 0.1},  # Of nodes. An amount cannot be told from half of a few columns.
+    "graphs": {"hidden": 64, "epochs": 100, "lr": 0.003, "dropout": 0.1, "weight_decay": 0.0},
+    "links": {"hidden": 64, "epochs": 200, "lr": 0.01, "dropout": 0.2, "weight_decay": 0.0},
+}
+
+
+def recipe_for(model: ModelName, task: str = "classes", /, **options: Any) -> Recipe:
+    """The model's defaults, overridden by the task's and then by the options that are not None."""
     given = {name: value for name, value in options.items() if value is not None}
     for name, takers in _TAKERS.items():
         if name in given and model not in takers:
             raise Mistake(f"--{name} is for {', '.join(takers)}, but --model is {model}. Leave it out.")
-    defaults = {"hidden": MAXK_HIDDEN} if "maxk" in given else _DEFAULTS.get(model, {})
+    defaults = _DEFAULTS.get(model, {}) | _TASK_DEFAULTS[task]
+    if "maxk" in given:
+        defaults["hidden"] = MAXK_HIDDEN
     recipe = Recipe(model, **defaults | given)
     _check(recipe)
     return recipe

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-import gcnrt
+from gcnrt.cli.fitting import Epoch, History, fit
+from gcnrt.cli.objectives import Classes
 from gcnrt.cli.output import Mistake
-from gcnrt.cli.training import Epoch, History, Trainer, fit
+from gcnrt.cli.training import BaseTrainer
 
 EVERY = 10
 SCORE_DRIFT = 0.02  # The most that another kernel or precision is taken to move an accuracy.
@@ -34,53 +35,59 @@ class Checkpoints:
         self.notes: list[str] = []
         self.unscaled = False  # Whether the run to resume began on columns as they were read, and so must go on.
         self._fingerprints: dict[str, int] = {}
+        self._found: dict[str, Any] | None = None
 
     def look(self) -> None:
-        """Before the data is read."""
-        if (state := self._load()) is not None:
-            self.unscaled = state["unscaled"]
+        """Reads the file, before the data is read."""
+        if self.path is None:
+            return
+        from gcnrt.distributed.checkpoints import read_checkpoint
 
-    def fit(self, trainer: Trainer, fingerprints: dict[str, int], shows_progress: bool = True) -> History:
+        if (saved := read_checkpoint(self.path)) is None:
+            return
+        if not self._resume:
+            raise Mistake(f"{self.path} holds an earlier run. Add --resume to go on from it, or name another file.")
+        if not {"model", "optimizer", "settings", "epochs"} <= saved["state"].keys():
+            raise Mistake(f"{self.path} is a checkpoint, but gcnrt train did not write it. Name another file.")
+        self._found, self.unscaled = saved, saved["state"].get("unscaled", True)  # Format 1 does not say.
+
+    def fit(self, trainer: BaseTrainer, fingerprints: dict[str, int], shows_progress: bool = True) -> History:
         self._fingerprints, recipe = fingerprints, trainer.recipe
+        if self.path is None:
+            return fit(trainer, recipe.epochs, shows_progress=shows_progress)
         settings = {f"--{name}": value for name, value in asdict(recipe).items() if name not in _MAY_CHANGE}
-        settings |= {"--model": str(recipe.model), "data": _describe_data(trainer)}
+        settings = {"data": _describe_data(trainer)} | settings | {"--model": str(recipe.model)}
 
-        def on_epoch(done: list[Epoch]) -> None:
-            if len(done) % self._every == 0 or len(done) == recipe.epochs:
-                self._save(trainer, settings, done)
+        def on_epoch(history: History) -> None:
+            if len(history.epochs) % self._every == 0 or len(history.epochs) == recipe.epochs:
+                self._save(trainer, settings, history)
 
         return fit(trainer, recipe.epochs, self._restore(trainer, settings), on_epoch, shows_progress)
 
-    def _save(self, trainer: Trainer, settings: dict[str, Any], done: list[Epoch]) -> None:
-        if self.path is not None:
-            state = {"model": trainer.network.state_dict(), "optimizer": trainer.optimizer.state_dict()}
-            epochs = [astuple(epoch) for epoch in done]
-            data = {"fingerprints": self._fingerprints, "unscaled": self.unscaled}
-            gcnrt.distributed.save_checkpoint(self.path, {**state, **data, "settings": settings, "epochs": epochs})
+    def _save(self, trainer: BaseTrainer, settings: dict[str, Any], history: History) -> None:
+        from gcnrt.distributed.checkpoints import save_checkpoint
 
-    def _load(self) -> dict[str, Any] | None:
-        if self.path is None or (state := gcnrt.distributed.load_checkpoint(self.path)) is None:
-            return None
-        if not self._resume:
-            raise Mistake(f"{self.path} holds an earlier run. Add --resume to go on from it, or name another file.")
-        if not {"model", "optimizer", "settings", "epochs"} <= state.keys():
-            raise Mistake(f"{self.path} is a checkpoint, but gcnrt train did not write it. Name another file.")
-        return {"fingerprints": None, "unscaled": True} | state  # Format 1 has neither.
+        state = {"model": trainer.network.state_dict(), "optimizer": trainer.optimizer.state_dict()}
+        state |= {"epochs": [astuple(epoch) for epoch in history.epochs], "best": (history.best, history.weights)}
+        data = {"fingerprints": self._fingerprints, "unscaled": self.unscaled}
+        save_checkpoint(str(self.path), {**state, **data, "settings": settings})
 
-    def _restore(self, trainer: Trainer, settings: dict[str, Any]) -> list[Epoch]:
-        if self.path is None:
-            return []
-        if (state := self._load()) is None:
-            self._save(trainer, settings, [])  # A file that cannot be written is found out before the work.
+    def _restore(self, trainer: BaseTrainer, settings: dict[str, Any]) -> History:
+        from gcnrt.distributed.checkpoints import resume_from
+
+        found, self._found = self._found, None
+        if found is None:
+            self._save(trainer, settings, History())  # A file that cannot be written is found out before the work.
             self.notes += [f"There was no {self.path} to resume from, so the run began at epoch 1."] * self._resume
-            return []
+            return History()
+        state = resume_from(found)
         for name, value in settings.items():
             if (saved := state["settings"].get(name)) != value:
                 raise Mistake(
                     f"{self.path} is of a run with {name} {saved}, but this one has {value}. "
                     "Use the same, or name another file."
                 )
-        saved, own = state["fingerprints"] or self._fingerprints, self._fingerprints
+        saved, own = state.get("fingerprints") or self._fingerprints, self._fingerprints
         if names := [name for name in saved | own if saved.get(name) != own.get(name)]:
             raise Mistake(
                 f"{self.path} is of a run on other data: it differs in the {' and the '.join(names)}. "
@@ -88,24 +95,27 @@ class Checkpoints:
             )
         trainer.network.load_state_dict(state["model"])
         trainer.optimizer.load_state_dict(state["optimizer"])
-        done = [Epoch(*epoch) for epoch in state["epochs"]]
-        if state["fingerprints"] is None and done:
-            self._check_scores(trainer, done[-1])
+        # Format 1 has a test accuracy before each epoch's time, and only the last weights, which so are the best.
+        done = [Epoch(number, loss, merit, step_ms) for number, loss, merit, *_, step_ms in state["epochs"]]
+        best, weights = state.get("best") or (len(done), state["model"] if done and done[-1].merit else None)
+        if "fingerprints" not in state and done:
+            self._check_scores(trainer, state["epochs"][-1][2:-1])
         self.notes += ["Its columns are not scaled, as when the run began. Start afresh to scale them."] * self.unscaled
         self.notes.append(f"It resumed from {self.path}, after epoch {len(done)}.")
-        return done
+        return History(done, best, weights)
 
-    def _check_scores(self, trainer: Trainer, last: Epoch) -> None:
+    def _check_scores(self, trainer: BaseTrainer, accuracies: list[float | None]) -> None:
         """Without fingerprints, the data is known by the accuracy that the saved weights reach on it."""
-        for saved, found in zip((last.val_accuracy, last.test_accuracy), trainer.evaluate(), strict=True):
-            if abs((saved or 0) - (found or 0)) > SCORE_DRIFT:
+        for saved, part in zip(accuracies, ("val", "test"), strict=False):
+            if abs((saved or 0) - (found := trainer.scores(part).get("accuracy") or 0)) > SCORE_DRIFT:
                 raise Mistake(
                     f"{self.path} is of a run on other data: its weights scored {saved or 0:.1%}, but score "
-                    f"{found or 0:.1%} here. Use the same, or name another file."
+                    f"{found:.1%} here. Use the same, or name another file."
                 )
 
 
-def _describe_data(trainer: Trainer) -> str:
+def _describe_data(trainer: BaseTrainer) -> str:
     """The same whatever the number of ranks."""
-    (nodes, edges), task = trainer.graph_size(), trainer.task
-    return f"of {nodes:,} nodes, {edges:,} edges, {task.input_width:,} features and {task.num_classes:,} classes"
+    (nodes, edges), schema = trainer.graph_size(), trainer.task.schema
+    outputs = f"{schema.objective.width:,} classes" if isinstance(schema.objective, Classes) else schema.task
+    return f"of {nodes:,} nodes, {edges:,} edges, {schema.input_width:,} features and {outputs}"

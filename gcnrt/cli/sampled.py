@@ -1,20 +1,20 @@
-"""`gcnrt train --fanout`: classifies nodes in mini-batches of sampled neighbourhoods."""
+"""`gcnrt train --fanout`: predicts the nodes' labels in mini-batches of sampled neighbourhoods."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, dropout
+from torch.nn import Module
+from torch.nn.functional import dropout
 
 import gcnrt
-from gcnrt.cli.models import make_network, widths_of
-from gcnrt.cli.outcome import summary_of
-from gcnrt.cli.output import Mistake, refusals_as_mistakes
+from gcnrt.cli.inputs.schema import Inputs
+from gcnrt.cli.output import Mistake
 from gcnrt.cli.recipes import ModelName, Recipe
-from gcnrt.cli.task import Task, make_task, with_scaled_columns
-from gcnrt.cli.training import BaseTrainer, fit
-from gcnrt.datasets import Dataset
+from gcnrt.cli.task import Task
+from gcnrt.cli.training import BaseTrainer
 
 BATCH_SIZE = 1024
 LEAST_EPOCHS = 10
@@ -38,77 +38,71 @@ def parse_fanout(text: str, layers: int | None) -> tuple[int, ...]:
     return fanout
 
 
-class SampledTrainer(BaseTrainer):
-    """Evaluates on samples too, since a sum or a degree over all neighbours is not what the network has learned."""
+def in_batches(recipe: Recipe, task: Task, has_epochs: bool) -> Recipe:
+    """Unless it `has_epochs` from the user, it takes at least as many steps as the whole graph would."""
+    batch_size = recipe.batch_size or BATCH_SIZE
+    enough = max(LEAST_EPOCHS, math.ceil(recipe.epochs / math.ceil(len(task.train) / batch_size)))
+    return replace(recipe, batch_size=batch_size, epochs=recipe.epochs if has_epochs else enough)
 
-    def __init__(self, network: torch.nn.Module, task: Task, recipe: Recipe, batch_size: int) -> None:
+
+class Samples:
+    """A network that is run on sampled neighbourhoods.
+
+    So are its predictions, since a sum or a degree over all neighbours is not what it has learned.
+    """
+
+    def __init__(self, network: Any, inputs: Inputs, recipe: Recipe) -> None:
         gcnrt.nn.pyg.require_pyg("--fanout")
         from torch_geometric.data import Data
 
+        x, edge_index, edge_values = inputs.arguments
+        x = torch.arange(inputs.num_nodes, device=inputs.device) if x is None else x
+        self._network, self._recipe, self._data = network, recipe, Data(x, edge_index, edge_values)
+
+    def loader(self, nodes: Tensor, **options: Any) -> Any:
         from gcnrt.loader import NeighborLoader
 
-        super().__init__(network, recipe, task.device)
-        data, fanout = Data(task.x, task.edge_index, task.edge_values, task.y), recipe.fanout or ()
-        self.batches = NeighborLoader(data, fanout, task.train_nodes, batch_size=batch_size, shuffle=True)
-        self._held_out, self._generator, self._best = {}, torch.Generator(), 0.0
-        for part, nodes in (("val", task.val_nodes), ("test", task.test_nodes)):
-            if len(nodes):
-                self._held_out[part] = NeighborLoader(
-                    data, fanout, nodes, batch_size=batch_size, generator=self._generator
-                )
+        fanout, batch_size = self._recipe.fanout or (), self._recipe.batch_size or BATCH_SIZE
+        return NeighborLoader(self._data, fanout, nodes, batch_size=batch_size, **options)
 
-    def step(self) -> Tensor:
-        self.network.train()
-        return torch.stack([self._descend(self._loss, batch) for batch in self.batches]).mean()
+    def run(self, batches: Any, embeds: bool = False) -> tuple[Tensor | None, Tensor]:
+        """As the network's, for the nodes of a `loader`. The same nodes in the same order get the same samples."""
+        batches.generator = torch.Generator().manual_seed(self._recipe.seed)
+        embeddings, outputs = [], []
+        for hidden, own in map(self.run_batch, batches):
+            outputs.append(own)
+            if embeds and hidden is not None:
+                embeddings.append(hidden[: len(own)].clone())
+        return torch.cat(embeddings) if embeddings else None, torch.cat(outputs)
 
-    def _loss(self, batch: Any) -> Tensor:
-        return cross_entropy(self._logits(batch), batch.y[: batch.batch_size])
-
-    def evaluate(self) -> tuple[float | None, float | None]:
-        """The test nodes, often most of the graph, are scored only in an epoch that is the best so far."""
-        val = self._accuracy("val")
-        if (val or 0) < self._best:
-            return val, None
-        self._best = val or 0
-        return val, self._accuracy("test")
-
-    @torch.no_grad()
-    def _accuracy(self, part: str) -> float | None:
-        if (batches := self._held_out.get(part)) is None:
-            return None
-        self.network.eval()
-        self._generator.manual_seed(self.recipe.seed)  # Every epoch is judged on the same samples.
-        right = sum((self._logits(batch).argmax(1) == batch.y[: batch.batch_size]).sum() for batch in batches)
-        return int(right) / len(batches.dataset)
-
-    def _logits(self, batch: Any) -> Tensor:
-        """Of the seeds. Each layer gets only the hops that can still reach them."""
-        network, recipe = self.network, self.recipe
-        x = dropout(batch.x, recipe.dropout, network.training)
+    def run_batch(self, batch: Any) -> tuple[Tensor | None, Tensor]:
+        """The outputs are the seeds'. Each layer gets only the hops that can still reach them."""
+        network, recipe = self._network, self._recipe
         takes_pairs = recipe.model in _TAKE_PAIRS and not recipe.maxk
-        for hops, conv in zip(range(recipe.layers, 0, -1), network.convs, strict=True):
+
+        def apply(conv: Module, x: Tensor, hops: int) -> Tensor:
             rows, edges = sum(batch.num_sampled_nodes[:hops]), sum(batch.num_sampled_edges[:hops])
             values = () if batch.edge_attr is None else (batch.edge_attr[:edges],)
             x = conv((x, x[:rows]) if takes_pairs else x, batch.edge_index[:, :edges], *values)
-            x = x if len(x) == rows else x[:rows]
-            x = network.activate(x) if hops > 1 else x
-        return x
+            return x if len(x) == rows else x[:rows]
+
+        x = dropout(batch.x, recipe.dropout, network.training) if batch.x.is_floating_point() else batch.x
+        return network.through(x, apply)
 
 
-def train_on_samples(
-    dataset: Dataset, recipe: Recipe, batch_size: int | None, epochs: int | None, device: torch.device
-) -> dict[str, Any]:
-    """The summary of a run. Unless `epochs` is given, it takes at least as many steps as the whole graph would."""
-    if dataset.labels_graphs or recipe.model == ModelName.hgt:
-        why = f"{dataset.name} labels graphs" if dataset.labels_graphs else "--model hgt needs the whole graph"
-        raise Mistake(f"--fanout samples the neighbours of the nodes to classify, but {why}. Leave it out.")
-    batch_size = batch_size or BATCH_SIZE
-    with refusals_as_mistakes(device, "Use a smaller --batch-size, --fanout or --hidden."):
-        task = with_scaled_columns(make_task(dataset, recipe.seed, device, recipe.model))
-        if task.x is None:
-            raise Mistake(f"--fanout needs features, but {dataset.name} has none. Give --features, or leave it out.")
-        torch.manual_seed(recipe.seed)
-        trainer = SampledTrainer(make_network(recipe, task), task, recipe, batch_size)
-        history = fit(trainer, epochs or max(LEAST_EPOCHS, math.ceil(recipe.epochs / len(trainer.batches))))
-    summary = summary_of(dataset, trainer, widths_of(recipe, task), history, task.notes)
-    return summary | {"fanout": list(recipe.fanout or ()), "batch_size": batch_size}
+class SampledTrainer(BaseTrainer):
+    def __init__(self, network: Module, task: Task, recipe: Recipe) -> None:
+        super().__init__(network, replace(task, val=task.val.sort().values, test=task.test.sort().values), recipe)
+        self._samples = Samples(network, task, recipe)
+        self._batches = self._samples.loader(task.train, shuffle=True)
+        self._held_out = {part: self._samples.loader(getattr(self.task, part)) for part in ("val", "test")}
+
+    def step(self) -> Tensor:
+        self.network.train()
+        return torch.stack([self._descend(self._loss, batch) for batch in self._batches]).mean()
+
+    def _loss(self, batch: Any) -> Tensor:
+        return self.task.objective.loss(self._samples.run_batch(batch)[1], self.task.y[batch.n_id[: batch.batch_size]])
+
+    def _outputs(self, part: str) -> Tensor:
+        return self._samples.run(self._held_out[part])[1]

@@ -23,7 +23,7 @@ def compare_steps(dataset: Dataset, recipe: Recipe, steps: int) -> dict[str, Any
     """The "training" section of a document. There is no dropout, which would cost both the same."""
     torch.manual_seed(recipe.seed)
     recipe = replace(recipe, dropout=0.0)
-    task = make_task(dataset, recipe.seed, dataset.edge_index.device, recipe.model)
+    task = make_task(dataset, recipe.seed, dataset.edge_index.device, recipe.model, timing=True)
     outcomes: dict[str, Any] = {}
     # PyG goes first, because gcnrt's Graph lives as long as the edge list and would count as PyG's memory.
     for library in ("pyg", "gcnrt"):
@@ -36,7 +36,7 @@ def compare_steps(dataset: Dataset, recipe: Recipe, steps: int) -> dict[str, Any
             if not is_out_of_memory(error):
                 raise
             outcome["obstacle"] = "out of memory"
-    return {"widths": widths_of(recipe, task), **outcomes}
+    return {"widths": widths_of(recipe, task.schema), **outcomes}
 
 
 def _time_steps(recipe: Recipe, task: Task, pyg: bool, steps: int) -> dict[str, Any]:

@@ -1,8 +1,9 @@
-"""`gcnrt train`: train a network on nodes or on graphs, and say how it went."""
+"""`gcnrt train`: train a network on nodes, links or graphs, and say how it went."""
 
-from typing import Annotated, Any
+import enum
+from functools import partial
+from typing import Annotated
 
-import torch
 import typer
 
 import gcnrt
@@ -10,25 +11,31 @@ from gcnrt import _native
 from gcnrt.cli import options, ranks, resuming
 from gcnrt.cli.amdahl import compare_with_relu
 from gcnrt.cli.devices import choose_device
-from gcnrt.cli.edge_values import with_generated_types
-from gcnrt.cli.fingerprints import fingerprints
-from gcnrt.cli.graphs.command import graph_recipe, train_on_graphs
-from gcnrt.cli.models import make_network, widths_of
+from gcnrt.cli.inputs.edges import with_generated_types
 from gcnrt.cli.outcome import show, summary_of
 from gcnrt.cli.output import Mistake, print_json, refusals_as_mistakes
 from gcnrt.cli.reading import Reader, reads_data
-from gcnrt.cli.recipes import ModelName, Recipe, recipe_for
-from gcnrt.cli.rows import WHOLE
-from gcnrt.cli.sampled import parse_fanout, train_on_samples
-from gcnrt.cli.task import make_task, with_scaled_columns
-from gcnrt.cli.training import Trainer
-from gcnrt.datasets import Dataset
+from gcnrt.cli.recipes import ModelName, recipe_for
+from gcnrt.cli.sampled import parse_fanout
+from gcnrt.cli.saved import model as saved
+from gcnrt.cli.saving import inputs_named
+from gcnrt.cli.task import labels_nodes
+from gcnrt.cli.trainers import trainer_for
+
+
+class TaskName(enum.StrEnum):
+    node = "node"
+    link = "link"
 
 
 @reads_data
 def train(
     reader: Reader,
     data: options.Data = None,
+    task: Annotated[
+        TaskName, typer.Option(help="node learns the labels, of nodes or of graphs. link learns the edges.")
+    ] = TaskName.node,
+    save: saved.File = None,
     model: options.Model = ModelName.gcn,
     hidden: options.Hidden = None,
     layers: Annotated[
@@ -61,57 +68,46 @@ def train(
     timeout: ranks.Timeout = 600,
     as_json: options.Json = False,
 ) -> None:
-    """Train a classifier of nodes or of graphs, then show its accuracy, speed, memory and kernels."""
-    hops = None if fanout is None else parse_fanout(fanout, layers)
+    """Train a model of nodes, links or graphs, then show its scores, speed, memory and kernels."""
+    hops, is_link = None if fanout is None else parse_fanout(fanout, layers), task == TaskName.link
     sizes = {"hidden": hidden, "layers": len(hops) if hops else layers, "heads": heads, "bases": bases, "maxk": maxk}
     choice = {"kernel": kernel, "group_size": group_size, "threads_per_block": threads_per_block}
-    training = {"fanout": hops, "epochs": epochs, "lr": lr, "dropout": dropout, "seed": seed, "kernel_options": choice}
-    recipe = recipe_for(model, **sizes, **training)
+    training = {"fanout": hops, "batch_size": batch_size, "epochs": epochs, "lr": lr, "dropout": dropout, "seed": seed}
+    recipes = partial(recipe_for, model, **sizes, **training, kernel_options=choice)
+    recipes()  # Mistakes in the options are found before the data is read.
     checkpoints = resuming.Checkpoints(checkpoint, checkpoint_every, resume)
     if hops and (checkpoint is not None or ranks.is_partitioned(data)):
         raise Mistake("--fanout works in one process, on a graph in one piece, and without --checkpoint. Leave it out.")
+    if is_link and (hops or maxk or batch_size or ranks.is_partitioned(data)):
+        raise Mistake("--task link works in one process, and without --fanout, --batch-size and --maxk.")
     if ranks.is_partitioned(data):
         if batch_size is not None:
             raise Mistake("--batch-size is for one process, but ranks train on the whole graph at once. Leave it out.")
         with gcnrt.options(precision=str(precision)):
-            return ranks.train(reader, data, recipe, device, timeout, checkpoints, as_json)
+            return ranks.train(reader, data, recipes, device, timeout, checkpoints, save, as_json)
+    if save is not None:
+        saved.check_model_target(save, [checkpoint, *inputs_named(reader, data)])
     target, device_notes = choose_device(device)
     with refusals_as_mistakes(target, "Use a machine with more."):
         checkpoints.look()
     dataset = reader.load(data, seed, recentre=not checkpoints.unscaled)
     dataset = with_generated_types(dataset, model, seed) if data is None else dataset
+    if save is not None and not is_link and not dataset.labels_graphs and not labels_nodes(dataset):
+        raise Mistake(f"{dataset.name} has no labels, so there is no model to --save. Add --label, or --task link.")
     _ = _native.C  # A first use compiles, which must not happen under the progress bar or the clock.
 
-    with gcnrt.options(precision=str(precision)):
-        if hops:
-            summary = train_on_samples(dataset, recipe, batch_size, epochs, target)
-        elif dataset.labels_graphs:
-            if checkpoint is not None:
-                raise Mistake(f"--checkpoint is for classifying nodes, but {dataset.name} labels graphs. Leave it out.")
-            recipe = graph_recipe(model, **sizes, **training)
-            summary = train_on_graphs(dataset, recipe, batch_size, target)
-        elif batch_size is not None:
-            raise Mistake(f"--batch-size is for graphs with a label each, but {dataset.name} has none. Add --fanout.")
-        else:
-            summary = _train_on_nodes(dataset, recipe, target, checkpoints)
+    smaller = "--batch-size or --hidden" if hops or dataset.labels_graphs else "--hidden or fewer --layers"
+    with gcnrt.options(precision=str(precision)), refusals_as_mistakes(target, f"Use a smaller {smaller}."):
+        trainer, fingerprints = trainer_for(dataset, is_link, recipes, target, checkpoints)
+        history = checkpoints.fit(trainer, fingerprints)
+        summary = summary_of(dataset, trainer, history, [*trainer.task.notes, *checkpoints.notes])
+        if save is not None:
+            saved.save_model(save, saved.with_split(saved.model_of(trainer, saved.kept_options(reader)), trainer.task))
+            summary["saved"] = str(save)
+        if maxk is not None and not hops:  # Last, because the ReLU model must not count in the peak memory.
+            summary["maxk"] = compare_with_relu(trainer.recipe, trainer.task, summary["notes"])
     summary["notes"][:0] = device_notes
     if as_json:
         print_json(summary)
     else:
-        show(summary, recipe, target)
-
-
-def _train_on_nodes(
-    dataset: Dataset, recipe: Recipe, device: torch.device, checkpoints: resuming.Checkpoints
-) -> dict[str, Any]:
-    with refusals_as_mistakes(device, "Use a smaller --hidden or fewer --layers."):
-        task = make_task(dataset, recipe.seed, device, recipe.model, checkpoints.unscaled)
-        data = fingerprints(task, task.edge_index, task.edge_values, WHOLE) if checkpoints.path else {}
-        task = task if checkpoints.unscaled else with_scaled_columns(task)
-        torch.manual_seed(recipe.seed)
-        trainer = Trainer(make_network(recipe, task), task, recipe)
-        history = checkpoints.fit(trainer, data)
-    summary = summary_of(dataset, trainer, widths_of(recipe, task), history, [*task.notes, *checkpoints.notes])
-    if recipe.maxk is not None:  # Last, because the ReLU model must not count in the peak memory.
-        summary["maxk"] = compare_with_relu(recipe, task, summary["notes"])
-    return summary
+        show(summary, trainer.recipe, target)

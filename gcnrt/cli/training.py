@@ -1,37 +1,64 @@
-"""Training with Adam: the loop that all tasks share, and the steps on a whole graph."""
+"""Trainers: what an epoch does and how a model is scored. This one is for the nodes of a whole graph."""
 
-import math
-import statistics
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from torch import Tensor
-from torch.nn.functional import cross_entropy, dropout
+from torch.nn.functional import dropout
 
-from gcnrt.cli.devices import now_ms
-from gcnrt.cli.output import Mistake, console
+from gcnrt.cli.inputs.scaling import is_sparse
+from gcnrt.cli.inputs.schema import Inputs
+from gcnrt.cli.objectives import Classes, Scores
 from gcnrt.cli.recipes import Recipe
-from gcnrt.cli.scaling import is_sparse
 from gcnrt.cli.task import Task
 
 
 class BaseTrainer:
     """A network, and the optimiser that its recipe asks for."""
 
-    def __init__(self, network: Any, recipe: Recipe, device: torch.device) -> None:
-        self.network, self.recipe, self.device = network, recipe, device
+    def __init__(self, network: Any, task: Any, recipe: Recipe, device: torch.device | None = None) -> None:
+        self.network, self.task, self.recipe, self.device = network, task, recipe, device or task.device
         self.optimizer = torch.optim.Adam(network.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True)
 
     def step(self) -> Tensor:
         """One epoch. Returns its mean loss, without waiting for the device."""
         raise NotImplementedError
 
-    def evaluate(self) -> tuple[float | None, float | None]:
-        """Validation and test accuracy, from 0 to 1; None where there is none to give."""
+    def merit(self) -> float | None:
+        """On the validation set, where more is better: an accuracy, or minus a loss. None without such a set."""
+        if (judged := self._judged("val")) is None:
+            return None
+        outputs, y = judged
+        if isinstance(self.task.objective, Classes):
+            return self._mean(outputs.argmax(1) == y)
+        return self._mean(-self.task.objective.loss(outputs, y).expand(len(y)))
+
+    def scores(self, part: str) -> Scores:
+        """Of "val" or "test"."""
+        judged = self._judged(part)
+        return {} if judged is None else self.task.objective.scores(*judged)
+
+    def graph_size(self) -> tuple[int, int]:
+        """(nodes, edges)"""
+        return self.task.num_nodes, self.task.edge_index.shape[1]
+
+    def _judged(self, part: str) -> tuple[Tensor, Tensor] | None:
+        """(the outputs, the labels) of a held-out set, unless it is empty."""
+        if not self._size(part):
+            return None
+        with torch.no_grad():
+            self.network.eval()
+            return self._outputs(part), self.task.y[getattr(self.task, part)].to(self.device)
+
+    def _size(self, part: str) -> int:
+        return len(getattr(self.task, part))
+
+    def _outputs(self, part: str) -> Tensor:
         raise NotImplementedError
+
+    def _mean(self, values: Tensor) -> float:
+        return float(values.sum(dtype=torch.float64)) / len(values)
 
     def _descend(self, loss_of: Callable[..., Tensor], *batch: Any) -> Tensor:
         self.optimizer.zero_grad()
@@ -42,36 +69,27 @@ class BaseTrainer:
 
 
 class Trainer(BaseTrainer):
-    """Classifies nodes, with one update on the whole graph in each epoch."""
+    """Predicts the nodes' labels, with one update on the whole graph in each epoch."""
 
     def __init__(self, network: torch.nn.Module, task: Task, recipe: Recipe) -> None:
-        super().__init__(network, recipe, task.device)
-        self.task, self._train_labels = task, task.y[task.train_nodes]
-        self._features = (lambda: None) if task.x is None else feature_dropout(task.x, recipe.dropout)
+        super().__init__(network, task, recipe)
+        self._train_labels, self._features = task.y[task.train], dropped_features(task, recipe.dropout)
 
     def step(self) -> Tensor:
         self.network.train()
-        return self._descend(self._loss)
+        return self._descend(self._loss, self.network)
 
-    def _loss(self) -> Tensor:
-        logits = self.network(self._features(), self.task.edge_index, self.task.edge_values)
-        return cross_entropy(logits.index_select(0, self.task.train_nodes), self._train_labels)
+    def _loss(self, network: torch.nn.Module) -> Tensor:
+        outputs = network(self._features(), self.task.edge_index, self.task.edge_values)
+        return self.task.objective.loss(outputs.index_select(0, self.task.train), self._train_labels)
 
-    @torch.no_grad()
-    def evaluate(self) -> tuple[float | None, float | None]:
-        task = self.task
-        if not task.is_scored:
-            return None, None
-        self.network.eval()
-        is_right = self.network(task.x, task.edge_index, task.edge_values).argmax(dim=1) == task.y
-        return self._accuracy(is_right[task.val_nodes]), self._accuracy(is_right[task.test_nodes])
+    def _outputs(self, part: str) -> Tensor:
+        return self.network(*self.task.arguments)[getattr(self.task, part)]
 
-    def graph_size(self) -> tuple[int, int]:
-        """(nodes, edges)"""
-        return len(self.task.y), self.task.edge_index.shape[1]
 
-    def _accuracy(self, is_right: Tensor) -> float | None:
-        return int(is_right.sum()) / len(is_right) if len(is_right) else None
+def dropped_features(inputs: Inputs, probability: float) -> Callable[[], Tensor | None]:
+    """A function that gives a network's first argument for a training step."""
+    return (lambda: inputs.rows) if inputs.x is None else feature_dropout(inputs.x, probability)
 
 
 def feature_dropout(x: Tensor, probability: float) -> Callable[[], Tensor]:
@@ -82,63 +100,3 @@ def feature_dropout(x: Tensor, probability: float) -> Callable[[], Tensor]:
     where = x.nonzero(as_tuple=True)
     values, dropped = x[where], torch.zeros_like(x)
     return lambda: dropped.index_put_(where, dropout(values, probability))
-
-
-@dataclass(frozen=True)
-class Epoch:
-    """How one epoch went."""
-
-    number: int  # From 1.
-    loss: float
-    val_accuracy: float | None
-    test_accuracy: float | None
-    step_ms: float  # Without the evaluation.
-
-
-@dataclass(frozen=True)
-class History:
-    """Every epoch of a run."""
-
-    epochs: list[Epoch]
-
-    @property
-    def best(self) -> Epoch:
-        """The epoch with the best validation accuracy; of equals, the latest."""
-        return max(reversed(self.epochs), key=lambda epoch: epoch.val_accuracy or 0)
-
-    @property
-    def epoch_ms(self) -> float:
-        """The median step, leaving out the first, which also builds the graph."""
-        return statistics.median(epoch.step_ms for epoch in self.epochs[1:] or self.epochs)
-
-
-def fit(
-    trainer: BaseTrainer,
-    epochs: int,
-    earlier: Sequence[Epoch] = (),
-    on_epoch: Callable[[list[Epoch]], None] = lambda done: None,
-    shows_progress: bool = True,
-) -> History:
-    terminal, done = console(stderr=True), list(earlier)
-    columns = (TextColumn("training"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "{task.description}")
-    is_shown = shows_progress and terminal.is_terminal
-    with Progress(*columns, console=terminal, transient=True, disable=not is_shown) as progress:
-        bar = progress.add_task("", total=epochs)
-        for number in range(len(done) + 1, epochs + 1):
-            start = now_ms(trainer.device)
-            loss = trainer.step()
-            step_ms = now_ms(trainer.device) - start
-            done.append(epoch := Epoch(number, _finite(float(loss), number), *trainer.evaluate(), step_ms))
-            accuracy = "" if epoch.val_accuracy is None else f", validation {epoch.val_accuracy:.1%}"
-            progress.update(bar, completed=number, description=f"loss {epoch.loss:.3f}{accuracy}")
-            on_epoch(done)
-    return History(done)
-
-
-def _finite(loss: float, epoch: int) -> float:
-    if math.isfinite(loss):
-        return loss
-    remedy = (
-        "Lower --lr." if epoch > 1 else "Look for negative edge weights or huge features, or lower --layers or --lr."
-    )
-    raise Mistake(f"The loss is {loss} at epoch {epoch}, so training cannot go on. {remedy}")

@@ -100,6 +100,12 @@ class Dataset:
         return self.y is not None and self.graph_ptr is not None and len(self.y) == self.num_graphs
 
     @property
+    def has_two_kinds(self) -> bool:
+        """Whether the nodes are of two types that each have ids of their own, such as users and then items."""
+        types = self.node_type
+        return types is not None and self.node_ids is not None and types.unique_consecutive().tolist() == [0, 1]
+
+    @property
     def batch(self) -> Tensor | None:
         """int64 ``[N]``, the graph that each node of a collection belongs to."""
         return None if self.graph_ptr is None else torch.repeat_interleave(self.graph_ptr.diff())

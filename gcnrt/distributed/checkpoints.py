@@ -43,12 +43,22 @@ def load_checkpoint(path: str | os.PathLike[str], group: Group = None) -> dict[s
     Raises:
         CheckpointError: on all ranks, if the file is damaged or not a checkpoint.
     """
-    rank, saved = rank_and_size(group)[0], None
+    saved = read_checkpoint(path, group)
+    return None if saved is None else resume_from(saved, group)
+
+
+def read_checkpoint(path: str | os.PathLike[str], group: Group = None) -> dict[str, Any] | None:
+    """The first half of `load_checkpoint`, which changes nothing. The state is under "state"."""
+    saved = None
     with failing_together(CheckpointError, group=group):
-        if rank == 0 and os.path.exists(os.path.expanduser(path)):
+        if rank_and_size(group)[0] == 0 and os.path.exists(os.path.expanduser(path)):
             saved = _read(path)
-    if (saved := from_first(saved, group)) is None:
-        return None
+    return from_first(saved, group)
+
+
+def resume_from(saved: dict[str, Any], group: Group = None) -> dict[str, Any]:
+    """The second half, which gives this rank its generators back."""
+    rank = rank_and_size(group)[0]
     for own in saved["generators"][rank : rank + 1]:
         generators.restore(own)
     return saved["state"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from gcnrt import passthrough
 from gcnrt.cli import main
 from gcnrt.nn import pyg
 
@@ -49,7 +50,8 @@ def in_empty_folder(tmp_path, monkeypatch):
 def broken_pyg(monkeypatch):
     """The words that say what is wrong with it."""
     for name, value in {"HAS_PYG": False, "_TROUBLE": "fails to import", "_REMEDY": "Mend it."}.items():
-        monkeypatch.setattr(pyg, name, value, raising=False)
+        monkeypatch.setattr(passthrough, name, value, raising=False)
+    monkeypatch.setattr(pyg, "HAS_PYG", False)
     return "fails to import"
 
 

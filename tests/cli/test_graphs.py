@@ -8,7 +8,7 @@ from small_graphs import small_graphs
 from torch_geometric.data import Batch
 
 from gcnrt import datasets
-from gcnrt.cli.graphs.objectives import roc_auc
+from gcnrt.cli.objectives import roc_auc
 
 pytestmark = pytest.mark.filterwarnings("error::gcnrt.recording.CaptureWarning")
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from gcnrt.cli.graphs.task import make_graph_task
-from gcnrt.cli.leaks import repeats_label
+from gcnrt.cli.inputs.leaks import repeats_label
 from gcnrt.cli.recipes import ModelName
 from gcnrt.cli.task import make_task
 from gcnrt.datasets import Dataset
@@ -77,4 +77,4 @@ def test_a_graphs_label_is_left_out_of_its_nodes_features(kind):
     x, graph_ptr = torch.column_stack([torch.randn(ROWS), shared]), torch.arange(0, ROWS + 1, 5)
     data = Dataset("toy", torch.tensor([[0], [1]]), ROWS, x=x, y=y, graph_ptr=graph_ptr)
     task = make_graph_task(data, 0, CPU, ModelName.gcn)
-    assert task.input_width == 2 and any("another form: feature 1 " in note for note in task.notes)
+    assert task.schema.input_width == 2 and any("another form: feature 1 " in note for note in task.notes)

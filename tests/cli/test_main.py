@@ -31,7 +31,7 @@ def test_the_usual_flags_give_the_version_and_help(cli):
 @pytest.mark.parametrize("path", ["split=train/edges.txt", "data/split=train/edges.txt", "data/split=train.txt"])
 def test_a_path_is_not_taken_for_advice_about_an_option(cli, in_empty_folder, path):
     Path(path).parent.mkdir(parents=True)
-    Path(path).write_text("0 1\n2\n")
+    Path(path).write_text("0 1\n2 x\n2 3\n3 4\n")
     assert cli("analyze", path).mistake.startswith(f"gcnrt: {path}, line 2")
 
 

@@ -66,7 +66,7 @@ def test_hgt_gives_each_node_its_own_row_whatever_the_order_of_the_types():
     task = task_for("hgt", edge_index=edge_index, edge_type=None, node_type=node_type)
     network, x = make_network(recipe_for(ModelName.hgt), task).eval(), task.x.clone()
     x[3] += 1
-    changed = (network(x, None, None) != network(task.x, None, None)).any(1)
+    changed = (network(x, *task.arguments[1:]) != network(*task.arguments)).any(1)
     assert changed.nonzero().flatten().tolist() == [3, 8]
 
 

@@ -5,10 +5,12 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from csv_rows import read_rows, write_rows
 from ranks import LOOPBACK, free_port, launch
 
 from gcnrt.cli import main
@@ -154,3 +156,26 @@ def test_ranks_leave_out_the_label_scale_columns_and_know_their_data_as_one_proc
     assert ours["widths"][0] == 2 and "after epoch 20" in cli("train", whole, *options).json["notes"][-1]
     for status, _, err in train(2, tmp_path / "others", *options):
         assert status == 2 and "it differs in the labels." in err
+
+
+@pytest.mark.parametrize("is_stored", [True, False], ids=["parts, amounts, features", "files, classes, no features"])
+def test_ranks_save_a_model_that_predicts_what_they_scored(cli, in_empty_folder, is_stored):
+    rng = np.random.default_rng(0)
+    rows = [{"id": f"n{n}", "age": int(rng.integers(90)), "town": "ab"[n % 2], "pay": rng.random()} for n in range(90)]
+    write_rows("nodes.csv", rows)
+    write_rows("edges.csv", [{"from": f"n{a}", "to": f"n{b}"} for a, b in rng.integers(90, size=(400, 2))])
+    files = "edges.csv", "--features" if is_stored else "--labels", "nodes.csv"
+    data = *files, "--undirected", "--label", (label := "pay" if is_stored else "town")
+    if is_stored:
+        cli("partition", *data, "--parts", 2, "--out", "parts", "--method", "ranges")
+    here = [Path(word).resolve() if Path(word).exists() else word for word in (["parts"] if is_stored else data)]
+    ours = result_of(train(2, *here, *EXACT, "--save", Path("m").resolve()))
+    assert_same_run(ours, cli("train", *data, *EXACT).json)
+
+    cli("predict", "m", *files, "-o", "out.csv")
+    found = [(row, rows[int(row["id"][1:])][label]) for row in read_rows("out.csv") if row["split"] == "test"]
+    if is_stored:
+        errors = [(float(row["value"]) - pay) ** 2 for row, pay in found]
+        assert np.sqrt(np.mean(errors)) == pytest.approx(ours["test_rmse"], rel=1e-4)
+    else:
+        assert np.mean([row["class"] == town for row, town in found]) == ours["test_accuracy"]

@@ -87,15 +87,22 @@ def test_the_order_of_the_edges_is_no_difference(train_on, arrays):
 def test_a_run_in_format_1_goes_on_unscaled_and_only_on_its_data(train_on, arrays, tmp_path, monkeypatch):
     path = tmp_path / "run.pt"
     with monkeypatch.context() as patch:
-        patch.setattr(sys.modules["gcnrt.cli.train"], "with_scaled_columns", lambda task: task)
+        patch.setattr(sys.modules["gcnrt.cli.trainers"], "with_scaled_columns", lambda task, notes: task)
         unbroken = train_on(arrays, "--epochs", 9, "--device", "cpu").json
         path.unlink()
         train_on(arrays, "--epochs", 4, "--device", "cpu")
     saved = torch.load(path)
-    del saved["state"]["fingerprints"], saved["state"]["unscaled"]
+    del saved["state"]["fingerprints"], saved["state"]["unscaled"], saved["state"]["best"]
     torch.save(saved | {"version": 1, "generators": [{"cpu": saved["generators"][0]["cpu"], "cuda": None}]}, path)
 
     assert "on other data" in train_on(arrays | {"y": 1 - arrays["y"]}, "--epochs", 9).mistake
     for epochs in 6, 9:  # The second time from format 2.
         resumed = train_on(arrays, "--epochs", epochs, "--device", "cpu").json
     assert resumed["loss"] == pytest.approx(unbroken["loss"], rel=1e-5) and "not scaled" in resumed["notes"][-2]
+
+
+def test_a_checkpoint_is_read_once(cli, tmp_path, monkeypatch):
+    options, reads, load = ("--checkpoint", tmp_path / "run.pt", "--resume", "--json"), [], torch.load
+    cli("train", "--epochs", 1, *options)
+    monkeypatch.setattr(torch, "load", lambda *given, **named: reads.append(given) or load(*given, **named))
+    assert cli("train", "--epochs", 2, *options).json["epochs"] == 2 and len(reads) == 1

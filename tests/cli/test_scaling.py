@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from gcnrt.cli.scaling import is_bag_of_words, scaled_columns
+from gcnrt.cli.inputs.scaling import is_bag_of_words, scaling_for
 
 NODES = 600
 
@@ -52,7 +52,7 @@ def test_one_hot_columns_do_not_make_a_table_a_bag_of_words(accuracy_on):
 def test_flags_and_zeros_stay_and_a_constant_vanishes(device):
     flags, debts = (torch.rand(NODES) < 0.3).float(), 1e5 * torch.rand(NODES) * (torch.rand(NODES) < 0.1)
     x, notes = torch.stack([flags, debts, torch.full((NODES,), 7.0), 50 + 9 * torch.randn(NODES)], 1), []
-    scaled = scaled_columns(x.to(device), "features", notes).cpu()
+    scaled = scaling_for(x.to(device), "features", notes)(x.to(device)).cpu()
     assert torch.equal(scaled[:, 0], flags) and torch.equal(scaled[:, 1] > 0, debts > 0) and not scaled[:, 2].any()
     torch.testing.assert_close(scaled[:, 3], (x[:, 3] - x[:, 3].mean()) / x[:, 3].std(correction=0))
     assert scaled.abs().max() < 5 and len(notes) == 1
@@ -61,7 +61,7 @@ def test_flags_and_zeros_stay_and_a_constant_vanishes(device):
 def test_features_near_unit_scale_are_left_alone():
     one_hot = torch.eye(NODES, 30)
     for x in torch.randn(NODES, 9), torch.rand(NODES, 9), one_hot, torch.cat([one_hot, torch.randn(NODES, 2)], 1):
-        assert scaled_columns(x, "features", []) is x
+        assert scaling_for(x, "features", []) is None
 
 
 def test_word_counts_and_weights_are_a_bag_of_words():

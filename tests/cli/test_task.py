@@ -18,22 +18,22 @@ def task_for(seed=0, **fields):
 
 def test_a_missing_split_is_seeded_and_shares_out_the_labelled_nodes():
     task = task_for()
-    parts = (task.train_nodes, task.val_nodes, task.test_nodes)
+    parts = (task.train, task.val, task.test)
     assert [len(part) for part in parts] == [6, 2, 2]
     assert sorted(torch.cat(parts).tolist()) == list(range(10))
     assert "no split" in task.notes[0]
-    assert task_for().train_nodes.tolist() == task.train_nodes.tolist() != task_for(seed=1).train_nodes.tolist()
+    assert task_for().train.tolist() == task.train.tolist() != task_for(seed=1).train.tolist()
 
 
 def test_test_nodes_are_never_trained_on_when_only_they_are_named():
     task = task_for(test_mask=torch.arange(NODES) >= 7)
-    assert (task.train_nodes.tolist(), task.test_nodes.tolist()) == (list(range(7)), [7, 8, 9])
+    assert (task.train.tolist(), task.test.tolist()) == (list(range(7)), [7, 8, 9])
 
 
 def test_splits_that_overlap_are_made_disjoint():
     ids = torch.arange(NODES)
     task = task_for(train_mask=ids < 5, val_mask=(ids > 2) & (ids < 8), test_mask=(ids == 0) | (ids > 6))
-    parts = [part.tolist() for part in (task.train_nodes, task.val_nodes, task.test_nodes)]
+    parts = [part.tolist() for part in (task.train, task.val, task.test)]
     assert parts == [[0, 1, 2, 3, 4], [5, 6], [7, 8, 9]]
     assert task.notes[0].startswith("3 of its validation or test") and task.notes[1].startswith("1 of its validation")
 
@@ -51,16 +51,11 @@ def test_dense_features_are_left_alone():
 
 def test_generated_features_have_the_published_widths():
     task = task_for(x=None, y=None, published_widths=(5, 4))
-    assert (task.x.shape, task.num_classes, task.is_scored) == ((NODES, 5), 4, False)
+    assert (task.x.shape, task.objective.width, task.is_scored) == ((NODES, 5), 4, False)
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [{"y": torch.rand(NODES)}, {"y": torch.tensor([0, 1]), "graph_ptr": torch.tensor([0, 6, NODES])}],
-    ids=["regression targets", "graph classes"],
-)
-def test_labels_that_are_not_node_classes_give_no_score(fields):
-    assert not task_for(**fields).is_scored
+def test_labels_of_graphs_give_no_score_on_nodes():
+    assert not task_for(y=torch.tensor([0, 1]), graph_ptr=torch.tensor([0, 6, NODES])).is_scored
 
 
 @pytest.mark.parametrize(

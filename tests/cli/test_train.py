@@ -87,9 +87,9 @@ def test_a_name_from_a_file_is_shown_as_text(train_on):
     assert r"[/bold] :smile: \x1b[2J" in train_on(name="[/bold] :smile: \x1b[2J").stdout
 
 
-@pytest.mark.parametrize("missing", ["x", "y"])
-def test_data_without_features_or_labels_is_timed_and_has_no_accuracy(train_on, missing):
-    summary = train_on("--json", **{missing: None}).json
+@pytest.mark.parametrize("missing", ["xy", "y"])
+def test_data_without_labels_is_timed_and_has_no_accuracy(train_on, missing):
+    summary = train_on("--json", **dict.fromkeys(missing)).json
     assert summary["test_accuracy"] is None and summary["epoch_ms"] > 0
     assert any("timed with generated" in note for note in summary["notes"])
 

@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from gcnrt.cli.training import Epoch, History, feature_dropout
+from gcnrt.cli.fitting import Epoch, History
+from gcnrt.cli.training import feature_dropout
 
 
 def test_sparse_features_get_a_fresh_and_fair_dropout_each_time():
@@ -16,14 +17,14 @@ def test_sparse_features_get_a_fresh_and_fair_dropout_each_time():
     assert (second[x == 1] == 0).float().mean() == pytest.approx(0.75, abs=0.02)
 
 
-def test_accuracy_is_taken_at_the_best_validation_epoch_whatever_the_test_says():
-    history = History([Epoch(1, 1.0, 0.5, 0.9, 1.0), Epoch(2, 1.0, 0.7, 0.6, 1.0), Epoch(3, 1.0, 0.6, 0.8, 1.0)])
-    assert history.best.test_accuracy == 0.6
-
-
-def test_without_validation_nodes_the_last_epoch_counts():
-    assert History([Epoch(1, 1.0, None, 0.9, 1.0), Epoch(2, 1.0, None, 0.6, 1.0)]).best.number == 2
+@pytest.mark.parametrize(("merits", "best"), [([0.5, 0.7, 0.6], 2), ([-2, -1, -1, -3], 3), ([None, None], 2)])
+def test_the_best_epoch_is_the_latest_with_most_merit_and_its_weights_are_kept(merits, best):
+    history, network = History(), torch.nn.Linear(1, 1)
+    for number, merit in enumerate(merits, 1):
+        torch.nn.init.constant_(network.weight, number)
+        history.add(Epoch(number, 1.0, merit, 1.0), network)
+    assert history.best == (history.weights or network.state_dict())["weight"] == best
 
 
 def test_the_time_per_epoch_leaves_out_the_first():
-    assert History([Epoch(1, 1.0, None, None, 900.0), Epoch(2, 1.0, None, None, 3.0)]).epoch_ms == 3.0
+    assert History([Epoch(1, 1.0, None, 900.0), Epoch(2, 1.0, None, 3.0)]).epoch_ms == 3.0

@@ -1,5 +1,6 @@
 """Tables of nodes as people have them: with words, gaps, several ids, and for one of two kinds of node."""
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
@@ -144,3 +145,19 @@ def test_without_a_header_encodings_go_by_position_and_the_label_may_be_absent(t
         assert table(other, encodings=first.encodings).x.tolist() == [[5.5], [6], [7], [8]]
     with pytest.raises(DatasetError, match="3 columns beside the ids, but the model reads 1"):
         table("0,1,1,1.5\n1,1,1,2\n2,1,1,3\n3,1,1,4\n", encodings=first.encodings)
+
+
+def test_each_of_two_kinds_of_node_has_its_own_table(read, write):
+    users = write("user_id,age,churned\n2,40,no\n1,30,yes\n5,20,no\n", "people.csv")
+    films = write("id,year\n3,1990\n2,2000\n1,2010\n", "movies.csv")
+    data = read(RATINGS, features=[users, films], label="churned", bipartite=True)
+    assert (data.node_ids.tolist(), data.node_type.tolist()) == ([1, 2, 5, 1, 2, 3], [0, 0, 0, 1, 1, 1])
+    assert data.node_ids[data.edge_index].tolist() == [[1, 1, 2, 2], [1, 3, 1, 2]]
+    assert data.x.T.tolist() == [[30, 40, 20, 30, 30, 30], [2000, 2000, 2000, 2010, 2000, 1990]]
+    assert data.y.tolist() == [1, 0, 0, -1, -1, -1]
+    np.testing.assert_array_equal(data.node_type[data.edge_index], [[0] * 4, [1] * 4])
+
+
+def test_a_table_that_may_be_of_either_kind_is_refused(read, write):
+    with pytest.raises(DatasetError, match="Call its column of ids 'userId' or 'movieId'"):
+        read(RATINGS, labels=write("id,label\n1,a\n", "y.csv"), bipartite=True)

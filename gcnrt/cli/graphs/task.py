@@ -1,87 +1,96 @@
 """Turns a labelled collection into three sets of graphs with features that a network can take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from gcnrt.cli import leaks
-from gcnrt.cli.edge_values import edges_for
-from gcnrt.cli.graphs.objectives import Objective, objective_for
+from gcnrt.cli.inputs import leaks
+from gcnrt.cli.inputs.edges import edges_for
+from gcnrt.cli.inputs.features import checked_features, features_of
+from gcnrt.cli.inputs.nodes import Nodes
+from gcnrt.cli.inputs.schema import Graphs, Inputs, Schema, inputs_of
+from gcnrt.cli.objectives import is_labelled, labels_of, objective_for
 from gcnrt.cli.output import Mistake
 from gcnrt.cli.recipes import ModelName
-from gcnrt.cli.scaling import scaled_columns
-from gcnrt.cli.task import checked_features, split
+from gcnrt.cli.splits import split
+from gcnrt.cli.task import Task
 from gcnrt.datasets import Dataset
 
 MOST_CODE = 255  # OGB's largest is 118, for an element.
+_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
-class GraphTask:
-    """`x` is float32 features, or int64 rows of an embedding. `edge_attr` is whatever the model reads on the edges."""
+class GraphTask(Task):
+    """On the CPU, from where loaders take its graphs. `x` is float32 features, or int64 rows of an embedding."""
 
-    train: Dataset
-    val: Dataset
-    test: Dataset
-    objective: Objective
-    input_width: int  # Features, or rows of the embedding.
-    edge_width: int | None
-    num_relations: int
-    notes: list[str]
+    graph_ptr: Tensor
 
 
 def make_graph_task(data: Dataset, seed: int, device: torch.device, model: ModelName) -> GraphTask:
-    assert data.y is not None
+    """Its columns are not yet scaled."""
+    assert data.graph_ptr is not None
     if data.num_nodes == 0:
         raise Mistake(f"{data.name} has no nodes, so there is nothing to train on.")
     notes: list[str] = []
-    y = data.y
-    if y.is_floating_point() or y.dim() > 1:
-        y = (y if y.is_floating_point() else torch.where(y < 0, torch.nan, y)).float().reshape(len(y), -1)
-        if y.isinf().any():
-            raise Mistake(
-                f"Graph {int(y.isinf().nonzero()[0, 0])} of {data.name} has an infinite label. Leave it empty."
-            )
-    labelled = ~y.isnan().all(1) if y.is_floating_point() else y >= 0
-    parts = split(data, labelled, torch.Generator().manual_seed(seed), notes, "graphs")
-    if not len(parts[0]):
+    y = labels_of(data, "Graph")
+    train, val, test = split(data, is_labelled(y), torch.Generator().manual_seed(seed), notes, "graphs")
+    if not len(train):
         raise Mistake(f"{data.name} has no labelled graph to train on. Check its labels and its training split.")
 
-    edge_index, values = edges_for(model, data, notes)
-    if values is not None and values.dim() == 2:
-        values = scaled_columns(values, "edge features", notes)
-    x, input_width = _features(data, y, notes)
-    ready = Dataset(data.name, edge_index, data.num_nodes, x=x, y=y, graph_ptr=data.graph_ptr, edge_attr=values)
-    edge_width = values.shape[1] if values is not None and values.dim() == 2 else None
-    relations = int(values.max()) + 1 if values is not None and model == ModelName.rgcn else 1
-    train, val, test = map(ready.select, parts)
-    return GraphTask(train, val, test, objective_for(y, parts[0], device), input_width, edge_width, relations, notes)
+    edges, features = edges_for(model, data, notes), features_of(data, _leaked_columns(data, y), notes)
+    inputs = inputs_of(Schema(features, edges, Nodes(), objective_for(data, y, train, device)), data, _CPU)
+    graphs = Graphs(int(data.graph_ptr.diff()[train].sum()) / len(train) or 1, _codes(inputs.x, data, notes))
+    inputs = coded(replace(inputs, schema=replace(inputs.schema, graphs=graphs)), data)
+    return GraphTask(
+        **vars(inputs), y=y, train=train, val=val, test=test, is_scored=True, notes=notes, graph_ptr=data.graph_ptr
+    )
 
 
-def _features(data: Dataset, y: Tensor, notes: list[str]) -> tuple[Tensor, int]:
-    x = None if data.x is None else _without_labels(checked_features(data.name, data.x), y, data, notes)
-    if x is None or not x.numel():
+def coded(inputs: Inputs, data: Dataset) -> Inputs:
+    """If the model embeds the features or the degrees, each column gets its own rows of one embedding."""
+    assert inputs.schema.graphs is not None
+    if inputs.schema.graphs.codes is None:
+        return inputs
+    counts = torch.tensor(inputs.schema.graphs.codes)
+    values = _degrees(data).clamp(max=counts - 1) if inputs.x is None else inputs.x
+    if (unknown := (values < 0) | (values >= counts) | (values != values.long())).any():
+        node, column = unknown.nonzero()[0].tolist()
+        raise Mistake(
+            f"Feature {column} of node {node} in {data.name} is {float(values[node, column]):g}, but the model knows "
+            f"only 0 to {int(counts[column]) - 1} there. Leave that graph out, or train again."
+        )
+    return replace(inputs, x=values.long() + (counts.cumsum(0) - counts))
+
+
+def collection_of(inputs: Inputs, graph_ptr: Tensor, y: Tensor | None = None) -> Dataset:
+    """For a loader. `edge_attr` is whatever the model reads on the edges."""
+    x, edge_index, values = inputs.arguments
+    return Dataset("the collection", edge_index, inputs.num_nodes, x=x, y=y, graph_ptr=graph_ptr, edge_attr=values)
+
+
+def _codes(x: Tensor | None, data: Dataset, notes: list[str]) -> list[int] | None:
+    if x is None:
         notes.append("It has no features, so the model learns a row of weights for each degree.")
-        return _codes(data.edge_index[1].bincount(minlength=data.num_nodes).clamp(max=MOST_CODE).unsqueeze(1))
-    if ((x == 0) | (x == 1)).all():
-        return x, x.shape[1]
-    if x.min() >= 0 and x.max() <= MOST_CODE and (x == x.round()).all():
+        x = _degrees(data).clamp(max=MOST_CODE)
+    elif 1 < x.max() <= MOST_CODE and x.min() >= 0 and (x == x.round()).all():
         notes.append("The features are small whole numbers, so the model learns a row of weights for each value.")
-        return _codes(x.long())
-    return scaled_columns(x, "features", notes), x.shape[1]
+    else:
+        return None
+    return (x.amax(0).long() + 1).tolist()
 
 
-def _without_labels(x: Tensor, y: Tensor, data: Dataset, notes: list[str]) -> Tensor:
+def _degrees(data: Dataset) -> Tensor:
+    return data.edge_index[1].bincount(minlength=data.num_nodes).unsqueeze(1)
+
+
+def _leaked_columns(data: Dataset, y: Tensor) -> list[int]:
     """A graph's label can be in a column only if all its nodes agree there."""
     assert data.graph_ptr is not None
-    sizes = data.graph_ptr.diff()
+    if data.x is None:
+        return []
+    x, sizes = checked_features(data.name, data.x.float()), data.graph_ptr.diff()
     firsts = x[data.graph_ptr[:-1][sizes > 0]]
     is_shared = (x == firsts.repeat_interleave(sizes[sizes > 0], 0)).all(0)
-    return leaks.without(x, leaks.repeats_label(firsts * is_shared, y[sizes > 0]), data.feature_names, notes)
-
-
-def _codes(values: Tensor) -> tuple[Tensor, int]:
-    """Each column gets its own rows of one embedding."""
-    counts = values.amax(0) + 1
-    return values + (counts.cumsum(0) - counts), int(counts.sum())
+    return leaks.repeats_label(firsts * is_shared, y[sizes > 0]).nonzero().flatten().tolist()

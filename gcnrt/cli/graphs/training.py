@@ -1,12 +1,13 @@
 """Mini-batch training on graphs with Adam. On a GPU the steps are replayed."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 import gcnrt
-from gcnrt.cli.graphs.task import GraphTask
+from gcnrt.cli.graphs.task import GraphTask, collection_of
 from gcnrt.cli.recipes import Recipe
 from gcnrt.cli.training import BaseTrainer
 
@@ -14,25 +15,22 @@ _LARGE_COLLECTION = 10_000  # Graphs to train on.
 _EVALUATION_BATCH = 512
 
 
-def usual_batch_size(task: GraphTask) -> int:
-    return 32 if task.train.num_graphs < _LARGE_COLLECTION else 256
+def evaluation_loader(graphs: Any, recipe: Recipe, device: torch.device) -> Any:
+    from gcnrt.loader import DataLoader
+
+    return DataLoader(graphs, max(recipe.batch_size or 0, _EVALUATION_BATCH), device=device)
 
 
 class GraphTrainer(BaseTrainer):
-    """Every evaluation is kept in `evaluations`."""
-
-    def __init__(
-        self, network: torch.nn.Module, task: GraphTask, recipe: Recipe, batch_size: int, device: torch.device
-    ) -> None:
+    def __init__(self, network: torch.nn.Module, task: GraphTask, recipe: Recipe, device: torch.device) -> None:
         from gcnrt.loader import DataLoader
 
-        super().__init__(network, recipe, device)
-        self._objective = task.objective
-        self.evaluations: list[dict[str, dict[str, float | None]]] = []
-        self._training = DataLoader(task.train, batch_size, shuffle=True, device=device)
+        recipe = replace(recipe, batch_size=recipe.batch_size or (32 if len(task.train) < _LARGE_COLLECTION else 256))
+        super().__init__(network, task, recipe, device)
+        self._objective, graphs = task.objective, collection_of(task, task.graph_ptr, task.y)
+        self._training = DataLoader(graphs.select(task.train), recipe.batch_size, shuffle=True, device=device)
         self._held_out = {
-            name: DataLoader(graphs, max(batch_size, _EVALUATION_BATCH), device=device)
-            for name, graphs in (("val", task.val), ("test", task.test))
+            part: evaluation_loader(graphs.select(getattr(task, part)), recipe, device) for part in ("val", "test")
         }
         self._captured = gcnrt.capture(self._train_on)
 
@@ -50,21 +48,10 @@ class GraphTrainer(BaseTrainer):
             raise ValueError("No batch has two nodes, which batch normalisation needs. Raise --batch-size.")
         return torch.stack(losses).sum() / len(self._training.dataset)  # type: ignore[arg-type]
 
-    @torch.no_grad()
-    def evaluate(self) -> tuple[float | None, float | None]:
-        """Validation and test accuracy; None for regression, and where there are no such graphs."""
-        self.network.eval()
-        found = {name: self._scores(loader) if len(loader) else {} for name, loader in self._held_out.items()}
-        self.evaluations.append(found)
-        return found["val"].get("accuracy"), found["test"].get("accuracy")
+    def merit(self) -> float | None:
+        """Minus the loss, also for classes: the accuracy on a few graphs has many ties."""
+        judged = self._judged("val")
+        return None if judged is None else -float(self._objective.loss(*judged))
 
-    def best_epoch(self) -> int:
-        """From 1: the one with the least validation loss; of equals, the latest."""
-        losses = [each["val"].get("loss") or 0 for each in self.evaluations]
-        return min(range(len(losses), 0, -1), key=lambda number: losses[number - 1])
-
-    def _scores(self, loader: Any) -> dict[str, float | None]:
-        outputs, y = map(torch.cat, zip(*((self.network(batch), batch.y) for batch in loader), strict=True))
-        if not outputs.isfinite().all():
-            raise ValueError("The predictions are no longer finite, so training cannot go on. Lower --lr.")
-        return {"loss": float(self._objective.loss(outputs, y)), **self._objective.scores(outputs, y)}
+    def _outputs(self, part: str) -> Tensor:
+        return torch.cat([self.network(batch) for batch in self._held_out[part]])

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .. import edits
 from ..column_names import plain
 from ..dataset import Dataset
 from ..errors import DatasetError, show
@@ -10,7 +11,7 @@ from ..tables.table import Table
 
 def ids_of(data: Dataset, node_type: int | None = None) -> np.ndarray:
     """Of all nodes, or of those of one kind."""
-    return (np.arange(data.num_nodes) if data.node_ids is None else data.node_ids)[nodes_of(data, node_type)]
+    return edits.ids_of(data)[nodes_of(data, node_type)]
 
 
 def nodes_of(data: Dataset, node_type: int | None) -> slice:
@@ -18,11 +19,6 @@ def nodes_of(data: Dataset, node_type: int | None) -> slice:
         return slice(0, data.num_nodes)
     sources = int((data.node_type == 0).sum())
     return slice(sources, data.num_nodes) if node_type else slice(0, sources)
-
-
-def has_two(data: Dataset) -> bool:
-    types = data.node_type
-    return types is not None and data.node_ids is not None and types.unique_consecutive().tolist() == [0, 1]
 
 
 def name(data: Dataset, node_type: int | None) -> str:
@@ -42,7 +38,7 @@ def column_named_as_a_kind(table: Table, data: Dataset) -> int | None:
 
 def described_by(table: Table, key: int, ids: np.ndarray, data: Dataset) -> int | None:
     """By the name of the column of `ids`, by the file's name, or by the ids. None if it describes any node."""
-    if not has_two(data):
+    if not data.has_two_kinds:
         return None
     for title in table.names[key] if table.names else "", table.path.name.partition(".")[0]:
         if (kind := _named_by(title, data)) is not None:
@@ -63,13 +59,13 @@ def described_by(table: Table, key: int, ids: np.ndarray, data: Dataset) -> int 
 
 def counted_by(rows: int, data: Dataset) -> int | None:
     """The only kind that has this many nodes."""
-    fitting = [kind for kind in (0, 1) if has_two(data) and len(ids_of(data, kind)) == rows]
+    fitting = [kind for kind in (0, 1) if data.has_two_kinds and len(ids_of(data, kind)) == rows]
     return fitting[0] if len(fitting) == 1 else None
 
 
 def _named_by(title: str, data: Dataset) -> int | None:
     names = [_stem(each) for each in data.node_type_names or ("source", "target")]
-    return names.index(_stem(title)) if has_two(data) and _stem(title) and names.count(_stem(title)) == 1 else None
+    return names.index(_stem(title)) if data.has_two_kinds and _stem(title) and names.count(_stem(title)) == 1 else None
 
 
 def _stem(title: str) -> str:

@@ -46,7 +46,7 @@ def _number_by_position(data: Dataset, rows: NodeRows, options: Options) -> None
         return
     starts = [first for first in (0, 1) if ids.min() >= first and ids.max() < first + count]
     starts = [first for first in starts if options.first_id in (None, first)]
-    if len(starts) != 1 or options.num_nodes is not None or kinds.has_two(data):
+    if len(starts) != 1 or options.num_nodes is not None or data.has_two_kinds:
         way_out = "Pass first_id=0 or first_id=1." if len(starts) == 2 else "Give a row for each, or a column of ids."
         raise DatasetError(
             f"{path} has {count:,} rows, but the graph has {len(ids):,} nodes, with ids from {ids.min()} to "

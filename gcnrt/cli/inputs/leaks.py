@@ -1,11 +1,14 @@
 """Finds the features that repeat the label, from which a model would read its answers."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from gcnrt.cli.rows import WHOLE, Rows
+from gcnrt.cli.inputs.rows import WHOLE, Rows
+from gcnrt.datasets import Dataset
+from gcnrt.datasets.encodings import spans
 from gcnrt.datasets.errors import show
 
 MOST_CHANCE = 0.05  # That any column of unrelated values would look like the label.
@@ -26,15 +29,26 @@ def repeats_label(x: Tensor, y: Tensor, rows: Rows = WHOLE) -> Tensor:
     return found
 
 
-def without(x: Tensor, leaks: Tensor, names: list[str] | None, notes: list[str]) -> Tensor:
-    """x without these columns, and a note that names them."""
-    columns = leaks.nonzero().flatten().tolist()
-    if not columns:
-        return x
-    listed = ", ".join(show(names[at]) if names else f"feature {at} (from 0)" for at in columns[:10])
-    more = f" and {len(columns) - 10:,} more" * (len(columns) > 10)
-    notes.append(f"Left out of the features, as the label in another form: {listed}{more}.")
-    return x[:, ~leaks.to(x.device)]
+def leaked_columns(data: Dataset, y: Tensor) -> list[int]:
+    """Those of the data set's features that repeat the nodes' labels `y`, wherever their cells were not empty."""
+    assert data.x is not None
+    found, encodings = repeats_label(data.x, y), data.encodings or []
+    for encoding, span in zip(encodings, spans(encodings), strict=True):
+        if encoding.empty_nodes is not None and span:
+            others = y.index_fill(0, torch.from_numpy(encoding.empty_nodes), torch.nan if y.dim() == 2 else -1)
+            found[span.start : span.stop] |= repeats_label(data.x[:, span.start : span.stop], others)
+    return found.nonzero().flatten().tolist()
+
+
+def without(x: Tensor, columns: Sequence[int]) -> Tensor:
+    return x[:, sorted(set(range(x.shape[1])).difference(columns))] if columns else x
+
+
+def note(columns: list[int], names: list[str] | None, notes: list[str]) -> None:
+    if columns:
+        listed = ", ".join(show(names[at]) if names else f"feature {at} (from 0)" for at in columns[:10])
+        more = f" and {len(columns) - 10:,} more" * (len(columns) > 10)
+        notes.append(f"Left out of the features, as the label in another form: {listed}{more}.")
 
 
 def _decided_by(x: Tensor, labels: Tensor) -> Tensor:

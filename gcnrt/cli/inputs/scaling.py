@@ -1,9 +1,11 @@
 """Brings features to the scale that the models' initial weights and learning rates are made for."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
-from gcnrt.cli.rows import WHOLE, Rows
+from gcnrt.cli.inputs.rows import WHOLE, Rows
 
 SPARSE_DENSITY = 0.25  # Bags of words are far below it: Cora has 1.3% of its features non-zero, PubMed 10%.
 UNLIKE_WORDS = 30  # A column whose values are this many times larger or smaller than most columns' is no word.
@@ -38,23 +40,46 @@ def scaled_rows(x: Tensor) -> Tensor:
     return x / sums.float().clamp(min=1e-12)
 
 
-def scaled_columns(x: Tensor, what: str, notes: list[str], rows: Rows = WHOLE) -> Tensor:
-    """x itself if it is a bag of words with small values, or all its columns are near unit scale."""
+@dataclass(frozen=True)
+class Scaling:
+    """Of the columns of a table. It is fitted to training data, and then serves any other."""
+
+    standard: list[tuple[int, float, float]]  # A column, its mean and its deviation.
+    ranked: list[tuple[int, Tensor]]  # A column, and a sorted sample of it.
+
+    def __call__(self, x: Tensor) -> Tensor:
+        scaled = x.clone()
+        for column, mean, deviation in self.standard:
+            scaled[:, column] = (x[:, column].double() - mean) / deviation
+        for column, sample in self.ranked:
+            ordered = sample.to(x.device)
+            # The median becomes 0, so a sparse column stays sparse and a constant one vanishes.
+            median = _normal_scores(ordered[len(ordered) // 2].reshape(1), ordered)
+            scaled[:, column] = _normal_scores(x[:, column].contiguous(), ordered) - median
+        return scaled.clamp_(-LARGEST, LARGEST)
+
+
+def scaling_for(x: Tensor, what: str, notes: list[str], rows: Rows = WHOLE) -> Scaling | None:
+    """None for a bag of words with small values, or if all columns are near unit scale."""
     (sample,) = rows.sample(x)
     if not sample.numel():
-        return x
+        return None
     has_outliers = any(rows.gather(bool(x.numel() and max(x.max(), -x.min()) > LARGEST)))
     is_flag = _are_flags(sample)
     if not has_outliers and (is_bag_of_words(sample) or _are_usable(sample[:, ~is_flag].double())):
-        return x
+        return None
     notes.append(
         f"The {what} are not all near unit scale, so each column that is not just 0 or 1 is standardised, "
         "by its ranks if it has heavy tails or mostly one value."
     )
-    scaled = x.clone()
+    scaling = Scaling([], [])
     for column in (~is_flag).nonzero().flatten().tolist():
-        scaled[:, column] = _standardised(x[:, column].double(), sample[:, column].double().sort().values)
-    return scaled.clamp_(-LARGEST, LARGEST)
+        ordered = sample[:, column].sort().values
+        if moments := _moments(ordered.double()):
+            scaling.standard.append((column, *moments))
+        else:
+            scaling.ranked.append((column, ordered))
+    return scaling
 
 
 def _are_flags(sample: Tensor) -> Tensor:
@@ -70,16 +95,17 @@ def _are_usable(sample: Tensor) -> bool:
     return bool(is_alike.all() and (mean.abs() <= (2 * deviation).clamp(min=1)).all())
 
 
-def _standardised(values: Tensor, ordered: Tensor) -> Tensor:
-    """`ordered` is a sorted sample. Its commonest value may be a code for "unknown", so is no part of its width."""
+def _moments(ordered: Tensor) -> tuple[float, float] | None:
+    """(mean, deviation) of a sorted sample, if they describe it.
+
+    Its commonest value may be a code for "unknown", so is no part of its width.
+    """
     others = ordered[ordered != ordered.mode().values]
-    if 2 * len(others) > len(ordered):
-        deviation, mean = map(float, torch.std_mean(ordered, correction=0))
-        if deviation <= HEAVY_TAIL * (others[3 * len(others) // 4] - others[len(others) // 4]):
-            return (values - mean) / deviation
-    ordered = ordered.to(values.device)
-    # The median becomes 0, so a sparse column stays sparse and a constant one vanishes.
-    return _normal_scores(values, ordered) - _normal_scores(ordered[len(ordered) // 2].reshape(1), ordered)
+    if 2 * len(others) <= len(ordered):
+        return None
+    deviation, mean = map(float, torch.std_mean(ordered, correction=0))
+    is_light = deviation <= HEAVY_TAIL * (others[3 * len(others) // 4] - others[len(others) // 4])
+    return (mean, deviation) if is_light else None
 
 
 def _normal_scores(values: Tensor, ordered: Tensor) -> Tensor:

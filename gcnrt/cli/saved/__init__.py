@@ -1,0 +1,1 @@
+"""What `gcnrt train --save` writes, and what `gcnrt predict` makes of it."""
