@@ -8,6 +8,7 @@ import typer
 import gcnrt
 from gcnrt.cli import options
 from gcnrt.cli.devices import choose_device
+from gcnrt.cli.inputs.edges import with_generated_types
 from gcnrt.cli.objectives import Columns, Links, named_columns
 from gcnrt.cli.output import Mistake, data_label, print_facts, print_json, print_notes, refusals_as_mistakes
 from gcnrt.cli.reading import Reader, reads_data
@@ -51,6 +52,7 @@ def predict(
         raise Mistake(f"{data} holds a graph's parts, which have no ids. Give the files that it was made from.")
     target, notes = choose_device(device)
     dataset = _reader_for(saved, reader, notes).load(data, saved.recipe.seed)
+    dataset = with_generated_types(dataset, saved.recipe.model, saved.recipe.seed) if data is None else dataset
     if dataset.num_nodes == 0:
         raise Mistake(f"{dataset.name} has no nodes, so there is nothing to predict.")
     with refusals_as_mistakes(target, "Use --device cpu."), gcnrt.options(precision=saved.precision):

@@ -86,6 +86,8 @@ def test_parquet_gives_the_same(read, table, tmp_path):
         (column("NA", "n/a", "-", 2), [[2]] * 4),
         (column("$5", "$7.50", "", "$9"), [[5], [7.5], [7.5], [9]]),
         (column("1970-01-03", "1970-02-01 09:30", "", "1970-01-01"), [[2], [31], [2], [0]]),
+        (column("03/01/1970", "13/01/1970", "", "1/2/1970"), [[2], [12], [12], [31]]),
+        (column("3 Jan 1970", "13 Jan 1970", "", "1 Feb 1970"), [[2], [12], [12], [31]]),
         (column("a|b", "b", "c | a", "b"), [[1, 1, 0], [0, 1, 0], [1, 0, 1], [0, 1, 0]]),
         (column(1, "3+", 1, 1, "3+"), [[1, 0], [0, 1], [1, 0], [1, 0], [0, 1]]),
         (column(70, 9, 70, 70, name="shopId"), [[1, 0], [0, 1], [1, 0], [1, 0]]),
@@ -139,6 +141,13 @@ def test_a_table_that_does_not_fit_the_encodings_is_refused_by_name(table, other
         table(other, encodings=table(PEOPLE).encodings)
 
 
+def test_dates_whose_order_is_unclear_are_not_guessed(table):
+    unclear, clear = column(*(f"0{day}/01/1970" for day in "2345")), column(*(f"1970-01-0{day}" for day in "2345"))
+    assert table(unclear).x is None
+    with pytest.raises(DatasetError, match="line 2: in column 'a' '02/01/1970' the day or the month may come first"):
+        table(unclear, encodings=table(clear).encodings)
+
+
 def test_without_a_header_encodings_go_by_position_and_the_label_may_be_absent(table):
     first = table("0,x,1.5\n1,y,2\n2,x,3\n3,y,4\n", label=2)
     for other in "0,,5.5\n1,y,6\n2,x,7\n3,,8\n", "0,5.5\n1,6\n2,7\n3,8\n":
@@ -156,6 +165,11 @@ def test_each_of_two_kinds_of_node_has_its_own_table(read, write):
     assert data.x.T.tolist() == [[30, 40, 20, 30, 30, 30], [2000, 2000, 2000, 2010, 2000, 1990]]
     assert data.y.tolist() == [1, 0, 0, -1, -1, -1]
     np.testing.assert_array_equal(data.node_type[data.edge_index], [[0] * 4, [1] * 4])
+
+
+def test_a_column_or_file_called_target_is_no_kind_of_node(read, write):
+    data = read("1 1\n2 1\n2 2\n2 3\n", labels=write("id,target\n1,0\n2,1\n", "target.csv"), bipartite=True)
+    assert data.y.tolist() == [0, 1, -1, -1, -1]
 
 
 def test_a_table_that_may_be_of_either_kind_is_refused(read, write):

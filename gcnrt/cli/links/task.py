@@ -37,7 +37,7 @@ def make_link_task(data: Dataset, recipe: Recipe, device: torch.device) -> LinkT
         raise Mistake(f"--task link is for one graph, but {data.name} is a collection of {data.num_graphs:,}.")
     if not (data.edge_index[0] != data.edge_index[1]).any():
         raise Mistake(f"{data.name} has no edge between two nodes, so there is no link to learn from.")
-    notes: list[str] = []
+    notes = ["Its labels are not used, since the links are learned."] * (data.y is not None)
     data = _with_usable_weights(data, recipe.model, notes)
     relations, types = names_in(data.edge_type, data.edge_type_names), data.node_type
     source_type = int(types[data.edge_index[0, 0]]) if types is not None and data.has_two_kinds else None

@@ -1,5 +1,6 @@
 """The columns of tables as features: categories are encoded, and empty cells are filled."""
 
+import re
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,12 +14,13 @@ from ..errors import DatasetError, show
 from ..limits import check_memory
 from ..tables.ids import note_lookalikes
 from .columns import ends_in_id
-from .values import DATE, Column
+from .values import Column
 
 MOST_CATEGORIES = 100  # of one column; the rarer ones have no feature
 LEAST_COVERED = 0.1  # share of a column's words that are among those and repeat; names and free text stay below it
 FEW_VALUES = 20  # up to here, numbers among words that repeat are categories, as in 0, 1, 2, 3+
 MOST_SPOILED = 0.1  # share of words in a column that is still meant to hold numbers
+_YEAR = re.compile(r"\d{4}")
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,9 @@ def _choose(placed: Placed) -> Encoding:
         with suppress(DatasetError):
             column.flags()
             return replace(used, kind="flag")
-        if 2 * sum(DATE.fullmatch(word) is not None for word in words) > len(column.sample):
-            return replace(used, kind="date")
+        with suppress(DatasetError):
+            if _YEAR.search(words[0]) and column.days().size:
+                return replace(used, kind="date")
         are_few = len(set(column.sample)) <= FEW_VALUES and len(set(words)) < len(words)
         is_spoiled = len(words) <= MOST_SPOILED * len(column.sample) or len(set(words)) < 3
         if 2 * len(words) < len(column.sample) and is_spoiled and not are_few:

@@ -1,5 +1,7 @@
 """Which of two kinds of node a file describes. Each kind has ids of its own, so user 1 is not film 1."""
 
+from typing import Any
+
 import numpy as np
 
 from .. import edits
@@ -7,6 +9,8 @@ from ..column_names import plain
 from ..dataset import Dataset
 from ..errors import DatasetError, show
 from ..tables.table import Table
+
+MOST_ISOLATED = 0.1  # share of a kind's nodes that may be in no edge, if its table is to be known by its ids
 
 
 def ids_of(data: Dataset, node_type: int | None = None) -> np.ndarray:
@@ -31,8 +35,9 @@ def name(data: Dataset, node_type: int | None) -> str:
 
 
 def column_named_as_a_kind(table: Table, data: Dataset) -> int | None:
-    """The first, such as "movie_id" where the edges have "movieId"."""
-    named = (column for column, title in enumerate(table.names or []) if _named_by(title, data) is not None)
+    """The first, such as "movie_id" where the edges have "movieId". A later "target" is a label."""
+    titles = [title if not column or _stem(title) != "target" else "" for column, title in enumerate(table.names or [])]
+    named = (column for column, title in enumerate(titles) if _named_by(title, data) is not None)
     return next(named, None) if table.width > 1 else None
 
 
@@ -40,12 +45,14 @@ def described_by(table: Table, key: int, ids: np.ndarray, data: Dataset) -> int 
     """By the name of the column of `ids`, by the file's name, or by the ids. None if it describes any node."""
     if not data.has_two_kinds:
         return None
-    for title in table.names[key] if table.names else "", table.path.name.partition(".")[0]:
+    file = table.path.name.partition(".")[0]
+    for title in table.names[key] if table.names else "", "" if _stem(file) == "target" else file:
         if (kind := _named_by(title, data)) is not None:
             return kind
     listed, (sources, targets) = set(ids.tolist()), (set(ids_of(data, kind).tolist()) for kind in (0, 1))
-    if (listed == sources) != (listed == targets):
-        return int(listed == targets)
+    for fits in set.__eq__, _nearly_is:
+        if fits(listed, sources) != fits(listed, targets):
+            return int(fits(listed, targets))
     if listed.isdisjoint(sources) != listed.isdisjoint(targets):
         return int(listed.isdisjoint(sources))
     if sources.isdisjoint(targets):
@@ -55,6 +62,10 @@ def described_by(table: Table, key: int, ids: np.ndarray, data: Dataset) -> int 
         f"{table.path} may describe the {name(data, 0)} or the {name(data, 1)}, which share ids. "
         f"Call its column of ids {show(one)} or {show(other)}."
     )
+
+
+def _nearly_is(listed: set[Any], own: set[Any]) -> bool:
+    return listed >= own and len(listed) <= (1 + MOST_ISOLATED) * len(own)
 
 
 def counted_by(rows: int, data: Dataset) -> int | None:

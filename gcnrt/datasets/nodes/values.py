@@ -1,6 +1,5 @@
 """The cells of one column of a table of nodes, as numbers, flags, dates or words."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +15,8 @@ from ..tables.numbers import RealNumbers
 from ..tables.table import MISSING, Batch, Cells, Table, is_number
 
 _FLAGS = dict.fromkeys(["false", "no", "f", "n", "0"], 0.0) | dict.fromkeys(["true", "yes", "t", "y", "1"], 1.0)
-DATE = re.compile(r"\d{4}-\d\d-\d\d([ T].*)?")
+_DATE_FORMS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
+_TIME_OF_DAY = r"[ T]\d\d?:.*"
 _NO_WORD = [word for word in MISSING if word != "none"]  # "none" is a likely name for a class or a category
 _NO_NUMBER = pa.array([*MISSING, "-", "--", "\u2013", "\u2014", ".", "unknown", "missing", "<na>", "nat"])
 _UNIT = "^[$\u20ac\u00a3\u00a5] ?|[ \u00a0]?[%$\u20ac\u00a3]$"
@@ -60,11 +60,19 @@ class Column:
         return np.array(list(known.values()))[np.asarray(position)]
 
     def days(self) -> np.ndarray:
-        text = _bare(self.cells.values)
-        dates = pc.strptime(pc.utf8_slice_codeunits(text, 0, 10), "%Y-%m-%d", "s", error_is_null=True)
-        wrong = pc.and_(dates.is_null(), pc.not_equal(text, ""))
-        self.cells.refuse(wrong, f"{self.title} is {{}}, but must be a date such as 2024-12-31, or empty.")
-        return np.asarray(dates.cast(pa.int64()).cast(pa.float64())) / 86400
+        """Since 1970. The column as a whole must show whether the day or the month comes first."""
+        text = pc.replace_substring_regex(_bare(self.cells.values), _TIME_OF_DAY, "")
+        is_there = np.asarray(pc.not_equal(text, ""))
+        readings = [pc.strptime(text, form, "s", error_is_null=True).cast(pa.int64()) for form in _DATE_FORMS]
+        best, rival, *_ = sorted(readings, key=lambda each: each.null_count)
+        # strptime takes a year of two digits for one of the first century.
+        seconds, has_year = np.asarray(best.cast(pa.float64())), np.asarray(pc.match_substring_regex(text, r"\d{4}"))
+        complaint = f"{self.title} is {{}}, but must be a date such as 2024-12-31, or empty."
+        self.cells.refuse(is_there & (np.isnan(seconds) | ~has_year), complaint)
+        if rival.null_count == best.null_count:
+            complaint = f"in {self.title} {{}} the day or the month may come first. Write dates as 2024-12-31."
+            self.cells.refuse(pc.not_equal(best, rival).fill_null(False), complaint)
+        return seconds / 86400
 
     def words(self) -> tuple[np.ndarray, list[str]]:
         """(each cell's number, the distinct words), where "" is an empty cell."""
