@@ -82,7 +82,7 @@ class Quantities:
     name = "regression"
 
     def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
-        return _known_mean((outputs - (y.nan_to_num() - self.centre.to(y)) / self.scale.to(y)).square(), y)
+        return _known_mean((outputs - (y.nan_to_num() - self.centre) / self.scale).square(), y)
 
     def scores(self, outputs: Tensor, y: Tensor) -> Scores:
         """As OGB does, the mean of each column's score."""

@@ -16,7 +16,7 @@ from gcnrt.cli.inputs.features import Features, checked_features
 from gcnrt.cli.inputs.nodes import Nodes
 from gcnrt.cli.inputs.rows import Rows
 from gcnrt.cli.inputs.schema import Schema
-from gcnrt.cli.objectives import Classes, Scores, is_labelled
+from gcnrt.cli.objectives import Classes, Quantities, Scores, is_labelled
 from gcnrt.cli.output import Mistake
 from gcnrt.cli.recipes import WEIGHTED, ModelName, Recipe
 from gcnrt.cli.saved.model import Model, model_of
@@ -46,6 +46,10 @@ def task_of(graph: PartitionedGraph, model: ModelName, name: str) -> Task:
     edges = Edges("weights" if graph.edge_weight is not None and model in WEIGHTED else None)
     edges = edges if values is None else Edges("features", values.shape[1])
     schema = replace(schema, edges=replace(edges, is_mirrored=schema.edges.is_mirrored))
+    if isinstance(objective := schema.objective, Quantities):
+        schema = replace(
+            schema, objective=replace(objective, centre=objective.centre.to(y), scale=objective.scale.to(y))
+        )
     own: Any = graph
     rows = graph.nodes.to(graph.device) if x is None else None
     return Task(schema, graph.num_nodes, x, own, values, None, rows, y, train, val, test, True, notes)

@@ -48,6 +48,7 @@ class Dataset:
         node_type_names: What each node type is called in the file, such as the columns "userId" and "movieId".
         encodings: How the columns of a table of nodes became ``x``.
         feature_centres: What ``recentre`` subtracted from the first columns of ``x``, if it changed any.
+        id_format: A format such as "03d" or "+d", if an edge list writes its numeric ids as 007 or +49.
         label_names: What each column of ``y`` is called, if it is from a table; "" without a header.
         integer_fields: Which of "x" and "edge_attr" OGB gives as integers, such as the codes of atoms and bonds.
     """
@@ -77,6 +78,7 @@ class Dataset:
     encodings: list[Encoding] | None = None
     feature_centres: list[float] | None = None
     label_names: list[str] | None = None
+    id_format: str | None = None
     integer_fields: tuple[str, ...] = ()
 
     @property

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import zipfile
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from csv_rows import read_rows, write_rows
 from pyarrow import parquet
 
 from gcnrt import datasets
+from gcnrt.cli.saved import plain
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -192,12 +194,38 @@ def test_text_that_looks_like_a_formula_stays_text(cli, predict):
     assert set(parquet.read_table("out.parquet")["id"].to_pylist()) == set(ids)
 
 
+@pytest.mark.parametrize(("ids", "guard"), [(["007", "010", "123"], ""), (["+4911", "+4912", "+4913"], "'")])
+def test_numeric_ids_keep_their_spelling(cli, predict, ids, guard):
+    write_rows("edges.csv", [{"source": ids[0], "target": other} for other in ids[1:]])
+    cli("train", "edges.csv", "--task", "link", "--epochs", 1, "--save", "m")
+    assert [row["target"] for row in predict("edges.csv")] == [guard + ids[2], guard + ids[1]]
+
+
+def test_new_molecules_may_lack_some_elements(cli, predict):
+    def write(name, atoms):
+        Path(name).mkdir()
+        parts = {"node_labels": np.ravel(atoms), "graph_indicator": np.repeat(1 + np.arange(len(atoms)), 2)}
+        parts |= {"A": 1 + np.arange(2 * len(atoms)).reshape(-1, 2), "graph_labels": np.arange(len(atoms)) % 2}
+        for part, values in parts.items():
+            np.savetxt(f"{name}/{name}_{part}.txt", values, "%d", ", ")
+
+    write("all", atoms := [[2, 3], [3, 3], [1, 4], [2, 2], [4, 1]]), write("some", atoms[:2]), write("odd", [[2, 9]])
+    cli("train", "all", "--epochs", 2, "--save", "m")
+    whole, some = (
+        [(row["graph"], round(float(row["probability"]), 5)) for row in predict(each)] for each in ("all", "some")
+    )
+    assert some == whole[:2] and whole[0][0] == "1"
+    assert "row 2: the label is 9" in cli("predict", "m", "odd", "-o", "out.csv").mistake
+
+
 def test_data_that_does_not_fit_is_refused_by_name(cli, train, people):
     def refusal(*files):
         return cli("predict", "m", *(files or FILES), "-o", "out.csv").mistake
 
     train("--model", "rgcn", "--relation", "kind")
     assert "the columns 'town', 'income', 'joined'" in refusal("edges.csv")
+    np.savez("whole.npz", edge_index=[[0], [1]], x=np.zeros((2, 5)))
+    assert "has 5 without names" in refusal("whole.npz", "--relation", "none")
     assert "edge types" in refusal(*FILES, "--relation", "none")
     write_rows("other.csv", [edge | {"kind": "z"} for edge in read_rows("edges.csv")])
     assert "has the relations 'z'" in refusal("other.csv", *FILES[1:])
@@ -253,3 +281,22 @@ def test_a_models_file_holds_only_json_and_arrays_and_is_checked(cli, train):
     for content in whole[:-50], whole[:200] + bytes([whole[200] ^ 1]) + whole[201:], b"id,class\n":
         Path("m").write_bytes(content)
         assert "cannot be read as a gcnrt model" in cli("predict", "m", *FILES, "-o", "out.csv").mistake
+
+
+def test_the_records_of_a_models_file_keep_their_names():
+    """Renaming one, or a field, needs a new VERSION and a way to read the old."""
+    assert {name: " ".join(field.name for field in fields(record)) for name, record in plain.RECORDS.items()} == {
+        "Recipe": "model hidden layers heads bases maxk fanout batch_size dropout lr weight_decay epochs seed "
+        "kernel_options",
+        "Schema": "features edges nodes objective ends graphs labelled_types",
+        "Features": "width encodings centres left_out scales_rows scaling",
+        "Encoding": "name kind categories fill node_type is_optional empty_nodes",
+        "Scaling": "standard ranked",
+        "Edges": "reads width relations has_inverses is_mirrored scaling",
+        "Nodes": "types has_two_kinds rows ids sources",
+        "Graphs": "mean_nodes codes",
+        "Classes": "width names",
+        "Properties": "width names",
+        "Quantities": "width names centre scale",
+        "Links": "width relations ends source_type",
+    }

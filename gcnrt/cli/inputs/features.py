@@ -30,11 +30,11 @@ class Features:
         return x if self.scaling is None else self.scaling(x)
 
     def _checked(self, data: Dataset) -> Tensor:
-        if data.x is not None and data.x.shape[1] == self.width:
+        names = list(dict.fromkeys(each.name for each in self.encodings or () if each.name and not each.is_optional))
+        if data.x is not None and data.x.shape[1] == self.width and (data.encodings or not names):
             return checked_features(data.name, data.x.float())
-        names = [each.name for each in self.encodings or () if each.name and not each.is_optional]
         wanted = f"the columns {listed(names)}" if names else f"{self.width:,} features"
-        found = "no features" if data.x is None else f"{data.x.shape[1]:,}"
+        found = "no features" if data.x is None else f"{data.x.shape[1]:,}{' without names' * (not data.encodings)}"
         raise Mistake(f"The model reads {wanted}, but {data.name} has {found}. Give them with --features.")
 
     def _recentred(self, x: Tensor, centres: list[float] | None) -> Tensor:

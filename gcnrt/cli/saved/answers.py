@@ -68,7 +68,8 @@ def _of_graphs(model: Model, objective: Objective, data: Dataset, device: torch.
     network = _trained(GraphNetwork(model.recipe, model.schema).to(device), model)
     graphs = collection_of(inputs, torch.tensor([0, data.num_nodes]) if data.graph_ptr is None else data.graph_ptr)
     embeddings = torch.cat([network.embed(batch) for batch in evaluation_loader(graphs, model.recipe, device)])
-    keys, split = [("graph", np.arange(data.num_graphs))], model.split_of(inputs, data.num_graphs)
+    first = int(data.node_ids is not None and data.graph_ptr is not None)  # TUDataset counts nodes and graphs from 1.
+    keys, split = [("graph", first + np.arange(data.num_graphs))], model.split_of(inputs, data.num_graphs)
     return Answers(_labels(keys, objective, network.head(embeddings), split), keys, embeddings)
 
 
@@ -86,7 +87,7 @@ def _of_links(model: Model, objective: Links, data: Dataset, inputs: Inputs, top
     ranking = Ranking(network, inputs, known.to(inputs.device))
     scores, targets = (each.cpu().numpy() for each in ranking.best(nodes, queries.to(inputs.device), top))
     rows, ranks = np.isfinite(scores).nonzero()
-    ids, (sources, relations) = ids_of(data), queries.numpy()[:, rows]
+    ids, (sources, relations) = _own_ids(data), queries.numpy()[:, rows]
     named = [("relation", np.array(objective.relations, object)[relations])] if objective.relations else []
     found = [("target", ids[targets[rows, ranks]]), ("rank", ranks + 1), ("score", scores[rows, ranks])]
     return Answers([("source", ids[sources]), *named, *found], _keys_of_nodes(data), nodes[:, :-1])
@@ -100,11 +101,17 @@ def _trained(network: torch.nn.Module, model: Model) -> Any:
     return network.eval()
 
 
+def _own_ids(data: Dataset) -> np.ndarray:
+    """As the user's file spells them."""
+    ids, form = ids_of(data), data.id_format
+    return ids if form is None else np.array([format(each, form) for each in ids.tolist()], object)
+
+
 def _keys_of_nodes(data: Dataset) -> Columns:
     if data.node_type is None or not data.has_two_kinds:
-        return [("id", ids_of(data))]
+        return [("id", _own_ids(data))]
     names = np.array(data.node_type_names or ["source", "target"], object)
-    return [("id", ids_of(data)), ("type", names[data.node_type.numpy()])]
+    return [("id", _own_ids(data)), ("type", names[data.node_type.numpy()])]
 
 
 def _labels(keys: Columns, objective: Objective, outputs: Tensor, split: Tensor | None) -> Columns:

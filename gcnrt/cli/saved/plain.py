@@ -17,8 +17,8 @@ from gcnrt.cli.recipes import Recipe
 from gcnrt.datasets import Encoding
 
 # Their names and fields are part of the stored format.
-_RECORDS = (Recipe, Schema, Features, Encoding, Scaling, Edges, Nodes, Graphs, Classes, Properties, Quantities, Links)
-_BY_NAME: dict[str, Any] = {record.__name__: record for record in _RECORDS}
+_TYPES = (Recipe, Schema, Features, Encoding, Scaling, Edges, Nodes, Graphs, Classes, Properties, Quantities, Links)
+RECORDS: dict[str, Any] = {record.__name__: record for record in _TYPES}
 
 
 def _inline(tensor: Tensor) -> Any:
@@ -49,4 +49,4 @@ def from_plain(value: Any, fetch: Callable[[Any], Tensor] = torch.tensor) -> Any
     if kind == "tuple":
         return tuple(from_plain(content, fetch))
     members = {name: from_plain(each, fetch) for name, each in content.items()}
-    return members if kind == "dict" else _BY_NAME[kind](**members)
+    return members if kind == "dict" else RECORDS[kind](**members)

@@ -13,7 +13,7 @@ from ..errors import DatasetError, listed
 from ..limits import check_count
 from ..options import Options
 from ..tables.delimited import Delimited
-from ..tables.ids import holds_number_ids, note_lookalikes, number_words, words
+from ..tables.ids import holds_number_ids, id_format, note_lookalikes, number_words, words
 from ..tables.numbers import RealNumbers
 from ..tables.parquet import is_parquet, open_parquet
 from ..tables.table import Batch, Table
@@ -87,6 +87,8 @@ class EdgeRows:
     def finish(self, path: Path) -> Dataset:
         ends, data = self.numbering.finish(self.parts.pop("source") + self.parts.pop("target"), path, self.notes)
         data.edge_index = torch.from_numpy(ends.reshape(2, -1))
+        if not self.numbering.are_words:
+            data.id_format = id_format([cell for end in ENDS for cell in self.table.sampled(self.columns[end])])
         if weights := self.parts["weight"]:
             data.edge_weight = torch.from_numpy(np.concatenate(weights))
         if relations := self.parts["relation"]:

@@ -7,10 +7,13 @@ import torch
 
 from .. import arrays
 from ..dataset import Dataset
+from ..encodings import Encoding
 from ..errors import DatasetError
 from ..limits import MAX_COUNT, check_memory
 from ..options import Options
 from .number_files import read_integers, read_reals
+
+_LABELS = "node_labels"
 
 
 def read(edge_file: Path, options: Options) -> Dataset:
@@ -48,7 +51,7 @@ def read(edge_file: Path, options: Options) -> Dataset:
     if (attributes := optional("node_attributes", num_nodes)) is not None:
         x, data.feature_centres = arrays.features(attributes, "the attributes", file("node_attributes"), options, notes)
         attributes = x.numpy()
-    data.x = _features(attributes, optional("node_labels", num_nodes), file("node_labels"))
+    data.x, data.encodings = _features(attributes, optional("node_labels", num_nodes), file("node_labels"), options)
     if (attributes := optional("edge_attributes", data.num_edges)) is not None:
         data.edge_attr = arrays.tensor(attributes, np.float32)
     if (labels := optional("edge_labels", data.num_edges)) is not None:
@@ -67,15 +70,28 @@ def read(edge_file: Path, options: Options) -> Dataset:
     return data
 
 
-def _features(attributes: np.ndarray | None, labels: np.ndarray | None, where: Path) -> torch.Tensor | None:
+def _features(
+    attributes: np.ndarray | None, labels: np.ndarray | None, where: Path, options: Options
+) -> tuple[torch.Tensor | None, list[Encoding] | None]:
+    """Each column of labels is one-hot from its least value to its largest, here or in the earlier `encodings`."""
     if labels is None:
-        return None if attributes is None else arrays.tensor(attributes, np.float32)
-    labels = labels - labels.min(0)
-    first = 0 if attributes is None else attributes.shape[1]
-    widths = [int(largest) + 1 for largest in labels.max(0)]
+        return None if attributes is None else arrays.tensor(attributes, np.float32), None
+    ranges = [range(int(column.min()), int(column.max()) + 1) for column in labels.T]
+    earlier = [each.categories for each in options.encodings or () if each.name == _LABELS]
+    if len(earlier) == len(ranges):
+        ranges = [range(int(known[0]), int(known[-1]) + 1) for known in earlier]
+    first, widths = 0 if attributes is None else attributes.shape[1], list(map(len, ranges))
     check_memory(4 * len(labels) * (first + sum(widths)), f"{sum(widths):,} one-hot columns", where)
+    places = labels - [each.start for each in ranges]
+    if (unknown := np.argwhere((places < 0) | (places >= widths))).size:
+        row, column = unknown[0]
+        raise DatasetError(
+            f"{where}, row {row + 1}: the label is {labels[row, column]}, but the model knows only "
+            f"{ranges[column][0]} to {ranges[column][-1]}. Leave that graph out, or train again."
+        )
     x = np.zeros((len(labels), first + sum(widths)), np.float32)
     if attributes is not None:
         x[:, :first] = attributes
-    np.put_along_axis(x, labels + np.cumsum([first, *widths[:-1]]), 1, axis=1)
-    return torch.from_numpy(x)
+    np.put_along_axis(x, places + np.cumsum([first, *widths[:-1]]), 1, axis=1)
+    categories = [Encoding(_LABELS, "category", tuple(map(str, each))) for each in ranges]
+    return torch.from_numpy(x), [Encoding("node_attributes", "number")] * first + categories

@@ -19,6 +19,15 @@ def holds_number_ids(table: Table, columns: list[int]) -> bool:
     return all(map(table.is_numeric, columns)) and all(len(cell) < 20 and int(cell) < 2**63 for cell in digits)
 
 
+def id_format(cells: list[str]) -> str | None:
+    """The format that writes these numeric ids again, unless it is the plain one or there is none."""
+    if not all(cell.isascii() and cell.removeprefix("+").isdecimal() and len(cell) < 30 for cell in cells):
+        return None
+    forms = ("d", "+d", f"0{min(map(len, cells), default=1)}d")
+    fitting = next((form for form in forms if all(format(int(cell), form) == cell for cell in cells)), "d")
+    return None if fitting == "d" else fitting
+
+
 def words(cells: Cells, what: str) -> pa.Array:
     """Strings, none of them empty."""
     text = cells.values.cast(pa.string()).fill_null("")
