@@ -96,6 +96,8 @@ def pair_of_nouns(names: list[str]) -> tuple[int, int] | None:
         pair = people[0], things[0]
     elif len(known := sorted(people + things + peers)) == 2:
         pair = known[0], known[1]
+    elif known == peers == [1] and names[0] and role(names[0]) == "id":  # id, friend_id
+        pair = 0, 1
     else:
         return None
     # A column with an unfamiliar name that comes before them may be an end itself.
@@ -112,6 +114,7 @@ def kinds_named(source: str, target: str) -> Kinds:
     if roles != {"source", "target"} and all(map(_SAYS_NOTHING.fullmatch, nouns)):
         return Kinds.UNNAMED
     is_pair = any(numbered_pair([a, b]) or directed_pair([a, b]) for a, b in permutations((source, target)))
+    is_pair |= any(one.endswith(noun) and other.endswith(noun) for noun in _PEOPLE + _THINGS if len(noun) > 3)
     is_directed = not known and not roles.isdisjoint({"source", "target", "id"})
     if is_pair or is_directed or one in other or other in one or any(map(_PEERS.search, nouns)):
         return Kinds.ONE

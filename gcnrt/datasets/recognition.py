@@ -24,6 +24,7 @@ _OTHER_FORMATS = {
     rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[\[{])': "JSON",
     rb"\s*(graph\s*\[|Creator \"|(?i:\*vertices) |(strict )?(di)?graph[^\n]*\{)": "GML, Pajek or DOT",
     rb"(c( [^\n]*)?\r?\n)*p (sp|edge|col) \d+ \d+": "DIMACS",
+    rb"t (# )?\d+[ \d]*\r?\nv \d+ ": "a list of graphs in gSpan's format",
     rb"version https://git-lfs": "a Git LFS pointer, not the data (git lfs pull fetches that)",
 }
 

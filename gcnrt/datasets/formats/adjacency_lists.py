@@ -28,7 +28,7 @@ MAX_TITLES = 3
 
 def is_one(text: Delimited) -> bool:
     """Whether its rows differ in length more than those of a spoilt edge list would."""
-    if is_marked(text) or _has_colons(text):
+    if _is_marked(text) or _has_colons(text):
         return bool(text.rows)
     if not may_be_one(text):
         return False
@@ -101,7 +101,7 @@ def _split(text: Delimited, lines: Lines, strict: bool = False) -> Lines:
     """Lists such as "0: [1, 2]" have more than one separator, and a star's rows mostly have none."""
     sample = text.lines.text.to_pylist()[-MAX_TITLES:]
     is_punctuated = all(re.fullmatch(rf"(\d|\s|{_PUNCTUATION})+", line) for line in sample)
-    has_lists = not all(is_number(cell) for _, row in text.rows[1:] or text.rows for cell in row if cell)
+    has_lists = not all(is_number(cell) for _, row in text.rows if row[0][:1].isdecimal() for cell in row if cell)
     is_loose = text.separator == NO_SEPARATOR or _has_colons(text) or (is_punctuated and has_lists)
     if text.options.separator is None and is_loose:
         return split(Lines(pc.replace_substring_regex(lines.text, _PUNCTUATION, " "), lines.numbers), SPACE)
@@ -126,7 +126,7 @@ def _are_numbers(rows: list[Row]) -> bool:
     return sum(votes) > 0.9 * len(votes)
 
 
-def is_marked(text: Delimited) -> bool:
+def _is_marked(text: Delimited) -> bool:
     return bool(_SUFFIX.search(text.path.name)) or any(map(_NETWORKX.match, text.table.comments))
 
 
@@ -136,7 +136,7 @@ def _has_colons(text: Delimited) -> bool:
 
 def _has_two_kinds(data: Dataset, ends: np.ndarray, text: Delimited) -> bool:
     sources, targets = data.edge_index.numpy()
-    if is_marked(text) or is_symmetric(data):
+    if _is_marked(text) or is_symmetric(data):
         return False
     is_words, is_named = ids_of(data).dtype == object, bool(_LIGHTGCN_FILE.search(text.path.name))
     if not ends.all(0).any() or (is_named and not is_words):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from ..column_names import names_nodes, plain
@@ -16,7 +17,7 @@ from ..tables.table import Cells, is_number
 from . import node_kinds
 from .adjacency import DIRECTION
 from .edge_columns import ASK_FOR_COLUMNS
-from .matrix_frame import MARGINS, Frame, find_frame
+from .matrix_frame import MARGINS, TRUTHS, Frame, find_frame
 from .numbering import Numbering
 
 
@@ -67,6 +68,8 @@ def _read_entries(text: Delimited, frame: Frame, notes: list[str]) -> tuple[list
     lines: list[int] = []
     for batch in table.batches():
         cells = batch.cells(*filled)
+        if (truths := pc.index_in(pc.ascii_lower(cells.values), pa.array(TRUTHS))).null_count < len(truths):
+            cells.values = pc.coalesce(pa.array(TRUTHS.values()).take(truths), cells.values)
         block = numbers.read(cells, "an entry", allow_missing=True).reshape(-1, len(batch.lines)).T
         blanks += int(np.isnan(block).sum())
         row, column = np.nonzero(np.nan_to_num(block))

@@ -3,7 +3,7 @@
 import re
 from itertools import combinations
 
-from ..column_names import directed_pair, numbered_pair, pair_of_nouns, plain, role
+from ..column_names import directed_pair, names_nodes, numbered_pair, pair_of_nouns, plain, role
 from ..errors import DatasetError, show
 from ..options import Options
 from ..tables.table import Table
@@ -87,7 +87,8 @@ def _with_ends_by_noun(table: Table, found: dict[str, int]) -> dict[str, int]:
         return found
     found = {what: column for what, column in found.items() if what not in ENDS and column not in pair}
     found |= dict(zip(ENDS, pair, strict=True))
-    free = [column for column in _free(table, found) if not plain(names[column]).endswith("id") and names[column]]
+    are_ids = [not name or plain(name).endswith("id") or names_nodes(name) for name in names]
+    free = [column for column in _free(table, found) if not are_ids[column]]
     numbers = [column for column in free if table.is_numeric(column) and not holds_times(table, column)]
     if len(numbers) == 1:
         return {"weight": numbers[0]} | found

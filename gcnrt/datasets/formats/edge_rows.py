@@ -22,17 +22,17 @@ from .numbering import Numbering
 
 
 def open_counted(path: Path, options: Options) -> tuple[Table, int | None]:
-    """(a table, the count that stands alone on the line above it, if there is one)"""
+    """(a table, the count on the line above it, if there is one)"""
     if is_parquet(path):
         return open_parquet(path, options), None
     text = Delimited(path, options)
-    first = text.lines.text[0].as_py().strip() if text.rows else ""
-    if text.table.width < 2 or not first.isdecimal() or len(first) > 18:
+    counts = text.lines.text[0].as_py().split() if text.rows else []  # of edges, perhaps after that of nodes
+    if not 0 < len(counts) < min(3, text.table.width) or not all(n.isdecimal() and len(n) < 19 for n in counts):
         return text.table, None
     line = text.rows[0][0]
     table = Delimited(path, replace(options, skip_rows=line, header=None if options.header else options.header)).table
-    table.notes.insert(0, f"Line {line} of {path.name} was skipped as a count: {first}.")
-    return table, int(first)
+    table.notes.insert(0, f"Line {line} of {path.name} was skipped as a count: {' '.join(counts)}.")
+    return table, int(counts[-1])
 
 
 class EdgeRows:

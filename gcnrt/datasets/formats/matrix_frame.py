@@ -1,5 +1,6 @@
 """Whether a text file's first rows are those of an adjacency matrix, and where its labels are."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from .numbering import as_id
 
 MAX_TITLES = 4
 MARGINS = ("total", "totals", "grand total", "sum", "all")  # as the last label
+TRUTHS = {"false": "0", "true": "1"}
 
 Rows = list[list[str]]
 
@@ -48,11 +50,13 @@ def _ends_with_labels(rows: Rows) -> bool:
 
 
 def _labelled(line: int, header_line: int, rows: Rows, is_sure: bool) -> Frame | None:
-    top, *body = rows
+    top, *body = ([TRUTHS.get(cell.lower(), cell) for cell in row] for row in rows)
     key = len(top) - 1 if _ends_with_labels(body) and not _are_alike([row[0] for row in body], top) else 0
     filled = ([cell for cell in column if cell.lower() not in MISSING] for column in zip(*body, strict=True))
     is_text = [2 * sum(map(is_number, cells)) < len(cells) for cells in filled]
     columns = {c: name for c, name in enumerate(top) if c != key and not is_text[c]}
+    if is_from_r := not is_text[key] and all(re.fullmatch(r"[VX]\d+", name) for name in columns.values()):
+        columns = {c: name[1:] for c, name in columns.items()}
     corner, names = top[key], list(map(as_id, columns.values()))
     labels, values = [as_id(row[key]) for row in body], [[row[c] for c in columns] for row in body]
     if is_number(corner) or len(names) < max(2, len(top) - 2) or "" in names or not _are_numbers(values):
@@ -66,8 +70,9 @@ def _labelled(line: int, header_line: int, rows: Rows, is_sure: bool) -> Frame |
         is_matrix = _are_alike(labels, names) or is_oblong
     else:
         is_matrix = set(names) >= {label for label in labels if label.lower() not in MARGINS}
-        if names == _counted(len(names)) and len(names) <= MAX_UNNAMED_COLUMNS:  # pandas saves edges so too
-            is_matrix &= len(values) == len(names) and _is_adjacency(values)
+        if (is_from_r or names == _counted(len(names))) and len(names) <= MAX_UNNAMED_COLUMNS:  # edges are saved so too
+            has_decimals = all("." in row[0] for row in values)
+            is_matrix &= len(values) == len(names) and (has_decimals or _is_adjacency(values))
     is_pivot = names_nodes(corner) and all(map(is_number, names[:2])) and names != _counted(3)
     return Frame(line, header_line, columns, key, corner) if is_matrix or is_pivot else None
 
@@ -80,13 +85,15 @@ def _are_alike(labels: list[str], names: list[str]) -> bool:
 def _without_row_labels(text: Delimited, is_sure: bool) -> Frame | None:
     line, names, width = text.last_top_line, text.table.names, text.table.width
     rows = [row for number, row in text.rows if number > line]
-    is_full = all(len(row) == width and all(row) for row in rows)
-    if not _are_numbers(rows) or not (is_sure or (is_full and not names_both_ends(names or []))):
+    is_full = all(len(row) == width and all(row) for row in rows) and all(map(text.table.is_numeric, range(width)))
+    # In a complete graph's adjacency lists, each row has every node once.
+    are_lists = len({tuple(sorted(row)) for row in rows}) == 1 and all(len(set(row)) == len(row) for row in rows)
+    if not _are_numbers(rows) or not (is_sure or (is_full and not are_lists and not names_both_ends(names or []))):
         return None
     if names is None and text.options.header is None and rows[0] == _counted(width) and len(rows) != width:
         line, names, rows = text.rows[-len(rows)][0], rows[0], rows[1:]  # from pandas, without the index
     if width > MAX_UNNAMED_COLUMNS:
-        is_square = len(rows) == width or (len(rows) < width and not text.is_whole)
+        is_square = len(rows) <= width  # the rest of the rows are counted as they are read
     else:
         is_square = len(rows) == width > 2 and _is_adjacency(rows)
     frame = Frame(line, text.header_line or line, dict(enumerate(names))) if names else Frame(line)

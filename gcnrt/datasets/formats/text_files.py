@@ -34,7 +34,7 @@ def read(path: Path, options: Options) -> Dataset:
         return edge_list.read(path, options)
     if data := metis.read_if_one(text, options):
         return data
-    if not adjacency_lists.is_marked(text) and find_frame(text):
+    if find_frame(text):
         return dense_matrix.read(text, options)
     if adjacency_lists.is_one(text):
         return adjacency_lists.read(text, options)

@@ -1,7 +1,7 @@
 """A text file as a table. No line is left out without a note or an error."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import mode
@@ -14,27 +14,16 @@ from pyarrow import csv
 from ..errors import DatasetError, show
 from ..options import Options
 from .layout import SEPARATORS, Top, find_separator
-from .lines import (
-    NO_SEPARATOR,
-    SPACE,
-    Lines,
-    content_and_comments,
-    encoding_of,
-    needs_cleaning,
-    read_blocks,
-    split,
-    trim,
-)
+from .lines import NO_SEPARATOR, SPACE, Lines, content_and_comments, encoding_of, is_clean, read_blocks, split, trim
 from .table import SAMPLE_ROWS, Batch, Table
 
 SAMPLE_BYTES, MIN_SAMPLE_ROWS = 50_000, 8
 
 
-def _first(lines: Lines) -> Lines:
-    count = max(
-        int(np.searchsorted(np.cumsum(pc.binary_length(lines.text[:SAMPLE_ROWS])), SAMPLE_BYTES)), MIN_SAMPLE_ROWS
-    )
-    return Lines(lines.text[:count], lines.numbers[:count])
+def _first(parts: Sequence[Lines]) -> Lines:
+    text = pa.chunked_array([part.text[:SAMPLE_ROWS] for part in parts], pa.string()).combine_chunks()[:SAMPLE_ROWS]
+    count = min(len(text), max(int(np.searchsorted(np.cumsum(pc.binary_length(text)), SAMPLE_BYTES)), MIN_SAMPLE_ROWS))
+    return Lines(text[:count], np.concatenate([part.numbers[:SAMPLE_ROWS] for part in parts])[:count])
 
 
 class Delimited:
@@ -44,13 +33,12 @@ class Delimited:
         self.path, self.options, self.place = path, options, f"{path}, line"
         self.encoding = options.encoding or encoding_of(path)
         self.skipped: Counter[str] = Counter()
-        data = b""
-        for block, _ in read_blocks(path, self.encoding):
-            data += block
-            if len(self._sample(data)[0].text) >= MIN_SAMPLE_ROWS:
+        tops, count = [content_and_comments(b"\n", np.ones(1, int), options)], 0  # for an empty file
+        for block in read_blocks(path, self.encoding):
+            tops.append(content_and_comments(*block, options))
+            if (count := count + len(tops[-1][0].text)) >= MIN_SAMPLE_ROWS:
                 break
-        self.lines, comments = self._sample(data or b"\n")
-        self.is_whole = len(self.lines.text) < SAMPLE_ROWS and len(data) < SAMPLE_BYTES
+        self.lines, comments = map(_first, zip(*tops, strict=True))
         self.separator = find_separator(self.lines.text.to_pylist(), options)
         cells = split(self.lines, self.separator)
         self.rows = cells.rows()
@@ -71,14 +59,10 @@ class Delimited:
         if not self.encoding.startswith("utf-8"):
             notes.append(f"{path.name} was read as {self.encoding.upper().replace('CP1252', 'Windows-1252')}.")
         sample = [(row + [""] * self.width)[: self.width] for _, row in top.data]
-        self.table = Table(
-            path, self.width, self.header or None, sample, self.batches, notes, comments.text.to_pylist()
-        )
+        remarks = comments.text.to_pylist()
+        self.table = Table(path, self.width, self.header or None, sample, self.batches, notes, remarks)
         if not sample:
-            self._check_comments(comments, 2, find_separator(comments.text.to_pylist(), options))
-
-    def _sample(self, data: bytes) -> list[Lines]:
-        return list(map(_first, content_and_comments(data, np.arange(1, data.count(b"\n") + 1), self.options)))
+            self._check_comments(comments, 2, find_separator(remarks, options))
 
     def batches(self) -> Iterator[Batch]:
         self.skipped.clear()
@@ -100,7 +84,7 @@ class Delimited:
         data = data.replace(b"\t", b" ") if self.separator == SPACE else data
         data = data.replace(separator + b"\n", b"\n") if data.endswith(separator + b"\n") else data
         is_misquoted = b'"' in data and (data.count(b'"') % 2 or (self.separator != SPACE and b' "' in data))
-        if lines[0] <= self.last_top_line or len(separator) > 1 or is_misquoted or needs_cleaning(data, self.options):
+        if lines[0] <= self.last_top_line or len(separator) > 1 or is_misquoted or not is_clean(data, self.options):
             return None
         reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
         as_text = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
@@ -119,7 +103,11 @@ class Delimited:
         comments = comments.where(comments.numbers != self.header_line)
         self._check_comments(comments, self.width, self.separator)
         self.skipped["comment lines"] += len(comments.numbers)
-        rows, lines = split(content.where(content.numbers > self.last_top_line), self.separator, self.path)
+        text, lines = content.where(content.numbers > self.last_top_line)
+        if self.separator == "\t" and self.width > 1 and all(map(self.table.is_numeric, (0, 1))):
+            tabbed = pc.replace_substring_regex(pc.ascii_trim_whitespace(text), " +", "\t")
+            text = pc.if_else(pc.match_substring(text, "\t"), text, tabbed)  # a row that was typed in, with spaces
+        rows, lines = split(Lines(text, lines), self.separator, self.path)
         surplus = pc.list_slice(rows, self.width)
         if len(wide := pc.list_parent_indices(surplus).filter(pc.not_equal(surplus.flatten(), ""))):
             cells = rows[at := wide[0].as_py()].as_py()

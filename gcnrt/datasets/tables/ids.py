@@ -2,6 +2,7 @@
 
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, repeat
 
 import numpy as np
 import pyarrow as pa
@@ -38,38 +39,43 @@ def words(cells: Cells, what: str) -> pa.Array:
 
 
 def number_words(chunks: list[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
-    """(each word's int64 number, the distinct words in sorted order), for the chunks end to end.
+    """(each word's int64 number, the distinct words in sorted order), for the chunks end to end. Empties the list.
 
     Arrow encodes the words a partition at a time, so that its hash table stays in the cache.
     """
     numbers = np.empty(sum(map(len, chunks)), np.int64)
-    count = min(PARTITIONS, 1 + len(numbers) // WORDS_PER_PARTITION)
+    outs = np.split(numbers, np.cumsum([len(chunk) for chunk in chunks[:-1]], dtype=int))
+    parts = range(min(PARTITIONS, 1 + len(numbers) // WORDS_PER_PARTITION))
+
+    def put_back(at: int) -> None:
+        outs[at][outs[at].copy()] = ranks[np.concatenate([codes[part][at] + firsts[part] for part in parts])]
+
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        orders, parted = zip(*pool.map(lambda chunk: _partitioned(chunk, count), chunks), strict=True)
-        found = list(
-            pool.map(lambda p: pa.concat_arrays([c[p].values for c in parted]).dictionary_encode(), range(count))
-        )
-    distinct = pa.concat_arrays([part.dictionary.cast(pa.large_string()) for part in found])
-    if not pc.all(pc.string_is_ascii(distinct)).as_py():  # accents are stored apart or joined, and spaces may not break
-        distinct = pa.array(
-            [unicodedata.normalize("NFC", word).replace("\u00a0", " ") for word in distinct.to_pylist()]
-        )
-    ranks = np.asarray(pc.rank(distinct, tiebreaker="dense")).astype(np.int32) - 1
-    by_part = np.split(ranks, np.cumsum([len(part.dictionary) for part in found]))
-    ends = np.cumsum([np.diff(chunk.offsets) for chunk in parted], axis=0)  # of each chunk, within each partition
-    pieces = [np.split(by_part[p][np.asarray(found[p].indices)], ends[:, p]) for p in range(count)]
-    for at, (order, out) in enumerate(zip(orders, np.split(numbers, ends.sum(1)), strict=False)):
-        out[order] = np.concatenate([piece[at] for piece in pieces])
+        parted = list(pool.map(_partitioned, (chunks.pop(0) for _ in outs), outs, repeat(len(parts))))
+        found = list(pool.map(lambda p: pa.concat_arrays([c[p].values for c in parted]).dictionary_encode(), parts))
+        ends = np.cumsum([np.diff(chunk.offsets) for chunk in parted], axis=0)  # of each chunk, in each partition
+        codes = [np.split(np.asarray(found[part].indices), ends[:, part]) for part in parts]
+        firsts = [0, *accumulate(len(part.dictionary) for part in found)]
+        distinct = _as_they_look(pa.concat_arrays([part.dictionary.cast(pa.large_string()) for part in found]))
+        ranks = np.asarray(pc.rank(distinct, tiebreaker="dense")).astype(np.int32) - 1
+        list(pool.map(put_back, range(len(outs))))
     return numbers, np.asarray(distinct.take(np.unique(ranks, return_index=True)[1]))
 
 
-def _partitioned(text: pa.Array, count: int) -> tuple[np.ndarray, pa.ListArray]:
-    """(an order, the words in that order as `count` lists), by a checksum of each word's bytes."""
+def _partitioned(text: pa.Array, order: np.ndarray, count: int) -> pa.ListArray:
+    """The words as `count` lists, by a checksum of each one's bytes. Their `order` is written."""
     offsets = np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
-    squares = np.square(np.frombuffer(text.buffers()[2], np.uint8)[: offsets[-1]])
-    keys = np.diff(np.cumsum(np.r_[np.uint8(0), squares], dtype=np.uint8)[offsets]) % count
-    order = np.argsort(keys, kind="stable").astype(np.int32)
-    return order, pa.ListArray.from_arrays(np.r_[0, np.bincount(keys, minlength=count).cumsum()], text.take(order))
+    squares = np.square(np.frombuffer(text.buffers()[2], np.uint8)[offsets[0] : offsets[-1]])
+    keys = np.diff(np.cumsum(np.r_[np.uint8(0), squares], dtype=np.uint8)[offsets - offsets[0]]) % count
+    order[:] = np.argsort(keys, kind="stable")
+    return pa.ListArray.from_arrays(np.r_[0, np.bincount(keys, minlength=count).cumsum()], text.take(order))
+
+
+def _as_they_look(text: pa.Array) -> pa.Array:
+    """What looks the same is the same: accents stored apart or joined, spaces that do or do not break."""
+    if pc.all(pc.string_is_ascii(text)).as_py():
+        return text
+    return pa.array([unicodedata.normalize("NFC", word).replace("\u00a0", " ") for word in text.to_pylist()])
 
 
 def number_integers(ids: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise, takewhile
 from statistics import mode
 
-from ..column_names import names_both_ends, plain, role
+from ..column_names import names_both_ends, names_nodes, plain, role
 from ..options import Options
 from .lines import NO_SEPARATOR, SPACE, Row
 from .table import MISSING, is_number
@@ -48,9 +48,8 @@ def are_units(cells: list[str]) -> bool:
 def names_columns(cells: list[str]) -> bool:
     if role(cells[0]) == "id" and cells[1:] == [str(number) for number in range(len(cells) - 1)]:
         return True  # pandas numbers the columns that have no name
-    return not any(map(is_number, cells)) and (
-        role(cells[0]) == "id" or all(map(role, cells)) or names_both_ends(cells)
-    )
+    is_familiar = role(cells[0]) == "id" or all(map(role, cells)) or (len(cells) > 1 and names_nodes(cells[0]))
+    return (is_familiar or names_both_ends(cells)) and not any(map(is_number, cells))
 
 
 class Top:

@@ -88,13 +88,9 @@ def read_blocks(path: Path, encoding: str, progress: bool | None = False) -> Ite
             done(file.tell())
 
 
-def comment_markers(options: Options) -> tuple[str, ...]:
-    return _MARKERS if options.comments is None else tuple(options.comments)
-
-
-def needs_cleaning(data: bytes, options: Options) -> bool:
-    """False if the block surely has no comment, and nothing to rewrite."""
-    return any(start in data for start in {*(m[0].encode() for m in comment_markers(options)), b"#", b"{", b"("})
+def is_clean(data: bytes, options: Options) -> bool:
+    """True if the block surely has no comment, and nothing to rewrite."""
+    return not any(marker[0].encode() in data for marker in (*"#{(", *(options.comments or _MARKERS)))
 
 
 def content_and_comments(data: bytes, numbers: np.ndarray, options: Options) -> tuple[Lines, Lines]:
@@ -104,7 +100,7 @@ def content_and_comments(data: bytes, numbers: np.ndarray, options: Options) -> 
         if byte in data:
             text = pc.replace_substring_regex(text, pattern, replacement, max_replacements=1)
     lines, trimmed, is_comment = Lines(text, numbers), pc.utf8_trim_whitespace(text), np.zeros(len(text), bool)
-    for marker in comment_markers(options):
+    for marker in _MARKERS if options.comments is None else options.comments:
         if marker.encode() in data:  # a spreadsheet puts quotes around a comment
             is_comment |= np.asarray(pc.or_(pc.starts_with(trimmed, marker), pc.starts_with(trimmed, f'"{marker} ')))
     if is_comment.any():

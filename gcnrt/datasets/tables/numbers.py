@@ -49,17 +49,19 @@ class RealNumbers:
         if is_text and self.mark == ",":
             plain = pc.replace_substring(pc.replace_substring(plain, ".", "!"), ",", ".")  # a point fails the cast
         if (values := _cast(plain, pa.float64())) is None:
-            values = self._read_slowly(cells, what)
+            present = ~np.asarray(pc.is_in(pc.utf8_lower(plain.fill_null("")), pa.array(MISSING)))
+            values = _cast(plain := pc.if_else(present, plain, "nan"), pa.float64())
+        if values is None:
+            values = self._read_slowly(cells, present, what)
         elif is_text and self.mark is None and (np.isfinite(values) & (values != np.floor(values))).any():
-            if _matches(plain, r"-?(\d{1,3}|[1-9]\d{0,2}\.\d{3})").all() and _matches(plain, r"\d\d+").any():
+            if _matches(plain, r"nan|-?(\d{1,3}|[1-9]\d{0,2}\.\d{3})").all() and _matches(plain, r"\d\d+").any():
                 cells.refuse(pc.match_substring(plain, "."), _AMBIGUOUS % what)  # 812 and 1.800
             self.mark = "."
         wrong = (np.abs(values) > _FLOAT32_MAX) | (np.isnan(values) & (not allow_missing))
         cells.refuse(wrong, f"{what} is {{}}, but must be a finite number (up to 3e38). Fill it in or remove the row.")
         return values
 
-    def _read_slowly(self, cells: Cells, what: str) -> np.ndarray:
-        present = ~np.asarray(pc.is_in(pc.utf8_lower(cells.values.fill_null("")), pa.array(MISSING)))
+    def _read_slowly(self, cells: Cells, present: np.ndarray, what: str) -> np.ndarray:
         point, comma = (_respelled(cells.values, mark)[1] for mark in ".,")
         cells.refuse(present & np.isnan(point) & np.isnan(comma), f"{what} is {{}}, which is not a number. Correct it.")
         if self.mark is None and np.isnan(comma).sum() < np.isnan(point).sum():
@@ -70,9 +72,7 @@ class RealNumbers:
         elif self.mark is None:
             cells.refuse(pc.match_substring(cells.values, ","), _AMBIGUOUS % what)
         values = comma if self.mark == "," else point
-        cells.refuse(
-            present & np.isnan(values), f"{what} is {{}}, but the decimal mark is {self.mark!r}. Use just one."
-        )
+        cells.refuse(present & np.isnan(values), f"{what} is {{}}, but the decimal mark is {self.mark!r}. Use one.")
         return values
 
 

@@ -52,10 +52,6 @@ class Batch:
             chosen = [array.cast(pa.string()) for array in chosen]
         return Cells(chosen[0] if len(chosen) == 1 else pa.concat_arrays(chosen), self.lines, self.place)
 
-    def pieces(self, rows: int) -> Iterator["Batch"]:
-        for at in range(0, len(self.lines), rows):
-            yield Batch([column[at : at + rows] for column in self.columns], self.lines[at : at + rows], self.place)
-
 
 @dataclass
 class Table:

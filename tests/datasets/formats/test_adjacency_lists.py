@@ -7,6 +7,7 @@ from gcnrt.datasets.tables import lines
 
 LISTS = {0: [1, 2, 3, 4], 1: [0, 2], 2: [0, 1, 3], 3: [0, 2], 4: [0], 5: []}
 EDGES = [(node, other) for node, others in LISTS.items() for other in others]
+COMPLETE = "0 1 2 3 4\n1 0 2 3 4\n2 0 1 3 4\n3 0 1 2 4\n4 0 1 2 3\n"
 LIGHTGCN = "0 0 1\n1 1 2 3 \n2 0 4 5 6\n"
 
 
@@ -17,7 +18,15 @@ def text(after_node=" ", between=" ", shift=0, around="{}"):
 
 @pytest.mark.parametrize(
     "content",
-    [text(), text("\t", "\t"), text(",", ","), text("\t", ","), text(": "), text(": ", ", ", around="[{}]")]
+    [
+        text(),
+        text("\t", "\t"),
+        text(",", ","),
+        text(" -> ", ","),
+        text("\t", ","),
+        text(": "),
+        text(": ", ", ", around="[{}]"),
+    ]
     + [text(",", ", ", around='"[{}]"'), "node neighbours\n" + text(), "# lists\n" + text().replace("\n", "\r\n")],
 )
 def test_adjacency_lists_are_known_by_their_content(read, edges_of, content):
@@ -40,7 +49,7 @@ def test_lists_of_words(read, edges_of):
     assert edges_of(read("ann bo cy\nbo cy\ncy\n")) == [("ann", "bo"), ("ann", "cy"), ("bo", "cy")]
 
 
-@pytest.mark.parametrize("content", ["0 1 2 3 4\n1 0 2 3 4\n", "0 1\n1 0 2\n2 1\n3 1\n", "0 1\n1 2\n2\n"])
+@pytest.mark.parametrize("content", ["0 1 2 3 4\n1 0 2 3 4\n", "0 1\n1 0 2\n2 1\n3 1\n", "0 1\n1 2\n2\n", COMPLETE])
 def test_lists_that_could_be_a_table_are_refused_with_advice_that_works(read, content):
     with pytest.raises(DatasetError, match="format='adjlist'"):
         read(content)

@@ -36,6 +36,7 @@ FORMS = {
     "respelled columns": lambda m, words, numbers: text(m, [word.upper() for word in words], words),
     "labels last": lambda m, words, numbers: text(np.c_[m, words], [*words, "name"]),
     "remarks": lambda m, words, numbers: text(np.c_[m, ["ok"] * len(m)], [*words, "remarks"], words),
+    "R without names": lambda m, words, numbers: text(m, [f"V{number}" for number in numbers], numbers, '""'),
     "margins": lambda m, words, numbers: text(np.pad(m, (0, 1), constant_values=9), *[[*words, "Total"]] * 2),
 }
 
@@ -49,8 +50,9 @@ def test_a_matrix_comes_back(read, form, size):
     assert data.node_ids is None or data.node_ids.tolist() == words
 
 
-def test_ones_are_no_weights_and_a_node_without_edges_stays(read):
-    data = read(",a,b,c\na,0,1,0\nb,1,0,0\nc,0,0,0\n")
+@pytest.mark.parametrize("kind", [int, bool])
+def test_ones_are_no_weights_and_a_node_without_edges_stays(read, kind):
+    data = read(text(np.array([[0, 1, 0], [1, 0, 0], [0, 0, 0]], kind), list("abc"), list("abc")))
     assert (data.num_nodes, data.edge_index.tolist(), data.edge_weight) == (3, [[0, 1], [1, 0]], None)
 
 

@@ -35,7 +35,14 @@ def test_columns_that_name_different_things_are_two_kinds(read, header):
 @pytest.mark.parametrize(
     "header",
     ["source,target", "user,friend", "user1,user2", "from_user,to_user", "user_id,follower_id", "employee,manager"]
-    + ["paper_id,cited_paper_id", "a,b", "V1,V2", "item,related_item", "Source Airport,Destination Airport"],
+    + [
+        "paper_id,cited_paper_id",
+        "a,b",
+        "home_team,away_team",
+        "V1,V2",
+        "item,related_item",
+        "Source Airport,Destination Airport",
+    ],
 )
 def test_columns_that_name_the_same_things_are_one_kind(read, edges_of, header):
     data = read(text(PAIRS, header))

@@ -123,6 +123,10 @@ def test_an_option_settles_it(read, edges_of, content, options, edges):
     assert edges_of(read(content, **options)) == edges
 
 
+def test_a_row_typed_with_spaces_may_end_a_long_file_of_tabs(read, edges_of):
+    assert edges_of(read("1\t2\n" * 600 + "3 4\n"))[-1] == (3, 4)
+
+
 def test_every_skipped_line_is_in_the_notes(read):
     notes = " ".join(read("My report\nfrom,to\n1,2\n# hello\n,\nfrom,to\n2,3\n").notes)
     for part in "title: 'My report'", "header on line 2", "comment lines: 1", "empty rows: 1", "of the header: 1":
