@@ -75,8 +75,9 @@ def _by_name(table: Table) -> dict[str, int]:
         found = _with_ends_by_noun(table, found)
     if "weight" in found and "weight" not in plain(names[found["weight"]]) and not table.is_numeric(found["weight"]):
         del found["weight"]
-    if "relation" in found and set(map(str.lower, table.sampled(found["relation"]))) <= {"directed", "undirected"}:
-        del found["relation"]  # Gephi's column "Type"
+    types = table.sampled(found["relation"]) if "relation" in found else []
+    if 2 * sum(plain(value) in ("directed", "undirected") for value in types) >= len(types):
+        found.pop("relation", None)  # Gephi's column "Type"
     return found
 
 

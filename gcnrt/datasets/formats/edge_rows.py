@@ -27,6 +27,8 @@ def open_counted(path: Path, options: Options) -> tuple[Table, int | None]:
         return open_parquet(path, options), None
     text = Delimited(path, options)
     counts = text.lines.text[0].as_py().split() if text.rows else []  # of edges, perhaps after that of nodes
+    if text.rows and len(text.rows[0][1]) == 1 and text.table.width > 2:  # a spreadsheet has padded or quoted it
+        counts = text.rows[0][1][0].split()
     if not 0 < len(counts) < min(3, text.table.width) or not all(n.isdecimal() and len(n) < 19 for n in counts):
         return text.table, None
     line = text.rows[0][0]

@@ -1,6 +1,7 @@
 """Geom-GCN's and LINQS's folders: a file of edges, and a file with each node's id, features and class."""
 
 import re
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,16 +10,17 @@ import pyarrow.compute as pc
 import torch
 
 from .. import arrays
+from ..column_names import plain
 from ..dataset import MASKS, Dataset
 from ..edits import ids_of
-from ..errors import DatasetError, show
+from ..errors import DatasetError, listed, show
 from ..limits import check_memory
 from ..nodes.labels import set_labels
 from ..options import Options
 from ..tables import open_table
-from ..tables.ids import words
+from ..tables.ids import number_words, words
 from ..tables.numbers import RealNumbers, whole_numbers
-from ..tables.table import Cells
+from ..tables.table import Cells, Table, is_number
 from .numbering import Numbering
 from .numpy_files import read_npz
 
@@ -27,10 +29,16 @@ def read_geom_gcn(edge_file: Path, options: Options) -> Dataset:
     """A node's features are one cell: all their values, or in the graph "film", the positions of its ones."""
     node_file, notes = edge_file.with_name("out1_node_feature_label.txt"), ["Read as a Geom-GCN folder."]
     table = open_table(node_file, replace(options.for_further_files(), separator="tab", decimal="."))
-    if table.width != 3:
+    if table.width < 3:
         raise DatasetError(f"{node_file} has {table.width} values in a row, but must have an id, features and a label.")
+    names = [plain(name) for name in table.names or ()]
+    key, features, label = columns = [
+        next((column for column, name in enumerate(names) if name.startswith(start)), default)
+        for default, start in enumerate(("node", "feature", "label"))
+    ]
     batch = table.whole()
-    lists = pc.split_pattern(batch.columns[1], ",")
+    notes += _passed_over(table, columns)
+    lists = pc.split_pattern(batch.columns[features], ",")
     is_filled = pc.not_equal(values := pc.utf8_trim_whitespace(lists.flatten()), "")
     rows = np.asarray(pc.list_parent_indices(lists).filter(is_filled))
     cells, lengths = Cells(values.filter(is_filled), batch.lines[rows], batch.place), np.bincount(rows)
@@ -46,9 +54,9 @@ def read_geom_gcn(edge_file: Path, options: Options) -> Dataset:
         notes.append("Each node lists the positions of its features that are 1.")
     else:
         lengths = np.bincount(rows, minlength=len(batch.lines))
-        batch.cells(0).refuse(lengths != lengths[0], f"node {{}} does not have {lengths[0]:,} features like the first.")
-    labels = whole_numbers(batch.cells(2), "the label").astype(float)
-    data = _graph(edge_file, node_file, batch.cells(0), x.reshape(len(labels), -1), labels, options, notes)
+        batch.cells(key).refuse(lengths != lengths[0], f"node {{}} does not have {lengths[0]} features like the first.")
+    labels = whole_numbers(batch.cells(label), "the label").astype(float)
+    data = _graph(edge_file, node_file, batch.cells(key), x.reshape(len(labels), -1), labels, options, notes)
     folder = edge_file.resolve().parent
     data.name = (folder.parent if folder.name == "raw" else folder).name
     if splits := sorted(folder.glob("*_split_*.npz")):
@@ -68,8 +76,9 @@ def read_linqs(edge_file: Path, options: Options) -> Dataset:
         raise DatasetError(f"{node_file} has {table.width} values in a row, but must have an id, features and a class.")
     batch, numbers = table.whole(), RealNumbers(options.decimal, notes)
     x = np.stack([numbers.read(batch.cells(column), "a feature") for column in range(1, table.width - 1)], axis=1)
-    labels = np.asarray(words(batch.cells(table.width - 1), "the class"))
-    data = _graph(edge_file, node_file, batch.cells(0), x, labels, options, notes)
+    codes, classes = number_words([words(batch.cells(table.width - 1), "the class")])
+    notes += _passed_over(table, range(table.width))
+    data = _graph(edge_file, node_file, batch.cells(0), x, classes[codes], options, notes)
     data.name, data.edge_index = edge_file.stem, data.edge_index.flip(0)
     return data
 
@@ -79,11 +88,12 @@ def _graph(
 ) -> Dataset:
     """The graph of the nodes that have these `ids`, features and labels. Citeseer also cites papers that it lacks."""
     table = open_table(edge_file, options.for_further_files())
-    if table.sample and table.width != 2:
+    if table.sample and table.width < 2:
         raise DatasetError(f"{edge_file} has {table.width} values in a row, but must have the two ends of an edge.")
     cells = [ids, table.whole().cells(0, 1)]
-    notes += [note for note in table.notes if "skipped" in note]
-    are_numbers = all(pc.all(pc.match_substring_regex(each.values, r"^\d{1,18}$")).as_py() for each in cells)
+    notes += _passed_over(table, (0, 1))
+    distinct = (cell for each in cells for cell in each.values.unique().to_pylist())
+    are_numbers = all(is_number(cell) and (len(cell) < 19 or not cell.isdecimal()) for cell in distinct)
     numbering = Numbering(Options(ids=options.ids), are_numbers)
     numbers, data = numbering.finish(list(map(numbering.read, cells)), edge_file, notes)
     rows, edges = numbers[: len(x)], numbers[len(x) :].reshape(2, -1)
@@ -100,3 +110,9 @@ def _graph(
     data.x = torch.from_numpy(x[order := np.argsort(rows)])
     set_labels(data, y[order], node_file, options)
     return data
+
+
+def _passed_over(table: Table, used: Container[int]) -> list[str]:
+    unused = [table.describe(column) for column in range(table.width) if column not in used]
+    notes = [f"Not used in {table.path.name}: {listed(unused)}."] if unused else []
+    return notes + [note for note in table.notes if "skipped" in note]

@@ -20,8 +20,9 @@ def folder(write):
     [
         "node_id\tfeature\tlabel\n2\t0,0,1\t0\n0\t1,0,1\t0\n1\t0,1,0\t1\n",
         "node_id\tfeature(feature_amount:2)\tlabel\n2\t2\t0\n0\t0,2\t0\n1\t1\t1\n",
+        "label\tnote\tfeature\tnode_id\n0\tx\t0,0,1\t2\n0\tx\t1,0,1\t0\n1\tx\t0,1,0\t1\n",
     ],
-    ids=["values", "positions"],
+    ids=["values", "positions", "other columns"],
 )
 def test_geom_gcn(folder, nodes):
     path = folder(EDGES | {NODES: nodes})

@@ -23,6 +23,7 @@ def folder(write, files):
         ("graph.txt", text(TRIPLES)),
         ("triples.txt", text(EDGES)),
         ("train2id.txt", "8\n" + text(EDGES)),
+        ("train2id.csv", "8,,\n" + text(EDGES).replace(" ", ",")),
         ("graph.txt", "8\n" + text(EDGES)),
     ],
 )
