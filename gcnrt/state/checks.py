@@ -35,6 +35,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
     MethodType: ("__self__", "__func__"),
     MethodWrapperType: ("__self__", "__name__"),
     functools.partial: ("func", "args", "keywords"),
+    functools.cached_property: ("func", "attrname"),  # Before Python 3.12 it also holds a lock.
     property: ("fget", "fset", "fdel"),
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
