@@ -12,6 +12,7 @@ _MODULES = ("datasets", "distributed", "loader", "nn", "utils")
 _NAMES = {
     "GCNConv": "gcnrt.nn",
     "accelerate": "gcnrt.nn",
+    "compile": "gcnrt.nn.compiling",
     "report": "gcnrt.nn",
     "capture": "gcnrt.recording",
     "profile": "gcnrt.profiling",
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from gcnrt.compiler import fuse
     from gcnrt.compiler.interpreter import interpret
     from gcnrt.nn import GCNConv, accelerate, report
+    from gcnrt.nn.compiling import compile
     from gcnrt.profiling import profile
     from gcnrt.recording import capture
 
@@ -53,6 +55,7 @@ __all__ = [
     "analyze",
     "attention",
     "capture",
+    "compile",
     "datasets",
     "distributed",
     "edge_dot",

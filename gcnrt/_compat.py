@@ -35,12 +35,12 @@ coo_indices, coo_values, entry_count = Tensor._indices, Tensor._values, Tensor._
 coo_to_csr = torch._convert_indices_from_coo_to_csr
 flatten_tensors, unflatten_tensors = torch._utils._flatten_dense_tensors, torch._utils._unflatten_dense_tensors
 TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")  # Attributes.
-AUTOGRAD_ATTRIBUTES = ("_grad", "_base")
 FUSED_WRITERS = ("_fused", "_amp")  # How the names begin of the operations that write to all of their tensors.
 
 # Modules. These are keys of a module's `__dict__`, where a look-up costs a tenth of `Module.__getattr__`.
 CHILDREN, PARAMETERS, IS_REPLICA = "_modules", "_parameters", "_is_replica"
 _PLAIN_HOMES = ("gcnrt.", "torch.nn.modules.", "torch_geometric.nn.")  # No class of theirs hides what it registers.
+COMPILED_CALL = "_compiled_call_impl"  # What `Module.__call__` runs, if it is set. Copies and pickles leave it out.
 BatchNorm = torch.nn.modules.batchnorm._BatchNorm
 GLOBAL_HOOKS = [  # The tables of hooks on all modules and all optimisers.
     hooks
@@ -59,7 +59,6 @@ DECORATING_MODULES = ("torch._compile", "torch._dynamo", "torch.utils._contextli
 # What is switched on. The public forms of the first two ask about one device, and cost several times as much.
 is_autocast = torch._C._is_any_autocast_enabled
 float32_precision = torch._C._get_fp32_precision_getter  # Of a backend and an operation: "tf32", "ieee" or "none".
-is_forward_grad_enabled = torch._C._is_fwd_grad_enabled
 is_jit_tracing = torch._C._is_tracing
 is_profiling = torch.autograd._profiler_enabled
 function_mode_count = torch._C._len_torch_function_stack
@@ -73,15 +72,13 @@ no_torch_function = torch._C.DisableTorchFunction
 no_dispatch_modes = torch.utils._python_dispatch._disable_current_modes
 no_transforms = torch._functorch.pyfunctorch.temporarily_clear_interpreter_stack
 set_forward_grad_enabled = forward_ad._set_fwd_grad_enabled
-set_tracing_context = torch._guards.tracing
 
 # Tracing.
 FakeTensor = torch._subclasses.fake_tensor.FakeTensor
-FakeTensorMode = torch._subclasses.fake_tensor.FakeTensorMode
 disable_dynamo = torch._disable_dynamo  # `torch.compiler.disable`, without the seconds that it takes to import Dynamo.
 assume = torch._check  # Tells a tracer a fact about sizes that depend on data. It is checked when the code runs.
 script_overload, script_overload_method = torch.jit._overload, torch.jit._overload_method
-tree_any = torch.utils._pytree.tree_any
+tree_map_only = torch.utils._pytree.tree_map_only
 GetAttrKey, register_pytree_node = torch.utils._pytree.GetAttrKey, torch.utils._pytree.register_pytree_node
 
 # Profiling.
@@ -101,11 +98,6 @@ def is_eager() -> bool:
 def is_transforming() -> bool:
     """True under torch.func's transforms and forward-mode differentiation."""
     return _are_transforms_active() or forward_ad._current_level >= 0
-
-
-def is_faking() -> bool:
-    """True under a FakeTensorMode, where nothing is computed."""
-    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
 
 
 def is_in_backward() -> bool:
@@ -168,6 +160,58 @@ def has_global_hooks() -> bool:
         return False
     forward = _module._global_forward_pre_hooks, _module._global_forward_hooks
     return not all([is_own_hook(hook) for hooks in forward for hook in list(hooks.values())])
+
+
+@contextmanager
+def own_hooks_hidden() -> Iterator[None]:
+    """Takes gcnrt's own hooks on all modules away for a while."""
+    tables = [hooks for hooks in (_module._global_forward_pre_hooks, _module._global_forward_hooks) if hooks]
+    hidden = [(hooks, key, hooks.pop(key)) for hooks in tables for key in list(hooks) if is_own_hook(hooks[key])]
+    try:
+        yield
+    finally:
+        for hooks, key, hook in hidden:
+            hooks[key] = hook
+
+
+@contextmanager
+def own_hooks_around(module: Module, args: tuple[Any, ...]) -> Iterator[None]:
+    """Shows them a call during which they are hidden."""
+    for hook in filter(is_own_hook, list(_module._global_forward_pre_hooks.values())):
+        hook(module, args)
+    try:
+        yield
+    finally:
+        for hook in filter(is_own_hook, list(_module._global_forward_hooks.values())):
+            hook(module, args, None)
+
+
+@contextmanager
+def popped_function_modes() -> Iterator[list[Any]]:
+    """Gives them from the outside in."""
+    modes = [torch._C._pop_torch_function_stack() for _ in range(function_mode_count())][::-1]
+    try:
+        yield modes
+    finally:
+        for mode in modes:
+            torch._C._push_on_torch_function_stack(mode)
+
+
+@contextmanager
+def pushed_function_modes(modes: list[Any]) -> Iterator[None]:
+    """Without entering them again."""
+    for mode in modes:
+        torch._C._push_on_torch_function_stack(mode)
+    try:
+        yield
+    finally:
+        for _ in modes:
+            torch._C._pop_torch_function_stack()
+
+
+def call_uncompiled(module: Module, /, *args: Any, **kwargs: Any) -> Any:
+    """Its `forward`, with its hooks."""
+    return module._call_impl(*args, **kwargs)
 
 
 class NeverHooked(Module):

@@ -8,10 +8,10 @@ import importlib
 import sys
 from collections.abc import Callable
 from operator import attrgetter
+from types import FunctionType
 from typing import Any
 
 import torch
-from torch import Tensor
 
 # What PyG does not export, by its module. `from gcnrt._pyg import Collater` imports PyG.
 _UNEXPORTED = {
@@ -28,8 +28,8 @@ EXPLAIN, DECOMPOSED_LAYERS = "_explain", "_decomposed_layers"
 CACHED_EDGE_INDEX, CACHED_ADJ_T, CACHED_X = "_cached_edge_index", "_cached_adj_t", "_cached_x"  # For `cached=True`.
 USES_SEGMENT_MATMUL = "_use_segment_matmul_heuristic_output"  # RGCNConv makes it on its first call.
 
-GATHERING_METHODS = ("_collect", "_lift", "_index_select")  # With which `propagate` makes a message's arguments.
 GENERATED_PROPAGATE = "_jinja_propagate"  # A class's. PyG binds it to a layer when it has finished explaining it.
+PATCHING_MODULE = "torch_geometric.hash_tensor"  # It replaces `torch.index_select` and `torch.select` with wrappers.
 GENERATED_MODULES = ("_propagate", "_edge_updater")  # How the names end of the modules that PyG writes for a layer.
 
 # The parts of a Data, and of its storages. csrc/torch/fingerprints.cpp reads the last two as well.
@@ -51,7 +51,8 @@ def hook_tables(*stages: str) -> tuple[tuple[str, str], ...]:
 
 def is_generated(function: Any, name: str) -> bool:
     """Whether this is a "propagate" or an "edge_updater" that PyG has written for a layer, in a module of its own."""
-    return getattr(function, "__module__", "").endswith(f"_{name}") and not hasattr(function, "__wrapped__")
+    is_plain = isinstance(function, FunctionType) and not hasattr(function, "__wrapped__")
+    return is_plain and function.__globals__.get("__name__", "").endswith(f"_{name}")
 
 
 def generate_methods(layer: Any, *args: Any, **kwargs: Any) -> None:
@@ -62,11 +63,6 @@ def generate_methods(layer: Any, *args: Any, **kwargs: Any) -> None:
 def sizes_of(layer: Any, edge_index: Any, size: Any) -> list[Any]:
     """The number of nodes that each row of `edge_index` counts, or None. Bad edges raise PyG's errors."""
     return layer._check_input(edge_index, size)
-
-
-def note_size(layer: Any, sizes: list[int | None], row: int, features: Tensor) -> None:
-    """Enters the features' number of nodes, or raises PyG's error if it contradicts what is known."""
-    layer._set_size(sizes, row, features)
 
 
 class _NeverKept(dict[str, str]):

@@ -1,6 +1,7 @@
 """What gcnrt relies on of each of torch's private names. After a new torch, these say which has changed."""
 
 import ast
+import copy
 import dataclasses
 import operator
 import re
@@ -104,12 +105,6 @@ def test_a_tensor_keeps_its_hooks_in_these_attributes():
     x = torch.ones(1, requires_grad=True)
     x.register_hook(print), x.register_post_accumulate_grad_hook(repr)
     assert [[*getattr(x, name).values()] for name in compat.TENSOR_HOOKS] == [[print], [repr]]
-
-
-def test_these_attributes_lead_into_autograd():
-    x = torch.ones(2, requires_grad=True)
-    (view := x[:1]).retain_grad(), view.backward()
-    assert [id(getattr(view, name)) for name in compat.AUTOGRAD_ATTRIBUTES] == [id(view.grad), id(x)]
 
 
 def test_fused_optimisers_and_the_scaler_write_through_such_names():
@@ -232,10 +227,9 @@ def test_tf32_is_seen(precision):
 def test_forward_mode_is_seen_and_can_be_suspended():
     with forward_ad.dual_level():
         x = forward_ad.make_dual(torch.ones(1), torch.ones(1))
-        assert compat.is_forward_grad_enabled() and compat.is_transforming() and not compat.is_eager()
+        assert compat.is_transforming() and not compat.is_eager()
         with compat.set_forward_grad_enabled(False):
             y = 2 * x
-            assert not compat.is_forward_grad_enabled()
         assert forward_ad.unpack_dual(y).tangent is None
 
 
@@ -254,9 +248,9 @@ def test_a_jit_trace_is_seen_and_can_be_suspended():
 
 def test_dispatch_modes_are_seen_and_can_be_suspended():
     with FlopCounterMode(display=False):
-        assert not compat.is_eager() and not compat.is_faking()
-    with compat.FakeTensorMode():
-        assert compat.is_faking() and type(torch.ones(1)) is compat.FakeTensor
+        assert not compat.is_eager()
+    with torch._subclasses.FakeTensorMode():
+        assert type(torch.ones(1)) is compat.FakeTensor
         with compat.no_dispatch_modes():
             assert compat.is_eager() and torch.ones(1).tolist() == [1]
 
@@ -282,12 +276,29 @@ def test_a_backward_pass_is_seen(monkeypatch):
     assert seen == ["run", True] and not compat.is_in_backward()
 
 
-def test_a_compilation_can_be_hidden_from_a_trace_inside_it():
-    outer = torch._guards.TracingContext(compat.FakeTensorMode())
-    with compat.set_tracing_context(outer):
-        with compat.set_tracing_context(None):
-            assert torch._guards.detect_fake_mode() is None
-        assert torch._guards.detect_fake_mode() is outer.fake_mode
+def test_function_modes_can_be_set_aside_and_brought_back():
+    with Calls() as outer, Calls() as inner, compat.popped_function_modes() as modes:
+        torch.ones(1)
+        with compat.pushed_function_modes(modes):
+            torch.zeros(1)
+    assert modes == [outer, inner] and outer.names == inner.names == ["zeros"]
+
+
+def test_a_modules_call_can_be_replaced_but_not_in_a_copy():
+    module, x = torch.nn.ReLU(), -torch.ones(1)
+    setattr(module, compat.COMPILED_CALL, abs)
+    assert (module(x), compat.call_uncompiled(module, x), copy.deepcopy(module)(x)) == (1, 0, 0)
+
+
+def test_our_own_global_hooks_can_be_hidden_and_shown_one_call():
+    seen, module = [], torch.nn.ReLU()
+    hook = lambda *given: seen.append(given[0])  # noqa: E731
+    hook.__module__ = "gcnrt.profiling"
+    with register_module_forward_hook(hook):
+        with compat.own_hooks_around(module, ()), compat.own_hooks_hidden():
+            torch.nn.Tanh()(torch.ones(1))
+        module(torch.ones(1))
+    assert seen == [module, module]
 
 
 def test_dynamo_folds_the_questions_and_calls_a_marked_function_once():
@@ -357,8 +368,8 @@ def test_a_registered_class_is_searched_as_a_tree():
         lambda items, _: box(*items),
         flatten_with_keys_fn=lambda it: ([(compat.GetAttrKey("item"), it.item)], None),
     )
-    assert compat.tree_any(torch.is_tensor, {"a": [box(torch.ones(1))]})
-    assert not compat.tree_any(torch.is_tensor, [box(1)]) and compat.GetAttrKey("item").get(box(1)) == 1
+    assert compat.tree_map_only(int, str, {"a": [box(1)]})["a"][0].item == "1"
+    assert compat.GetAttrKey("item").get(box(1)) == 1
 
 
 def test_the_profiler_is_seen_and_records_a_range():

@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[1]
 
 # From the top down. Each may use those after it.
 PYTHON = "cli profiling distributed loader datasets recording nn compiler utils state ops mx graph".split()
-PYTHON += ["passthrough", "choice", "devices", "modes", "forks", "units", "_pyg", "_compat", "_native"]
+PYTHON += ["passthrough", "choice", "devices", "modes", "forks", "units", "_pyg", "_dynamo", "_compat", "_native"]
 NATIVE = "torch runtime analyzer kernels graph common".split()
 
 
@@ -111,6 +111,7 @@ def private_uses(module, members):
 
 def test_private_names_of_torch_and_pyg_stay_in_their_modules():
     members, homes = private_members(), {"gcnrt._compat", "gcnrt._pyg"}
+    homes |= {module for module in MODULES if module.startswith("gcnrt._dynamo")}
     assert {"torch._C", "module._forward_hooks", "_version"} <= {*private_uses("gcnrt._compat", members)}
     assert {"layer._check_input", "_mapping"} <= {*private_uses("gcnrt._pyg", members)}
     assert [(module, use) for module in MODULES.keys() - homes for use in private_uses(module, members)] == []

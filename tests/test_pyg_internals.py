@@ -27,7 +27,7 @@ def batch_of(*counts):
 
 
 def test_every_name_is_used_here():
-    imported = {"Any", "Callable", "Tensor", "attrgetter", "copy", "importlib", "sys", "torch"}
+    imported = {"Any", "Callable", "FunctionType", "Tensor", "attrgetter", "copy", "importlib", "sys", "torch"}
     names = {name for name in (*vars(pyg), *pyg._UNEXPORTED) if not name.startswith("_")} - imported
     assert names - set(re.findall(r"pyg\.(\w+)", Path(__file__).read_text())) == set()
 
@@ -72,13 +72,8 @@ def test_a_layer_keeps_its_hooks_in_these_tables(stage):
     assert tables == [([print], stage), ([repr], stage)]
 
 
-@pytest.mark.parametrize("name", pyg.GATHERING_METHODS)
-def test_propagate_gathers_with_these_methods(name):
-    layer, calls = Summing(), []
-    method = getattr(layer, name)
-    setattr(layer, name, lambda *given: calls.append(name) or method(*given))
-    nn.MessagePassing.propagate(layer, EDGES, x=X)
-    assert calls == [name]
+def test_pyg_wraps_these_functions_of_torch():
+    assert torch.index_select.__module__ == torch.select.__module__ == pyg.PATCHING_MODULE
 
 
 def test_generated_methods_are_known_by_their_modules():
@@ -110,12 +105,8 @@ def test_a_subclass_can_keep_its_propagate():
     assert "propagate" not in vars(Keeping) and pyg.is_generated(Summing.propagate, "propagate")
 
 
-def test_sizes_are_entered_and_checked():
-    sizes = pyg.sizes_of(layer := Summing(), EDGES, None)
-    pyg.note_size(layer, sizes, 1, X)
-    assert sizes == [None, 3] and pyg.sizes_of(layer, EDGES, (4, 5)) == [4, 5]
-    with pytest.raises(ValueError, match="size 2"):
-        pyg.note_size(layer, sizes, 1, X[:2])
+def test_sizes_are_read():
+    assert [pyg.sizes_of(Summing(), EDGES, size) for size in (None, (4, 5))] == [[None, None], [4, 5]]
 
 
 def test_storages_show_their_values_and_keys():

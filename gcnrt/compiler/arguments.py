@@ -77,6 +77,15 @@ def one_row_each_type(name: str, value: Any, graph: Graph, of: str) -> Tensor:
     return value
 
 
+def check_read(kind: str, of: str, key: Any, value: Any, graph: Graph) -> None:
+    """Raises what the interpreter would, for "data" or "type data" with the wrong rows."""
+    name = f"{'edata' if of == 'edges' else 'ndata'}[{key!r}]"
+    if kind == "data":
+        one_row_each(name, value, graph, getattr(graph, f"num_{of}"), of)
+    else:
+        one_row_each_type(name, value, graph, of)
+
+
 def _check_tensor(name: str, value: Any, graph: Graph) -> None:
     if not isinstance(value, Tensor):
         raise TypeError(f"{name} is a {type(value).__name__}, but must be a tensor")

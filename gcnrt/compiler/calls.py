@@ -4,7 +4,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from gcnrt._compat import schema_of
+
+
+def pure_form(operator: Any) -> Any:
+    """For one of ATen's operators that work in place, the one that returns what it writes, or None."""
+    name = operator.overloadpacket.__name__
+    pure = f"__{name[3:]}" if name.startswith("__i") else name.removesuffix("_")
+    packet = getattr(torch.ops.aten, pure, None) if pure != name else None
+    overloads = [getattr(packet, each) for each in packet.overloads()] if packet is not None else []
+    return next((each for each in overloads if _parameters(each) == _parameters(operator)), None)
+
+
+def _parameters(operator: Any) -> list[tuple[str, str]]:
+    return [(each.name, str(each.type)) for each in schema_of(operator).arguments]
 
 
 @dataclass(frozen=True)

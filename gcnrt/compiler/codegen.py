@@ -15,7 +15,7 @@ from gcnrt.compiler.runtime.given import kept_masks
 from gcnrt.graph import unweighted
 from gcnrt.state import Source
 
-_VIEW_CALLS = ("select", "slice", "narrow", "chunk", "split", "split_with_sizes", "unbind")
+VIEW_CALLS = ("select", "slice", "narrow", "chunk", "split", "split_with_sizes", "unbind")
 
 
 def generate(flow: Flow, has_autocast: bool) -> Callable[..., dict[Any, torch.Tensor]]:
@@ -94,7 +94,7 @@ def _borrowed(flow: Flow) -> list[bool]:
     for node in flow.outputs.values():
         while node.op in ("reshape", "masked", "stand_in") or calls(node, "detach"):
             node = node.args[0]
-        is_view = node.op in VIEWS or node.origin is Place.SHARED or calls(node, *_VIEW_CALLS)
+        is_view = node.op in VIEWS or node.origin is Place.SHARED or calls(node, *VIEW_CALLS)
         answers.append(is_view or node.op in ("input", "weight", "constant", "degree") or node in taken)
         taken.add(node)
     return answers

@@ -2,9 +2,10 @@
 
 import functools
 import os
-import sys
+import re
 import sysconfig
-from types import FrameType
+from collections.abc import Sequence
+from types import CodeType
 
 import numpy
 import torch
@@ -14,6 +15,12 @@ from gcnrt.state import Line
 _PACKAGES = tuple(
     os.path.dirname(path) + os.sep for path in (torch.__file__, numpy.__file__, os.path.dirname(__file__))
 )
+# What acts for its caller. PyG writes each layer's `propagate` to a temporary file.
+_HELPERS = re.compile(
+    r"/torch_geometric/(utils/|nn/(aggr/(base|basic)|dense/linear|pool/glob|conv/message_passing)\.py|experimental\.py)"
+    r"|_(propagate|edge_updater)_\w+\.py$|/gcnrt/(_dynamo/|graph/|nn/|ops/|utils/|\w+\.py$)"
+)
+KEEPS_CHANGING = "a Python value or a shape that it reads keeps changing; keep changing numbers in tensors"
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
 
 
@@ -32,6 +39,10 @@ class InterpretedWarning(UserWarning):
     """A layer from `gcnrt.fuse` runs on the interpreter. Its results are right, but slow to come."""
 
 
+class CompileWarning(UserWarning):
+    """Compiling failed, so part of a model runs as it was written. Its results are right."""
+
+
 @functools.cache
 def is_library(file: str) -> bool:
     """Whether the file is torch's, NumPy's, Python's or ours."""
@@ -39,19 +50,18 @@ def is_library(file: str) -> bool:
     return is_standard or file.startswith((*_PACKAGES, "<frozen"))
 
 
-def current_line() -> Line | None:
-    """The innermost line of the user's that is running."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and is_library(frame.f_code.co_filename):
-        frame = frame.f_back
-    return None if frame is None else Line(frame.f_code.co_filename, frame.f_lineno)
+def is_users(code: CodeType) -> bool:
+    """Not PyG's either, nor a method that `dataclasses` or `namedtuple` wrote."""
+    file = code.co_filename
+    is_generated = code.co_qualname.startswith("__create_fn__") or (file, code.co_names) == (
+        "<string>",
+        ("_tuple_new",),
+    )
+    return not (is_generated or is_library(file) or _HELPERS.search(file) or f"{os.sep}torch_geometric{os.sep}" in file)
 
 
-def line_of(error: BaseException) -> Line | None:
-    """The innermost line of the user's that the error passed through."""
-    line, step = None, error.__traceback__
-    while step is not None:
-        if not is_library(step.tb_frame.f_code.co_filename):
-            line = Line(step.tb_frame.f_code.co_filename, step.tb_lineno)
-        step = step.tb_next
-    return line
+def innermost(stack: Sequence[tuple[str, int]]) -> Line | None:
+    """Of files and lines from the outside in, the last that is the user's or a PyG layer's."""
+    return next(
+        (Line(file, at) for file, at in stack[::-1] if not is_library(file) and not _HELPERS.search(file)), None
+    )

@@ -96,6 +96,7 @@ class Flow:
     outputs: dict[Any, Node]
     effects: list[Node]  # They change a module's buffers, so they run in this order even if nothing uses them.
     is_square: bool  # Sources and targets are the same nodes, with the same data.
+    has_pairs: bool = True  # Whether work may move to the (node, edge type) pairs, which a trace cannot count.
 
     def nodes(self) -> list[Node]:
         """What the outputs and effects need, operands first. So dead code is never part of a flow."""

@@ -8,12 +8,11 @@ from torch import Tensor
 
 from gcnrt.compiler.arguments import both_ends, check_functions
 from gcnrt.compiler.batches import Data
-from gcnrt.compiler.cache import Compilations
-from gcnrt.compiler.capture.watch import IS_LAZY
+from gcnrt.compiler.cache import IS_LAZY, TOO_SMALL, Compilations
 from gcnrt.compiler.description import Description
 from gcnrt.compiler.errors import InterpretedWarning
 from gcnrt.compiler.interpreter import Function, Interpreter
-from gcnrt.compiler.pipeline import Program, Refusal
+from gcnrt.compiler.programs import Program, Refusal
 from gcnrt.graph.graph import Graph
 
 _NO_DATA: Data = {}
@@ -58,7 +57,11 @@ class FusedLayer:
         )
         if isinstance(outcome, Program):
             return outcome.run(graph, sources, targets, edges, weights)
-        results = Interpreter(self.message, self.reduce, self.update)(graph, ndata, edata)
+        try:
+            results = Interpreter(self.message, self.reduce, self.update)(graph, ndata, edata)
+        except Exception:
+            self._compilations.forgive()
+            raise
         self._warn(outcome)  # Not before: if the functions are simply wrong, their own error says more.
         return results
 
@@ -85,7 +88,7 @@ class FusedLayer:
         return self._compilations.latest.describe()
 
     def _warn(self, refusal: Refusal) -> None:
-        if not self._has_warned and refusal.reason != IS_LAZY:
+        if not self._has_warned and refusal.reason not in (IS_LAZY, TOO_SMALL):
             self._has_warned = True
             warnings.warn(f"gcnrt.fuse interprets this layer, because {refusal}", InterpretedWarning, stacklevel=3)
 

@@ -1,7 +1,7 @@
 """A message function with a named reduction, for layers that have their own code to fall back on."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -9,7 +9,7 @@ from torch import Tensor
 from gcnrt.compiler.batches import Data
 from gcnrt.compiler.cache import Compilations
 from gcnrt.compiler.errors import Untraceable
-from gcnrt.compiler.pipeline import Program
+from gcnrt.compiler.programs import Program
 from gcnrt.graph.graph import Graph
 from gcnrt.graph.inputs import check_one_of
 
@@ -49,7 +49,7 @@ class CompiledMessages:
 
     def find(
         self, graph: Graph, sources: Data, targets: Data, edges: Data, context: Any = None
-    ) -> tuple[Program, tuple[Tensor, ...]]:
+    ) -> tuple[Program, Sequence[Tensor]]:
         """The program for these arguments, and its weights. Of the graph, only the counts and the device are read."""
         outcome, weights = self._compilations.find(*self._functions, graph, sources, targets, edges, context)
         if not isinstance(outcome, Program):

@@ -18,10 +18,10 @@ from gcnrt.graph.access import (
 )
 from gcnrt.graph.cache import graph_of
 from gcnrt.graph.decision import Candidate, Decision, explain_kernel
-from gcnrt.graph.graph import Graph
+from gcnrt.graph.graph import Graph, graph_of_traced
 from gcnrt.graph.normalization import Recipe
 from gcnrt.graph.statistics import Statistics, analyze
-from gcnrt.graph.weights import edge_weights, explicit, normalized, scaled, unweighted, with_weights
+from gcnrt.graph.weights import edge_weights, explicit, normalized, scaled, unweighted, with_edge_types, with_weights
 
 __all__ = [
     "Candidate",
@@ -36,6 +36,7 @@ __all__ = [
     "explain_kernel",
     "explicit",
     "graph_of",
+    "graph_of_traced",
     "has_weights",
     "implies_loops",
     "is_live",
@@ -48,5 +49,6 @@ __all__ = [
     "scaled",
     "unweighted",
     "weight_type",
+    "with_edge_types",
     "with_weights",
 ]

@@ -300,17 +300,15 @@ class Graph:
         return native
 
 
-class Unbuilt(Graph):
-    """Only a graph's counts and device, for a caller that may turn out not to need the rest."""
-
-    def __init__(self, edge_index: Tensor, counts: tuple[int, int]) -> None:
-        self._edge_index, (self.num_sources, self.num_targets) = edge_index, counts
-
-
 def adopt(structure: C.Structure, sources: int, targets: int) -> Graph:
     """The Graph of a Structure that a loader has made, at no cost on the device."""
+    return graph_of_traced(structure.edge_index(), sources, targets, structure)
+
+
+def graph_of_traced(edge_index: Tensor, sources: int, targets: int, structure: C.Structure | None = None) -> Graph:
+    """That of edges which nothing writes to. Without their Structure, each operator that is given them checks them."""
     graph = Graph.__new__(Graph)
-    graph._structure, graph._edge_index, graph._parts = structure, structure.edge_index(), {}
+    graph._structure, graph._edge_index, graph._parts = structure, edge_index, {}
     graph.num_sources, graph.num_targets = sources, targets
     graph.edge_type = graph.node_type = None
     graph._set_weights(None, None)

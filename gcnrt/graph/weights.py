@@ -19,6 +19,13 @@ def with_weights(graph: Graph, weight: Tensor | None, loop_weight: Tensor | None
     return result
 
 
+def with_edge_types(graph: Graph, types: Tensor) -> Graph:
+    """Without weights, and with [E] types that are neither checked nor copied."""
+    result = graph._with_weights(None)
+    result.edge_type = types
+    return result
+
+
 def unweighted(graph: Graph) -> Graph:
     """The given edges alone."""
     return kept(graph, "unweighted", lambda: with_weights(graph, None)) if has_weights(graph) else graph

@@ -12,7 +12,13 @@ from gcnrt.choice import choose
 from gcnrt.nn import compiled
 from gcnrt.nn.layer import Layer
 from gcnrt.nn.pyg import HAS_PYG
-from gcnrt.nn.reporting import check_model, is_message_passing, replacement_for, standing_fallback_reason
+from gcnrt.nn.reporting import (
+    check_model,
+    is_message_passing,
+    replacement_for,
+    standing_fallback_reason,
+    unseen_graph_work,
+)
 
 if HAS_PYG:
     from gcnrt.nn.joining import join_relations
@@ -25,14 +31,15 @@ def accelerate(model: torch.nn.Module, exclude: Excluded | Iterable[Excluded] = 
 
     Only each layer's class changes. Its parameters, hooks and cache stay the same objects, so an optimiser made
     earlier still works. A user's subclass keeps every method that it overrides. Any other MessagePassing layer, PyG's
-    or the user's, has its `message` compiled when it is called, where that is safe. The SAGEConv layers of a
+    or the user's, has its `propagate` compiled when it is called, where that is safe. The SAGEConv layers of a
     HeteroConv or of a `to_hetero` layer run all their relations together. `report` shows what came of it.
 
     Args:
         model: any module, or a single layer.
         exclude: what to leave alone, with all that is inside it: names as in `named_modules`, classes or modules.
         strict: raise, changing nothing, if a message-passing layer that is not excluded would run PyG's code
-            whatever its input. Whether a `message` can be traced is known only once it is called.
+            whatever its input, or if a module scatters outside any layer. Whether messages can be traced is known
+            only once they are sent.
 
     Raises:
         ValueError: for a name in `exclude` that the model lacks, and under `strict`.
@@ -41,10 +48,12 @@ def accelerate(model: torch.nn.Module, exclude: Excluded | Iterable[Excluded] = 
         >>> model = gcnrt.accelerate(torch_geometric.nn.GCN(16, 32, num_layers=2))
     """
     check_model(model)
-    skipped = _excluded(model, exclude)
+    skipped = excluded_modules(model, exclude)
     layers = {name: each for name, each in model.named_modules() if is_message_passing(each) and each not in skipped}
     if strict:
         reasons = {name: standing_fallback_reason(swap(copy.copy(layer))) for name, layer in layers.items()}
+        others = (each for each in model.named_modules() if not is_message_passing(each[1]) and each[1] not in skipped)
+        reasons |= {name: unseen_graph_work(module) for name, module in others}
         if lines := [f"\n  {name or '(model)'}: {why}" for name, why in reasons.items() if why is not None]:
             raise ValueError(f"these layers cannot be sped up; exclude them, or pass strict=False:{''.join(lines)}")
     for layer in layers.values():
@@ -54,7 +63,7 @@ def accelerate(model: torch.nn.Module, exclude: Excluded | Iterable[Excluded] = 
     return model
 
 
-def _excluded(model: torch.nn.Module, exclude: Excluded | Iterable[Excluded]) -> set[torch.nn.Module]:
+def excluded_modules(model: torch.nn.Module, exclude: Excluded | Iterable[Excluded]) -> set[torch.nn.Module]:
     named = dict(model.named_modules(remove_duplicate=False))
     roots: list[torch.nn.Module] = []
     for each in [exclude] if isinstance(exclude, (str, type, torch.nn.Module)) else exclude:

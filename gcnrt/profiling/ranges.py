@@ -99,6 +99,8 @@ class Marker:
         for name, module in self._modules:
             row = rows.get(id(module)) if id(module) in self._called else None
             verdict = {} if row is None else {key: getattr(row, key) for key in ("kernel", "reason", "falls_back")}
+            if row is not None and row.details:
+                verdict["reason"] = " ".join([row.reason, *(f"{each}." for each in row.details)])
             described.append({"name": name, "type": type(module).__name__, "is_graph_layer": bool(verdict), **verdict})
         return described
 

@@ -18,7 +18,6 @@ from gcnrt._compat import (
     FUSED_WRITERS,
     GLOBAL_HOOKS,
     TENSOR_HOOKS,
-    is_faking,
     is_own_hook,
     no_torch_function,
     version_or_none,
@@ -88,8 +87,6 @@ class Watch(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if is_faking():
-            return func(*args, **kwargs)  # `gcnrt.fuse` is tracing, which runs nothing.
         name, operands = getattr(func, "__name__", ""), tensors_in((args, kwargs))
         self.numbers.update(numbers_in((args, kwargs)))
         with no_torch_function():  # A lazy parameter refuses most questions.

@@ -13,8 +13,7 @@ import torch
 from gcnrt._compat import DECORATING_MODULES
 from gcnrt.state.code import Line
 from gcnrt.state.libraries import is_stateful, is_supporting, is_trusted
-from gcnrt.state.source import GENERATED
-from gcnrt.state.walk import PATH, Walk
+from gcnrt.state.walk import Walk
 
 _DECORATORS = (*DECORATING_MODULES, "contextlib")
 _PASSING = (torch.OutOfMemoryError, NameError)  # Code that catches one need not take the same way again.
@@ -40,6 +39,12 @@ def observing(walk: Walk, interrupts: bool) -> Iterator[None]:
             gc.enable()
 
 
+def observed_walk() -> Walk | None:
+    """That which is being told of this thread's lines."""
+    observer = getattr(sys.gettrace(), "__self__", None)
+    return observer.walk if isinstance(observer, _Observer) else None
+
+
 def users_line(inside_out: Iterable[tuple[FrameType, int]] | None = None) -> Line | None:
     """The innermost line that is not a library's, by default of those that are running."""
     for frame, number in traceback.walk_stack(sys._getframe(1)) if inside_out is None else inside_out:
@@ -54,15 +59,15 @@ def _is_users(module: str) -> bool:
 
 class _Observer:
     def __init__(self, walk: Walk, interrupts: bool) -> None:
-        self._walk, self._interrupts = walk, interrupts
+        self.walk, self._interrupts = walk, interrupts
         self._importing = 0
 
     def check(self) -> None:
-        if self._interrupts and self._walk.unchecked is not None:
+        if self._interrupts and self.walk.unchecked is not None:
             raise Interrupted
 
     def on_call(self, frame: FrameType, event: str, _: Any) -> Any:
-        module, code, walk = frame.f_globals.get("__name__") or "", frame.f_code, self._walk
+        module, code, walk = frame.f_globals.get("__name__") or "", frame.f_code, self.walk
         if self._importing:
             return None
         if code.co_name == "_find_and_load":  # What a module does as it is imported happens once.
@@ -72,8 +77,6 @@ class _Observer:
             if is_stateful(module, code.co_qualname) and (caller := self._observed_caller(frame)):
                 self._on_line(caller, "line", None)
                 walk.refuse(code.co_qualname.removesuffix(".__init__"))
-            elif module == GENERATED and PATH in frame.f_globals:
-                walk.adopt(frame.f_globals[PATH])
             self.check()
             return None
         if walk.values.is_too_large or (is_supporting(module) and not walk.leads_to(code)):
@@ -90,9 +93,9 @@ class _Observer:
 
     def _on_line(self, frame: FrameType, event: str, detail: Any) -> Any:
         if event == "exception" and issubclass(detail[0], _PASSING):
-            self._walk.refuse(detail[0].__name__)
+            self.walk.refuse(detail[0].__name__)
         if event == "line":
-            self._walk.execute(frame.f_code, frame.f_lineno, _is_users(frame.f_globals.get("__name__") or ""))
+            self.walk.execute(frame.f_code, frame.f_lineno, _is_users(frame.f_globals.get("__name__") or ""))
             self.check()
         return self._on_line
 

@@ -92,7 +92,7 @@ def _changed_keys(collection: Any, new: list[Any], old: list[Any]) -> list[str]:
 
 def _refill(collection: Any, contents: list[Any]) -> None:
     if isinstance(collection, numpy.ndarray):
-        collection.flat = numpy.frombuffer(contents[1], collection.dtype)
+        collection.flat[:] = numpy.frombuffer(contents[1], collection.dtype)
         return
     base, half = _base_of(collection), len(contents) // 2
     base.clear(collection)

@@ -3,7 +3,7 @@
 import builtins
 import collections
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import BuiltinFunctionType, CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -15,11 +15,6 @@ from gcnrt.state.libraries import functions_behind, home_of, is_trusted
 from gcnrt.state.snapshot import Table
 from gcnrt.state.source import Source
 from gcnrt.state.values import Values
-
-PATH = "path"  # Among a guard's globals: what ran for it.
-
-# A function that was entered, with its globals if no function object leads to them, or else one of its lines.
-Event = tuple[CodeType, dict[str, Any] | int | None]
 
 OnFound = Callable[[Any, str, str], None]  # Takes what `found` lists, before the run can have changed it.
 
@@ -55,7 +50,7 @@ class Walk:
         self.unchecked: Finding | None = None
         self.change: Finding | None = None
         self.first_line: Line | None = None
-        self._path: dict[tuple[int, int | None], Event] = {}
+        self._path: dict[tuple[int, int | None], CodeType] = {}  # The functions that were entered, and their lines.
         self._parents: dict[int, CodeType] = {}  # Of the functions that a running one may define.
         # These go by the id of a code object.
         self._functions: dict[int, list[FunctionType]] = collections.defaultdict(list)
@@ -89,7 +84,7 @@ class Walk:
         if (id(code), None) in self._path:
             return
         is_stray = not self.leads_to(code)
-        self._path[id(code), None] = code, namespace if is_stray else None
+        self._path[id(code), None] = code
         self._parents.update((id(each), code) for each in code.co_consts if isinstance(each, CodeType))
         for table, name in self.values.members.get(id(code), ()):
             self.values.follow(table, [name])
@@ -110,7 +105,7 @@ class Walk:
             self.first_line = self.first_line or self._line
         if (id(code), number) in self._path or (names := names_by_line(code).get(number)) is None:
             return
-        self._path[id(code), number] = code, number
+        self._path[id(code), number] = code
         for name in names.attributes | names.methods | names.globals | names.cells:
             self._lines.setdefault(name, self._line)
         for name in names.assigned if is_users else ():
@@ -124,10 +119,14 @@ class Walk:
         self._use(code, names)
         self._settle()
 
-    def adopt(self, path: list[Event]) -> None:
-        """A compiled program is about to stand in for this code."""
-        for code, detail in path:
-            self.execute(code, detail, False) if isinstance(detail, int) else self.enter(code, detail)
+    def adopt(self, functions: Iterable[CodeType]) -> None:
+        """A compiled graph is about to stand in for these, any of whose lines may have been traced."""
+        for code in functions:
+            if not self.leads_to(code):
+                self.refuse(code.co_name)
+            self.enter(code, None)
+            for number in names_by_line(code):
+                self.execute(code, number, True)
 
     def refuse(self, name: str) -> None:
         self.unchecked = self.unchecked or Finding(name, self._line)
@@ -153,7 +152,7 @@ class Walk:
         """Ends the walk. An object of another kind than before may not even have what is checked, and so raises."""
         source, findings = self.source, {at: self.finding(name) for at, name in self.values.subjects.items()}
         failures = collections.deque([0], maxlen=1)
-        source.names |= {"note": failures.append, PATH: list(self._path.values())}
+        source.names["note"] = failures.append
         body = ("    " + line for line in (*source.lines, f"return {result}"))
         source.lines = ["try:", *body, "except Exception as error: note(error.__traceback__.tb_lineno)"]
 

@@ -39,10 +39,13 @@ def to_dense_batch(
         if max_num_nodes is None:
             return x.unsqueeze(0), x.new_ones([1, x.size(0)], dtype=torch.bool)
         batch = x.new_zeros(x.size(0), dtype=torch.int64)
+    if not torch.jit.is_scripting():
+        if torch.compiler.is_compiling() and max_num_nodes is None:
+            max_num_nodes = _positive(largest_group(batch))
+    graphs = _positive(int(batch.max()) + 1) if batch_size is None else batch_size
     batch = batch.long()
-    graphs = _positive(batch.max() + 1) if batch_size is None else batch_size
     counts = batch.new_zeros(graphs).scatter_add_(0, batch, batch.new_ones(x.size(0)))
-    length = _positive(counts.max()) if max_num_nodes is None else max_num_nodes
+    length = _positive(int(counts.max())) if max_num_nodes is None else max_num_nodes
 
     # A node that does not fit goes to a spare row at the end, so that no size depends on how many there are.
     spare, row_shape = graphs * length, list(x.size())[1:]
@@ -54,8 +57,12 @@ def to_dense_batch(
     return rows[:spare].view([graphs, length] + row_shape), mask[:spare].view(graphs, length)
 
 
-def _positive(count: Tensor) -> int:
-    size = int(count)
+def largest_group(ids: Tensor) -> int:
+    """How often the most frequent id occurs. Of a model's input, gcnrt's compiler reads it before the graph runs."""
+    return int(ids.bincount().max())
+
+
+def _positive(size: int) -> int:
     if not torch.jit.is_scripting():
         if torch.compiler.is_compiling():
             assume(size >= 1)

@@ -90,10 +90,10 @@ def _count(index: Tensor) -> int:
 def _traced_count(index: Tensor) -> Any:
     """The index's length may depend on data too, and then no branch can depend on it."""
     has_any = not torch.jit.is_tracing() and statically_known_true(index.numel() > 0)
-    count = (index if has_any else torch.cat([index, index.new_full((1,), -1)])).max() + 1
+    largest = (index if has_any else torch.cat([index, index.new_full((1,), -1)])).max()
     if torch.jit.is_tracing():
-        return count
-    size = int(count)
+        return largest + 1
+    size = int(largest) + 1  # In this form, gcnrt's compiler reads it before its graph runs.
     assume(size >= (1 if has_any else 0))
     return size
 

@@ -1,5 +1,7 @@
 """Each way of writing an operation is understood, and costs the edges no more than it must."""
 
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -48,6 +50,7 @@ REDUCTIONS = {
     "bmm over the degree": lambda m, h: (m @ h[:, :, None]).softmax(1).transpose(1, 2) @ m,
     "einsum over the degree": lambda m, h: torch.einsum("nd,ndf->nf", m[:, :, 0], m),
     "degree in front": lambda m, h: m.transpose(0, 1).sum(0),
+    "root of the degree": lambda m, h: m.sum(1) / math.sqrt(m.shape[1] + 1),
     "count": lambda m, h: (m > 0).sum(1),
     "any": lambda m, h: (m > 0).any(1),
     "no messages read": lambda m, h: h + 1,

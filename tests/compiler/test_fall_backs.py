@@ -7,6 +7,7 @@ import warnings
 
 import pytest
 import torch
+import torch_geometric.nn as pyg
 from functions import arguments, assert_matches_interpreter, layer_of, learned, summed
 from torch import nn
 
@@ -28,25 +29,26 @@ def with_first_column_cleared(x):
     return (x[:, 0].zero_(), x)[1]
 
 
+COUNT = "a count that differs"
 # (of the mailbox, what the warning says). Each is on one line.
 UNTRACEABLE = {
     "first message": (lambda m, _: m[:, 0], "select has no form"),
     "sort": (lambda m, _: m.sort(1).values.cumsum(1).sum(1), "sort has no form"),
-    "long slice": (lambda m, _: m[:, :5000].sum(1), "slice has no form"),
+    "long slice": (lambda m, _: m[:, :5000].sum(1), "depends on"),
     "across the bucket": (lambda m, _: m.sum(1) - m.sum(1).mean(0), "mean has no form"),
-    "branch on the degree": (lambda m, _: m.sum(1) if m.shape[1] > 2 else m.amax(1), "branches on the length"),
-    "degree in Python": (lambda m, _: m.sum(1) / math.sqrt(m.shape[1]), "computes in Python"),
+    "branch on the degree": (lambda m, _: m.sum(1) if m.shape[1] > 2 else m.amax(1), COUNT),
+    "degree in Python": (lambda m, _: m.sum(1) / math.cos(m.shape[1]), "computes in Python|a count"),
     "degree as an int": (lambda m, _: m.sum(1) * min(int(m.shape[1]), 3), "computes in Python"),
-    "degree by len": (lambda m, _: m.sum(1) if len(m[0]) > 1 else m.amax(1) * 2, "computes in Python"),
-    "each message": (lambda m, _: sum(m.unbind(1)), "loops over them"),
-    "each node": (lambda m, _: torch.stack([each.sum(0) for each in m]), "loops over them"),
-    "degree as a key": (lambda m, _: m.sum(1) * {1: 5}.get(m.shape[1], 1), "computes in Python"),
-    "few nodes": (lambda m, _: m.sum(1) * (2 if len(m) < 3 else 1), "branches on the length"),
-    "many nodes": (lambda m, _: m.sum(1) * (2 if len(m) > 10**6 else 1), "computes in Python"),
-    "bucket's size": (lambda m, _: m.sum(1) / len(m), "computes in Python"),
-    "item": (lambda m, _: m.sum(1) * m.max().item(), "values into Python"),
+    "degree by len": (lambda m, _: m.sum(1) if len(m[0]) > 1 else m.amax(1) * 2, COUNT),
+    "each message": (lambda m, _: sum(m.unbind(1)), COUNT),
+    "each node": (lambda m, _: torch.stack([each.sum(0) for each in m]), COUNT),
+    "degree as a key": (lambda m, _: m.sum(1) * {1: 5}.get(m.shape[1], 1), COUNT),
+    "few nodes": (lambda m, _: m.sum(1) * (2 if len(m) < 3 else 1), COUNT),
+    "many nodes": (lambda m, _: m.sum(1) * (2 if len(m) > 10**6 else 1), COUNT),
+    "bucket's size": (lambda m, _: m.sum(1) / len(m), "div has no form"),
+    "item": (lambda m, _: m.sum(1) * m[0, 0, 0].item(), "has no form"),
     "mask": (lambda m, _: m.sum(1) * m[m > 0].sum(), "depends on a tensor's values"),
-    "randomness": (lambda m, _: m.sum(1) + random.randint(1, 1), "'randint'"),
+    "randomness": (lambda m, _: m.sum(1) + random.randint(1, 1), "random numbers"),
 }
 
 
@@ -68,11 +70,17 @@ def test_one_warning_names_the_line(name):
 
 def test_a_recurrent_aggregator_is_interpreted():
     lstm = nn.LSTM(6, 2, batch_first=True).double()
-    interpreted(layer_of(lambda edges: edges.src["h"], lambda m, _: lstm(m)[1][0][0]), "LSTM", [*lstm.parameters()])
+    interpreted(layer_of(lambda edges: edges.src["h"], lambda m, _: lstm(m)[1][0][0]), COUNT, [*lstm.parameters()])
 
 
 def test_a_custom_gradient_is_not_lost():
     interpreted(layer_of(lambda edges: StraightThrough.apply(edges.src["h"])), "autograd.Function")
+
+
+def test_a_custom_gradient_is_not_lost_by_a_trace_without_gradients():
+    layer, (graph, ndata, _) = layer_of(lambda edges: StraightThrough.apply(edges.src["h"])), arguments()
+    with torch.no_grad(), pytest.warns(InterpretedWarning, match="autograd.Function"):
+        layer(graph, {"h": ndata["h"].detach()})
 
 
 def test_a_write_through_a_view_is_not_lost():
@@ -81,7 +89,7 @@ def test_a_write_through_a_view_is_not_lost():
 
 def test_a_closure_with_a_row_for_each_edge_is_interpreted_quietly(caplog):
     norm = learned(40, 1)
-    interpreted(layer_of(lambda edges: edges.src["h"] * norm), "tracing it raised", [norm])
+    interpreted(layer_of(lambda edges: edges.src["h"] * norm), "some counts only", [norm])
     assert not [record for record in caplog.records if record.levelno > logging.INFO]
 
 
@@ -108,7 +116,7 @@ def test_side_effects_happen_once_for_each_call_and_on_real_tensors(effect):
         return {"m": edges.src["h"]}
 
     layer = gcnrt.fuse(message, summed)
-    with pytest.warns(InterpretedWarning, match="it changes '(seen|log|latest)'"):
+    with pytest.warns(InterpretedWarning, match="it changes"):
         layer(*arguments())
     layer(*arguments())
     assert [type(each) for each in log or latest or module.seen] == [torch.Tensor] * 2
@@ -118,7 +126,7 @@ def test_a_hook_runs_for_as_long_as_it_is_there():
     linear, calls = nn.Linear(6, 2).double(), []
     layer = layer_of(lambda edges: linear(edges.src["h"]))
     layer(*arguments())
-    with linear.register_forward_hook(lambda *_: calls.append(1)), pytest.warns(InterpretedWarning, match="hooks"):
+    with linear.register_forward_hook(lambda *_: calls.append(1)), pytest.warns(InterpretedWarning, match="it changes"):
         layer(*arguments())
     layer(*arguments())
     assert calls == [1] and layer.describe().interpreted is None
@@ -137,8 +145,9 @@ def test_a_hook_on_every_module_sees_each_call_and_real_tensors(is_compiled_firs
     assert seen == [torch.Tensor] and layer.describe().interpreted is None
 
 
-def test_a_lazy_module_is_initialised_and_then_compiled(never_interpreted):
-    linear = nn.LazyLinear(2, dtype=torch.float64)
+@pytest.mark.parametrize("build", [lambda: nn.LazyLinear(2), lambda: pyg.Linear(-1, 2)])
+def test_a_lazy_module_is_initialised_and_then_compiled(never_interpreted, build):
+    linear = build().double()
     layer = layer_of(lambda edges: linear(edges.src["h"]))
     layer(*arguments())
     assert_matches_interpreter(layer, weights=linear.parameters())

@@ -37,7 +37,6 @@ def test_a_first_call_in_inference_mode_serves_training(device):
     with torch.inference_mode():
         layer(*call)
     assert_matches_interpreter(layer, call, [w])
-    assert layer.compilations == 1
 
 
 def second_derivative(function, x):
@@ -163,7 +162,7 @@ def test_compiled_messages_take_a_context_and_a_softmax():
 
 def test_compiled_messages_raise_where_fuse_would_interpret():
     graph, ndata, edata = arguments()
-    with pytest.raises(Untraceable, match="values into Python .*test_layer.py"):
+    with pytest.raises(Untraceable, match="a tensor's values.*test_layer.py"):
         compile_messages(lambda edges: edges.src["h"] * edges.data["w"].sum().item()).find(graph, ndata, ndata, edata)
 
 

@@ -8,8 +8,8 @@ from gcnrt.compiler.calls import Call
 from gcnrt.compiler.flow import Node, Place
 
 aten = torch.ops.aten
-_ARITHMETIC = {"add": "add", "sub": "sub", "subtract": "sub", "rsub": "sub", "mul": "mul", "multiply": "mul"}
-_ARITHMETIC |= {"div": "div", "divide": "div", "true_divide": "div"}
+ARITHMETIC = {"add": "add", "sub": "sub", "subtract": "sub", "rsub": "sub", "mul": "mul", "multiply": "mul"}
+ARITHMETIC |= {"div": "div", "divide": "div", "true_divide": "div"}
 # Those that torch does not tag as pointwise.
 _UNTAGGED = frozenset(
     "__and__ __or__ __xor__ absolute arctan celu detach elu fill floor_divide gelu greater greater_equal hardshrink "
@@ -49,7 +49,7 @@ def arithmetic(step: Step) -> Node | None:
         for value in step.call.args[:2]
     )
     left, right = (right, left) if step.call.name == "rsub" else (left, right)
-    return build.arithmetic(_ARITHMETIC[step.call.name], left, right)
+    return build.arithmetic(ARITHMETIC[step.call.name], left, right)
 
 
 def negative(step: Step) -> Node | None:
@@ -74,4 +74,4 @@ def filled(step: Step, device: torch.device) -> Node:
 
 COPIES = "to _to_copy type_as clone contiguous alias lift_fresh_copy".split()
 FILLS = "zeros ones full empty zeros_like ones_like full_like empty_like new_zeros new_ones new_full new_empty".split()
-RULES = {**dict.fromkeys(_ARITHMETIC, arithmetic), **dict.fromkeys(COPIES, copy), "neg": negative}
+RULES = {**dict.fromkeys(ARITHMETIC, arithmetic), **dict.fromkeys(COPIES, copy), "neg": negative}

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, fx
 
 from gcnrt._compat import Operator, schema_of, storage_identity
+from gcnrt.compiler.calls import pure_form
 from gcnrt.compiler.errors import Untraceable
 
 
@@ -40,16 +41,11 @@ class Mutations:
         """The operator that returns what this one writes."""
         operator: Any = step.target
         name, changed = operator.overloadpacket.__name__, step.args[0]
-        pure = f"__{name[3:]}" if name.startswith("__i") else name.removesuffix("_")
-        packet = getattr(torch.ops.aten, pure, None) if pure != name else None
-        if packet is None or not isinstance(changed, fx.Node):
+        pure = pure_form(operator)
+        if pure is None or not isinstance(changed, fx.Node):
             raise Untraceable(f"{name} writes to a tensor that it is given")
         if _storage(changed) in self._callers:
             raise Untraceable(f"{name} changes a weight or an input in place")
         if torch.Tag.inplace_view not in operator.tags:
             self._stale.update(self._views.pop(_storage(changed), []))
-        wanted = [(argument.name, str(argument.type)) for argument in schema_of(operator).arguments]
-        for overload in (getattr(packet, overload) for overload in packet.overloads()):
-            if [(argument.name, str(argument.type)) for argument in schema_of(overload).arguments] == wanted:
-                return overload
-        raise Untraceable(f"{name} works only in place")
+        return pure

@@ -1,73 +1,130 @@
 """Reads a trace, one operation at a time, into a flow."""
 
 import operator
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx
 
+from gcnrt import _dynamo
 from gcnrt._compat import Operator
 from gcnrt.compiler import build
-from gcnrt.compiler.annotate import dimensions, elementwise, products, shapes
-from gcnrt.compiler.annotate.entries import entered
+from gcnrt.compiler.annotate import counts, elementwise
+from gcnrt.compiler.annotate.entries import Entry, entered
 from gcnrt.compiler.annotate.mutation import Mutations, is_in_place
-from gcnrt.compiler.annotate.step import Step, Value, operands_of, place_of
+from gcnrt.compiler.annotate.rules import NORMS, as_autocast_gave, by_rule, takes_sizes
+from gcnrt.compiler.annotate.step import Sizes, Step, Value, operands_of, place_of
 from gcnrt.compiler.annotate.verbatim import verbatim
+from gcnrt.compiler.aten.effects import is_barrier, is_random
+from gcnrt.compiler.aten.nodes import ORIGIN, first, is_plain, shape_of, size_of, value_of
 from gcnrt.compiler.calls import Call
-from gcnrt.compiler.capture.markers import ENTER, SOFTMAX
-from gcnrt.compiler.capture.trace import Trace
-from gcnrt.compiler.capture.watch import Context
-from gcnrt.compiler.errors import Untraceable
+from gcnrt.compiler.errors import Line, Untraceable
 from gcnrt.compiler.flow import Flow, Node, Place
+from gcnrt.compiler.functions.markers import BEGIN, COUNT, ENTER, SOFTMAX
 
-_RULES: dict[str, Any] = shapes.RULES | elementwise.RULES | dimensions.RULES | products.RULES
-_SHARED_RULES = (shapes.reshape, shapes.permute, elementwise.copy)
-_NORMS = ("batch_norm", "instance_norm")  # Their schemas do not say that they update running statistics.
+_NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
 
 
-def annotate(trace: Trace, is_square: bool) -> Flow:
-    """Raises Untraceable for what only the interpreter can run."""
-    return _Reader(trace).read(is_square)
+class Context(NamedTuple):
+    """Of one traced operation."""
+
+    function: str  # "message", "reduce" or "update".
+    line: Line | None
+    has_gradient: bool
+    has_autocast: bool
+
+
+def annotate(
+    module: fx.GraphModule, keys: Mapping[str, Sequence[Any]], results: Mapping[Any, int]
+) -> tuple[Flow, list[Entry]]:
+    """The flow, and the data that the trace reads. Raises Untraceable for what only the interpreter can run.
+
+    `keys` are those of the sources', the targets' and the edges' data. `results` are positions among the outputs.
+    """
+    reader = _Reader(module, keys)
+    outputs = reader.read()
+    is_square = module.graph.find_nodes(op="call_function", target=BEGIN)[0].args[2]
+    return Flow({key: outputs[at] for key, at in results.items()}, reader.effects, is_square), list(reader.reads)
 
 
 class _Reader:
-    def __init__(self, trace: Trace) -> None:
-        self.trace, self.sizes, self.mutations = trace, trace.watch.sizes, Mutations()
-        self.values: dict[fx.Node, Any] = {}  # A Value; or a Call, if its results are several.
+    def __init__(self, module: fx.GraphModule, keys: Mapping[str, Sequence[Any]]) -> None:
+        self.module, self.keys, self.mutations = module, keys, Mutations()
+        self.sizes = Sizes(*map(size_of, module.graph.find_nodes(op="call_function", target=COUNT)))
+        self.weights = {step: at for at, step in enumerate(module.graph.find_nodes(op="placeholder"))}
+        self.values: dict[fx.Node, Any] = {}  # A Value; a Call, if its results are several; or a number.
         self.effects: list[Node] = []
+        self.reads: dict[Entry, None] = {}
         self.placed: set[Node] = set()
 
-    def read(self, is_square: bool) -> Flow:
-        *steps, output = self.trace.module.graph.nodes
+    def read(self) -> list[Node]:
+        *steps, output = self.module.graph.nodes
         live = set(output.all_input_nodes)
         for step in reversed(steps):
             if step in live or is_in_place(step) or self._updates_statistics(step):
-                live.update([step, *step.all_input_nodes])
+                is_given = step.target is COUNT or (step.target is ENTER and step.args[2])
+                live.update([step, *(() if is_given else step.all_input_nodes)])
         context = Context("message", None, True, False)
         try:
-            for step, context in zip(steps, self.trace.watch.contexts, strict=False):
-                if step in live and step.op != "placeholder":
+            if len({size for size in self.sizes if getattr(size, "is_Symbol", False)}) < len(self.sizes):
+                raise Untraceable(counts.ASSUMES)
+            for step in steps:
+                origin = step.meta[ORIGIN]
+                context = self._after(
+                    step, context._replace(line=origin.line or context.line, has_autocast=origin.has_autocast)
+                )
+                if step in live:
                     self.mutations.check_operands(step)
                     self.values[step] = self._value(step, context)
-                elif _draws(step):
+                elif is_random(step):
                     raise Untraceable("it draws random numbers that it does not use, and later draws depend on them")
             self.mutations.check_operands(output)
         except Untraceable as error:
             raise Untraceable(error.reason, context.line) from None
-        results = (self.values[step].node for step in output.args[0])
-        return Flow(dict(zip(self.trace.keys, results, strict=True)), self.effects, is_square)
+        return [self.values[step].node for step in output.args[0]]
+
+    def _after(self, step: fx.Node, context: Context) -> Context:
+        """Follows the steps that compute nothing, and refuses those that no program can stand for."""
+        if step.target is BEGIN:
+            return context._replace(function=str(step.args[1]))
+        if step.target is _dynamo.set_grad_enabled:  # A trace that is made without gradients is run without them.
+            return context._replace(has_gradient=bool(step.args[0]) or not torch.is_grad_enabled())
+        if step.target is _dynamo.ASSERT_SCALAR:
+            counts.check_assertion(first(step), self.sizes)
+        elif step.meta.get("unbacked_bindings") and step.target is not COUNT:
+            raise Untraceable("a shape or a number depends on a tensor's values, or on the mailbox's length")
+        elif is_barrier(step) and step.target not in (_dynamo.enter_autocast, _dynamo.exit_autocast, _dynamo.data_of):
+            what = (
+                "a torch.autograd.Function or a checkpoint"
+                if step.op == "get_attr"
+                else getattr(step.target, "__name__", step.target)
+            )
+            raise Untraceable(f"it calls {what}, whose gradient or effect a program would lose")
+        return context
 
     def _value(self, step: fx.Node, context: Context) -> Any:
-        result: Any = step.meta.get("val")
+        result: Any = value_of(step)
         is_callers = False
+        if isinstance(result, _NUMBERS):
+            expression = result.node.expr if hasattr(result, "node") else None
+            if expression is None or expression.is_number:
+                return result if expression is None else int(expression) if expression.is_Integer else float(expression)
+            return counts.Symbolic(step, expression)
         if step.op == "get_attr":
-            result = getattr(self.trace.module, str(step.target))
-            if type(result) is not Tensor:
-                raise Untraceable(f"it uses a {type(result).__name__} that the tracer did not see made")
+            result = getattr(self.module, str(step.target))
             node = Node("constant", (), Place.SHARED, tuple(result.shape), result.dtype, {"tensor": result})
+            return Value(self._place(node, context), node.shape)
+        if step.op == "placeholder":
+            if not is_plain(step):
+                raise Untraceable("it uses a tensor that is sparse, complex or of a subclass")
+            node, is_callers = (
+                Node("weight", (), Place.SHARED, shape_of(step), result.dtype, {"index": self.weights[step]}),
+                True,
+            )
         elif step.target is ENTER:
-            entry, origin = self.trace.watch.entries[step.args[1]], self.values.get(step.args[0])  # type: ignore[index, arg-type, call-overload]
-            node, is_callers = entered(entry, origin and origin.node, result, context.function)
+            node, is_callers = self._entered(step, context)
         else:
             call = self._call(step, context)
             if isinstance(result, (list, tuple)):
@@ -76,12 +133,22 @@ class _Reader:
                 raise Untraceable(f"{call.name} returns no tensor")
             node = self._operation(step, call, result, context)
         self.mutations.note(step, is_callers)
-        return Value(self._place(node, context), tuple(result.shape))
+        return Value(self._place(node, context), shape_of(step))
+
+    def _entered(self, step: fx.Node, context: Context) -> tuple[Node, bool]:
+        origin, kind, of, position = step.args[:4]
+        is_data = kind in ("data", "type data")
+        entry = Entry(kind, of, self.keys[of][position] if is_data else None)  # type: ignore[arg-type, index]
+        if is_data:
+            self.reads[entry] = None
+        return entered(entry, None if of else self.values[origin].node, value_of(step), context.function)  # type: ignore[index]
 
     def _call(self, step: fx.Node, context: Context) -> Call:
         if step.target is operator.getitem:
             whole = self.values[step.args[0]]  # type: ignore[index]
             return Call(whole.operator, whole.args, whole.kwargs, step.args[1])  # type: ignore[arg-type]
+        if step.target is _dynamo.data_of:
+            return Call(torch.ops.aten.detach.default, (self.values[first(step)],))
         if not isinstance(step.target, Operator):
             raise Untraceable(f"it calls {step.target}, which is not an operator")
         target = step.target
@@ -93,7 +160,8 @@ class _Reader:
         return call.map(lambda value: self.values[value] if isinstance(value, fx.Node) else value)
 
     def _operation(self, step: fx.Node, call: Call, result: Tensor, context: Context) -> Node:
-        values, shape = operands_of(call), tuple(result.shape)
+        call, shape = self._with_degrees(call), shape_of(step)
+        values = operands_of(call)
         if call.operator is SOFTMAX:
             if values[0].shape[:1] != (self.sizes.edges,) or values[0].node.place is not Place.EDGE:
                 raise Untraceable("a softmax over incoming edges needs a row for each edge")
@@ -103,31 +171,39 @@ class _Reader:
         is_effect = self._counts_batches(step) or self._updates_statistics(step)
         if self._updates_statistics(step) and not all(map(self._is_private_buffer, step.args[3:5])):
             raise Untraceable(f"{call.name} updates running statistics that it computes, or uses elsewhere")
-        node = None if place is None or is_effect else self._by_rule(facts, step, result)
+        has_counts = _has_counts(call) and not takes_sizes(
+            call.name, isinstance(call.argument("fill_value"), counts.Symbolic)
+        )
+        node = None if place is None or is_effect or has_counts else self._by_rule(facts, step, result)
         if node is None:
             node = verbatim(facts, is_effect, context.function)
             if is_effect:
                 self.effects.append(node)
         return node if context.has_gradient else build.pointwise(torch.ops.aten.detach.default, node)
 
+    def _with_degrees(self, call: Call) -> Call:
+        """A number made from the mailbox's length, in arithmetic with a tensor of nodes, becomes such a tensor."""
+        if (
+            call.name not in elementwise.ARITHMETIC
+            or len(call.args) != 2
+            or not isinstance(call.args[1], counts.Symbolic)
+        ):
+            return call
+        (x, number), nodes = call.args, self.sizes.nodes
+        is_per_node = x.shape[:1] == (nodes,) and x.node.dtype.is_floating_point
+        if not is_per_node or number.expression.free_symbols != {self.sizes.degree}:
+            return call
+        rank, wide = len(x.shape) - 1, torch.promote_types(x.node.dtype, torch.float32)
+        degrees = build.cast(counts.of_degree(number.step, self.sizes, wide, rank), x.node.dtype)
+        return replace(call, args=(x, Value(degrees, (nodes, *(1,) * rank))))
+
     def _by_rule(self, facts: Step, step: fx.Node, result: Tensor) -> Node | None:
-        values, name = operands_of(facts.call), facts.call.name
-        rule = _RULES.get(name, elementwise.any_elementwise)
-        if name in elementwise.FILLS and facts.place is not Place.SHARED:
-            return elementwise.filled(facts, result.device)
-        if facts.call.operator.namespace != "aten" or not values:
-            return None
-        if any(place_of(value.shape, self.sizes) is not value.node.place for value in values):
-            return None
-        if rule is elementwise.copy and step.all_input_nodes[0].meta["val"].device != result.device:
-            return None
-        if facts.place is Place.SHARED:
-            return rule(facts) if rule in _SHARED_RULES and not values[0].node.has_rows else None
-        node = rule(facts)
+        origin = step.all_input_nodes[0].meta.get("val") if step.all_input_nodes else None
+        node = by_rule(facts, result.device, isinstance(origin, Tensor) and origin.device != result.device)
         if node is not None and is_in_place(step) and "call" in node.attrs:
             if any(arg.dtype.is_floating_point and arg.dtype != node.dtype for arg in node.args):
-                raise Untraceable(f"{name}_ mixes types in place")
-        return node if node is not None and node.place is facts.place and node.shape == facts.without_rows() else None
+                raise Untraceable(f"{facts.call.name}_ mixes types in place")
+        return node
 
     def _place(self, node: Node, context: Context) -> Node:
         """Finishes the nodes that one traced operation made."""
@@ -136,13 +212,13 @@ class _Reader:
         node.args, node.line = tuple(self._place(arg, context) for arg in node.args), context.line
         if node.op in ("random", "effect"):
             node.attrs |= {"serial": len(self.values), "function": context.function}
-        if "call" in node.attrs and node.dtype.is_floating_point and context.has_autocast:
-            node.args = _as_autocast_gave(node)
+        if context.has_autocast:
+            node.args = as_autocast_gave(node)
         self.placed.update([node, *node.args])
         return node
 
     def _updates_statistics(self, step: fx.Node) -> bool:
-        is_norm = isinstance(step.target, Operator) and step.target.overloadpacket.__name__ in _NORMS
+        is_norm = isinstance(step.target, Operator) and step.target.overloadpacket.__name__ in NORMS
         return is_norm and step.args[3] is not None and bool(step.args[5])
 
     def _is_private_buffer(self, buffer: Any) -> bool:
@@ -159,13 +235,7 @@ class _Reader:
         return is_buffer and is_private and counter.meta["val"].dim() == 0
 
 
-def _draws(step: fx.Node) -> bool:
-    is_operator = isinstance(step.target, Operator)
-    return is_operator and elementwise.is_random(Call(step.target, step.args, tuple(step.kwargs.items())))
-
-
-def _as_autocast_gave(node: Node) -> tuple[Node, ...]:
-    """Programs run with autocast off, so its casts are written out. It leaves norms' statistics alone."""
-    if node["call"].name in (*_NORMS, "to", "_to_copy") or node["call"].argument("dtype") is not None:
-        return node.args
-    return tuple(build.cast(arg, node.dtype) if arg.dtype.is_floating_point else arg for arg in node.args)
+def _has_counts(call: Call) -> bool:
+    found: list[Any] = []
+    call.map(found.append)
+    return any(isinstance(each, counts.Symbolic) for each in found)

@@ -6,14 +6,25 @@ dimension, in front, and then the other dimensions in their order.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from gcnrt.compiler import build
 from gcnrt.compiler.calls import Call, Slot
-from gcnrt.compiler.capture.sizes import Sizes
 from gcnrt.compiler.flow import Node, Place, Shape
+
+
+class Sizes(NamedTuple):
+    """The SymPy symbols that stand for counts in traced shapes. All other sizes are ints."""
+
+    edges: Any
+    nodes: Any = None
+    degree: Any = None
+
+
+def has_counts(shape: Shape) -> bool:
+    return not all(isinstance(size, int) for size in shape)
 
 
 @dataclass(frozen=True)
@@ -24,8 +35,8 @@ class Value:
 
 def place_of(shape: Shape, sizes: Sizes) -> Place | None:
     """None if rows are folded into another dimension, or come twice."""
-    rows = sorted(size for size in shape if sizes.divide(size))
-    if rows in ([sizes.edges], [sizes.nodes, sizes.degree]):
+    rows = [size for size in shape if not isinstance(size, int)]
+    if rows in ([sizes.edges], [sizes.nodes, sizes.degree], [sizes.degree, sizes.nodes]):
         return Place.EDGE
     return Place.TARGET if rows == [sizes.nodes] else None if rows else Place.SHARED
 

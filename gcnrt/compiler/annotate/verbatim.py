@@ -4,9 +4,10 @@ from typing import Any
 
 import torch
 
+from gcnrt.compiler.annotate.counts import Symbolic, as_count
 from gcnrt.compiler.annotate.elementwise import is_random
-from gcnrt.compiler.annotate.step import Step, Value, operands_of
-from gcnrt.compiler.calls import Call, Count, Slot
+from gcnrt.compiler.annotate.step import Step, Value, has_counts, operands_of
+from gcnrt.compiler.calls import Call, Slot
 from gcnrt.compiler.errors import Untraceable
 from gcnrt.compiler.flow import Node, Place
 
@@ -15,18 +16,12 @@ def verbatim(step: Step, is_effect: bool, function: str) -> Node:
     """A result with rows anywhere but in front counts as shared, and whatever uses it is verbatim too."""
     call, sizes = step.call, step.sizes
     shapes = [step.shape, *(value.shape for value in operands_of(call))]
-    has_rows = any(sizes.divide(size) for shape in shapes for size in shape)
+    has_rows = any(map(has_counts, shapes))
     if function == "reduce" and (has_rows or is_effect):
         raise Untraceable(f"{call.name} has no form that is the same for every length of the mailbox")
 
     def counted(value: Any) -> Any:
-        if type(value) is not int or not sizes.divide(value) or abs(value) >= 2**62:
-            return value
-        attributes: list[str] = []
-        for count, attribute in ((sizes.edges, "num_edges"), (sizes.nodes, "num_targets")):
-            while value % count == 0:
-                value, attributes = value // count, [*attributes, attribute]
-        return Count(value, tuple(attributes))
+        return as_count(value, sizes) if isinstance(value, Symbolic) else value
 
     def as_traced(value: Value) -> Node:
         at = next((at for at, size in enumerate(value.shape) if size in sizes), 0)
@@ -38,7 +33,7 @@ def verbatim(step: Step, is_effect: bool, function: str) -> Node:
         )
 
     op = "effect" if is_effect else "random" if is_random(call) else "opaque"
-    node = step.calling(op, call.map(counted) if has_rows else call, as_traced)
+    node = step.calling(op, call.map(counted), as_traced)
     if op != "opaque" and call.item is not None:
         raise Untraceable(f"{call.name} is random and has several results")
     if step.place is Place.SHARED or step.shape[0] not in sizes:

@@ -5,7 +5,7 @@ import itertools
 
 from gcnrt.compiler import build
 from gcnrt.compiler.flow import Flow, Node, Place, rewrite
-from gcnrt.compiler.passes.patterns import either_way, is_linear_in_nodes, is_private
+from gcnrt.compiler.passes.patterns import calls, either_way, is_linear_in_nodes, is_private
 
 
 def split_concatenations(flow: Flow) -> bool:
@@ -35,7 +35,17 @@ def _total(parts: list[Node], terms: list[Node], bias: list[Node]) -> Node:
     return functools.reduce(build.add, (functools.reduce(build.add, group) for group in groups))
 
 
+def _selected(node: Node, x: Node) -> Node | None:
+    """One tower's slice of a concatenation is the concatenation of its slices."""
+    dim = node["call"].argument("dim") - 1
+    if not _is_splittable(x) or dim == x["dim"]:
+        return None
+    return build.cat([node.but(args=(part,), shape=part.shape[:dim] + part.shape[dim + 1 :]) for part in x.args], -1)
+
+
 def _rule(node: Node) -> Node | None:
+    if node.op == "rowwise" and calls(node, "select"):
+        return _selected(node, node.args[0])
     if node.op == "linear" and _is_splittable(node.args[0]):
         x, weight, *bias = node.args
         parts = _parts(x)

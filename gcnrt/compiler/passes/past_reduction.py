@@ -37,7 +37,7 @@ def _rule(node: Node) -> Node | None:
         return None if node["ties"] == "pyg" else _of_constant(x, how)
     if x.op in ("reshape", "expand", "permute"):
         return x.but(args=(build.reduce(x.args[0], **node.attrs),), place=Place.TARGET)
-    if x.op == "cat":
+    if x.op == "cat" and (x.uses == 1 or any(part.origin for part in x.args)):
         return build.cat([build.reduce(part, **node.attrs) for part in x.args], x["dim"])
     if x.uses > 1:
         return None

@@ -11,7 +11,11 @@ _TYPES = (Place.NODE_TYPE, Place.EDGE_TYPE)
 
 
 def fuse_types(flow: Flow) -> bool:
-    return rewrite(flow, lambda node: _gemm(node) or _bias(node) or _scale(node) or _at_pairs(node))
+    if not flow.has_pairs:
+        return rewrite(flow, lambda node: _typed_linear(node) or _bias(node))
+    return rewrite(
+        flow, lambda node: _on_pairs(node) or _typed_linear(node) or _bias(node) or _scale(node) or _at_pairs(node)
+    )
 
 
 def at_pairs(x: Node, pairs: Place) -> Node:
@@ -41,7 +45,7 @@ def _by_type(x: Node) -> tuple[Node, Node] | None:
     return inner and (inner[0], build.broadcast(inner[1], x["origin"], x.place))
 
 
-def _gemm(node: Node) -> Node | None:
+def _on_pairs(node: Node) -> Node | None:
     if node.op != "matvec":
         return None
     x, matrices = node.args
@@ -50,8 +54,12 @@ def _gemm(node: Node) -> Node | None:
         return build.broadcast(node.but(op="project_pairs", args=(x.args[0], matrices.args[0]), place=pairs), pairs)
     if matrices.origin is Place.EDGE_TYPE and node.place is Place.EDGE and x.origin in PAIRS.values():
         return build.broadcast(build.matvec(x.args[0], at_pairs(matrices, x["origin"])), x["origin"])
-    typed = _by_type(matrices)
-    return typed and node.but(op="typed_linear", args=(x, *typed))
+    return None
+
+
+def _typed_linear(node: Node) -> Node | None:
+    typed = _by_type(node.args[1]) if node.op == "matvec" else None
+    return typed and node.but(op="typed_linear", args=(node.args[0], *typed))
 
 
 def _bias(node: Node) -> Node | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from gcnrt.choice import choose
 from gcnrt.compiler.flow import Place
@@ -76,11 +77,12 @@ def _used(graph: Graph, side: Place, x: Tensor) -> tuple[Tensor, Tensor] | None:
 
     def build() -> tuple[Tensor, Tensor] | None:
         is_used = _counts(graph, side, x.shape[0]) > 0
-        if not x.shape[0] or (can_count(is_used) and is_used.all()):
+        if guard_or_false(x.shape[0] == 0) or (can_count(is_used) and is_used.all()):
             return None
         return is_used.view(-1, *(1,) * (x.dim() - 1)), is_used.int().argmax().view(1)
 
-    return kept(graph, ("used", side, x.shape[0], x.dim()), build)
+    types = x.shape[0] if side in (Place.NODE_TYPE, Place.EDGE_TYPE) else None  # A count of nodes may be symbolic.
+    return kept(graph, ("used", side, types, x.dim()), build)
 
 
 def masked(graph: Graph, x: Tensor) -> Tensor:
@@ -92,5 +94,6 @@ def stand_in(graph: Graph, x: Tensor, side: Place) -> Tensor:
     used = _used(graph, side, x)
     if used is None:
         return x
-    other = x.detach().index_select(0, used[1]) if graph.num_edges else x.new_full((), x.is_floating_point())
+    is_empty = guard_or_false(graph.num_edges == 0)
+    other = x.new_full((), x.is_floating_point()) if is_empty else x.detach().index_select(0, used[1])
     return torch.where(used[0], x, other)

@@ -1,41 +1,22 @@
-"""Why a layer's `message` is left to PyG, whatever its input. Each check gives the reason as a clause, or None."""
+"""Why a layer's messages are left to PyG without a trace. Each check gives the reason as a clause, or None."""
 
 from typing import Any
 
-from gcnrt._compat import CHILDREN, IS_REPLICA
-from gcnrt._pyg import DECOMPOSED_LAYERS, EXPLAIN, GATHERING_METHODS, GENERATED_PROPAGATE, hook_tables
+import torch
+from torch import Tensor
+
+from gcnrt._compat import IS_REPLICA
+from gcnrt._pyg import DECOMPOSED_LAYERS, EXPLAIN, GENERATED_PROPAGATE, hook_tables
+from gcnrt.devices import has_kernels, why_no_kernels
 from gcnrt.nn import fallback
-from gcnrt.nn.pyg import MessagePassing
+from gcnrt.nn.pyg import EdgeIndex
 
-# Those of PyG's special arguments that a compiled message can be given.
-TARGET_IDS = ("index", "edge_index_i")
-SOURCE_IDS = ("edge_index_j",)
-COUNTS = ("size_i", "size_j", "dim_size")
-_GIVEN = frozenset((*TARGET_IDS, *SOURCE_IDS, *COUNTS, "ptr"))
-
-# The steps of `propagate` that compiled code leaves out.
-_SKIPPED = ("aggregate", *GATHERING_METHODS)
 _HOOKS = hook_tables("propagate", "message", "aggregate")
 
 
 def in_design(layer: Any) -> str | None:
     """Something in the way that the layer is written. `accelerate` leaves such a layer as it is."""
-    cls = type(layer)
-    if not fallback.is_stock(cls.propagate, "propagate"):
-        return "its propagate method is overridden"
-    for name in _SKIPPED:
-        if getattr(cls, name) is not getattr(MessagePassing, name):
-            return f"its {name} method is overridden"
-    aggregation = layer.__dict__[CHILDREN].get("aggr_module")
-    if type(aggregation) not in fallback.REDUCTIONS:
-        return fallback.in_aggregations([aggregation]) if aggregation is not None else "its aggr is None"
-    for name in layer.inspector.get_param_names("message"):
-        if name in layer.special_args and name not in _GIVEN:
-            return f"its message takes {name}, which describes the whole graph"
-    for name in layer.inspector.get_param_names("update"):
-        if name in layer.special_args or name.endswith(("_i", "_j")):
-            return f"its update takes {name}, which PyG makes for messages"
-    return None
+    return None if fallback.is_stock(type(layer).propagate, "propagate") else "its propagate method is overridden"
 
 
 def in_layer(layer: Any) -> str | None:
@@ -50,10 +31,20 @@ def in_layer(layer: Any) -> str | None:
     for hooks, stage in _HOOKS:
         if state[hooks]:
             return f"it has a hook on {stage}"
-    for name in ("message", "update", *_SKIPPED):
-        if name in state:
-            return f"its {name} method is replaced"
     own = state.get("propagate")
     if own is not None and getattr(own, "__func__", None) is not getattr(type(layer), GENERATED_PROPAGATE):
         return "its propagate method is replaced"
-    return fallback.in_aggregations([layer.__dict__[CHILDREN].get("aggr_module")])
+    return None
+
+
+def in_edges(layer: Any, edge_index: Any) -> str | None:
+    if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
+        return "its edges are a sparse matrix, and not an edge_index"
+    if edge_index.dtype not in (torch.int64, torch.int32) or edge_index.dim() != 2 or not edge_index.numel():
+        return "its edge_index is empty, or is not a matrix of int64 or int32"
+    if not has_kernels(edge_index.device):
+        return f"its edges are on {why_no_kernels(edge_index.device)}"
+    is_sorted = isinstance(edge_index, EdgeIndex) and edge_index.is_sorted_by_col
+    if is_sorted and layer.fuse and layer.SUPPORTS_FUSED_EDGE_INDEX:
+        return "PyG calls its message_and_aggregate for a sorted EdgeIndex"
+    return None

@@ -10,16 +10,23 @@ import torch
 from gcnrt._pyg import GENERATED_PROPAGATE, KeepsPropagate
 from gcnrt.modes import is_eager
 from gcnrt.nn import fallback
-from gcnrt.nn.compiled.state import STATE, State
+
+STATE = "_gcnrt_state"  # A layer's attribute. It is never saved or copied.
 
 
-def propagate(self: Any, edge_index: Any, *positional: Any, **keywords: Any) -> Any:
-    if is_eager():
-        state = self.__dict__.get(STATE) or self.__dict__.setdefault(STATE, State(self))
-        result = state.propagate(self, edge_index, positional, keywords)
-        if result is not None:
-            return self.update(result, **{name: keywords[name] for name in state.update_names if name in keywords})
-    return self._plain_class.propagate(self, edge_index, *positional, **keywords)
+def propagate(self: Any, edge_index: Any, *args: Any, **kwargs: Any) -> Any:
+    if not is_eager():
+        return self._plain_class.propagate(self, edge_index, *args, **kwargs)
+    if STATE not in self.__dict__:
+        from gcnrt.nn.compiled.state import State  # It imports Dynamo.
+
+        self.__dict__.setdefault(STATE, State())
+    return self.__dict__[STATE].propagate(self, edge_index, *args, **kwargs)
+
+
+def last_call(layer: Any) -> Any:
+    """The Account of the layer's last `propagate`, or why that ran PyG's code, or None."""
+    return layer.__dict__[STATE].last if STATE in layer.__dict__ else None
 
 
 class _Propagate:

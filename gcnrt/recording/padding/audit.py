@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from gcnrt._compat import DISPATCHING_MODULES, is_faking, no_torch_function
+from gcnrt._compat import DISPATCHING_MODULES, no_torch_function
 from gcnrt.ops import pooling
 from gcnrt.recording.fallback import FallbackReason, here
 from gcnrt.recording.nests import map_tensors, numbers_in, tensors_in
@@ -71,8 +71,6 @@ class Audit(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if is_faking():
-            return func(*args, **kwargs)
         name = functions.plain_name(func)
         try:
             return self._audit(func, name, args, kwargs, is_outsider(sys._getframe(1)), _file_of(sys._getframe(1)))

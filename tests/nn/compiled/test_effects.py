@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from nn.compiled.comparing import Sending, assert_agree, inputs, pair_of, reason
 
 import gcnrt
+from gcnrt.compiler import frames
 
 EFFECTS = {
     "data": lambda layer, x: setattr(layer.mean, "data", 0.9 * layer.mean.data + x.detach().mean(0)),
@@ -56,7 +57,6 @@ def test_autocast_inside_a_message_casts_as_it_does_in_pyg(device):
     assert gcnrt.report(ours)[0].kernel == "compiled", reason(ours)
 
 
-# A piece may be shorter or longer than the made-up number of edges that a message is traced with.
 PIECES = {
     "short split": lambda x: x.split(50),
     "long split": lambda x: torch.split(x, 200_000, dim=0),
@@ -71,9 +71,10 @@ PIECES = {
 
 
 @pytest.mark.parametrize("name", PIECES)
-def test_a_loop_over_the_edges_is_left_to_pyg(device, name):
+def test_a_loop_over_the_edges_gives_pygs_numbers(device, name, monkeypatch):
+    monkeypatch.setattr(frames, "MOST_WORK_IN_A_LAYER", 4000)
     pieces = PIECES[name]
     layer = Sending(lambda layer, x_i, x_j: torch.cat([layer.linear(piece) for piece in pieces(x_j)]))
     ours, theirs = pair_of(layer, device)
     assert_agree(ours, theirs, *inputs(device))
-    assert "not compiled" in reason(ours)
+    assert ("too long" in reason(ours)) == (name in ("unbind", "iteration")), reason(ours)

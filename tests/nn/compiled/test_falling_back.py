@@ -1,5 +1,7 @@
 """What is not safe to compile runs PyG's code, and `report` says why."""
 
+import re
+
 import pytest
 import torch
 import torch_geometric.nn as pyg
@@ -9,8 +11,8 @@ from torch_geometric.explain.algorithm.utils import clear_masks, set_masks
 from torch_geometric.utils import degree, softmax, to_torch_csr_tensor
 
 import gcnrt
+from gcnrt.compiler import frames
 from gcnrt.nn.compiled import state
-from gcnrt.nn.compiled.arguments import Unsuited
 
 GAIN = 1.0
 
@@ -92,18 +94,10 @@ class Remembering(Plain):
 @pytest.mark.parametrize(
     ("build", "words", "is_changed"),
     [
-        (OwnAggregate, "aggregate method is overridden", False),
         (OwnPropagate, "propagate method is overridden", False),
-        (WholeGraph, "takes edge_index", False),
-        (EdgesInUpdate, "update takes x_i", False),
-        (lambda: Plain(aggr="std"), "StdAggregation", False),
-        (lambda: Plain(aggr=["sum", "max"]), "MultiAggregation", False),
-        (Counting, "not compiled", True),
-        (Branching, "not compiled", True),
-        (BySource, "not compiled", True),
-        (OnlyTargets, "number of sources", True),
+        (Branching, "not compiled: Python needs a tensor's values.*test_falling_back.py", True),
+        (OnlyTargets, "saves nothing", True),
         (OnlyEdges, "saves nothing", True),
-        (Remembering, "not compiled", True),
         (lambda: pyg.GatedGraphConv(WIDTH, 1, decomposed_layers=2), "decomposed_layers", True),
     ],
 )
@@ -111,8 +105,22 @@ def test_a_layer_that_cannot_be_compiled(device, build, words, is_changed):
     ours, theirs = pair_of(build(), device)
     for _ in range(2):
         assert_agree(ours, theirs, *inputs(device))
-    assert gcnrt.report(ours)[0].falls_back and words in reason(ours)
+    assert gcnrt.report(ours)[0].falls_back and re.search(words, reason(ours))
     assert (type(ours) is not type(theirs)) == is_changed
+
+
+@pytest.mark.parametrize(
+    "build", [OwnAggregate, WholeGraph, EdgesInUpdate, Counting, Remembering, lambda: Plain(aggr=["std", "max"])]
+)
+def test_a_layer_of_an_unusual_design_is_compiled(device, build):
+    ours, theirs = pair_of(build(), device)
+    for _ in range(2):
+        assert_agree(ours, theirs, *inputs(device))
+    assert gcnrt.report(ours)[0].kernel == "compiled", reason(ours)
+
+
+def test_a_softmax_over_each_sources_edges(device):
+    assert_agree(*pair_of(BySource(), device), *inputs(device))
 
 
 def test_what_a_message_stores_is_real():
@@ -148,7 +156,6 @@ def test_a_hook_is_honoured_while_it_is_there(register):
     assert_agree(ours, theirs, *inputs())
     handles = [register(ours), register(theirs)]
     assert_agree(ours, theirs, *inputs())
-    assert "hook" in reason(ours)
     for handle in handles:
         handle.remove()
     assert_agree(ours, theirs, *inputs())
@@ -178,7 +185,6 @@ def test_it_is_explained_by_pygs_code_and_compiled_again_afterwards(when):
     ("change", "words"),
     [
         (lambda x, edges: (x, to_torch_csr_tensor(edges, size=NODES).double()), "sparse matrix"),
-        (lambda x, edges: (torch.stack([x, -x]), edges), "node_dim"),
         (lambda x, edges: (x, edges[:, :0]), "empty"),
     ],
 )
@@ -188,18 +194,41 @@ def test_an_input_that_is_left_to_pyg(device, change, words):
     assert words in reason(ours)
 
 
-def test_a_pair_with_the_flow_reversed_is_left_to_pyg():
+@pytest.mark.parametrize("features", [lambda x: (x, -x), lambda x: torch.stack([x, -x])], ids=["pair", "batch"])
+def test_the_flow_reversed(features):
     ours, theirs = pair_of(Plain(flow="target_to_source"))
     x, edge_index = inputs()
-    assert_agree(ours, theirs, (x, -x), edge_index)
-    assert "flow" in reason(ours)
+    assert_agree(ours, theirs, features(x), edge_index)
+    assert gcnrt.report(ours)[0].kernel == "compiled", reason(ours)
 
 
 def test_a_gpu_leaves_a_small_graph_to_pyg_unless_a_kernel_is_forced(monkeypatch):
     monkeypatch.setattr(state, "LEAST_BYTES_SAVED_ON_A_GPU", 1000)
-    with pytest.raises(Unsuited, match="had 3 edges.* from 4"):
-        state.check_gain(256, 3, is_on_gpu=True)
-    state.check_gain(256, 4, is_on_gpu=True)
-    state.check_gain(256, 3, is_on_gpu=False)
+    assert "had 3 edges" in state.without_gain(256, 3, is_on_gpu=True)
+    assert state.without_gain(256, 4, is_on_gpu=True) is state.without_gain(256, 3, is_on_gpu=False) is None
     with gcnrt.options(kernel="spmm"):
-        state.check_gain(256, 3, is_on_gpu=True)
+        assert state.without_gain(256, 3, is_on_gpu=True) is None
+
+
+@pytest.mark.parametrize("sizes", [(5, 1), (200, 10)])
+def test_a_tiny_graph_does_not_decide_for_later_ones(sizes):
+    ours, theirs = pair_of(Plain())
+    for given in (inputs("cpu", *sizes), inputs()):
+        assert_agree(ours, theirs, *given)
+    assert gcnrt.report(ours)[0].kernel == "compiled", reason(ours)
+
+
+def test_layers_with_constants_of_their_own_do_not_use_up_each_others_compilations(monkeypatch):
+    class Scaled(Plain):
+        def forward(self, x, edge_index):
+            return self.propagate(edge_index, x=x, layer=self.depth)
+
+        def message(self, x_j, layer):
+            return self.linear(x_j) * layer
+
+    monkeypatch.setitem(frames.SETTINGS, "recompile_limit", 1)
+    pairs = [pair_of(Scaled()) for _ in range(2)]
+    for depth, (ours, theirs) in enumerate(pairs):
+        ours.depth = theirs.depth = depth + 0.5
+        assert_agree(ours, theirs, *inputs())
+        assert gcnrt.report(ours)[0].kernel == "compiled", reason(ours)

@@ -69,6 +69,32 @@ def test_data_on_edges(device, build, per_edge):
     assert gcnrt.report(ours)[0].kernel == "compiled", reason(ours)
 
 
+DEGREES = torch.tensor([1, 3, 4, 2])
+UNUSUAL = {
+    "PNAConv": lambda: pyg.PNAConv(WIDTH, 4, ["mean", "min", "std"], ["identity", "attenuation"], DEGREES, towers=2),
+    "GENConv": lambda: pyg.GENConv(WIDTH, WIDTH, learn_t=True),
+    "EGConv": lambda: pyg.EGConv(WIDTH, 4, ["symnorm", "max", "var"], num_heads=2),
+    "RGATConv": lambda: pyg.RGATConv(WIDTH, 4, num_relations=3, heads=2),
+    "FAConv": lambda: pyg.FAConv(WIDTH),
+    "ARMAConv": lambda: pyg.ARMAConv(WIDTH, 4, num_stacks=2, num_layers=2),
+    "SuperGATConv": lambda: pyg.SuperGATConv(WIDTH, 4, heads=2).eval(),
+}
+
+
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_layers_that_aggregate_in_their_own_way_or_store_their_attention(device, name):
+    (ours, theirs), (x, edge_index) = pair_of(UNUSUAL[name](), device), inputs(device)
+    given = {"FAConv": (x, x, edge_index), "RGATConv": (x, edge_index, torch.arange(EDGES, device=device) % 3)}
+    assert_agree(ours, theirs, *given.get(name, (x, edge_index)))
+    assert gcnrt.report(ours)[0].kernel == "compiled", reason(ours)
+
+
+def test_a_matrix_for_each_edge_is_not_reported_as_saved():
+    ours, theirs = pair_of(pyg.NNConv(WIDTH, 4, nn.Linear(3, WIDTH * 4)))
+    assert_agree(ours, theirs, *inputs(), torch.randn(EDGES, 3).double())
+    assert "saves nothing" in reason(ours)
+
+
 @pytest.mark.parametrize("aggr", ["sum", "mean", "max", "min"])
 @pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
 def test_each_aggregation_and_flow_with_an_argument_that_changes(device, aggr, flow):

@@ -42,7 +42,7 @@ MESSAGES = {
     "shifted difference": lambda layer, i, j: j - i + layer.linear.bias,
     "three terms": lambda layer, i, j: j - i + (j - layer.mean).sin(),
     "columns that cancel": lambda layer, i, j: j @ contrasts(j),
-    "a bias that cancels": lambda layer, i, j: F.linear(torch.maximum(i, j), contrasts(j).relu(), -layer.mean),
+    "a bias that cancels": lambda layer, i, j: F.linear(torch.maximum(i * 1, j), contrasts(j).relu(), -layer.mean),
     "quotient": lambda layer, i, j: j / i - 1,
 }
 

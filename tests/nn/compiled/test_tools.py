@@ -12,7 +12,7 @@ from nn.compiled.comparing import NODES, WIDTH, assert_agree, inputs, pair_of
 from torch.utils.checkpoint import checkpoint
 
 import gcnrt
-from gcnrt.nn.compiled.graphs import RecentGraphs
+from gcnrt.graph.recent import RecentGraphs
 
 
 def gated():
@@ -112,7 +112,7 @@ def test_a_layer_that_has_run_can_die():
 
 def test_edges_that_are_made_afresh_find_their_graph_until_others_come(device):
     graphs, (_, edge_index), counts = RecentGraphs(), inputs(device), (NODES, NODES)
-    gc.collect()  # An earlier test's layer may still hold the Graph of these edges.
+    edge_index = edge_index[:, 3:]  # An earlier test's layer may still hold the Graph of all of them.
     first = weakref.ref(graphs.find(edge_index.clone(), counts, False))
     assert first() is None
     kept = weakref.ref(graphs.find(edge_index.clone(), counts, False))

@@ -9,9 +9,9 @@ from collections.abc import Callable, Hashable
 
 from torch import Tensor
 
-from gcnrt.graph import Graph, graph_of, inputs
-from gcnrt.graph.cache import find_graph, may_cache
-from gcnrt.graph.graph import is_recording
+from gcnrt.graph import inputs
+from gcnrt.graph.cache import find_graph, graph_of, may_cache
+from gcnrt.graph.graph import Graph, is_recording
 from gcnrt.graph.identity import queue_stamps
 
 # A layer may propagate along several edge lists in one call, such as one for each relation.

@@ -1,0 +1,99 @@
+"""The graphs that Dynamo gives a backend, and that Inductor takes."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch._dynamo
+from torch import fx
+from torch._dynamo.source import RandomValueSource, TempLocalSource
+from torch._dynamo.symbolic_convert import InstructionTranslator
+from torch._higher_order_ops.wrap import tag_activation_checkpoint
+
+from gcnrt._dynamo.errors import Stack, places, stack_of
+
+ASSERT = torch.ops.aten._assert_async.msg  # It does not wait for the GPU.
+ASSERT_SCALAR = torch.ops.aten._assert_scalar.default
+set_grad_enabled, data_of = torch._C._set_grad_enabled, torch._C._autograd._get_data_attr  # type: ignore[attr-defined]
+CHECKPOINT = tag_activation_checkpoint
+enter_autocast, exit_autocast = torch.amp.autocast_mode._enter_autocast, torch.amp.autocast_mode._exit_autocast
+# The modules of the functions in Dynamo's graphs that are made of operators, and of nothing that a trace would lose.
+OPERATOR_HOMES = frozenset(
+    "torch torch._C._fft torch._C._linalg torch._C._nn torch._C._special torch._tensor torch._jit_internal "
+    "torch.functional torch.nn.functional _operator builtins math".split()
+)
+_TRANSFORMING = ("torch._C._functorch", "torch._functorch", "torch.autograd.forward_ad")
+
+
+def autocast_off(device: str) -> tuple[Any, tuple[Any, ...]]:
+    """The target and the arguments of a node, whose value is for `exit_autocast`."""
+    return enter_autocast, (device, None, False, None)
+
+
+def is_higher_order(target: Any) -> bool:
+    """Such as a checkpoint or an autograd Function, which takes graphs."""
+    return isinstance(target, torch._ops.HigherOrderOperator)
+
+
+def starts_transform(target: Any) -> bool:
+    return str(getattr(target, "__module__", "")).startswith(_TRANSFORMING) or "dual" in getattr(target, "__name__", "")
+
+
+def fake_mode(inputs: Sequence[Any]) -> Any:
+    """That in which a backend works."""
+    return torch._guards.detect_fake_mode(inputs)
+
+
+def copy_source(old: fx.Node | None, new: fx.Node) -> None:
+    """Of an input. With it, guards notice inputs that come to overlap."""
+    new._dynamo_source = getattr(old, "_dynamo_source", None)  # type: ignore[attr-defined]
+
+
+def copy_identity(old: fx.GraphModule, new: fx.GraphModule) -> None:
+    """Makes a graph pass for the one of Dynamo's that it was made from."""
+    new.meta |= old.meta
+    for name, constant in list(new.named_buffers(recurse=False)):  # Dynamo would have made a buffer an input.
+        delattr(new, name)
+        setattr(new, name, constant)
+    for name in ("_param_name_to_source", "_source_to_user_stacks"):
+        if hasattr(old, name):
+            setattr(new, name, getattr(old, name))
+    for each, theirs in zip(*(m.graph.find_nodes(op="placeholder") for m in (new, old)), strict=False):
+        copy_source(theirs, each)
+
+
+def inductor(module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+    """Compiles the backward pass at once, while a fault in it can still be answered.
+
+    It writes over no saved tensor, so that `retain_graph` works.
+    """
+    from torch._inductor.compile_fx import compile_fx
+
+    # Inductor fails once two sizes that come from data, and that were traced apart, have been merged.
+    merges = sum(bool(node.meta.get("unbacked_bindings")) for node in module.graph.nodes) < 2
+    with torch._functorch.config.patch(force_non_lazy_backward_lowering=True, donated_buffer=False, cse=merges):
+        return compile_fx(module, inputs)  # type: ignore[return-value]
+
+
+def traced_code() -> list[Any]:
+    """In a backend: that of the functions whose work the graph holds."""
+    return list(torch._guards.TracingContext.get_traced_code() or ())
+
+
+def effect_of_trace(module: fx.GraphModule) -> tuple[str, Stack] | None:
+    """In a backend: what the frame does beside running the graph, as a verb and its object, and where."""
+    output = InstructionTranslator.current_tx().output
+    if output.random_calls:
+        drawn = (
+            node for node in module.graph.nodes if isinstance(getattr(node, "_dynamo_source", None), RandomValueSource)
+        )
+        return "draws Python's random numbers", [
+            each for node in drawn for user in node.users for each in stack_of(user)
+        ]
+    for variable in output.side_effects._get_modified_vars():
+        if variable.source is not None and not isinstance(variable.source, TempLocalSource):
+            name = re.findall(r"[^\W\d]\w*", variable.source.name)[-1]
+            stack = places(output.side_effects.mutation_user_stacks.get(variable, [()])[0])
+            return "changes an object outside it" if name.startswith(("cell_", "__")) else f"changes {name!r}", stack
+    return None

@@ -1,0 +1,123 @@
+"""What Dynamo reads differently while it traces for gcnrt."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+import torch._dynamo
+from torch import fx
+from torch._dynamo import exc
+from torch._dynamo.source import AttrSource
+from torch._dynamo.variables import AutogradFunctionVariable, TensorVariable, UserFunctionVariable, builder, functions
+from torch.fx.experimental import _config as shape_config
+
+from gcnrt._dynamo.errors import Unsupported, explained, explanation_of
+
+REFUSE_FUNCTIONS = "refuse_autograd_functions"  # A setting of our own. Dynamo may inline just their `forward`.
+
+
+class Measures:
+    """Functions from an integer tensor to an int, whose results for a graph's inputs are inputs too.
+
+    Dynamo can guard and fetch an attribute, so each is a property of Tensor. `of_max` stands for `int(x.max())`.
+    """
+
+    def __init__(self, readers: Mapping[Any, Callable[[torch.Tensor], int]], of_max: Any) -> None:
+        self.names, self.of_max = {each: f"_gcnrt_{each.__name__}" for each in readers}, of_max
+        for each, name in self.names.items():
+            setattr(torch.Tensor, name, property(torch.compiler.disable(readers[each])))
+
+    def as_input(self, tx: Any, measure: Any, node: Any) -> Any:
+        """None unless the node is an input that the graph has not written to."""
+        given = node.meta.get("grapharg") if isinstance(node, fx.Node) and node.op == "placeholder" else None
+        if given is None or given.pass_arg_as_tensor or type(ids := given.example) is not torch.Tensor:
+            return None
+        fake = node.meta["example_value"]
+        if ids.dtype not in (torch.int64, torch.int32) or ids.dim() == 0 or not ids.numel() or ids.is_meta:
+            return None
+        if not fake.is_inference() and fake._version:
+            return None
+        return builder.VariableBuilder(tx, AttrSource(given.source, self.names[measure]))(measure(ids))
+
+
+@contextmanager
+def reading(
+    settings: Mapping[str, Any], forms: Mapping[Any, Any], measures: Measures, breaks: list[Any]
+) -> Iterator[None]:
+    """While Dynamo traces one frame. It reads each of `forms` in place of its key.
+
+    `breaks` gains (the reason, the stack as files and lines) for each. Conversions hold a lock, so no other sees this.
+    """
+    reasons, known = torch._dynamo.graph_break_reasons, len(torch._dynamo.graph_break_reasons)
+    with ExitStack() as stack:
+        if (settings := dict(settings)).pop(REFUSE_FUNCTIONS, False):
+            stack.enter_context(patch.object(AutogradFunctionVariable, "call_apply", _refuse_function))
+        stack.enter_context(torch._dynamo.config.patch(settings))
+        stack.enter_context(shape_config.patch(use_duck_shape=False))  # type: ignore[attr-defined]
+        stack.enter_context(patch.object(TensorVariable, "method_requires_grad_", _requires_grad_))
+        stack.enter_context(patch.object(functions.WrapperUserFunctionVariable, "call_function", _call_wrapper))
+        stack.enter_context(patch.object(UserFunctionVariable, "call_function", _calling_forms(forms, measures)))
+        stack.enter_context(patch.object(TensorVariable, "method_item", _reading_maxima(measures)))
+        try:
+            yield
+        except Unsupported as error:
+            breaks.append(explanation_of(error))
+            raise
+        finally:
+            breaks += [explained(each.reason, each.user_stack) for each in reasons[known:]]
+
+
+_plain_requires_grad_ = TensorVariable.method_requires_grad_
+_plain_call_wrapper = functions.WrapperUserFunctionVariable.call_function
+_plain_item = TensorVariable.method_item
+_plain_call = UserFunctionVariable.call_function
+
+
+def _requires_grad_(self: Any, tx: Any, *args: Any, **kwargs: Any) -> Any:
+    """Dynamo refuses it. On a tensor that the graph has made, it is an operation like any other."""
+    node = self.as_proxy().node
+    value = node.meta["example_value"]
+    is_on = all(each.as_python_constant() for each in (*args, *kwargs.values()))
+    if node.op == "placeholder" or value.requires_grad or not is_on or not tx.output.is_root_tracer():
+        return _plain_requires_grad_(self, tx, *args, **kwargs)
+    proxy = tx.output.create_proxy("call_method", "requires_grad_", (self.proxy,), {})
+    self.proxy = builder.wrap_fx_proxy(tx, proxy).as_proxy()
+    self.requires_grad = True
+    return self
+
+
+def _refuse_function(*_: Any) -> None:
+    exc.unimplemented(gb_type="it calls a torch.autograd.Function", context="", explanation="", hints=[])
+
+
+def _call_wrapper(self: Any, tx: Any, *args: Any) -> Any:
+    """Dynamo reads past a `functools` cache, and so would draw afresh what the user's function drew once."""
+    home = getattr(self.wrapper_obj, "__module__", None) or ""
+    if hasattr(self.wrapper_obj, "cache_info") and home.partition(".")[0] not in ("torch", "torch_geometric", "gcnrt"):
+        exc.unimplemented(
+            gb_type="it calls a function with a cache", context="", explanation="It runs as it is.", hints=[]
+        )
+    return _plain_call_wrapper(self, tx, *args)
+
+
+def _calling_forms(forms: Mapping[Any, Any], measures: Measures) -> Callable[..., Any]:
+    def call_function(self: Any, tx: Any, args: Any, kwargs: Any) -> Any:
+        if self.fn in measures.names and (size := measures.as_input(tx, self.fn, args[0].as_proxy().node)) is not None:
+            return size
+        if (form := forms.get(self.fn)) is None:
+            return _plain_call(self, tx, args, kwargs)
+        return _plain_call(UserFunctionVariable(form), tx, [*self.self_args(), *args], kwargs)
+
+    return call_function
+
+
+def _reading_maxima(measures: Measures) -> Callable[..., Any]:
+    def method_item(self: Any, tx: Any, *args: Any, **kwargs: Any) -> Any:
+        node = self.as_proxy().node
+        is_maximum = node.target in ("max", torch.max) and len(node.args) == 1 and not node.kwargs and not node.users
+        size = measures.as_input(tx, measures.of_max, node.args[0]) if is_maximum else None
+        return _plain_item(self, tx, *args, **kwargs) if size is None else size
+
+    return method_item

@@ -1,0 +1,128 @@
+"""What the compiler found in a graph, what it became, and what is still made for each edge."""
+
+import math
+import operator
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import NamedTuple
+
+from torch import fx
+
+from gcnrt._compat import Operator
+from gcnrt.compiler.aten.effects import storage_of
+from gcnrt.compiler.aten.graphs import IS_LOOK_UP
+from gcnrt.compiler.aten.markers import gather_rows, reduce_rows, softmax_rows
+from gcnrt.compiler.aten.nodes import ORIGIN, Size, first, hint_of, is_float, name_of, shape_of, value_of
+from gcnrt.compiler.aten.programs import PROGRAM
+from gcnrt.compiler.aten.tables import sum_of_embeddings
+from gcnrt.compiler.errors import Line
+
+_HELPERS = ("checked_types", "segments_of", "linear")  # Operators of ours that move no rows.
+
+
+class Finding(NamedTuple):
+    """Graph work, and the primitives that do it."""
+
+    found: str
+    became: tuple[str, ...]
+    line: Line | None
+    modules: tuple[tuple[str, type], ...]
+
+
+class EdgeTensor(NamedTuple):
+    """An operation whose result has a row for each edge. Inductor may yet fuse it into the next."""
+
+    operation: str
+    bytes: int
+    line: Line | None
+
+
+class Break(NamedTuple):
+    """Where a trace ends, and Python runs."""
+
+    reason: str
+    line: Line | None
+
+
+@dataclass
+class Account:
+    """Of one compiled graph."""
+
+    findings: list[Finding] = field(default_factory=list)
+    edge_tensors: list[EdgeTensor] = field(default_factory=list)
+    edge_bytes_saved: int = 0
+    joined_gemms: list[int] = field(default_factory=list)  # The size of each group.
+    code: list[CodeType] = field(default_factory=list)  # Of the user's functions that it stands for.
+    without_inductor: str | None = None  # Why, if it was asked for.
+    owner: type | None = None  # The class of the module in whose call the trace began.
+    has_failed: bool = False  # If so, it runs as Dynamo gave it.
+
+    def summary(self) -> str:
+        """It counts every tensor with a row for each edge that the graph makes, rewritten or not."""
+        left, primitives = sum(each.bytes for each in self.edge_tensors), (p for f in self.findings for p in f.became)
+        text = f"{', '.join(dict.fromkeys(primitives))}; it makes {left:,} bytes for each edge"
+        text += f", in place of {left + self.edge_bytes_saved:,}"
+        largest = max(self.edge_tensors, key=lambda each: each.bytes, default=None)
+        return text if largest is None else f"{text}, the most in {largest.operation}{at(largest.line)}"
+
+    def read(self, graph: fx.Graph, written: list[fx.Node]) -> None:
+        """Once the graph is rewritten. `written` is `made_in` it before that."""
+        lengths = {shape_of(first(node))[1] for node in graph.nodes if _has_edges(node)}
+        left = [tensor for node in made_in(graph) for tensor in _edge_tensors(node, lengths)]
+        for node in graph.nodes:
+            if (finding := _finding(node)) is not None:
+                self.findings.append(Finding(*finding, *node.meta[ORIGIN][:2]))
+        before = sum(tensor.bytes for node in written for tensor in _edge_tensors(node, lengths))
+        self.edge_tensors += left
+        self.edge_bytes_saved += before - sum(tensor.bytes for tensor in left)
+
+
+def made_in(graph: fx.Graph) -> list[fx.Node]:
+    """The programs, and the other calls whose results are new floating-point tensors."""
+
+    def is_new(node: fx.Node) -> bool:
+        is_part = node.target is operator.getitem and PROGRAM in first(node).meta
+        return is_float(node) and not is_part and storage_of(node) not in map(storage_of, node.all_input_nodes)
+
+    return [node for node in graph.nodes if node.op == "call_function" and (PROGRAM in node.meta or is_new(node))]
+
+
+def at(line: Line | None) -> str:
+    return "" if line is None else f" at {os.path.basename(line.file)}:{line.number}"
+
+
+def _is_ours(node: fx.Node) -> bool:
+    return isinstance(node.target, Operator) and node.target.namespace == "gcnrt"
+
+
+def _has_edges(node: fx.Node) -> bool:
+    if node.meta.get(IS_LOOK_UP):
+        return any(PROGRAM in user.meta for user in node.users)
+    return _is_ours(node) and str(node.target).split(".")[1] in ("aggregate", "attention", "edge_map", "edge_softmax")
+
+
+def _finding(node: fx.Node) -> tuple[str, tuple[str, ...]] | None:
+    if program := node.meta.get(PROGRAM):
+        has_reduction = any(row.operation.startswith("reduce") for row in program.before.rows)
+        return "messages" if has_reduction else "work on edges", (*program.after.primitives,) or ("work on nodes",)
+    if node.target is sum_of_embeddings:
+        return f"a sum of {len(node.args) - 1} embeddings", ("aggregate",)
+    if node.target is softmax_rows:
+        return "a softmax over groups of rows", ("pool",)
+    if node.target is reduce_rows and (len(shape_of(node)) > 1 or node.args[5] != "sum"):
+        return f"the {node.args[5]} of groups of rows", ("pool",)
+    if _is_ours(node) and (name := str(node.target).split(".")[1]) not in _HELPERS:
+        return "one of gcnrt's own calls", (name,)
+    return None
+
+
+def _edge_tensors(node: fx.Node, lengths: set[Size]) -> Iterator[EdgeTensor]:
+    if program := node.meta.get(PROGRAM):
+        yield from (EdgeTensor(row.operation, row.edge_bytes, row.line) for row in program.after.rows if row.edge_bytes)
+    elif not lengths.isdisjoint(shape := shape_of(node)):
+        widths = [*map(hint_of, value_of(node).shape)]
+        del widths[next(dim for dim, size in enumerate(shape) if size in lengths)]
+        name = "gather" if node.target is gather_rows else name_of(node) or getattr(node.target, "__name__", "")
+        yield EdgeTensor(name, value_of(node).element_size() * math.prod(filter(None, widths)), node.meta[ORIGIN].line)

@@ -1,0 +1,136 @@
+"""Compiles each region with the passes of `fuse`, and puts one call of its program in place of its operations."""
+
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, fx
+
+from gcnrt.compiler.aten.effects import drop_unused, pure
+from gcnrt.compiler.aten.graphs import Graphs
+from gcnrt.compiler.aten.indices import End
+from gcnrt.compiler.aten.markers import MARKERS
+from gcnrt.compiler.aten.nodes import ORIGIN, insert, size_of, value_of
+from gcnrt.compiler.aten.regions import Region, find_regions
+from gcnrt.compiler.aten.rows import EDGES, Given
+from gcnrt.compiler.flow import Flow, Node, Place
+from gcnrt.compiler.programs import Program, compile_flow
+from gcnrt.compiler.runtime.given import typed
+from gcnrt.graph import Graph
+
+PROGRAM = "gcnrt_program"  # Among the `meta` of a program's call.
+SAVED = "gcnrt_saved"  # Likewise: for each argument that it may save, by position, whether that is on the edges.
+_DATA = {Place.SOURCE: "sources", Place.TARGET: "targets", Place.EDGE_TYPE: "edges"}
+Ends = tuple[fx.Node, fx.Node, fx.Node | None]  # Markers that use the sources, the targets and the edges' types.
+
+
+def rewrite_regions(graph: fx.Graph) -> None:
+    find_regions(graph, _Rewriter(graph).close)
+    drop_unused(graph)
+
+
+@dataclass
+class _Operands:
+    """A flow's inputs, in the order in which its program takes them."""
+
+    rows: list[Given]
+    weights: list[Given]
+
+
+class _Rewriter:
+    def __init__(self, graph: fx.Graph) -> None:
+        self._markers = [node for node in graph.nodes if node.target in MARKERS]
+        self._position = {node: at for at, node in enumerate(graph.nodes)}
+        self._graphs, self._programs = Graphs(), dict[Hashable, Program]()
+
+    def close(self, region: Region, before: fx.Node) -> None:
+        members, ends = set(region.members), self._ends(region, before)
+        results = [each for each in (*region.values, *region.reductions) if not members.issuperset(each.users)]
+        if ends is None or not results:
+            return
+        _settle_gathers(region, ends)
+        outputs = [region.reductions.get(each) or region.values[each].node for each in results]
+        flow = Flow(dict(enumerate(outputs)), [], size_of(ends[0].args[2]) == size_of(ends[1].args[2]), has_pairs=False)
+        operands, has_autocast = _number_inputs(flow), results[0].meta[ORIGIN].has_autocast
+        if (key := (_outline(flow), has_autocast)) not in self._programs:  # A repeated block is compiled once.
+            self._programs[key] = compile_flow(flow, has_autocast)
+        program = self._programs[key]
+        if region.ending is None and program.after.edge_bytes >= program.before.edge_bytes:
+            return
+        dims = [
+            each.args[3] if each in region.reductions else region.values[each].shape.index(EDGES) for each in results
+        ]
+        wraps = [self._wraps(region, end) for end in ends if end is not None]
+        graph = self._graphs.between(*ends[:2], (wraps[0], wraps[1]), before)
+        types = (None, 0, False) if ends[2] is None else (*ends[2].args[1:3], wraps[2])
+        tensors = [each.node for each in (*operands.rows, *operands.weights)]
+        function = _caller(program, [each.dim for each in operands.rows], dims)
+        call = insert(before, function, graph, *types, *tensors, value=[*map(value_of, results)])
+        call.meta |= {PROGRAM: program, ORIGIN: (region.ending or results[-1]).meta[ORIGIN]}
+        call.meta[SAVED] = {1 + len(types) + key: place is Place.EDGE for key, place in program.saved.items()}
+        for at, result in enumerate(results):
+            result.replace_all_uses_with(insert(before, operator.getitem, call, at), lambda user: user not in members)
+
+    def _ends(self, region: Region, before: fx.Node) -> Ends | None:
+        """None unless it has two. With one row of an `edge_index`, it borrows the other from a marker elsewhere."""
+        used = {End.of(marker): marker for marker in (*region.gathers.values(), *filter(None, [region.ending]))}
+        known = [*used.values(), *(each for each in self._markers if self._is_counted(each, before))]
+        targets = [region.ending] if region.ending else [*used.values()][::-1]
+        pairs = [(other, each) for each in targets for other in known if End.of(each).is_beside(End.of(other))]
+        if pairs and not region.ending:  # Row 1 holds the targets, as the later programs will have it.
+            pairs[0] = pairs[0] if End.of(pairs[0][1]).ids.at else pairs[0][::-1]  # type: ignore[union-attr]
+        pairs += [(other, each) for each in targets for end, other in used.items() if end.ids != End.of(each).ids]
+        if not pairs:
+            return None
+        others = (marker for end, marker in used.items() if end not in map(End.of, pairs[0]) and type(end.count) is int)
+        return *pairs[0], next(others, None)
+
+    def _is_counted(self, marker: fx.Node, before: fx.Node) -> bool:
+        """Whether the number of its rows is known by then."""
+        count = marker.args[2]
+        return not isinstance(count, fx.Node) or self._position[count] < self._position[before]
+
+    def _wraps(self, region: Region, marker: fx.Node) -> bool:
+        """Ids may be negative only if every use allows it."""
+        uses = (marker, *region.gathers.values(), *region.reductions)
+        return all(each.args[4] for each in uses if End.of(each) == End.of(marker))
+
+
+def _settle_gathers(region: Region, ends: Ends) -> None:
+    """A gather by any further index stays outside, and the flow is given its result."""
+    places = {End.of(marker): place for marker, place in zip(ends, _DATA, strict=True) if marker is not None}
+    for node, marker in region.gathers.items():
+        if (place := places.get(End.of(marker))) is None:
+            node.op, node.args, node.attrs = "input", (), {"of": "edges", "key": Given(marker, marker.args[3])}  # type: ignore[arg-type]
+        else:
+            node.attrs["origin"], node.args[0].place, node.args[0].attrs["of"] = place, place, _DATA[place]
+
+
+def _number_inputs(flow: Flow) -> _Operands:
+    """After this the flow refers to no node of the ATen graph."""
+    found: dict[str, dict[Given, int]] = {"key": {}, "index": {}}
+    for node in flow.nodes():
+        if node.op in ("input", "weight"):
+            numbers = found[name := "key" if node.op == "input" else "index"]
+            node.attrs[name] = numbers.setdefault(node[name], len(numbers))
+    return _Operands(list(found["key"]), list(found["index"]))
+
+
+def _outline(flow: Flow) -> Hashable:
+    numbers: dict[Node, int] = {node: at for at, node in enumerate(flow.nodes())}
+    rows = [(n.op, [*map(numbers.get, n.args)], n.place, n.shape, n.dtype, n.attrs, n.line) for n in numbers]
+    return repr((rows, [*map(numbers.get, flow.outputs.values())], flow.is_square))
+
+
+def _caller(program: Program, dims: list[Any], result_dims: list[Any]) -> Callable[..., list[Tensor]]:
+    """A program has its rows in front. These are the dimensions in which the user's tensors have them."""
+
+    @pure
+    def edge_program(graph: Graph, types: Tensor | None, count: int, wraps: bool, *tensors: Tensor) -> list[Tensor]:
+        rows = [x.movedim(dim, 0) if dim else x for x, dim in zip(tensors, dims, strict=False)]
+        graph = graph if types is None else typed(graph, types, count, wraps)
+        results = program.run(graph, rows, rows, rows, tensors[len(dims) :]).values()
+        return [y.movedim(0, dim).contiguous() if dim else y for y, dim in zip(results, result_dims, strict=True)]
+
+    return edge_program

@@ -1,0 +1,57 @@
+"""Copies what the primitives save for the backward pass, where code outside the graph could change it meanwhile.
+
+As written, `x[row] * w` saves the gathered rows, so `x += ...` afterwards is harmless. A primitive saves x itself.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from gcnrt.compiler.aten.effects import pure, storage_of
+from gcnrt.compiler.aten.nodes import argument, insert, is_float, value_of
+from gcnrt.compiler.aten.programs import SAVED
+from gcnrt.compiler.aten.tracing import IS_PARAMETER
+from gcnrt.modes import is_eager
+
+_OPERATORS = torch.ops.gcnrt
+
+
+@torch.library.custom_op("gcnrt::snapshot", mutates_args=())
+def _snapshot(x: Tensor) -> Tensor:
+    """A copy that Inductor does not optimise away."""
+    return x.clone(memory_format=torch.contiguous_format)
+
+
+_snapshot.register_fake(lambda x: x.new_empty(x.shape))
+_snapshot.register_autograd(lambda ctx, grad: grad)
+
+
+@pure
+def snapshot(x: Tensor) -> Tensor:
+    return x.clone(memory_format=torch.contiguous_format) if is_eager() else _snapshot(x)
+
+
+def protect_saved(graph: fx.Graph, on_edges: bool) -> None:
+    """Without `on_edges`, a write to a tensor of edges is left for autograd to refuse. Under Inductor it cannot."""
+    inputs = [each for each in graph.find_nodes(op="placeholder") if not each.meta.get(IS_PARAMETER)]
+    exposed = {storage_of(each) for each in (*inputs, *graph.output_node().all_input_nodes)}
+    copies: dict[fx.Node, fx.Node] = {}
+    for node in list(graph.nodes) if torch.is_grad_enabled() else ():
+        for at in _saved_by(node, on_edges):
+            if is_float(operand := node.args[at]) and storage_of(operand) in exposed:
+                if operand not in copies:
+                    value = value_of(operand)
+                    copies[operand] = insert(node, snapshot, operand, value=value.new_empty(value.shape))  # type: ignore[index]
+                node.update_arg(at, copies[operand])  # type: ignore[index]
+
+
+def _saved_by(node: fx.Node, on_edges: bool) -> list[int]:
+    """The positions of those arguments."""
+    saved: Any = node.meta.get(SAVED, {})
+    if on_edges and node.target is _OPERATORS.edge_map.default:
+        is_linear = argument(node, "op") in ("copy", "add", "sub") and argument(node, "reducer") in ("sum", "mean")
+        return [] if is_linear else [3, 4]
+    if on_edges and node.target is _OPERATORS.aggregate.default:
+        return [3] if argument(node, "reducer") != "sum" or argument(node, "edge_weight") is not None else []
+    return [at for at, is_on_edges in saved.items() if on_edges or not is_on_edges]

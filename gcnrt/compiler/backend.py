@@ -1,0 +1,142 @@
+"""The pipeline that Dynamo hands each of its graphs to."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from gcnrt import _dynamo
+from gcnrt.choice import Choice, current
+from gcnrt.compiler import log
+from gcnrt.compiler.accounts import Account, made_in
+from gcnrt.compiler.aten.effects import drop_unused, purify, storage_of
+from gcnrt.compiler.aten.gemms import send_to_linear
+from gcnrt.compiler.aten.lowering import inline_calls
+from gcnrt.compiler.aten.masks import count_masks_early
+from gcnrt.compiler.aten.moves import mark_moves
+from gcnrt.compiler.aten.prelude import look_up_for_operators, split_prelude
+from gcnrt.compiler.aten.programs import rewrite_regions
+from gcnrt.compiler.aten.saved import protect_saved
+from gcnrt.compiler.aten.siblings import join_siblings
+from gcnrt.compiler.aten.tables import join_embeddings
+from gcnrt.compiler.aten.tracing import can_trace, to_aten
+from gcnrt.compiler.errors import is_users
+from gcnrt.compiler.gradients import keeping_none
+
+_IS_REWRITTEN = "gcnrt_is_rewritten"  # Among the `meta` of a checkpoint's graph.
+_DEFAULTS = Choice(), None
+
+
+def compile_graph(module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool) -> Callable[..., Any]:
+    """A fault of ours or of Inductor's leaves the graph as Dynamo gave it."""
+    account = Account()
+    log.end_trace()
+    try:
+        run = _compiled(module, inputs, uses_inductor, account)
+    except _dynamo.RESTARTS:
+        raise
+    except Exception as error:
+        log.note_fault(error)
+        run, account = module.forward, Account(has_failed=True)
+    account.code = [*filter(is_users, _dynamo.traced_code())]
+    account.owner = log.running.owner
+    return log.noting(account, run)
+
+
+def _compiled(module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool, account: Account) -> Any:
+    if not can_trace(module):
+        return _dynamo.inductor(module, inputs) if uses_inductor else module.forward
+    mode = _dynamo.fake_mode(inputs)
+    with _default_options(), mode:
+        rewritten = _rewritten(module, mode, account)
+        account.without_inductor = _why_not_inductor(rewritten, inputs) if uses_inductor else None
+        if not uses_inductor or account.without_inductor:
+            return rewritten.forward
+        body = _lowered(rewritten, account, has_prelude=True)
+        look_up_for_operators(body.graph)
+        prelude, edge_lists = split_prelude(body)
+        body.recompile()
+    _dynamo.copy_identity(module, body)
+    compiled, plain = keeping_none(rewritten.graph, _dynamo.inductor(body, [*inputs, *edge_lists])), rewritten.forward
+
+    def run(*args: Any) -> Any:
+        return compiled(*args, *prelude(*args)) if (current.choice, current.precision) == _DEFAULTS else plain(*args)
+
+    return run
+
+
+@contextmanager
+def _default_options() -> Iterator[None]:
+    """A program reads `gcnrt.options` when it runs, which no guard sees. So only the defaults go to Inductor."""
+    chosen, (current.choice, current.precision) = (current.choice, current.precision), _DEFAULTS
+    try:
+        yield
+    finally:
+        current.choice, current.precision = chosen
+
+
+def _rewritten(module: fx.GraphModule, mode: Any, account: Account) -> fx.GraphModule:
+    """With programs and markers in place of its graph work. It runs as it is."""
+    result = to_aten(module, mode)
+    for name, inner in _checkpointed(result):
+        if can_trace(inner):
+            result.add_module(name, part := _rewritten(inner, mode, account))
+            part.meta |= inner.meta | {_IS_REWRITTEN: True}
+    purify(result.graph)
+    drop_unused(result.graph)
+    mark_moves(result.graph)
+    written = made_in(result.graph)
+    join_embeddings(result.graph)
+    rewrite_regions(result.graph)
+    account.read(result.graph, written)
+    protect_saved(result.graph, on_edges=False)
+    result.recompile()
+    return result
+
+
+def _lowered(module: fx.GraphModule, account: Account, has_prelude: bool) -> fx.GraphModule:
+    """A copy, in operators alone."""
+    result = fx.GraphModule(module, copy.deepcopy(module.graph))
+    result.meta = dict(module.meta)
+    for name, inner in _checkpointed(result):
+        if _IS_REWRITTEN in inner.meta:
+            result.add_module(name, _lowered(inner, account, has_prelude=False))
+    protect_saved(result.graph, on_edges=True)
+    count_masks_early(result.graph)
+    inline_calls(result.graph, has_prelude)
+    account.joined_gemms += join_siblings(result.graph)
+    send_to_linear(result.graph)
+    result.recompile()
+    return result
+
+
+def _checkpointed(module: fx.GraphModule) -> Iterator[tuple[str, Any]]:
+    for node in module.graph.find_nodes(op="call_function", target=_dynamo.CHECKPOINT):
+        yield node.args[0].target, module.get_submodule(node.args[0].target)
+
+
+def _why_not_inductor(module: fx.GraphModule, inputs: Sequence[Any]) -> str | None:
+    """Its result has one derivative, and none of an output by another. Forces need those."""
+    results = {*map(storage_of, module.graph.output_node().all_input_nodes)}
+    if any(storage_of(node) in results for node in module.graph.find_nodes(op="call_method", target="requires_grad_")):
+        return "a tensor that it makes differentiable is differentiated by later code"
+    if any(_is_by_data(each) for each in inputs if isinstance(each, Tensor) and each.requires_grad):
+        return "an input that is no parameter needs a gradient, which may be differentiated again"
+    return None
+
+
+def _is_by_data(tensor: Tensor) -> bool:
+    """Whether its gradient reaches a leaf other than a parameter."""
+    if tensor.grad_fn is None:
+        return type(tensor) is Tensor
+    pending, seen = list[Any]([tensor.grad_fn]), set()
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            seen.add(node)
+            if hasattr(node, "variable") and not isinstance(node.variable, torch.nn.Parameter):
+                return True
+            pending += [each for each, _ in node.next_functions]
+    return False

@@ -1,1 +1,0 @@
-"""Runs a layer's functions on fake tensors, and records what they do with `make_fx`."""

@@ -1,0 +1,69 @@
+"""A flow, optimised and written out as Python."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from gcnrt.compiler.codegen import VIEW_CALLS, generate
+from gcnrt.compiler.description import Description, describe_compiled, describe_refusal
+from gcnrt.compiler.errors import Line, Untraceable
+from gcnrt.compiler.flow import VIEWS, Flow, Node, Place
+from gcnrt.compiler.listing import Listing, listing_of
+from gcnrt.compiler.passes import optimize
+from gcnrt.compiler.passes.patterns import calls
+
+
+@dataclass
+class Program:
+    run: Callable[..., dict[Any, Tensor]]  # Takes (graph, sources, targets, edges, weights).
+    before: Listing
+    after: Listing
+    passes: list[str]
+    saved: dict[Any, Place]  # The inputs that it may save for the backward pass, by their keys.
+
+    def describe(self) -> Description:
+        return describe_compiled(self.before, self.after, self.passes)
+
+
+@dataclass
+class Refusal:
+    """Why there is no program. It holds no exception, whose traceback would keep the call's tensors alive."""
+
+    reason: str
+    line: Line | None
+
+    def __str__(self) -> str:
+        return str(Untraceable(self.reason, self.line))
+
+    def describe(self) -> Description:
+        return describe_refusal(str(self))
+
+
+def compile_flow(flow: Flow, has_autocast: bool) -> Program:
+    before, passes = listing_of(flow), optimize(flow)
+    return Program(generate(flow, has_autocast), before, listing_of(flow), passes, _saved(flow))
+
+
+def _is_view(node: Node) -> bool:
+    return node.op in (*VIEWS, "masked", "stand_in") or calls(node, "detach", *VIEW_CALLS)
+
+
+def _saves_nothing(node: Node) -> bool:
+    if node.op in ("aggregate", "edge_map"):
+        is_sum = node.attrs.get("how", node.attrs.get("reduce")) not in ("max", "min")
+        return (
+            is_sum and not node.attrs.get("factors") and node.attrs.get("op") not in ("mul", "div", "dot", "add_relu")
+        )
+    return _is_view(node) or node.op in ("add", "sub", "cat", "sum", "cast", "broadcast", "softmax")
+
+
+def _saved(flow: Flow) -> dict[Any, Place]:
+    saved = {}
+    for operand in (arg for node in flow.nodes() if not _saves_nothing(node) for arg in node.args):
+        while _is_view(operand):
+            operand = operand.args[0]
+        if operand.op == "input":
+            saved[operand["key"]] = operand.place
+    return saved

@@ -1,0 +1,87 @@
+"""Rewriting changes nothing that autograd or an optimiser can see."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+import torch_geometric.nn as pyg
+from compiler.models.comparing import WIDTH, Function, assert_agree, graph, pair_of
+from torch import nn
+from torch_geometric.utils import scatter
+
+import gcnrt
+
+
+def gated(self, h, edge_index, e):
+    return scatter(h[edge_index[0]] * self.linear(e), edge_index[1], dim_size=len(h))
+
+
+LAYERS = {
+    "bare": (lambda: Function(gated), 3),
+    "GINEConv": (lambda: pyg.GINEConv(nn.Linear(WIDTH, WIDTH)), 3),
+    "FeaStConv": (lambda: pyg.FeaStConv(WIDTH, WIDTH), 2),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "speed_up"), [*((name, gcnrt.compile) for name in LAYERS), ("FeaStConv", gcnrt.accelerate)]
+)
+def test_a_residual_may_be_added_in_place_afterwards(device, name, speed_up):
+    def body(self, x, *others):
+        h = self.linear(x)
+        h += self.block(h, *others)
+        return h
+
+    theirs = Function(body, block=LAYERS[name][0]()).to(device, torch.float64)
+    speed_up((ours := copy.deepcopy(theirs)).block)
+    assert_agree(ours, theirs, *graph(device)[: LAYERS[name][1]])
+
+
+def test_what_only_an_unused_result_depends_on_gets_no_gradient(device):
+    def body(self, x):
+        h = self.linear(x)
+        return self.wide(h.repeat(1, 3)).view(-1, 2, 3), self.other(h), h
+
+    models, x = pair_of(Function(body, other=nn.Linear(WIDTH, 2)), device), graph(device)[0]
+    for used in range(3):
+        for model in models:
+            model.zero_grad()
+            model(x)[used].sum().backward()
+        torch.testing.assert_close(*([each.grad for each in model.parameters()] for model in models))
+
+
+def test_a_frozen_gemm_and_one_that_gives_only_a_shape_are_joined_to_no_other():
+    def body(self, x):
+        return self.linear(x) + torch.zeros_like(self.shape(x)), self.frozen(x)
+
+    parts = {"shape": nn.Linear(WIDTH, WIDTH), "frozen": nn.Linear(WIDTH, 2).requires_grad_(False)}
+    (ours, theirs), x = pair_of(Function(body, **parts)), graph()[0]
+    assert_agree(ours, theirs, x)
+    assert not ours(x)[1].requires_grad
+
+
+def test_dropout_that_is_off_returns_its_input():
+    def body(self, x):
+        h = self.linear(x)
+        F.dropout(h, training=False).add_(1)
+        return h
+
+    assert_agree(*pair_of(Function(body)), graph()[0])
+
+
+def test_an_optimisers_step_may_be_compiled_with_the_model():
+    theirs, given = Function(gated).double(), graph()
+    ours = copy.deepcopy(theirs)
+    for model, wrap in ((ours, torch.compile(backend="gcnrt")), (theirs, lambda step: step)):
+        optimizer = torch.optim.SGD([*model.linear.parameters()], 0.01, momentum=0.9)
+
+        @wrap
+        def step(model, optimizer):
+            optimizer.zero_grad()
+            model(*given).square().mean().backward()
+            optimizer.step()
+
+        for _ in range(3):
+            step(model, optimizer)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

@@ -1,0 +1,86 @@
+"""What gcnrt relies on of Dynamo's private names. tests/compiler shows the rest at work."""
+
+import random
+
+import pytest
+import torch
+
+from gcnrt import _dynamo
+
+
+class Noting:
+    """A backend that keeps its graphs, and what each frame does besides."""
+
+    def __init__(self):
+        self.graphs, self.effects, self.code, self.frames = [], [], [], []
+
+    def __call__(self, module, inputs):
+        assert _dynamo.fake_mode(inputs) is not None
+        self.graphs.append(module.graph)
+        self.effects.append(_dynamo.effect_of_trace(module))
+        self.code += _dynamo.traced_code()
+        return module.forward
+
+
+@pytest.fixture
+def backend():
+    yield Noting()
+    torch.compiler.reset()
+
+
+def test_switches_checkpoints_and_data_are_known_by_their_targets(backend):
+    def function(x):
+        with torch.no_grad(), torch.autocast("cpu"):
+            y = x.data + 1
+        return torch.utils.checkpoint.checkpoint(torch.sin, x, use_reentrant=False) + y
+
+    torch.compile(function, backend=backend, fullgraph=True)(torch.ones(2, requires_grad=True))
+    targets = [node.target for node in backend.graphs[0].nodes]
+    named = _dynamo.set_grad_enabled, _dynamo.enter_autocast, _dynamo.exit_autocast, _dynamo.data_of, _dynamo.CHECKPOINT
+    assert all(each in targets for each in named) and [*filter(_dynamo.is_higher_order, targets)] == [named[-1]]
+    assert not any(getattr(each, "__module__", None) in _dynamo.OPERATOR_HOMES for each in named)
+    assert function.__code__ in backend.code and backend.effects == [None]
+
+
+@pytest.mark.parametrize("transform", [torch.func.vmap, torch.func.grad])
+def test_a_transform_is_seen(backend, transform):
+    torch.compile(transform(lambda x: x.sum()), backend=backend, fullgraph=True)(torch.ones(2))
+    assert any(_dynamo.starts_transform(node.target) for node in backend.graphs[0].nodes)
+
+
+@pytest.mark.parametrize("draws", [False, True])
+def test_an_effect_is_found_with_its_line(backend, draws):
+    log = []
+    function = (lambda x: x * random.uniform(0, 1)) if draws else (lambda x: log.append(1) or x + 1)
+    torch.compile(function, backend=backend, fullgraph=True)(torch.ones(2))
+    ((effect, stack),) = backend.effects
+    assert effect.startswith("draws" if draws else "changes") and stack[-1] == (
+        __file__,
+        function.__code__.co_firstlineno,
+    )
+
+
+def test_a_failure_has_a_reason_and_a_line(backend):
+    function = lambda x: x + 1 if x.sum() > 0 else x  # noqa: E731
+    with pytest.raises(_dynamo.FAILURES) as caught:
+        torch.compile(function, backend=backend, fullgraph=True)(torch.ones(2))
+    reason, stack = _dynamo.explanation_of(_dynamo.cause_of(caught.value))
+    assert "a tensor's values" in reason and stack[-1] == (__file__, function.__code__.co_firstlineno)
+
+
+def test_a_hook_surrounds_the_conversions_of_its_kind_alone(backend, monkeypatch):
+    convert = torch._dynamo.convert_frame.ConvertFrameAssert
+    monkeypatch.setattr(convert, "__call__", convert.__call__)  # So that it is put back.
+    work = []
+
+    def hook(given, frame, is_first, run):
+        given.frames.append((frame.f_code.co_name, is_first, _dynamo.is_fullgraph()))
+        with _dynamo.counting_work(work.append):
+            return run() if is_first else _dynamo.uncompiled(for_ever=False)
+
+    _dynamo.around_conversions(Noting, hook)
+    compiled = torch.compile(lambda x: x + 1, backend=backend)
+    assert [compiled(torch.ones(size)).sum() for size in (1, 2)] == [2, 4]
+    torch.compile(lambda x: x + 2, backend="eager")(torch.ones(1))
+    assert backend.frames == [("<lambda>", True, False), ("<lambda>", False, False)]
+    assert len(backend.graphs) == 1 and set(work) == {1, 10}
