@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from csv_rows import read_rows, write_rows
 
 from gcnrt import passthrough
 from gcnrt.cli import main
 from gcnrt.nn import pyg
+
+FILES = "edges.csv", "--features", "nodes.csv"
 
 
 @dataclass
@@ -65,3 +68,42 @@ def write_table(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def people(in_empty_folder):
+    """The rows of nodes.csv, by id. Friends mostly share a plan, which shows in the town and the income."""
+    rng, count = np.random.default_rng(0), 150
+    plan, ids = rng.integers(3, size=count), [f"p{number}" for number in range(count)]
+    pairs = [(a, b) for a, b in rng.integers(count, size=(1500, 2)) if plan[a] == plan[b] or rng.random() < 0.1]
+    write_rows("edges.csv", [{"from": ids[a], "to": ids[b], "kind": "abc"[a % 3]} for a, b in pairs])
+    rows = {
+        name: {
+            "id": name,
+            "town": ["Rome", "Oslo", "Bern"][own if rng.random() < 0.6 else rng.integers(3)],
+            "income": "" if rng.random() < 0.1 else round(np.exp(rng.normal(9 + own, 2))),
+            "joined": 10**12 + own + int(rng.integers(4)),
+            "plan": ["free", "pro", "team"][own],
+        }
+        for name, own in zip(ids, plan.tolist(), strict=True)
+    }
+    write_rows("nodes.csv", rows.values())
+    return rows
+
+
+@pytest.fixture
+def train(cli, people):
+    """Saves a model of the people's plans as m."""
+    line = "train", *FILES, *"--label plan --epochs 12 --lr 0.05 --save m --json".split()
+    return lambda *options: cli(*line, *options).json
+
+
+@pytest.fixture
+def predict(cli):
+    """The rows that the model m gives."""
+
+    def run(*options):
+        assert cli("predict", "m", *(options or FILES), "-o", "out.csv", "--json").json["output"] == "out.csv"
+        return read_rows("out.csv")
+
+    return run

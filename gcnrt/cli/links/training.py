@@ -11,7 +11,7 @@ from gcnrt.cli.recipes import Recipe
 from gcnrt.cli.training import BaseTrainer, dropped_features
 
 HIDDEN_SHARE, MOST_HIDDEN = 0.3, 1 << 14  # Of the training links, in one epoch.
-RIVALS = 256  # Random nodes of each type, among which a hidden link's target is to be told.
+RIVALS = 256  # Random nodes of each type of target, among which a hidden link's target is to be told.
 # Held-out links times nodes: in an epoch's validation, and in the scores that are reported.
 VALIDATION_CELLS, SCORED_CELLS = 1 << 23, 1 << 31
 LEAST_VALIDATED, LEAST_SCORED = 256, 4096
@@ -26,7 +26,8 @@ class LinkTrainer(BaseTrainer):
         pairs, numbers = torch.cat(keys).unique(return_inverse=True)
         self._pairs, (self._of_links, self._of_edges) = len(pairs), numbers.split([len(each) for each in keys])
         types = task.edge_index.new_zeros(task.num_nodes) if task.node_type is None else task.node_type
-        self._by_type = types.argsort(stable=True).split(types.bincount().tolist())
+        target_types = self._ranking.fits.flatten(0, 1).any(0).nonzero().flatten()
+        self._by_type = [(types == each).nonzero().flatten() for each in target_types]
 
     def step(self) -> Tensor:
         self.network.train()
@@ -46,7 +47,7 @@ class LinkTrainer(BaseTrainer):
         rivals = torch.cat([each[torch.randint(len(each), (RIVALS,), device=device)] for each in self._by_type])
         queries = self.network.queries(nodes, sources, relations)
         own, others = (queries * nodes.index_select(0, targets)).sum(1), queries @ nodes.index_select(0, rivals).T
-        if task.node_type is not None:
+        if task.node_type is not None and len(self._by_type) > 1:
             fits = self._ranking.fits[task.node_type[sources], relations].index_select(1, task.node_type[rivals])
             others = others.masked_fill(~fits, -torch.inf)
         return (torch.logaddexp(own, others.logsumexp(1)) - own).mean()
