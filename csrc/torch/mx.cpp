@@ -175,6 +175,7 @@ class Multiplication {
     for (size_t index = 0; index < kernels.size(); ++index) candidates.push_back({index});
     const auto launch = [&](const Context&, size_t index) { run(kernels[index]); };
     autotune(Scope(device_).context(), candidates, launch, {.least_repeats = 4});
+    if (!candidates.front().measured_us) throw OutOfMemory("there is no memory to time the GEMM's variants in");
     return candidates.front().settings;
   }
 
