@@ -11,6 +11,7 @@ from torch._dynamo.source import RandomValueSource, TempLocalSource
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
 
+import gcnrt
 from gcnrt._dynamo.errors import Stack, places, stack_of
 
 ASSERT = torch.ops.aten._assert_async.msg  # It does not wait for the GPU.
@@ -72,8 +73,10 @@ def inductor(module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any
 
     # Inductor fails once two sizes that come from data, and that were traced apart, have been merged.
     merges = sum(bool(node.meta.get("unbacked_bindings")) for node in module.graph.nodes) < 2
+    tag = f"{torch.compiler.config.cache_key_tag} gcnrt {gcnrt.__version__}"  # Our gradients are in no key of torch's.
     with torch._functorch.config.patch(force_non_lazy_backward_lowering=True, donated_buffer=False, cse=merges):
-        return compile_fx(module, inputs)  # type: ignore[return-value]
+        with torch.compiler.config.patch(cache_key_tag=tag):  # type: ignore[attr-defined]
+            return compile_fx(module, inputs)  # type: ignore[return-value]
 
 
 def traced_code() -> list[Any]:

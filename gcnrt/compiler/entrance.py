@@ -1,5 +1,6 @@
 """The way into the compiler, for a model or a function."""
 
+import itertools
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,12 +36,14 @@ class Backend:
         return compile_graph(module, inputs, (options or {}).get("inductor", self.uses_inductor))
 
 
+_copies = itertools.count()
 _dynamo.around_conversions(Backend, frames.convert)
 
 
 def own_copy(function: Any) -> Callable[..., Any]:
-    """Dynamo keeps and counts its compilations by code object. This has one to itself."""
-    return FunctionType(function.__code__.replace(), function.__globals__, function.__name__, function.__defaults__)
+    """Dynamo keeps its compilations by code object, and the sizes that it has seen by name. This shares neither."""
+    code = function.__code__.replace(co_name=f"{function.__name__}_{next(_copies)}")
+    return FunctionType(code, function.__globals__, function.__name__, function.__defaults__)
 
 
 def _run_graph(account: Account, run: Callable[..., Any], args: Sequence[Any]) -> Any:

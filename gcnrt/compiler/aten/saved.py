@@ -17,7 +17,7 @@ from gcnrt.modes import is_eager
 _OPERATORS = torch.ops.gcnrt
 
 
-@torch.library.custom_op("gcnrt::snapshot", mutates_args=())
+@torch.library.custom_op("gcnrt_compiler::snapshot", mutates_args=())
 def _snapshot(x: Tensor) -> Tensor:
     """A copy that Inductor does not optimise away."""
     return x.clone(memory_format=torch.contiguous_format)
