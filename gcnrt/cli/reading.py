@@ -20,6 +20,7 @@ _OPTIONS: dict[str, tuple[type, str]] = {
     "labels": (Path, "A file of node labels."),
     "split": (Path, "A file that says train, val or test for each node."),
     "label": (str, "The column of labels in a table of nodes, by name or by number from 1."),
+    "ignore": (list[str], "A column of a table of features to leave out. Repeat it for several."),
     "label_type": (str, "classes or numbers, which whole numbers may both be."),
     "id": (str, "The column of a table of nodes that has the ids which the edges use."),
     "format": (str, "What a text file holds: edges, adjlist, metis or matrix."),

@@ -24,6 +24,7 @@ class Options:
         labels: A file of node labels.
         split: A file that says "train", "val" or "test" for each node.
         label: The column of a table of nodes that holds the labels, by name or by number from 1.
+        ignore: Columns of tables of features that are not to be read, each by name or by number from 1.
         label_type: "classes" or "numbers", which whole numbers may both be.
         encodings: Those of another data set, whose features the tables are to give. Their labels are not read.
         id: The column of a table of nodes that holds the ids that the edges use.
@@ -54,6 +55,7 @@ class Options:
     labels: PathLike | None = None
     split: PathLike | None = None
     label: str | int | None = None
+    ignore: Sequence[str | int] = ()
     label_type: str | None = None
     encodings: list[Encoding] | None = None
     id: str | int | None = None
@@ -83,6 +85,8 @@ class Options:
 
     def __post_init__(self) -> None:
         choices = {"ids": ("numbers", "words"), "decimal": (".", ","), "first_id": (0, 1), "header": (True, False)}
+        if isinstance(self.ignore, str | int):
+            object.__setattr__(self, "ignore", [self.ignore])
         choices["label_type"] = ("classes", "numbers")
         for name, (one, other) in choices.items():
             if (value := getattr(self, name)) not in (None, one, other):

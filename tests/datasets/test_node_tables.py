@@ -51,6 +51,7 @@ def test_the_label_may_be_in_a_folder_and_the_features_elsewhere(write):
     [
         ({"label": "partners"}, "no column 'partners' for label=.*days, mature"),
         ({"id": "key"}, "no column 'key' for id="),
+        ({"ignore": ["days", "dayz"]}, "no column 'dayz' for ignore="),
         ({"id": "id"}, "none of its ids.*pass id="),
         ({"label": "new_id", "id": "new_id"}, "both the id and the label"),
         ({"label": "partner", "label_type": "numbers"}, "line 2: the label is 'True'"),
@@ -71,6 +72,17 @@ def test_categories_are_encoded_and_empty_cells_filled_with_a_note(table):
     assert data.feature_names == ["age", "town=Oslo", "town=Rome"]
     assert data.x.tolist() == [[30, 0, 1], [34, 1, 0], [50, 0, 1], [34, 0, 0]]
     assert any("filled" in note and "1 in column 'age', 1 in column 'town'" in note for note in data.notes)
+
+
+def test_a_column_can_be_left_out_as_the_refusal_advises(table):
+    spoiled = PEOPLE.replace("50", "5O")
+    with pytest.raises(DatasetError, match="'5O'.*ignore="):
+        table(spoiled)
+    assert (
+        table(spoiled, ignore="age").feature_names
+        == table(PEOPLE, ignore=[2]).feature_names
+        == ["town=Oslo", "town=Rome"]
+    )
 
 
 def test_parquet_gives_the_same(read, table, tmp_path):
@@ -165,6 +177,15 @@ def test_each_of_two_kinds_of_node_has_its_own_table(read, write):
     assert data.x.T.tolist() == [[30, 40, 20, 30, 30, 30], [2000, 2000, 2000, 2010, 2000, 1990]]
     assert data.y.tolist() == [1, 0, 0, -1, -1, -1]
     np.testing.assert_array_equal(data.node_type[data.edge_index], [[0] * 4, [1] * 4])
+
+
+def test_movielens_tables_without_headers(read, write):
+    users = write("1::F::25\n2::M::50\n", "users.dat")
+    films = write("1::Heat (1995)::Crime|Drama\n2::Up, Up (2009)::Drama\n3::Big (1988)::Drama\n", "movies.dat")
+    data = read(RATINGS, features=[users, films], labels=users, label=2)
+    assert data.y.tolist() == [0, 1, -1, -1, -1] and data.x[2:, -2:].tolist() == [[1, 1], [0, 1], [0, 1]]
+    with pytest.raises(DatasetError, match="label=2 may be a column of any table"):
+        read(RATINGS, features=[users, films], label=2)
 
 
 def test_a_column_or_file_called_target_is_no_kind_of_node(read, write):

@@ -115,8 +115,8 @@ def assign(table: Table, batch: Batch, free: list[int], purpose: str, label: int
         table.notes.append(f"In {table.path.name}, {table.describe(column)} names each node, so it is no class.")
         labels.remove(column)
         free.remove(column)
-    if not table.names and text and text[-1] == free[-1]:
-        labels = text[-1:]
+    if not table.names and text == free[-1:]:
+        labels = text
     return Roles([column for column in free if column not in labels[:1]], labels[:1], split)
 
 

@@ -45,7 +45,10 @@ def encode(
     said: dict[str, list[str]] = defaultdict(list)  # The columns that each note lists.
     for (encoding, placed), place in zip(pairs, places, strict=True):
         if placed is not None and place:
-            values, is_empty = (_one_hot if encoding.kind == "category" else _filled)(placed.column, encoding, said)
+            try:
+                values, is_empty = (_one_hot if encoding.kind == "category" else _filled)(placed.column, encoding, said)
+            except DatasetError as error:
+                raise DatasetError(f"{error}{' Or leave the column out with ignore=.' * (earlier is None)}") from error
             if earlier is None and encoding.kind != "category":
                 encoding = replace(encoding, fill=_median(values[~is_empty], encoding))
             if is_empty.any():

@@ -29,9 +29,7 @@ def attach(data: Dataset, files: list[tuple[str, Path]], options: Options) -> No
     opened = [(purpose, _open(path, purpose, data, options)) for purpose, path in files]
     tables = [(purpose, each) for purpose, each in opened if isinstance(each, Table)]
     holder = _holder_of_label(data, tables, options)
-    if tables and options.id is not None and all(columns.find(table, options.id) is None for _, table in tables):
-        if options.encodings is None:  # Beside those it is a hint from an earlier table.
-            raise columns.no_such_column(tables[0][1], "id", options.id)
+    _check_names(tables, options)
     read = [
         read_node_table(each, purpose, data, options, each is holder) if isinstance(each, Table) else each
         for purpose, each in opened
@@ -73,11 +71,26 @@ def _open(path: Path, purpose: str, data: Dataset, options: Options) -> Table | 
     return NodeRows(path, len(array), features=array.reshape(len(array), -1))
 
 
+def _check_names(tables: list[tuple[str, Table]], options: Options) -> None:
+    """Each of these columns must be in some table. With `encodings` they are hints from an earlier one."""
+    features = [table for purpose, table in tables if purpose == "features"]
+    named = [
+        ("id", options.id, [table for _, table in tables]),
+        *(("ignore", each, features) for each in options.ignore),
+    ]
+    for option, name, searched in named if options.encodings is None else ():
+        if name is not None and searched and all(columns.find(table, name) is None for table in searched):
+            raise columns.no_such_column(searched[0], option, name)
+
+
 def _holder_of_label(data: Dataset, tables: list[tuple[str, Table]], options: Options) -> Table | None:
     """The table that the option `label` is about: that of labels if it has the column, or else one of features."""
     searched = [table for wanted in ("labels", "features") for purpose, table in tables if purpose == wanted]
     if options.label is None or options.encodings is not None or not searched:
         return None
+    if str(options.label).isdecimal() and [purpose for purpose, _ in tables][:2] == ["features"] * 2:
+        if all(purpose != "labels" for purpose, _ in tables):
+            raise DatasetError(f"label={options.label} may be a column of any table. Give its table as labels= too.")
     holder = next((table for table in searched if columns.find(table, options.label) is not None), None)
     # A folder's own files come first, and then those of the options. Either may have it.
     is_to_come = {*options.files("features"), *options.files("labels")}.difference(each.path for each in searched)

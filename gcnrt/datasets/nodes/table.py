@@ -79,7 +79,15 @@ def read_node_table(table: Table, purpose: str, data: Dataset, options: Options,
     if options.encodings is not None:  # They say which columns are read.
         rows.columns = list(found.values()) if purpose == "features" else []
         return rows
-    roles = columns.assign(table, batch, free, purpose, label, guesses=options.label is None)
+    ignored = [columns.find(table, name) for name in options.ignore if purpose == "features"]
+    roles = columns.assign(
+        table,
+        batch,
+        [column for column in free if column not in ignored],
+        purpose,
+        label,
+        guesses=options.label is None,
+    )
     if len(roles.labels) > 1 and any(path.samefile(other) for other in options.files("features")):
         roles.labels = roles.labels[-1:]
         table.notes.append(

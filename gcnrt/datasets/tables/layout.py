@@ -14,6 +14,7 @@ MAX_TITLE_ROWS = 30
 MAX_FULL_TITLE_ROWS = 4  # more rows than this that are as wide as the table are data, whatever they hold
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": SPACE, "comma": ",", "semicolon": ";"}
 _UNUSUAL = re.compile(r"\d+ *([^\w .,;|\t\"+-]+|-+>?) *\d(?:\1|[-+\d.,eE ])*$|[^,;\t]+ (-+>|--) ")  # 1::2, a -> b
+_MOVIELENS = re.compile(r"\d+::([^ :]+|.*\))::")  # 1::F::25, 1::Heat (1995)::Crime; but no two IPv6 addresses
 
 
 def find_separator(lines: list[str], options: Options) -> str:
@@ -27,6 +28,7 @@ def find_separator(lines: list[str], options: Options) -> str:
     if not body or (options.decimal == "," and all(map(is_number, body))):
         return NO_SEPARATOR
     unusual = [found[1] or found[2]] if (found := _UNUSUAL.match(body[0])) else []
+    unusual = ["::"] if _MOVIELENS.match(body[0]) else unusual
     seen = {s: [line.split(s.strip(" ") or None) for line in body] for s in (*"\t;|,", *unusual, SPACE)}
     seen = {s: [[c.strip() for c in r] for r in rows] for s, rows in seen.items() if _most([r[1:] for r in rows])}
     if any(all(r[1:] and all(is_number(c) for c in r if "," in c) for r in seen[s]) for s in seen.keys() - {","}):
