@@ -183,6 +183,7 @@ def test_movielens_tables_without_headers(read, write):
     users = write("1::F::25\n2::M::50\n", "users.dat")
     films = write("1::Heat (1995)::Crime|Drama\n2::Up, Up (2009)::Drama\n3::Big (1988)::Drama\n", "movies.dat")
     data = read(RATINGS, features=[users, films], labels=users, label=2)
+    assert data.x[:2, 0].tolist() == [25, 50] and data.encodings[0].kind == "unused"
     assert data.y.tolist() == [0, 1, -1, -1, -1] and data.x[2:, -2:].tolist() == [[1, 1], [0, 1], [0, 1]]
     with pytest.raises(DatasetError, match="label=2 may be a column of any table"):
         read(RATINGS, features=[users, films], label=2)

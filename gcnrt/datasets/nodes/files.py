@@ -31,7 +31,9 @@ def attach(data: Dataset, files: list[tuple[str, Path]], options: Options) -> No
     holder = _holder_of_label(data, tables, options)
     _check_names(tables, options)
     read = [
-        read_node_table(each, purpose, data, options, each is holder) if isinstance(each, Table) else each
+        read_node_table(each, purpose, data, options, holder is not None and each.path.samefile(holder.path))
+        if isinstance(each, Table)
+        else each
         for purpose, each in opened
     ]
     data.notes += dict.fromkeys(note for _, table in tables for note in table.notes)

@@ -59,7 +59,7 @@ def read_node_table(table: Table, purpose: str, data: Dataset, options: Options,
     """`holds_label` says that the option `label` is about this table."""
     batch, path = table.whole(), table.path
     rows = NodeRows(path, len(batch.lines))
-    label = columns.find(table, options.label) if holds_label else None
+    label = columns.find(table, options.label) if holds_label and purpose != "split" else None
     key = columns.find(table, options.id)
     key = kinds.column_named_as_a_kind(table, data) if key is None else key
     key = columns.id_column(table, batch, purpose, kinds.ids_of(data)) if key is None else key
