@@ -59,7 +59,7 @@ def _read_entries(text: Delimited, frame: Frame, notes: list[str]) -> tuple[list
     table = Delimited(path, replace(text.options, skip_rows=frame.line, header=False, separator=text.separator)).table
     named = frame.columns or {number: str(number) for number in range(table.width)}
     columns, filled = list(named.values()), [column for column in named if column < table.width]
-    if not table.sample or not filled:
+    if not table.sample or not filled or (frame.key or 0) >= table.width:
         raise DatasetError(f"{path} has no rows of numbers. Did the export finish?")
     if unused := [str(c + 1) for c in range(table.width) if c not in named and c != frame.key and table.sampled(c)]:
         notes.append(f"Not used: column {listed(unused)}.")

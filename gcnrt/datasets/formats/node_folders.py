@@ -88,7 +88,7 @@ def _graph(
 ) -> Dataset:
     """The graph of the nodes that have these `ids`, features and labels. Citeseer also cites papers that it lacks."""
     table = open_table(edge_file, options.for_further_files())
-    if table.sample and table.width < 2:
+    if table.width < 2:
         raise DatasetError(f"{edge_file} has {table.width} values in a row, but must have the two ends of an edge.")
     cells = [ids, table.whole().cells(0, 1)]
     notes += _passed_over(table, (0, 1))

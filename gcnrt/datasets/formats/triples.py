@@ -40,7 +40,9 @@ def set_edge_split(data: Dataset, codes: list[int], counts: list[int]) -> None:
 def read_openke(paths: dict[int, Path], entities: Path | None, relations: Path | None, options: Options) -> Dataset:
     """Triples of numbers, and the files that give each number's name."""
     names = None if entities is None else _read_names(entities, options)
-    data = read_splits(paths, options if names is None else replace(options, num_nodes=None, first_id=None, ids=None))
+    if names is not None:  # which say what the nodes are
+        options = replace(options, num_nodes=None, first_id=None, ids=None, bipartite=False)
+    data = read_splits(paths, options)
     if entities is not None and names is not None:
         nodes = _listed_in(entities, names, ids_of(data))
         data.edge_index, data.num_nodes, data.node_ids = torch.from_numpy(nodes)[data.edge_index], len(names), names

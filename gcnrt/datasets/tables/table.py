@@ -77,7 +77,7 @@ class Table:
 
     def whole(self) -> Batch:
         """Every row in one batch."""
-        batches = list(self.batches())
+        batches = list(self.batches()) if self.sample else []
         if not batches:
             raise DatasetError(f"{self.path} has no rows of data. Did the export finish?")
         columns = [pa.concat_arrays(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]

@@ -51,6 +51,7 @@ def test_citations_of_papers_that_linqs_lacks_are_left_out_with_a_note(folder, e
         (EDGES | {NODES: "0\t1,0,1\t0\n1\t0,1\t1\n2\t0,0,1\t0\n"}, "line 2: node '1' does not have 3 features"),
         (LINQS | {"toy.content": "27\t0\tA\n27\t1\tB\n"}, "the node '27' has more than one row"),
         (LINQS | {"toy.cites": "1\t2\n"}, "Do the files belong together"),
+        (LINQS | {"toy.cites": " "}, "toy.cites has 0 values in a row"),
         (LINQS | {"b.cites": "", "b.content": ""}, "holds 'b.cites, toy.cites'. Give the path of one"),
     ],
 )
