@@ -66,7 +66,7 @@ def _partitioned(text: pa.Array, order: np.ndarray, count: int) -> pa.ListArray:
     """The words as `count` lists, by a checksum of each one's bytes. Their `order` is written."""
     offsets = np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
     squares = np.square(np.frombuffer(text.buffers()[2], np.uint8)[offsets[0] : offsets[-1]])
-    keys = np.diff(np.cumsum(np.r_[np.uint8(0), squares], dtype=np.uint8)[offsets - offsets[0]]) % count
+    keys = np.add.reduceat(np.append(squares, np.uint8(0)), offsets[:-1] - offsets[0], dtype=np.uint8) % count
     order[:] = np.argsort(keys, kind="stable")
     return pa.ListArray.from_arrays(np.r_[0, np.bincount(keys, minlength=count).cumsum()], text.take(order))
 

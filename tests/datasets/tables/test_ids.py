@@ -12,8 +12,9 @@ def assert_numbered_in_sorted_order(values, numbers, distinct):
     assert distinct[numbers].tolist() == values
 
 
-@given(st.lists(st.text("ab", max_size=20), min_size=1))
-def test_words_are_numbered_in_sorted_order(words):
+@given(st.lists(st.text("ab", max_size=20), min_size=1), st.sampled_from([2, 1000]))
+def test_words_are_numbered_in_sorted_order(monkeypatch, words, per_partition):
+    monkeypatch.setattr("gcnrt.datasets.tables.ids.WORDS_PER_PARTITION", per_partition)
     assert_numbered_in_sorted_order(words, *number_words([pa.array(words)[:1], pa.array(words)[1:]]))
 
 
