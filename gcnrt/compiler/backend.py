@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch.utils.checkpoint import checkpoint
 
 from gcnrt import _dynamo
 from gcnrt.choice import Choice, current
@@ -17,6 +18,7 @@ from gcnrt.compiler.aten.gemms import send_to_linear
 from gcnrt.compiler.aten.lowering import inline_calls
 from gcnrt.compiler.aten.masks import count_masks_early
 from gcnrt.compiler.aten.moves import mark_moves
+from gcnrt.compiler.aten.nodes import replace
 from gcnrt.compiler.aten.prelude import look_up_for_operators, split_prelude
 from gcnrt.compiler.aten.programs import rewrite_regions
 from gcnrt.compiler.aten.saved import protect_saved
@@ -54,13 +56,14 @@ def _compiled(module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool
         rewritten = _rewritten(module, mode, account)
         account.without_inductor = _why_not_inductor(rewritten, inputs) if uses_inductor else None
         if not uses_inductor or account.without_inductor:
-            return rewritten.forward
+            return _runnable(rewritten)
         body = _lowered(rewritten, account, has_prelude=True)
         look_up_for_operators(body.graph)
         prelude, edge_lists = split_prelude(body)
         body.recompile()
     _dynamo.copy_identity(module, body)
-    compiled, plain = keeping_none(rewritten.graph, _dynamo.inductor(body, [*inputs, *edge_lists])), rewritten.forward
+    compiled = keeping_none(rewritten.graph, _dynamo.inductor(body, [*inputs, *edge_lists]))
+    plain = _runnable(rewritten)
 
     def run(*args: Any) -> Any:
         return compiled(*args, *prelude(*args)) if (current.choice, current.precision) == _DEFAULTS else plain(*args)
@@ -79,7 +82,7 @@ def _default_options() -> Iterator[None]:
 
 
 def _rewritten(module: fx.GraphModule, mode: Any, account: Account) -> fx.GraphModule:
-    """With programs and markers in place of its graph work. It runs as it is."""
+    """With programs and markers in place of its graph work."""
     result = to_aten(module, mode)
     for name, inner in _checkpointed(result):
         if can_trace(inner):
@@ -111,6 +114,20 @@ def _lowered(module: fx.GraphModule, account: Account, has_prelude: bool) -> fx.
     send_to_linear(result.graph)
     result.recompile()
     return result
+
+
+def _runnable(module: fx.GraphModule) -> Callable[..., Any]:
+    """Dynamo's checkpoint is only a mark for the compiler. Run as it is, it would keep everything."""
+    for _, inner in _checkpointed(module):
+        _runnable(inner)
+    for node in module.graph.find_nodes(op="call_function", target=_dynamo.CHECKPOINT):
+        replace(node, _checkpoint, *node.args)
+    module.recompile()
+    return module.forward
+
+
+def _checkpoint(module: fx.GraphModule, *args: Any) -> Any:
+    return checkpoint(module.forward, *args, use_reentrant=False)
 
 
 def _checkpointed(module: fx.GraphModule) -> Iterator[tuple[str, Any]]:

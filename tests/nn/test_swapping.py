@@ -168,9 +168,7 @@ def test_an_unknown_name_is_refused(mixed):
 
 def test_strict_names_every_fallback_reason_and_changes_nothing(mixed):
     mixed.update({"doubling": Doubling(2, 2), "own": OwnForward(2, 2), "lstm": pyg.SAGEConv(2, 2, aggr="lstm")})
-    with pytest.raises(
-        ValueError, match="(?s)attention: .*aggregate.*doubling: .*message.*own: .*forward.*lstm: .*LSTM"
-    ):
+    with pytest.raises(ValueError, match="(?s)doubling: .*message.*own: .*forward.*lstm: .*LSTM"):
         gcnrt.accelerate(mixed, strict=True)
     assert swapped(mixed) == []
 

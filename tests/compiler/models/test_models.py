@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torch_geometric.nn as pyg
-from compiler.models.comparing import NODES, WIDTH, Function, assert_agree, details, graph, outcome, pair_of
+from compiler.models.comparing import EDGES, NODES, WIDTH, Function, assert_agree, details, graph, outcome, pair_of
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 from torch_geometric.data import Batch, Data, HeteroData
@@ -124,13 +124,21 @@ def test_autocast(device):
     y.sum().backward()
 
 
-def test_checkpointed_layers_are_rewritten(device):
+@pytest.mark.parametrize("inductor", [False, True])
+def test_checkpointed_layers_are_rewritten_and_keep_nothing_for_the_edges(device, inductor):
     def body(self, x, edge_index):
         return checkpoint(self.conv, self.linear(x), edge_index, use_reentrant=False)
 
-    ours, theirs = pair_of(Function(body, conv=pyg.CGConv(WIDTH)), device)
-    assert_agree(ours, theirs, *graph(device)[:2])
+    (ours, theirs), given = (
+        pair_of(Function(body, conv=pyg.CGConv(WIDTH)), device, inductor=inductor),
+        graph(device)[:2],
+    )
+    assert_agree(ours, theirs, *given)
     assert "Found messages" in details(ours)
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        ours(*given)
+    assert saved and not any(each.is_floating_point() and EDGES in each.shape for each in saved)
 
 
 def energy(self, pos, edge_index):
