@@ -57,6 +57,8 @@ def test_a_node_in_no_edge_is_added(read, write, edges_of):
         ("7\n5\n7.0\n", [1, 0, 1], ["5", "7"]),
         ("1\n-1\n1\n", [1, 0, 1], ["-1", "1"]),
         ("1\n-1\n0\n", [1, -1, 0], None),
+        ("id,sentiment\n10,1\n20,-1\n30,0\n", [2, 0, 1], ["-1", "0", "1"]),
+        ("id,class\n10,01\n20,007\n30,01\n", [1, 0, 1], ["007", "01"]),
         ("30 red\n10 blue\n", [0, -1, 1], ["blue", "red"]),
         ("id,class\n10,0\n20,\n30,1\n", [0, -1, 1], None),
         ("id,name,target\n10,a,0\n20,b,1\n30,c,0\n", [0, 1, 0], None),
@@ -88,7 +90,7 @@ def test_files_beside_an_edge_list_are_found_in_its_folder(write):
 @pytest.mark.parametrize(
     ("edges", "purpose", "content", "message"),
     [
-        (NUMBERS, "features", "id,a\n10,1\n20,2\n", "no row for 1 of the nodes, such as '30'"),
+        (NUMBERS, "features", "id,a\n10,1\n", "no row for 2 of the nodes, such as '20'"),
         (NUMBERS, "features", "id,a\n10,1\n20,2\n10,3\n", "line 4: the node '10' has a row already"),
         (NUMBERS, "features", "id,a\n10,1\n20,2O\n30,3\n", "line 3: column 'a' is '2O'"),
         (NUMBERS, "features", "id,a\n1,1\n2,2\n", "none of its ids"),
@@ -125,3 +127,9 @@ def test_recentring_keeps_the_differences_that_float32_would_lose(read, write, t
     for features in table, tmp_path / "x.npy":
         assert read(NUMBERS, features=features, recentre=True).x.tolist() == [[-1, 50], [0, 60], [2, 70]]
         assert read(NUMBERS, features=features).x[:, 0].min() > 9e11
+
+
+def test_a_node_without_a_row_has_empty_cells(read, write):
+    data = read("1 2\n2 3\n3 4\n", features=write("id,age,town,label\n1,20,a,x\n2,30,a,y\n4,70,b,x\n", "nodes.csv"))
+    assert (data.x.tolist(), data.y.tolist()) == ([[20, 1, 0], [30, 1, 0], [30, 0, 0], [70, 0, 1]], [0, 1, -1, 0])
+    assert any("no row for 1 of the nodes, such as '3'" in note for note in data.notes)

@@ -55,8 +55,9 @@ def encode(
                 values[is_empty] = encoding.fill
                 encoding = replace(encoding, empty_nodes=placed.nodes[is_empty])
                 said[_EMPTY].append(f"{is_empty.sum():,} in {placed.column.title}")
-            if encoding.node_type is not None:
+            if len(placed.nodes) < num_nodes:  # The others count as having empty cells.
                 x[:, place.start : place.stop] = encoding.fill
+                encoding = replace(encoding, empty_nodes=np.delete(np.arange(num_nodes), placed.nodes[~is_empty]))
             x[placed.nodes, place.start : place.stop] = values
         elif placed is not None and placed.column.is_feature:
             said[_UNUSED if earlier is None else _UNKNOWN].append(placed.column.title)

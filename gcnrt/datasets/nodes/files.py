@@ -121,10 +121,10 @@ def _set_features(data: Dataset, files: list[tuple[NodeRows, np.ndarray]], optio
     for rows, nodes in files:
         if len(nodes) < len(ids := kinds.ids_of(data, rows.node_type)):
             lacking = np.delete(ids, nodes - kinds.nodes_of(data, rows.node_type).start)
-            raise DatasetError(
-                f"{rows.path} has no row for {len(lacking):,} of the {kinds.name(data, rows.node_type)}, such as "
-                f"{show(lacking[0])}. Add a row for each, with empty cells if nothing is known."
-            )
+            lack = f"no row for {len(lacking):,} of the {kinds.name(data, rows.node_type)}, such as {show(lacking[0])}"
+            if len(lacking) >= len(nodes):  # more likely other ids, or a file cut short
+                raise DatasetError(f"{rows.path} has {lack}. Add a row for each, with empty cells if nothing is known.")
+            data.notes.append(f"{rows.path.name} has {lack}. They count as having empty cells.")
 
 
 def _feature_names(data: Dataset) -> list[str] | None:

@@ -1,5 +1,6 @@
 """A column of labels as classes or as real-valued targets."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..tables.ids import note_lookalikes
 
 FEW_CLASSES = 20
 MOST_GAPS = 0.25  # for each class, in a numbering of classes from which some are absent
+_SIGNED = re.compile("sign$|sentiment|polarity|stance|leaning|opinion|direction|trend", re.IGNORECASE)
 
 
 def set_labels(data: Dataset, labels: np.ndarray, path: Path, options: Options) -> None:
@@ -38,8 +40,9 @@ def set_labels(data: Dataset, labels: np.ndarray, path: Path, options: Options) 
             data.notes.append(f"The labels of {path.name} are real-valued targets, not classes.{way_out}")
             return
         labels = np.nan_to_num(labels).astype(np.int64) if is_whole else labels
-        if labels[known].min(initial=0) == -1 and set(labels[known].tolist()) != {-1, 1}:  # as a pair they are classes
+        if labels[known].min(initial=0) == -1 and not _are_signs(set(labels[known].tolist()), data.label_names):
             known &= labels != -1
+            data.notes.append(f"In {path.name}, -1 was taken for no label. If it is a class, give it another name.")
     classes, numbers = np.unique(labels[known], return_inverse=True)
     if not len(classes):
         raise DatasetError(f"{path} gives no node a label.")
@@ -53,6 +56,11 @@ def set_labels(data: Dataset, labels: np.ndarray, path: Path, options: Options) 
         data.notes.append(f"The labels are {len(classes):,} classes. If they are amounts, pass label_type='numbers'.")
     if unlabelled := int((~known).sum()):
         data.notes.append(f"{unlabelled:,} nodes have no label, and are -1 in y.")
+
+
+def _are_signs(values: set[float], names: list[str] | None) -> bool:
+    """Whether -1 is the opposite of 1, and so a class."""
+    return values == {-1, 1} or (values == {-1, 0, 1} and any(map(_SIGNED.search, names or ())))
 
 
 def _is_named_freely(names: list[str] | None) -> bool:

@@ -95,7 +95,7 @@ def read_labels(columns: list[Column], options: Options) -> np.ndarray:
     first = columns[0]
     if len(columns) > 1 or options.label_type == "numbers":
         return np.column_stack([column.numbers("the label") for column in columns])
-    if 2 * len(first.words_in_sample) < len(first.sample):
+    if 2 * len(first.words_in_sample) < len(first.sample) and not _are_codes(first.sample):
         try:
             return first.numbers("the label")[:, None]
         except DatasetError as error:
@@ -103,6 +103,13 @@ def read_labels(columns: list[Column], options: Options) -> np.ndarray:
                 raise DatasetError(f"{error} If it names a class, pass label_type='classes'.") from error
     codes, distinct = first.words()
     return np.array(distinct, object)[codes]
+
+
+def _are_codes(cells: list[str]) -> bool:
+    """Whether they are such as 01 and 007, which name classes and keep their zeros."""
+    digits = {cell for cell in cells if cell.isdecimal()}
+    is_padded = any(cell[0] == "0" and len(cell) > 1 for cell in digits)
+    return is_padded and digits == set(cells) and len({cell.lstrip("0") for cell in digits}) == len(digits)
 
 
 def _bare(values: pa.Array) -> pa.Array:
