@@ -23,20 +23,24 @@ _CORE = re.compile(f"{_FILLER}(.*?){_FILLER}")
 # Kinds of node, the likelier ends of an edge first. People do things, so they are the sources.
 _PEOPLE = (
     "user uid customer cust client member reviewer buyer shopper visitor viewer listener reader player student person "
-    "author actor employee patient donor investor account kunde nutzer benutzer usuario cliente utilisateur"
+    "author actor employee patient donor investor account voter kunde nutzer benutzer usuario cliente utilisateur"
 ).split()
 _THINGS = (
     "item iid product pid movie film book isbn asin sku stock song track artist album game app anime video article "
     "news business restaurant hotel merchant shop store venue poi course paper post page ad tag repo job recipe joke "
     "question group club team company project event skill playlist session basket order invoice transaction document "
-    "doc word term keyword drug compound disease gene protein produkt artikel producto produit"
+    "doc word term keyword drug compound disease gene protein subreddit forum device place organization "
+    "organisation bill produkt artikel producto produit"
 ).split()
 # Whoever stands in one of these relations to a node is of its kind.
 _PEERS = re.compile(
     "friend|follow|neighbo|partner|colleague|coworker|spouse|contact|peer|manager|boss|supervisor|reportsto|mentor|"
     "refer|invit|trust|caller|callee|related|similar|other|next|prev|cite|reply|mention|retweet|linked|connect"
 )
+_OPPONENTS = ({"winner", "loser"}, {"home", "away"}, {"white", "black"}, {"left", "right"}, {"first", "second"})
 _NOUN = re.compile(r"(?:raw|parent(?=asin))?(.{2,}?)(?:ids?|idx|index|name|title|no|nr|number|code|key)*(?:token)?")
+_RECBOLE_TYPE = re.compile(r":(float|token)$")
+_MANY_COLUMNS = re.compile(r".*(features|feats|embedding|vector|attributes)")
 _SAYS_NOTHING = re.compile(r"(\w|col|column|field|var|unnamed)?\d*")  # names that programs give, such as 0, x and V2
 _FROM = "source|src|from|origin|start|sender|head"
 _TO = "target|dst|destination|dest|tgt|to|end|receiver|recipient|tail"
@@ -59,11 +63,19 @@ def plain(name: str) -> str:
 
 def role(name: str) -> str | None:
     """What a column of this name holds: "FromNodeId" gives "source", and "node_id" or no name gives "id"."""
-    letters = plain(name.removesuffix(":float"))  # RecBole gives each name a type
+    letters = plain(_RECBOLE_TYPE.sub("", name))
     if not letters:
         return None if name else "id"
     core = _CORE.fullmatch(letters)
     return _ROLES.get(core[1]) if core and core[1] else "id"
+
+
+def spread_over(names: list[str], widths: list[int]) -> list[str]:
+    """A header with a name for each value of rows of these `widths`, if its last stands for many, as "features" may."""
+    if not names or len(set(widths)) > 1 or widths[0] <= len(names) or not _MANY_COLUMNS.fullmatch(plain(names[-1])):
+        return names
+    count = widths[0] - len(names) + 1
+    return names[:-1] + [f"{names[-1]} ({at + 1} of {count})" for at in range(count)]
 
 
 def numbered_pair(names: list[str]) -> tuple[int, int] | None:
@@ -84,7 +96,9 @@ def directed_pair(names: list[str]) -> tuple[int, int] | None:
         return {match[1] or match[2]: at for at, match in enumerate(found) if match}
 
     sources, targets = rests(_FROM), rests(_TO)
-    return next(((sources[r], targets[r]) for r in sources if r in targets and role(r) in (None, "id")), None)
+    pairs = [(r, r) for r in sources if r in targets and role(r) in (None, "id")]
+    pairs += [(one, other) for one in sources for other in targets if names_nodes(one) and names_nodes(other)]
+    return next(((sources[one], targets[other]) for one, other in pairs), None)
 
 
 def pair_of_nouns(names: list[str]) -> tuple[int, int] | None:
@@ -106,7 +120,7 @@ def pair_of_nouns(names: list[str]) -> tuple[int, int] | None:
 
 
 def kinds_named(source: str, target: str) -> Kinds:
-    one, other = nouns = _noun(source), _noun(target)
+    one, other = nouns = _noun_of_end(source), _noun_of_end(target)
     known = set(nouns).intersection(_PEOPLE + _THINGS)
     if nouns == ("u", "i") or (len(known) == 2 and not known.issubset(_PEOPLE)):
         return Kinds.TWO
@@ -114,6 +128,7 @@ def kinds_named(source: str, target: str) -> Kinds:
     if roles != {"source", "target"} and all(map(_SAYS_NOTHING.fullmatch, nouns)):
         return Kinds.UNNAMED
     is_pair = any(numbered_pair([a, b]) or directed_pair([a, b]) for a, b in permutations((source, target)))
+    is_pair |= set(nouns) in _OPPONENTS
     is_pair |= any(one.endswith(noun) and other.endswith(noun) for noun in _PEOPLE + _THINGS if len(noun) > 3)
     is_directed = not known and not roles.isdisjoint({"source", "target", "id"})
     if is_pair or is_directed or one in other or other in one or any(map(_PEERS.search, nouns)):
@@ -132,8 +147,19 @@ def names_nodes(name: str) -> bool:
     return _noun(name) in _PEOPLE + _THINGS
 
 
+def speaks_of_peers(name: str) -> bool:
+    """Whether it is such as "user_friends", which are users too."""
+    return _PEERS.search(plain(name)) is not None
+
+
 def _noun(name: str) -> str:
     """What a column's ids name: "Movie IDs" gives "movie"."""
     letters = plain(name)
     noun = found[1] if (found := _NOUN.fullmatch(letters)) else letters
     return next((known for known in (letters, noun, noun.removesuffix("s")) if known in _PEOPLE + _THINGS), noun)
+
+
+def _noun_of_end(name: str) -> str:
+    """Also "movie" for "target_movie"."""
+    bare = re.sub(f"^(?:{_FROM}|{_TO})", "", plain(name))
+    return _noun(bare if names_nodes(bare) else name)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 import torch
 
+from ..column_names import speaks_of_peers
 from ..dataset import Dataset
 from ..edits import ends_of, ids_of, is_symmetric, note_if_listed_once
 from ..errors import DatasetError, show
@@ -138,13 +139,18 @@ def _has_two_kinds(data: Dataset, ends: np.ndarray, text: Delimited) -> bool:
     sources, targets = data.edge_index.numpy()
     if _is_marked(text) or is_symmetric(data):
         return False
-    is_words, is_named = ids_of(data).dtype == object, bool(_LIGHTGCN_FILE.search(text.path.name))
-    if not ends.all(0).any() or (is_named and not is_words):
+    is_words = ids_of(data).dtype == object
+    is_named = _LIGHTGCN_FILE.search(text.path.name) and not speaks_of_peers(text.path.name)
+    if not ends.all(0).any():
         return True
     # The nodes of one kind mostly have a row each, and few are their own neighbours.
     reached = np.flatnonzero(ends[1])[-1] + 1
     all_have_rows = not (ends[1] & ~ends[0]).any() and reached > 0.8 * data.num_nodes
     signs = [all_have_rows, (sources != targets).all(), text.options.format is not None]
+    if is_named and not is_words:
+        if signs[1] and not (ends[1] & ~ends[0]).any():
+            raise node_kinds.question(text.path, data, ends, "the rows may list users' items, or other users")
+        return True
     is_one_kind = sum(map(bool, signs)) > 1
     if not (is_words or is_one_kind or (sources < targets).all() or (sources > targets).all()):
         raise node_kinds.question(text.path, data, ends, "the rows may be users, each with a list of items")

@@ -16,7 +16,7 @@ from .edge_rows import EdgeRows
 _RATINGS_FILE = re.compile(r"(?<![a-z])ratings?(?![a-z])|user.?item|^u[\dab]?\.(data|base|test)\b", re.IGNORECASE)
 _STARS = {halves / 2 for halves in range(1, 11)}
 _UNLIKE = 1.25  # times as far as the other does one range of ids reach, for the two to look unrelated
-_MIN_EDGES = 20  # for the ranges to say anything
+_MIN_EDGES = 20  # for the ranges to say anything by themselves
 ADVICE = "bipartite=True makes sources and targets two kinds of node."
 
 
@@ -59,35 +59,43 @@ def _judge(data: Dataset, rows: EdgeRows, kinds: Kinds) -> bool:
     if data.edge_type is not None and kinds is not Kinds.LIKELY_TWO:
         return False
     ends, ids, path = ends_of(data), ids_of(data), rows.table.path
-    is_named_ratings, stars = bool(_RATINGS_FILE.search(path.name)), _stars(data)
-    is_timed_ratings = len(stars) > 2 and rows.table.width == 4 and holds_times(rows.table, 3)
+    is_rated = data.edge_weight is not None and are_stars(set(data.edge_weight[: 1 << 16].unique().tolist()))
+    is_named_ratings = bool(_RATINGS_FILE.search(path.name)) or (is_rated and rows.table.separator == "::")
+    is_timed_ratings = is_rated and rows.table.width == 4 and holds_times(rows.table, 3)
     if not ends.all(0).any():  # the graph is the same either way
         is_sizeable = kinds is Kinds.UNFAMILIAR and data.num_edges >= _MIN_EDGES
         return kinds is Kinds.LIKELY_TWO or is_named_ratings or is_timed_ratings or is_sizeable
     if ids.dtype == object:  # two kinds seldom share a word
         return False
-    if is_named_ratings:
-        return True
     # Where two kinds are each counted from 1, some rows have the same number twice. Few graphs have self-loops.
     sources, targets = data.edge_index.numpy()
     has_loops, is_triangle = (sources == targets).any(), (sources <= targets).all() or (sources >= targets).all()
-    if kinds is Kinds.LIKELY_TWO or (kinds is Kinds.UNFAMILIAR and has_loops):
+    if is_named_ratings:
+        if has_loops or data.edge_weight is None or data.edge_weight.min() >= 0:
+            return True
+        raise question(path, data, ends, "signed ratings may be those that users give each other")
+    is_telling = not is_triangle and (is_rated or kinds is Kinds.UNFAMILIAR or data.num_edges >= _MIN_EDGES)
+    are_apart = is_telling and _are_counted_apart(*(ids[end] for end in ends))
+    if kinds is Kinds.LIKELY_TWO or (kinds is Kinds.UNFAMILIAR and (has_loops or are_apart)):
         named = " and ".join(rows.table.describe(rows.columns[end]) for end in ENDS)
         raise question(path, data, ends, f"{named} may name different things")
-    is_rated, is_telling = {3, 4, 5} <= stars, not is_triangle and data.num_edges >= _MIN_EDGES
-    if is_timed_ratings or (is_telling and is_rated and has_loops and not is_symmetric(data)):
+    if data.num_edges < _MIN_EDGES:  # one self-loop says little, unless the ranges begin together and end apart
+        is_unlike = sources.min() == targets.min() and sources.max() != targets.max()
+        are_loops_telling = (sources == targets).sum() > 1 or is_unlike
+    else:
+        are_loops_telling = not is_triangle
+    if is_timed_ratings or (is_rated and has_loops and are_loops_telling and not is_symmetric(data)):
         raise question(path, data, ends, "the rows look like ratings")
-    if is_telling and (has_loops or is_rated) and _are_counted_apart(*(ids[end] for end in ends)):
+    if are_apart and (has_loops or (is_rated and data.num_edges >= _MIN_EDGES)):
         raise question(path, data, ends, "the two columns seem to be counted apart")
     if has_loops or is_rated or kinds is Kinds.UNFAMILIAR:
         data.notes.append(f"An id was taken for the same node in both columns. {ADVICE}")
     return False
 
 
-def _stars(data: Dataset) -> set[float]:
-    """The first weights, if they are all whole or half stars."""
-    values = set() if data.edge_weight is None else set(data.edge_weight[: 1 << 16].unique().tolist())
-    return values if values <= _STARS else set()
+def are_stars(values: set[float]) -> bool:
+    """Whether they are whole or half stars out of five, some good and not all alike."""
+    return values <= _STARS and len(values) > 1 and max(values) >= 4
 
 
 def _are_counted_apart(sources: np.ndarray, targets: np.ndarray) -> bool:

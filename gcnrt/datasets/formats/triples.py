@@ -23,13 +23,36 @@ _MIN_ROWS = 6  # for the values to say anything
 
 def read_splits(paths: dict[int, Path], options: Options) -> Dataset:
     """One graph from the files of its splits: 0 train, 1 validation, 2 test."""
-    rows = EdgeRows(options, triples=True)
+    rows = EdgeRows(options, triples=not _has_weights(paths[0], options))
     for path in paths.values():
         rows.add(path)
     data = rows.finish(paths[0].parent)
     node_kinds.settle_for_edges(data, rows)
     set_edge_split(data, list(paths), rows.counts)
     return data
+
+
+def _has_weights(path: Path, options: Options) -> bool:
+    """Whether the third of three unnamed columns has fractions, and so no relations. Stars may be either."""
+    table, count = open_counted(path, options)
+    is_guess = (table.names, count, options.weight, options.relation) == (None,) * 4 and table.width == 3
+    if not is_guess or not all(re.fullmatch(r"-?\d*\.?\d+", cell) for cell in table.sampled(2)):
+        return False
+    if not all(map(float.is_integer, values := set(map(float, table.sampled(2))))):
+        return True
+    middle = set(table.sampled(1))
+    has_relations = middle == set(map(str, range(len(middle)))) and len(middle) <= len(values)
+    if node_kinds.are_stars(values) and not has_relations and table.is_numeric(0) == table.is_numeric(1):
+        raise _question(path, "column 3 may hold ratings", 3)
+    return False
+
+
+def _question(path: Path, reason: str, relation: int) -> DatasetError:
+    order = "head, relation and tail" if relation == 2 else "head, tail and relation"
+    return DatasetError(
+        f"{path}: {reason}. Pass relation={relation} if the rows are {order}, or weight=3 if they are source, "
+        "target and weight."
+    )
 
 
 def set_edge_split(data: Dataset, codes: list[int], counts: list[int]) -> None:
@@ -95,13 +118,18 @@ def numeric_relation(data: Dataset, rows: EdgeRows) -> int | None:
         if _is_counted(entities) and entities[0] == middle[0] and len(entities) > max(len(first), len(last)):
             return 2
         if 2 * last[-1] >= entities[-1]:
-            raise DatasetError(
-                f"{table.path}: column 2 has only {len(middle):,} values, so the rows may be triples. Pass relation=2 "
-                "if they are head, relation and tail, or weight=3 if they are source, target and weight."
-            )
+            raise _question(table.path, f"column 2 has only {len(middle):,} values, so these may be triples", 2)
+    # A few rows say less, but as edges these would have a self-loop or a weight of 0.
+    is_odd = last[0] == 0 or bool((data.edge_index[0] == data.edge_index[1]).any())
+    is_fewest = 1 < len(middle) <= min(len(first), len(last), data.num_edges / 2) and middle[-1] < last[-1]
+    if is_odd and is_fewest and middle[0] == 0 and _is_counted(middle) and _is_counted(entities, 0.5):
+        if data.num_edges < _MIN_ROWS or (len(middle) < len(last) and middle[-1] < first[-1]):
+            raise _question(table.path, f"column 2 has only {len(middle):,} values, so these may be triples", 2)
     if last[0] == 0 and _is_counted(last) and 1 < len(last) <= len(first):
         if rows.stated[0][1] == data.num_edges:  # as OpenKE writes them
             return 3
+        if 2 < len(last) <= len(middle) and 2 * len(last) <= data.num_edges:
+            raise _question(table.path, "column 3 counts from 0, as relations do", 3)
         data.notes.append("The weights are whole numbers from 0. If they are relations, pass relation=3.")
     return None
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from ..column_names import spread_over
 from ..errors import DatasetError, show
 from ..options import Options
 from .layout import SEPARATORS, Top, find_separator
@@ -45,22 +46,22 @@ class Delimited:
         unmarked = split(Lines(pc.utf8_ltrim(comments.text, "#%/ \t"), comments.numbers), self.separator)
         top = Top(self.rows, unmarked.rows(), self.separator == SPACE, options.header)
 
-        self.header_line, self.header = top.header or (0, [])
+        (self.header_line, header), widths = top.header or (0, []), [len(row) for _, row in top.data] or [0]
+        self.header = spread_over(header, widths)
         self.last_top_line = max(options.skip_rows, self.header_line, *(line for line, _ in top.titles))
-        widths = [len(row) for _, row in top.data] or [0]
         # A last column that is mostly empty counts if most rows have its separator.
         separated = mode(pc.list_value_length(cells.text).to_pylist()[len(cells.text) // 2 :] or [0])
         self.width = len(self.header) or max(mode(widths), min(separated, max(widths)))
 
         notes = [f"Line {n} of {path.name} was skipped as a title: {show(' '.join(row))}." for n, row in top.titles]
-        header = f"the header on line {self.header_line}" if self.header else "no header"
+        named = f"the header on line {self.header_line}" if self.header else "no header"
         values = f"values separated by {SEPARATORS.get(self.separator, repr(self.separator))}"
-        notes.append(f"{path.name} has {'one column' if self.separator == NO_SEPARATOR else values}, and {header}.")
+        notes.append(f"{path.name} has {'one column' if self.separator == NO_SEPARATOR else values}, and {named}.")
         if not self.encoding.startswith("utf-8"):
             notes.append(f"{path.name} was read as {self.encoding.upper().replace('CP1252', 'Windows-1252')}.")
         sample = [(row + [""] * self.width)[: self.width] for _, row in top.data]
         remarks = comments.text.to_pylist()
-        self.table = Table(path, self.width, self.header or None, sample, self.batches, notes, remarks)
+        self.table = Table(path, self.width, self.header or None, sample, self.batches, notes, remarks, self.separator)
         if not sample:
             self._check_comments(comments, 2, find_separator(remarks, options))
 

@@ -62,6 +62,7 @@ class Table:
     batches: Callable[[], Iterator[Batch]]  # none of them is empty
     notes: list[str] = field(default_factory=list)  # complete once the batches have been read
     comments: Sequence[str] = ()  # those near the top
+    separator: str | None = None
 
     def sampled(self, column: int) -> list[str]:
         """The column's first values, without the empty ones."""

@@ -126,3 +126,10 @@ def test_block_boundaries_change_nothing(read, monkeypatch):
     monkeypatch.setattr(lines, "BLOCK_CHARACTERS", 7)
     for content in text(), "6 6\n" + text("", shift=1).replace("\n", "\n% remark\n"):
         assert read(content).edge_index.T.tolist() == list(map(list, EDGES))
+
+
+def test_users_who_list_users_are_not_split_for_the_files_name(write, edges_of):
+    content = "0 1 2 3\n1 2\n2 0 3\n3\n"
+    assert load(write(content, "user_follows.txt")).num_nodes == 4
+    with pytest.raises(DatasetError, match="bipartite=True.*bipartite=False"):
+        load(write(content, "test_graph.txt"))

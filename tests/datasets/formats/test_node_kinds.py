@@ -24,7 +24,8 @@ def assert_has_two_kinds(data):
 @pytest.mark.parametrize(
     "header",
     ["user,item", "userId,movieId", "Customer ID,Product ID", "uid,iid", "u,i", "User-ID,ISBN", "author,paper"]
-    + ["order_id,product_id", "user_id:token,item_id:token", "CustomerID,StockCode", "gene,disease"],
+    + ["order_id,product_id", "user_id:token,item_id:token", "CustomerID,StockCode", "gene,disease"]
+    + ["src_user,dst_item", "source_customer_id,target_product_id", "user,subreddit"],
 )
 def test_columns_that_name_different_things_are_two_kinds(read, header):
     data = read(text(PAIRS, header))
@@ -40,6 +41,8 @@ def test_columns_that_name_different_things_are_two_kinds(read, header):
         "a,b",
         "home_team,away_team",
         "V1,V2",
+        "winner,loser",
+        "from_user,to_account",
         "item,related_item",
         "Source Airport,Destination Airport",
     ],
@@ -58,6 +61,7 @@ def test_columns_that_name_the_same_things_are_one_kind(read, edges_of, header):
         ("table.csv", text([row[:3] for row in RATINGS], "customer,product,quantity")),
         ("u.data", text(RATINGS, separator="\t")),
         ("ratings.dat", text(RATINGS, separator="::")),
+        ("films.dat", text([row[:3] for row in RATINGS], separator="::")),
         ("out.films", text([(*row[:3], 1999) for row in RATINGS], "% bip posweighted\n% 6 3 4", " ")),
     ],
 )
@@ -94,7 +98,10 @@ def test_a_square_matrix_may_have_two_kinds(read):
         (text(PAIRS, "wallet_id,token_id"), 7, 4),
         (text(PAIRS, "buyer,seller"), 7, 4),
         (text(PAIRS, "plant,bee"), 7, 4),
+        (text(PAIRS[1:3] + PAIRS[4:], "plant,bee"), 7, 4),
         (text(RATINGS), 7, 4),
+        (text([row[:3] for row in RATINGS]), 7, 4),
+        (text([(1, 2, 4, 881250949), (2, 3, 5, 881250950)]), 4, 3),
         (text([(user, item, 1 + user * item % 5) for user in range(6) for item in range(2, 6)]), 10, 6),
         (text([(user, item) for user in range(5) for item in range(user % 2, 9, 2)]), 14, 9),
     ],
@@ -117,3 +124,17 @@ def test_first_id_keeps_the_gaps_of_each_kind_and_num_nodes_means_one_kind(read)
 def test_a_graph_that_cannot_have_two_kinds_says_so():
     with pytest.raises(DatasetError, match="of one kind. Leave out bipartite"):
         load("Cora~", bipartite=True)
+
+
+def test_ratings_of_trust_may_be_between_users(write):
+    path = write(text([(1, 2, 10), (2, 1, -3), (3, 1, 1)]), "ratings.csv")
+    with pytest.raises(DatasetError, match="bipartite=False"):
+        load(path)
+    assert load(path, bipartite=False).num_nodes == 3
+
+
+def test_a_headers_last_name_may_stand_for_many_features(read):
+    header = "user_id,item_id,timestamp,state_label,comma_separated_list_of_features"
+    data = read(text([(*pair, 36.0, 0, 0.5, -0.25, 0.125) for pair in PAIRS], header))
+    assert_has_two_kinds(data)
+    assert data.edge_weight is None and any("Not used" in note and "state_label" in note for note in data.notes)

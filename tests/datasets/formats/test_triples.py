@@ -70,3 +70,25 @@ def test_openkes_names_are_the_ids(write, edges_of):
 def test_openke_files_that_disagree_are_refused(write, changes, message):
     with pytest.raises(DatasetError, match=message):
         load(folder(write, OPENKE | changes))
+
+
+@pytest.mark.parametrize(("rows", "column"), [(EDGES, 3), ([(0, 0, 1), (1, 1, 2), (2, 0, 3), (3, 1, 0)], 2)])
+def test_a_few_triples_under_any_name_are_not_taken_for_weights(read, rows, column):
+    with pytest.raises(DatasetError, match=f"relation={column} .* weight=3"):
+        read(text(rows))
+    assert read(text(rows), relation=column).edge_type.tolist() == [int(row[column - 1]) for row in rows]
+    assert read(text(rows), weight=3).edge_weight.tolist() == [int(row[2]) for row in rows]
+
+
+def test_recboles_types_do_not_hide_the_names(read, edges_of):
+    assert edges_of(read("head_id:token relation_id:token tail_id:token\n" + text(TRIPLES))) == EDGES
+
+
+def test_ratings_in_a_file_for_each_split_are_no_relations(write):
+    path = folder(write, {"train.txt": "1 7 5\n1 8 3\n2 7 4\n2 9 1\n", "test.txt": "2 8 5\n"})
+    with pytest.raises(DatasetError, match="relation=3 .* weight=3"):
+        load(path)
+    assert load(path, weight=3).edge_weight.tolist() == [5, 3, 4, 1, 5]
+    assert load(path, relation=3).edge_type_names == ["1", "3", "4", "5"]
+    write("1 7 2.5\n", "kg/train.txt")
+    assert (load(path).edge_weight.tolist(), load(path).edge_type) == ([2.5, 5], None)
