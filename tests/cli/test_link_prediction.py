@@ -126,6 +126,14 @@ def test_users_are_offered_films_that_they_have_not_rated_and_new_users_too(cli,
     assert Counter(row["type"] for row in read_rows("e.csv")) == {"userId": len(users), "movieId": 90}
 
 
+def test_features_that_say_nothing_do_not_keep_ratings_from_being_learned(cli):
+    write_rows("ratings.csv", [{"userId": user, "movieId": film} for user, film in grouped(1500)])
+    genres = np.random.default_rng(1).choice(["Drama", "Crime", "Comedy|Drama"], NODES)
+    write_rows("movies.csv", [{"movieId": film, "genres": each} for film, each in enumerate(genres)])
+    run = cli("train", "ratings.csv", "--features", "movies.csv", *LINK, "--epochs", 60, "--device", "cpu").json
+    assert run["test_roc_auc"] > 0.9
+
+
 def test_users_are_classified_by_their_films(cli):
     write_rows("ratings.csv", [{"userId": user, "movieId": film} for user, film in grouped(900)])
     write_rows("users.csv", [{"id": user, "club": "abcdef"[user % GROUPS]} for user in range(NODES)])

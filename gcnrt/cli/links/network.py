@@ -17,7 +17,9 @@ from gcnrt.cli.recipes import Recipe
 # Set by the validation scores of `gcnrt train --task link` on Cora, with its features, with none and with noise.
 SHARPNESS = 10  # The factor of a cosine in a score.
 ROW_DROPOUT = 0.2  # The share of nodes that lack their learned row in a step, as a new node always does.
-ROW_GAIN = 0.03  # Beside features the rows start at 0 and grow slowly, since they learn the training links by heart.
+# Beside features the rows start at 0 and grow slowly, since they learn the training links by heart. But a few columns,
+# or those of one kind of node, cannot tell the nodes apart, and then nothing is learned until the rows have grown.
+ROW_GAIN, NEEDED_ROW_GAIN = 0.03, 0.2
 GAIN_UNIT = 10  # Of the features' gain, so that a few of Adam's steps can silence features that are noise.
 
 
@@ -35,6 +37,7 @@ class LinkNetwork(torch.nn.Module):
         self.dropout, self.rows = recipe.dropout, inputs.rows
         self.embedding = Parameter((0 if schema.features else EMBEDDING_STD) * torch.randn(schema.nodes.rows, hidden))
         self.projection = None if schema.features is None else Linear(schema.input_width, hidden)
+        self.row_gain = NEEDED_ROW_GAIN if schema.nodes.has_two_kinds or schema.input_width < hidden else ROW_GAIN
         self.gain = None if schema.features is None else Parameter(torch.tensor(1 / GAIN_UNIT))
         self.layers = make_network(recipe, replace(inputs, schema=replace(schema, features=Features(hidden))))
         self.norm = BatchNorm1d(hidden, affine=False)  # Without it, noisy inputs drive all nodes to one point.
@@ -49,7 +52,7 @@ class LinkNetwork(torch.nn.Module):
             h = h.index_select(0, self.rows.clamp(min=0)) * (self.rows >= 0).unsqueeze(1)
         h = h * dropout(h.new_full((len(h), 1), 1 - ROW_DROPOUT), ROW_DROPOUT, self.training)
         if self.projection is not None and self.gain is not None:
-            h = ROW_GAIN * h + GAIN_UNIT * self.gain * normalize(self.projection(x))
+            h = self.row_gain * h + GAIN_UNIT * self.gain * normalize(self.projection(x))
         z = normalize(self.norm(self.layers(h, edge_index, edge_values) + dropout(h, self.dropout, self.training)))
         return torch.cat([z, edge_index[1].bincount(minlength=len(z)).to(z).log1p().unsqueeze(1)], 1)
 
