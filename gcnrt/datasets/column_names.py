@@ -5,9 +5,10 @@ from enum import Enum, auto
 from itertools import permutations
 
 _NAMES = {
-    "source": "source src from head subject origin start sender citing follower parent row u i h s quelle von origen",
+    "source": "source src from head subject origin start sender citing follower parent row u i h s quelle von origen "
+    "origem absender début",
     "target": "target dst dest destination tgt trg to tail object end receiver recipient cited followee child col "
-    "column v j t o ziel nach destino cible",
+    "column v j t o ziel nach destino cible empfänger fin",
     "weight": "weight weights w wt value val score cost distance length strength count rating capacity similarity "
     "combinedscore bookrating ratings stars gewicht poids peso",
     "relation": "relation relationship rel predicate type etype r p",
@@ -37,13 +38,13 @@ _PEERS = re.compile(
     "friend|follow|neighbo|partner|colleague|coworker|spouse|contact|peer|manager|boss|supervisor|reportsto|mentor|"
     "refer|invit|trust|caller|callee|related|similar|other|next|prev|cite|reply|mention|retweet|linked|connect"
 )
-_OPPONENTS = ({"winner", "loser"}, {"home", "away"}, {"white", "black"}, {"left", "right"}, {"first", "second"})
+_OPPONENTS = [set(pair.split("/")) for pair in "winner/loser home/away white/black left/right predator/prey".split()]
 _NOUN = re.compile(r"(?:raw|parent(?=asin))?(.{2,}?)(?:ids?|idx|index|name|title|no|nr|number|code|key)*(?:token)?")
 _RECBOLE_TYPE = re.compile(r":(float|token)$")
 _MANY_COLUMNS = re.compile(r".*(features|feats|embedding|vector|attributes)")
 _SAYS_NOTHING = re.compile(r"(\w|col|column|field|var|unnamed)?\d*")  # names that programs give, such as 0, x and V2
-_FROM = "source|src|from|origin|start|sender|head"
-_TO = "target|dst|destination|dest|tgt|to|end|receiver|recipient|tail"
+_FROM = "source|src|from|origin|start|sender|head|von"
+_TO = "target|dst|destination|dest|tgt|to|end|receiver|recipient|tail|nach"
 
 
 class Kinds(Enum):

@@ -74,7 +74,8 @@ def _judge(data: Dataset, rows: EdgeRows, kinds: Kinds) -> bool:
         if has_loops or data.edge_weight is None or data.edge_weight.min() >= 0:
             return True
         raise question(path, data, ends, "signed ratings may be those that users give each other")
-    is_telling = not is_triangle and (is_rated or kinds is Kinds.UNFAMILIAR or data.num_edges >= _MIN_EDGES)
+    is_hinted = is_rated or kinds is Kinds.UNFAMILIAR or (not rows.table.names and (sources == targets).sum() > 1)
+    is_telling = not is_triangle and (is_hinted or data.num_edges >= _MIN_EDGES)
     are_apart = is_telling and _are_counted_apart(*(ids[end] for end in ends))
     if kinds is Kinds.LIKELY_TWO or (kinds is Kinds.UNFAMILIAR and (has_loops or are_apart)):
         named = " and ".join(rows.table.describe(rows.columns[end]) for end in ENDS)
@@ -102,4 +103,4 @@ def _are_counted_apart(sources: np.ndarray, targets: np.ndarray) -> bool:
     """Whether both sorted ranges begin at 0 or 1 and end far apart, and one has no gaps."""
     low, high = sorted((int(sources[-1]), int(targets[-1])))
     is_whole = any(len(ids) == int(ids[-1]) - int(ids[0]) + 1 for ids in (sources, targets))
-    return {sources[0], targets[0]} <= {0, 1} and is_whole and high >= _UNLIKE * low
+    return {sources[0], targets[0]} <= {0, 1} and is_whole and high >= max(_UNLIKE * low, low + 2)

@@ -33,15 +33,17 @@ def read_splits(paths: dict[int, Path], options: Options) -> Dataset:
 
 
 def _has_weights(path: Path, options: Options) -> bool:
-    """Whether the third of three unnamed columns has fractions, and so no relations. Stars may be either."""
+    """Whether the third of three unnamed columns has fractions or only ones. Stars may also be relations."""
     table, count = open_counted(path, options)
     is_guess = (table.names, count, options.weight, options.relation) == (None,) * 4 and table.width == 3
     if not is_guess or not all(re.fullmatch(r"-?\d*\.?\d+", cell) for cell in table.sampled(2)):
         return False
-    if not all(map(float.is_integer, values := set(map(float, table.sampled(2))))):
+    values = set(map(float, table.sampled(2)))
+    if not all(map(float.is_integer, values)) or (values == {1} and len(table.sample) > 2):
         return True
     middle = set(table.sampled(1))
-    has_relations = middle == set(map(str, range(len(middle)))) and len(middle) <= len(values)
+    is_counted = any(middle == {str(first + at) for at in range(len(middle))} for first in (0, 1))
+    has_relations = is_counted and len(middle) < len(values) + ("0" in middle)
     if node_kinds.are_stars(values) and not has_relations and table.is_numeric(0) == table.is_numeric(1):
         raise _question(path, "column 3 may hold ratings", 3)
     return False

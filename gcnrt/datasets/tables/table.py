@@ -70,16 +70,14 @@ class Table:
 
     def is_numeric(self, column: int) -> bool:
         """Whether the column is meant to hold numbers, even if a few of its cells are spoiled."""
-        values = self.sampled(column)
-        return 2 * sum(map(is_number, values)) > len(values)
+        return 2 * sum(map(is_number, values := self.sampled(column))) > len(values)
 
     def describe(self, column: int) -> str:
         return f"column {show(self.names[column], 30) if self.names and self.names[column] else column + 1}"
 
     def whole(self) -> Batch:
         """Every row in one batch."""
-        batches = list(self.batches()) if self.sample else []
-        if not batches:
+        if not self.sample or not (batches := list(self.batches())):
             raise DatasetError(f"{self.path} has no rows of data. Did the export finish?")
         columns = [pa.concat_arrays(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
         return Batch(columns, np.concatenate([batch.lines for batch in batches]), batches[0].place)

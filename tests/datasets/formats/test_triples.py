@@ -92,3 +92,9 @@ def test_ratings_in_a_file_for_each_split_are_no_relations(write):
     assert load(path, relation=3).edge_type_names == ["1", "3", "4", "5"]
     write("1 7 2.5\n", "kg/train.txt")
     assert (load(path).edge_weight.tolist(), load(path).edge_type) == ([2.5, 5], None)
+
+
+def test_a_column_of_ones_is_no_relation_but_relations_may_count_from_1(write):
+    assert load(folder(write, {"train.txt": "0 7 1\n0 8 1\n1 7 1\n", "test.txt": "1 8 1\n"})).edge_type is None
+    files = {"train.txt": "1 1 2\n2 2 3\n3 1 4\n4 2 5\n", "test.txt": "2 1 4\n"}
+    assert load(folder(write, files)).edge_type.tolist() == [0, 1, 0, 1, 0]
