@@ -8,9 +8,9 @@ from typing import Any
 PATIENCE_SECONDS = 5.0  # The holder may be running a user's function that waits for the forking thread.
 
 
-def lock() -> AbstractContextManager[Any]:
-    """A re-entrant lock that lives as long as the process. A fork waits for it, so that no work is half done."""
-    made: Any = threading.RLock()
+def lock(made: Any = None) -> AbstractContextManager[Any]:
+    """A re-entrant lock, by default a new one, that lasts. A fork waits for it, so that no work is half done."""
+    made = made or threading.RLock()
     forker = threading.local()
 
     def before() -> None:

@@ -3,7 +3,16 @@
 They are apart from `_compat`, because importing them takes seconds.
 """
 
-from gcnrt._dynamo.conversions import apart, around_conversions, counting_work, is_fullgraph, leave_out, uncompiled
+from gcnrt._dynamo.conversions import (
+    LOCK,
+    apart,
+    around_conversions,
+    compiled,
+    counting_work,
+    is_fullgraph,
+    leave_out,
+    uncompiled,
+)
 from gcnrt._dynamo.errors import (
     FAILURES,
     RESTARTS,
@@ -39,6 +48,7 @@ __all__ = [
     "ASSERT_SCALAR",
     "CHECKPOINT",
     "FAILURES",
+    "LOCK",
     "Measures",
     "OPERATOR_HOMES",
     "REFUSE_FUNCTIONS",
@@ -49,6 +59,7 @@ __all__ = [
     "around_conversions",
     "autocast_off",
     "cause_of",
+    "compiled",
     "copy_identity",
     "copy_source",
     "counting_work",

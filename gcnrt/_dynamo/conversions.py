@@ -1,16 +1,20 @@
 """Dynamo's conversion of one frame."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
 import torch
 import torch._dynamo
-from torch._dynamo import convert_frame
+from torch._dynamo import convert_frame, eval_frame
+from torch._dynamo.hooks import Hooks
 from torch._dynamo.symbolic_convert import InstructionTranslatorBase
 from torch._dynamo.types import ConvertFrameReturn
 from torch._subclasses.fake_tensor import FakeTensor
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+LOCK = convert_frame.compile_lock  # Held by each conversion.
 
 
 def uncompiled(for_ever: bool) -> Any:
@@ -67,13 +71,36 @@ def counting_work(count: Callable[[int], None]) -> Iterator[None]:
 
 @contextmanager
 def apart() -> Iterator[None]:
-    """Lets Dynamo run in the midst of an export, which would switch it off."""
-    with (
-        patch.multiple(torch.compiler, _is_exporting_flag=False, _is_compiling_flag=False),
-        torch._guards.tracing(None),
-    ):
-        with patch.object(torch.fx._symbolic_trace, "_is_fx_tracing_flag", False):
-            yield
+    """Lets Dynamo run in the midst of an export or of `make_fx`, which would switch it off for the whole process."""
+    with ExitStack() as stack:
+        if torch.compiler.is_compiling() or get_proxy_mode() is not None:
+            stack.enter_context(patch.multiple(torch.compiler, _is_exporting_flag=False, _is_compiling_flag=False))
+            stack.enter_context(patch.object(torch.fx._symbolic_trace, "_is_fx_tracing_flag", False))
+            stack.enter_context(torch._guards.tracing(None))
+        yield
+
+
+def compiled(function: Callable[..., Any], backend: Any, is_whole: bool) -> Callable[..., Any]:
+    """`torch.compile`, for any number of threads. `is_whole` is its `fullgraph`.
+
+    That option sets a switch of the whole process around each call, which two threads can leave on for good.
+    """
+    if is_whole:
+        convert = convert_frame.convert_frame_assert(eval_frame.get_compiler_fn(backend))
+        call = eval_frame._optimize_catch_errors(convert, Hooks(None, None, None))(function)
+    else:
+        call = torch.compile(function, backend=backend)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return call(*args, **kwargs)
+        except RuntimeError as error:
+            if not str(error).startswith("Detected that you are using FX") or error.__traceback__.tb_next.tb_next:  # type: ignore[union-attr]
+                raise
+        with LOCK:  # Nothing has run. It has taken another thread's compiling for a trace of this call.
+            return call(*args, **kwargs)
+
+    return run
 
 
 def leave_out(module: torch.nn.Module) -> None:

@@ -27,6 +27,8 @@ def explained(reason: str, stack: Any) -> tuple[str, Stack]:
     reason = reason.strip().partition("\n")[0].rstrip(".")
     if "data-dependent" in reason.lower():
         reason = "Python needs a tensor's values, or a count that differs from call to call"
+    elif "torch.compiler.disable" in reason:
+        reason = "it calls what is not traced, such as a recurrent network or an excluded module"
     elif reason.startswith("__class__ assignment"):  # As when a parameter is materialised.
         reason = "it calls a lazy module"
     return reason, places(stack)

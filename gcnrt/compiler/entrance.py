@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from gcnrt import _dynamo
+from gcnrt import _dynamo, forks
 from gcnrt._compat import own_hooks_hidden, popped_function_modes, pushed_function_modes
 from gcnrt.compiler import frames
 from gcnrt.compiler.accounts import Account
@@ -36,6 +36,7 @@ class Backend:
         return compile_graph(module, inputs, (options or {}).get("inductor", self.uses_inductor))
 
 
+forks.lock(_dynamo.LOCK)
 _copies = itertools.count()
 _dynamo.around_conversions(Backend, frames.convert)
 
@@ -59,8 +60,8 @@ class Entrance:
     _gcnrt_opaque = True  # Not part of the state that a captured step reads.
 
     def __init__(self, function: Callable[..., Any], backend: Backend, is_whole: bool) -> None:
-        self.log, self._has_warned = Log(is_whole), False
-        self._compiled = torch.compile(function, backend=backend, fullgraph=is_whole)
+        self.log, self._has_warned = Log(function.__code__ if is_whole else None), False
+        self._compiled = _dynamo.compiled(function, backend, is_whole)
         self._can_be_recorded = is_whole and not backend.uses_inductor
 
     def call(

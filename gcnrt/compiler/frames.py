@@ -16,6 +16,7 @@ from gcnrt.compiler.accounts import Break
 from gcnrt.compiler.errors import Line, Untraceable, innermost
 from gcnrt.compiler.log import Log, note_fault, running
 from gcnrt.compiler.measures import largest_id, once
+from gcnrt.compiler.traceable import FORMS
 from gcnrt.utils.dense_batch import largest_group
 
 MOST_COMPILATIONS = 16  # Of one function. A call that none of them serves runs uncompiled.
@@ -36,8 +37,6 @@ _BATCH_NAMES = ("batch", "ptr", "n_id", "batch_size")
 _MEASURES = _dynamo.Measures({each: once(each) for each in (largest_id, largest_group)}, largest_id)
 _faults: "weakref.WeakKeyDictionary[CodeType, int]" = weakref.WeakKeyDictionary()
 
-# Functions that Dynamo cannot read, or that would run slowly, and what it reads in their place.
-traceable_forms: dict[Callable[..., Any], Callable[..., Any]] = {}
 # `torch.compile` has no entrance. Its log holds every graph that was compiled for a module, and not one call's.
 logs_by_module: "weakref.WeakKeyDictionary[Module, Log]" = weakref.WeakKeyDictionary()
 
@@ -56,6 +55,8 @@ class _Budget:
 
 def convert(backend: Any, frame: Any, is_first: bool, run: Callable[[], Any]) -> Any:
     """`run` has Dynamo compile the frame."""
+    if running.log is not None and running.log.whole not in (None, frame.f_code):
+        return _dynamo.uncompiled(for_ever=False)  # It only fetches an input, or stores a result.
     if not running.may_trace:
         raise Untraceable("it may not be traced again yet")
     settings = SETTINGS | backend.settings(frame, is_first)
@@ -64,7 +65,7 @@ def convert(backend: Any, frame: Any, is_first: bool, run: Callable[[], Any]) ->
     budget = running.budget = _Budget(MOST_WORK_IN_A_LAYER if backend.is_for_layers else MOST_WORK)
     log.traces, running.owner = log.traces + 1, type(_module_of(frame))
     try:
-        with _dynamo.reading(settings, traceable_forms, _MEASURES, breaks), _progress(frame, backend.uses_inductor):
+        with _dynamo.reading(settings, FORMS, _MEASURES, breaks), _progress(frame, backend.uses_inductor):
             with _dynamo.counting_work(budget.spend):
                 return run()
     except Exception as error:

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any
 
 from gcnrt.compiler.accounts import Account, Break, Finding, at
@@ -18,7 +19,7 @@ Runner = Callable[[Account, Callable[..., Any], Sequence[Any]], Any]  # Calls a 
 class Log:
     """One entrance's. Breaks and faults are met only while compiling, so they stay."""
 
-    is_strict: bool = False  # Whether a fault is raised.
+    whole: CodeType | None = None  # That of a function which must be one graph. A fault is then raised.
     accounts: list[Account] = field(default_factory=list)  # Of the graphs of the latest call, in order.
     breaks: dict[Break, None] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
@@ -94,7 +95,7 @@ def end_trace() -> None:
 def note_fault(error: Exception) -> None:
     """An entrance warns once its call has returned: if the model is simply wrong, its own error says more."""
     log = running.converting or Log()
-    if log.is_strict:
+    if log.whole is not None:
         raise error
     if running.log is None and not log.faults:
         warn_of(summary_of(error))

@@ -11,7 +11,6 @@ from gcnrt._compat import COMPILED_CALL, call_uncompiled, has_global_hooks, own_
 from gcnrt.compiler.entrance import Backend, Entrance, own_copy
 from gcnrt.compiler.log import Log, running
 from gcnrt.modes import is_eager
-from gcnrt.nn import traceable  # noqa: F401 (importing it registers its forms)
 from gcnrt.nn.reporting import is_message_passing
 from gcnrt.nn.swapping import Excluded, accelerate, excluded_modules
 

@@ -70,7 +70,9 @@ def test_one_warning_names_the_line(name):
 
 def test_a_recurrent_aggregator_is_interpreted():
     lstm = nn.LSTM(6, 2, batch_first=True).double()
-    interpreted(layer_of(lambda edges: edges.src["h"], lambda m, _: lstm(m)[1][0][0]), COUNT, [*lstm.parameters()])
+    interpreted(
+        layer_of(lambda edges: edges.src["h"], lambda m, _: lstm(m)[1][0][0]), "recurrent", [*lstm.parameters()]
+    )
 
 
 def test_a_custom_gradient_is_not_lost():

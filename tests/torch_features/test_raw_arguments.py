@@ -16,6 +16,7 @@ from gcnrt.choice import Choice
 
 NODES, EDGES, HEADS, WIDTH, TYPES = 9, 40, 2, 16, 3
 OPERATORS = sorted(name[7:] for name in torch._C._dispatch_get_all_op_names() if name.startswith("gcnrt::"))
+OPERATORS = [name for name in OPERATORS if name != "negative_sampling"]  # It is Python, and loads with `gcnrt.utils`.
 REFUSALS = ValueError, TypeError, IndexError, RuntimeError
 MARGIN = 1024  # Elements on each side of a tensor.
 

@@ -102,6 +102,21 @@ def test_threads_that_start_together_get_one_threads_results(device, call, frequ
         torch.testing.assert_close(list(pool.map(work, range(THREADS))), [[expected] * 3] * THREADS)
 
 
+def test_threads_that_call_a_fused_layer_leave_torch_compile_as_it_was(frequent_switches):
+    layer = gcnrt.fuse(lambda edges: {"m": edges.src["h"]}, lambda nodes: {"h": nodes.mailbox["m"].sum(1)})
+    graph, graphs = gcnrt.Graph(torch.tensor([[0, 1], [1, 0]])), []
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(lambda width: layer(graph, {"h": torch.ones(2, 1 + width % 3)}), range(600)))
+
+    @torch.compile(backend=lambda module, _: graphs.append(module) or module)
+    def broken(x):
+        x = x + 1
+        torch._dynamo.graph_break()
+        return x * 2
+
+    assert broken(torch.ones(1)) == 4 and len(graphs) == 2
+
+
 def test_threads_may_do_different_things_at_once(device, frequent_switches):
     alone, shared = Shared(device), Shared(device)
     numbers = [*range(len(CALLS))] * 2

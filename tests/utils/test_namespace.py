@@ -22,5 +22,7 @@ def test_every_module_of_pyg_has_a_namesake_that_hides_no_function():
     for found in pkgutil.iter_modules(torch_geometric.utils.__path__):
         theirs = importlib.import_module(f"torch_geometric.utils.{found.name}")
         ours = importlib.import_module(f"gcnrt.utils.{found.name}")
-        assert all(getattr(ours, name) is value for name, value in vars(theirs).items() if callable(value))
+        assert all(
+            getattr(ours, name) is value for name, value in vars(theirs).items() if callable(value) and name[:2] != "__"
+        )
     assert all(callable(getattr(gcnrt.utils, name)) for name in torch_geometric.utils.__all__)

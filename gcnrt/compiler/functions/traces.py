@@ -28,7 +28,7 @@ from gcnrt.modes import is_eager
 # Weights, widths and settings are fixed, and the counts are in no input.
 _STATIC = {"automatic_dynamic_shapes": False, "specialize_int": True, "specialize_float": True}
 _STATIC |= {_dynamo.REFUSE_FUNCTIONS: True}  # A program may run where a gradient is taken, though its trace did not.
-_PLAINLY = no_dispatch_modes, no_transforms, popped_function_modes, _dynamo.apart
+_PLAINLY = _dynamo.apart, no_dispatch_modes, no_transforms, popped_function_modes
 
 
 class Inputs(NamedTuple):

@@ -14,7 +14,6 @@ from gcnrt.compiler.accounts import Account
 from gcnrt.compiler.entrance import Backend, Entrance, own_copy
 from gcnrt.compiler.errors import KEEPS_CHANGING
 from gcnrt.compiler.retries import FAILURES, Retries, refusal_for
-from gcnrt.nn import traceable  # noqa: F401 (importing it registers its forms)
 from gcnrt.nn.compiled import fallback
 from gcnrt.nn.fallback import in_torch
 from gcnrt.nn.pyg import EdgeIndex

@@ -1,5 +1,7 @@
 """What Dynamo reads, while it compiles for gcnrt, in place of functions that would break its trace."""
 
+from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -9,8 +11,6 @@ from torch.nn import GRU, LSTM, RNN, GRUCell, LSTMCell
 from torch.nn.functional import linear
 
 from gcnrt import utils
-from gcnrt.compiler.entrance import own_copy
-from gcnrt.compiler.frames import traceable_forms
 from gcnrt.passthrough import HAS_PYG
 
 State = tuple[Tensor, Tensor]
@@ -92,18 +92,16 @@ def _leaving_trace(self: Any, input: Any, hx: Any = None) -> Any:
     return _sequence(self, input, hx)
 
 
-traceable_forms.update({GRUCell.forward: _gru_cell, LSTMCell.forward: _lstm_cell, LSTM.forward: _lstm})
-traceable_forms.update(dict.fromkeys((GRU.forward, RNN.forward), _leaving_trace))
+FORMS: dict[Any, Callable[..., Any]] = {GRUCell.forward: _gru_cell, LSTMCell.forward: _lstm_cell, LSTM.forward: _lstm}
+FORMS.update(dict.fromkeys((GRU.forward, RNN.forward), _leaving_trace))
 if HAS_PYG:
     import torch_geometric as pyg
     from torch_geometric.utils.num_nodes import maybe_num_nodes
 
-    _pyg_num_nodes = own_copy(maybe_num_nodes)  # Which has no form.
-    traceable_forms[maybe_num_nodes] = _maybe_num_nodes
-    traceable_forms[pyg.utils.scatter] = utils.scatter
-    traceable_forms[pyg.utils.negative_sampling] = utils.negative_sampling
-    traceable_forms[pyg.data.HeteroData.__getattr__] = _attribute_of_hetero_data
-    traceable_forms[pyg.utils.to_dense_batch] = utils.to_dense_batch
-    traceable_forms.update(
-        dict.fromkeys((pyg.data.Data.num_nodes.fget, pyg.data.HeteroData.num_nodes.fget), _num_nodes)
-    )
+    _pyg_num_nodes = FunctionType(maybe_num_nodes.__code__, maybe_num_nodes.__globals__)  # A copy, which has no form.
+    FORMS[maybe_num_nodes] = _maybe_num_nodes
+    FORMS[pyg.utils.scatter] = utils.scatter
+    FORMS[pyg.utils.negative_sampling] = utils.negative_sampling
+    FORMS[pyg.data.HeteroData.__getattr__] = _attribute_of_hetero_data
+    FORMS[pyg.utils.to_dense_batch] = utils.to_dense_batch
+    FORMS.update(dict.fromkeys((pyg.data.Data.num_nodes.fget, pyg.data.HeteroData.num_nodes.fget), _num_nodes))
