@@ -3,7 +3,8 @@
 python benchmarks/sampling.py [GRAPH] [--fanout 15 10 5] [--batch 1024] [--width 256] [--rounds 5]
 
 The targets, on products~: a step on the same batches at twice PyG's speed, and a batch sampled in less time than it
-takes to train on. A step is forward, loss, backward and Adam, in each of three ways of writing the model:
+takes to train on; from pinned host memory with a fifth of the rows cached, in under 3.5 ms. A step is forward, loss,
+backward and Adam, in each of three ways of writing the model:
 
     whole    every layer on every node
     trimmed  with PyG's trim_to_layer
@@ -36,6 +37,7 @@ TARGET_SPEED_UP = 2.0
 WAYS = ("whole", "trimmed", "cut")
 WIDTHS = (100, 47)  # Features and classes, for a graph that has no published ones.
 BATCHES_PER_ROUND = 8
+CACHED_SHARE = 0.2
 
 
 class Sage(torch.nn.Module):
@@ -79,12 +81,20 @@ def milliseconds_each(batches: Iterable[Data], step: Callable[[Data], Any], devi
     return 1e3 * (time.perf_counter() - start) / count
 
 
-def loader_of(data: Data, args: argparse.Namespace, batches: int, seed: int) -> gcnrt.loader.NeighborLoader:
+def loader_of(
+    data: Data, args: argparse.Namespace, batches: int, seed: int, cached_share: float = 0.0
+) -> gcnrt.loader.NeighborLoader:
     generator = torch.Generator().manual_seed(seed)
     seeds = torch.randint(data.num_nodes, (2 * batches * args.batch,), generator=generator).unique()
     seeds = seeds[torch.randperm(len(seeds), generator=generator)][: batches * args.batch]
     return gcnrt.loader.NeighborLoader(
-        data, args.fanout, seeds, batch_size=args.batch, generator=generator, device=args.device
+        data,
+        args.fanout,
+        seeds,
+        batch_size=args.batch,
+        generator=generator,
+        device=args.device,
+        cached_share=cached_share,
     )
 
 
@@ -104,9 +114,9 @@ def compare_steps(data: Data, widths: list[int], way: str, args: argparse.Namesp
     return {"way": way, **times, "target": TARGET_SPEED_UP, "gradient_error": error, "kernels": kernels}
 
 
-def time_loading(data: Data, widths: list[int], args: argparse.Namespace) -> dict[str, Any]:
+def time_loading(data: Data, widths: list[int], args: argparse.Namespace, cached_share: float = 0.0) -> dict[str, Any]:
     """A batch with its features, alone and then with each way's step in one loop."""
-    loader = loader_of(data, args, 3 * BATCHES_PER_ROUND, 0)
+    loader = loader_of(data, args, 12 * BATCHES_PER_ROUND, 0, cached_share)
     batch = next(iter(loader))
     if not torch.equal(batch.n_id[batch.edge_index], data.edge_index[:, batch.e_id]):
         raise SystemExit("a sampled edge is not the graph's")
@@ -116,7 +126,13 @@ def time_loading(data: Data, widths: list[int], args: argparse.Namespace) -> dic
         for name, step in {"sampling_ms": lambda batch: None, **steps}.items()
     }
     place = "pinned" if data.x.is_pinned() else data.x.device.type
-    return {"features": place, "nodes": batch.num_sampled_nodes, "edges": batch.num_sampled_edges, **times}
+    return {
+        "features": place,
+        "cached_share": cached_share,
+        "nodes": batch.num_sampled_nodes,
+        "edges": batch.num_sampled_edges,
+        **times,
+    }
 
 
 def main() -> None:
@@ -143,7 +159,8 @@ def main() -> None:
     show(time_loading(data, widths, args))
     if on_gpu:
         data.x = torch.empty_like(x, device="cpu", pin_memory=True).copy_(x)
-        show(time_loading(data, widths, args))
+        for cached_share in (0.0, CACHED_SHARE):
+            show(time_loading(data, widths, args, cached_share))
 
 
 if __name__ == "__main__":

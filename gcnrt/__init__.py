@@ -8,7 +8,7 @@ from gcnrt._native import BuildError
 __version__ = "0.1.0"
 
 # These import PyG or the tools' dependencies, so they load when first used.
-_MODULES = ("datasets", "distributed", "loader", "nn", "utils")
+_MODULES = ("datasets", "distributed", "loader", "nn", "sampler", "utils")
 _NAMES = {
     "GCNConv": "gcnrt.nn",
     "accelerate": "gcnrt.nn",
@@ -34,7 +34,7 @@ except BuildError as error:
     _build_error = error
 
 if TYPE_CHECKING:
-    from gcnrt import datasets, distributed, loader, nn, utils
+    from gcnrt import datasets, distributed, loader, nn, sampler, utils
     from gcnrt.compiler import fuse
     from gcnrt.compiler.interpreter import interpret
     from gcnrt.nn import GCNConv, accelerate, report
@@ -75,6 +75,7 @@ __all__ = [
     "options",
     "profile",
     "report",
+    "sampler",
     "typed_linear",
     "utils",
 ]

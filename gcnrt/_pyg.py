@@ -100,6 +100,26 @@ class KeepsPropagate:
         generate_methods(plain, *args, **kwargs)
 
 
+class PartitionsWith:
+    """A base for a ClusterData that has `parts_of(edge_index, nodes)` and `check_fit(data, partition)`."""
+
+    def _metis(self: Any, edge_index: Any, num_nodes: int) -> Any:
+        return self.parts_of(edge_index, num_nodes)
+
+    def _permute_data(self: Any, data: Any, partition: Any) -> Any:
+        self.check_fit(data, partition)
+        return super()._permute_data(data, partition)  # type: ignore[misc]
+
+
+class SamplesWith:
+    """A base for a NeighborSampler that has `around(seeds by type, their times by type)`, for PyG's other samplers."""
+
+    def _sample(self: Any, seed: Any, seed_time: Any = None, **kwargs: Any) -> Any:
+        if isinstance(seed, dict):
+            return self.around(seed, seed_time)
+        return self.around({None: seed}, None if seed_time is None else {None: seed_time})
+
+
 def is_data(value: Any) -> bool:
     """Whether it is a Data, a HeteroData or a Batch."""
     module = sys.modules.get("torch_geometric.data.data")

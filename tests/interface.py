@@ -26,9 +26,9 @@ from gcnrt.profiling.parts import Part
 REFERENCE = Path(__file__).parents[1] / "docs" / "reference.md"
 COMMANDS = Path(__file__).parent / "manual" / "commands.txt"
 
-MODULES = "gcnrt gcnrt.nn gcnrt.utils gcnrt.loader gcnrt.mx gcnrt.datasets gcnrt.distributed".split()
+MODULES = "gcnrt gcnrt.nn gcnrt.utils gcnrt.loader gcnrt.sampler gcnrt.mx gcnrt.datasets gcnrt.distributed".split()
 MODULES += "gcnrt.compiler gcnrt.recording gcnrt.profiling".split()
-PASSED_THROUGH = {f"gcnrt.{name}": getattr(torch_geometric, name) for name in ("nn", "utils", "loader")}
+PASSED_THROUGH = {f"gcnrt.{name}": getattr(torch_geometric, name) for name in ("nn", "utils", "loader", "sampler")}
 # What `accelerate` reads from a layer's class, and what PyG adds to it when the first layer is made.
 INTERNAL = {"replacements", "collect", "edge_collect"}
 INTRODUCTION = """\
@@ -70,6 +70,7 @@ GPU_KEYS = {
         ".library[]": "form layout alignment launch_us products_per_us bytes_per_us",
     },
 }
+INTERNAL |= {"around", "around_links", "around_nodes", "check_fit", "check_times", "negatives", "parts_of", "source"}
 
 
 def is_ours(value):
@@ -95,10 +96,12 @@ def signature(function):
 
 
 def attributes(cls):
-    """Those that its own methods set on an instance."""
+    """Those that it declares, or that its own methods set on an instance."""
     nodes = ast.walk(ast.parse(inspect.getsource(cls)))
     stores = (node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
-    return {node.attr for node in stores if getattr(node.value, "id", None) == "self"}
+    return {node.attr for node in stores if getattr(node.value, "id", None) == "self"} | set(
+        inspect.get_annotations(cls)
+    )
 
 
 def members(cls):

@@ -19,7 +19,7 @@ from gcnrt import Graph
 ROOT = Path(__file__).parents[1]
 
 # From the top down. Each may use those after it.
-PYTHON = "cli profiling distributed loader datasets recording nn compiler utils state ops mx graph".split()
+PYTHON = "cli profiling distributed loader datasets recording nn sampler compiler utils state ops mx graph".split()
 PYTHON += ["passthrough", "choice", "devices", "modes", "forks", "units", "_pyg", "_dynamo", "_compat", "_native"]
 NATIVE = "torch runtime analyzer kernels graph common".split()
 

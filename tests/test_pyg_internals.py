@@ -5,12 +5,14 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from torch_geometric import nn
 from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
-from torch_geometric.loader import DataLoader
+from torch_geometric.loader import ClusterData, DataLoader
+from torch_geometric.sampler import NeighborSampler, NodeSamplerInput
 
 from gcnrt import _pyg as pyg
 
@@ -144,3 +146,27 @@ def test_a_data_set_caches_the_graphs_that_were_read():
     dataset[1], pyg.with_own_cache(dataset)[0]
     unread, read = pyg.cached_graphs(dataset)
     assert unread is None and read.x.equal(2 * X)
+
+
+def test_cluster_data_asks_these_for_its_parts_and_shows_them_the_partition():
+    class Halves(pyg.PartitionsWith, ClusterData):
+        def parts_of(self, edge_index, nodes):
+            return torch.tensor([1, 0, 1])
+
+        def check_fit(self, data, partition):
+            self.seen = partition.node_perm.tolist()
+
+    assert Halves(Data(X, EDGES), 2, log=False).seen == [1, 0, 2]
+
+
+def test_pygs_sampler_hands_its_seeds_to_this():
+    class Echo(pyg.SamplesWith, NeighborSampler):
+        def __init__(self):
+            self.subgraph_type = None
+
+        def around(self, seeds, times):
+            return SimpleNamespace(seeds=seeds, times=times)
+
+    for node_type in (None, "user"):
+        output = Echo().sample_from_nodes(NodeSamplerInput(None, EDGES[0], EDGES[1], node_type))
+        assert output.seeds[node_type].tolist() == [0, 1] and output.times[node_type].tolist() == [1, 2]

@@ -133,7 +133,8 @@ def _joined(device: str, timeout: int) -> Iterator[tuple[torch.device, list[str]
 def _graph(
     reader: Reader, data: str | None, seed: int, device: torch.device, notes: list[str], unscaled: bool
 ) -> "PartitionedGraph":
-    from gcnrt.distributed import PartitionedGraph, group, metis, store
+    from gcnrt.distributed import PartitionedGraph, group, store
+    from gcnrt.graph import metis
 
     rank, size = group.rank_and_size()
     # All follow rank 0, so that a machine without the folder is named, and not waited for.

@@ -8,8 +8,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from gcnrt.distributed import metis
-from gcnrt.graph import Graph, edge_list, inputs
+from gcnrt.graph import Graph, edge_list, inputs, metis
 
 METHODS = ("metis", "ranges")
 MOST_PARTS = 4096

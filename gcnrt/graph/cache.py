@@ -89,16 +89,19 @@ def find_graph(
     return graphs.get(edge_index, (stamp,), (num_nodes, flip), build if recognize is None else lambda: recognize(build))
 
 
-def attach(edge_index: Tensor, graph: Graph, is_sample: bool = False) -> None:
-    """Makes `graph_of` find this Graph, which holds the same edges, for as long as the tensor is unchanged.
+def attach(edge_index: Tensor, graph: Graph) -> None:
+    """Makes `graph_of` find this Graph, which holds the same edges, for as long as the tensor is unchanged."""
+    attach_all([edge_index], [graph])
 
-    The first hops of a sample are then found too, through a slice of the tensor. Nothing waits for the GPU.
-    """
-    if may_cache(edge_index):
-        stamps = queue_stamps(edge_index)
-        graphs.put(edge_index, stamps, ((graph.num_sources, graph.num_targets), False), graph)
+
+def attach_all(edge_lists: Sequence[Tensor], own: Sequence[Graph], is_sample: bool = False) -> None:
+    """The first hops of a sample are then found too, through a slice of its tensor. Nothing waits for the GPU."""
+    if not may_cache(edge_lists[0]):
+        return
+    for edge_index, graph, stamp in zip(edge_lists, own, queue_stamps(*edge_lists), strict=True):
+        graphs.put(edge_index, (stamp,), ((graph.num_sources, graph.num_targets), False), graph)
         if is_sample:
-            graphs.put(edge_index, stamps, _SAMPLE, graph)
+            graphs.put(edge_index, (stamp,), _SAMPLE, graph)
 
 
 def _cut_from_sample(edge_index: Tensor, num_nodes: tuple[int, int]) -> Graph | None:

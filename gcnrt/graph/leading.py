@@ -15,11 +15,13 @@ from gcnrt.graph.graph import Graph, adopt, is_recording
 _HOPS, _IN_USE, _IS_PART, _PASSES = "hops", "rows in use", "is a part", "passes"  # Among a Graph's `_parts`.
 
 
-def note_hops(graph: Graph, node_counts: Sequence[int], edge_counts: Sequence[int]) -> None:
-    """Notes, for the edges up to each hop, how many rows hold them and how many nodes they reach."""
-    nodes = list(accumulate(node_counts))
-    hops = zip(accumulate(edge_counts, initial=0), [0, *nodes[:-1]], nodes, strict=True)
-    graph._parts[_HOPS] = {edges: (rows, reached) for edges, rows, reached in reversed(list(hops))}
+def note_hops(graph: Graph, sources: Sequence[int], targets: Sequence[int], edges: Sequence[int]) -> None:
+    """Notes, for the edges up to each hop, how many rows hold them and how many nodes they reach.
+
+    The counts are by hop, and those of the nodes start with the seeds.
+    """
+    hops = zip(accumulate(edges, initial=0), accumulate(targets[:-1], initial=0), accumulate(sources), strict=True)
+    graph._parts[_HOPS] = {count: (rows, reached) for count, rows, reached in reversed(list(hops))}
 
 
 def is_prefix(part: Tensor, whole: Tensor) -> bool:

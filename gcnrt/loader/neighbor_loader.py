@@ -1,42 +1,87 @@
 """Mini-batches of one large graph, by sampling the neighbours of some of its nodes."""
 
-import contextlib
-import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, RandomSampler
 from torch_geometric.loader import NeighborLoader as PygNeighborLoader
+from torch_geometric.loader import NodeLoader as PygNodeLoader
 
-from gcnrt.loader import neighbor_arguments as arguments
-from gcnrt.loader.attributes import attributes_of
-from gcnrt.loader.prefetch import PrefetchStream
-from gcnrt.loader.sampler import Sampler
+from gcnrt.loader.assembly import Fields
+from gcnrt.loader.seeded import SeededLoader, sample_fields
+from gcnrt.sampler import NeighborSampler, arguments
+from gcnrt.sampler.population import Population
+from gcnrt.sampler.sample import Sample
 
 
-class NeighborLoader(PygNeighborLoader):
-    """PyG's `NeighborLoader` for a homogeneous graph. It samples where `data.edge_index` lives, and needs no pyg-lib.
+class NodeLoader(SeededLoader, PygNodeLoader):
+    """PyG's `NodeLoader`. With a `gcnrt.sampler.NeighborSampler` its batches are those of `NeighborLoader`."""
 
-    A batch is a `Data` whose first `batch_size` nodes are the seeds. It has the sampled rows of every attribute,
-    `n_id` and `e_id` (the whole graph's numbers for its nodes and edges), `input_id`, `num_sampled_nodes` and
-    `num_sampled_edges`. gcnrt's layers find its Graph ready, also after `trim_to_layer`.
+    node_sampler: Any
+
+    def __init__(
+        self,
+        data: Any,
+        node_sampler: Any,
+        input_nodes: Any = None,
+        input_time: Tensor | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        transform_sampler_output: Callable[[Any], Any] | None = None,
+        filter_per_worker: bool | None = None,
+        custom_cls: Any = None,
+        input_id: Tensor | None = None,
+        *,
+        device: torch.device | str | int | None = None,
+        cached_share: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        seeds, ids = input_nodes, input_id
+        if isinstance(node_sampler, NeighborSampler):
+            node_type, nodes, was_mask = arguments.typed_seeds(input_nodes, node_sampler.source.nodes)
+            arguments.check_one_each("input_id", input_id, len(nodes), "input nodes")
+            arguments.check_one_each("input_time", input_time, len(nodes), "input nodes")
+            node_sampler.check_times(node_type, "input_time", input_time)
+            seeds = nodes if node_type is None else (node_type, nodes)
+            ids, kwargs = nodes if was_mask and ids is None else ids, arguments.for_torch(kwargs, len(nodes))
+        others = transform, transform_sampler_output, filter_per_worker, custom_cls
+        PygNodeLoader.__init__(self, data, node_sampler, seeds, input_time, *others, ids, **kwargs)
+        self.input_nodes, self.input_id = input_nodes, input_id  # Lightning makes a loader for each rank from these.
+        self._prepare(node_sampler, PygNodeLoader, device, cached_share)
+
+    def _draw(self, places: Tensor, population: Population, key: int) -> tuple[Sample, Fields]:
+        inputs = self.input_data[places]
+        sample, (input_id, time) = self.node_sampler.around_nodes(inputs, population, key, self.device)
+        fields = sample_fields(sample)
+        fields[inputs.input_type] |= {"input_id": input_id.clone(), "seed_time": time, "batch_size": len(places)}
+        return sample, fields
+
+
+class NeighborLoader(NodeLoader, PygNeighborLoader):
+    """PyG's `NeighborLoader`. It samples where the edges live, and needs neither pyg-lib nor torch-sparse.
+
+    A batch is like `data`, and its first `batch_size` nodes of the seeds' type are the seeds. It has the sampled rows
+    of every attribute, `n_id` and `e_id` (the whole graph's numbers for its nodes and edges), `input_id`,
+    `num_sampled_nodes` and `num_sampled_edges`. gcnrt's layers find its Graphs ready, also after `trim_to_layer`.
 
     Args:
-        data: a `Data` with an `edge_index`, which each batch reads as it is then.
-        num_neighbors: how many incoming edges each node gets in each hop; -1 for all.
-        input_nodes: the seeds, as node ids or a mask. By default every node.
+        data: a `Data` or `HeteroData`, which each batch reads as it is then; or a FeatureStore and a GraphStore.
+        num_neighbors: how many incoming edges each node gets in each hop, or -1 for all. It may be a dict by edge type.
+        input_nodes: the seeds, as node ids or a mask, and by default every node. Of a HeteroData: (type, seeds).
+        input_time: each seed's time, by default its own `time_attr`.
         replace: whether an edge may be drawn more than once.
+        subgraph_type: "directional" keeps the drawn edges, "bidirectional" adds their reverses, and "induced" has all
+            edges between the drawn nodes.
+        disjoint: each seed gets nodes of its own, and `batch` says whose they are. Times imply it.
+        temporal_strategy: "uniform" draws from the edges that are no later than the seed, and "last" takes the latest.
+        time_attr, weight_attr: the attribute with the times of nodes or edges, or with the weights of edges.
         transform: applied to each batch.
-        batch_size, shuffle, sampler, drop_last, generator: as in torch's DataLoader. The generator, by default
-            torch's own for the CPU, also seeds the sampling, which is then the same on every device.
+        neighbor_sampler: used in place of one made from these arguments.
         device: where batches go. By default the GPU that holds any part of `data`, or else the CPU. Attributes in
             host memory are sent while the last batch trains, and fastest if they are pinned.
-        others: PyG's arguments for workers are accepted, and have no effect.
-
-    Raises:
-        NotImplementedError: for any other of PyG's arguments, unless it has its default value.
+        cached_share: this share of the nodes, those drawn most, keep their rows of such attributes on `device`.
+        kwargs: as in torch's DataLoader. Its `generator`, by default torch's own for the CPU, also seeds the sampling,
+            which is then the same on every device. The arguments for workers have no effect.
 
     Example:
         >>> loader = gcnrt.loader.NeighborLoader(data.cuda(), [15, 10], data.train_mask, batch_size=1024, shuffle=True)
@@ -47,120 +92,29 @@ class NeighborLoader(PygNeighborLoader):
     def __init__(
         self,
         data: Any,
-        num_neighbors: Sequence[int],
-        input_nodes: Tensor | Sequence[int] | None = None,
-        input_time: None = None,
+        num_neighbors: Any,
+        input_nodes: Any = None,
+        input_time: Tensor | None = None,
         replace: bool = False,
         subgraph_type: Any = "directional",
         disjoint: bool = False,
         temporal_strategy: str = "uniform",
-        time_attr: None = None,
-        weight_attr: None = None,
+        time_attr: str | None = None,
+        weight_attr: str | None = None,
         transform: Callable[[Any], Any] | None = None,
+        transform_sampler_output: Callable[[Any], Any] | None = None,
+        is_sorted: bool = False,
+        filter_per_worker: bool | None = None,
+        neighbor_sampler: Any = None,
+        directed: bool = True,
         *,
-        batch_size: int = 1,
-        shuffle: bool | None = False,
-        sampler: Iterable[int] | None = None,
-        drop_last: bool = False,
-        generator: torch.Generator | None = None,
-        input_id: Tensor | None = None,
         device: torch.device | str | int | None = None,
-        **others: Any,
+        cached_share: float = 0.0,
+        **kwargs: Any,
     ) -> None:
-        others |= {"input_time": input_time, "subgraph_type": subgraph_type, "disjoint": disjoint}
-        others |= {"temporal_strategy": temporal_strategy, "time_attr": time_attr, "weight_attr": weight_attr}
-        arguments.check_supported(others)
-        arguments.check_data(data)
-        if isinstance(batch_size, bool) or not hasattr(batch_size, "__index__") or batch_size < 1:
-            raise ValueError(f"batch_size is {batch_size!r}, but must be an integer of at least 1")
-        self.node_sampler = Sampler(data.edge_index, data.num_nodes, num_neighbors, replace)
-        # Under the arguments' names, from which Lightning makes a loader for each rank.
-        self.data, self.num_neighbors, self.input_nodes, self.input_id = data, num_neighbors, input_nodes, input_id
-        self.replace, self.transform, self.device = replace, transform, arguments.home_of(data, device)
-        graph_device = self.node_sampler.graph.device
-        if graph_device.type == "cuda" and graph_device != self.device:
-            raise ValueError(f"device is {self.device}, but the graph is on {graph_device}, and its batches stay there")
-        seeds, ids = arguments.seeds_and_ids(input_nodes, input_id, data.num_nodes)
-        self._seeds, self._input_ids, self._prefetch = seeds.cpu(), ids.cpu(), PrefetchStream(self.device)
-        self._prefetch.catch_up()
-        # PyG's own constructor would prepare its sampler. torch's refuses to shuffle nothing.
-        places: Any = range(len(seeds))
-        shuffle = bool(shuffle and places)
-        DataLoader.__init__(self, places, int(batch_size), shuffle, sampler, drop_last=drop_last, generator=generator)
-        self._is_ordered_here = sampler is None
-
-    def __iter__(self) -> Iterator[Any]:
-        key, size, count = self._draw_key(), self.batch_size, len(self._seeds)
-        self._follow_edges()
-        if not self._is_ordered_here:
-            return self._batches(map(self._checked, self.batch_sampler), key)
-        order = torch.arange(count, device="cpu")
-        if isinstance(self.sampler, RandomSampler):  # It would make a Python list.
-            order = torch.randperm(count, generator=self.generator, device=self._random_device()).cpu()
-        starts = range(0, count - (size - 1 if self.drop_last else 0), size)
-        return self._batches((order[at : at + size] for at in starts), key)
-
-    def __call__(self, index: Tensor | Sequence[int]) -> Any:
-        """One batch, whose seeds are at these places in `input_nodes`."""
-        if not len(index):
-            raise ValueError("index is empty, but a batch needs a seed")
-        return next(self._batches([self._checked(index)], self._draw_key()))
-
-    def enable_cpu_affinity(self, loader_cores: Any = None) -> contextlib.AbstractContextManager[None]:
-        """It has no effect, since there are no workers."""
-        return contextlib.nullcontext()
-
-    def __repr__(self) -> str:
-        return f"NeighborLoader(num_neighbors={self.node_sampler.num_neighbors}, batch_size={self.batch_size})"
-
-    def _random_device(self) -> torch.device | str:
-        return "cpu" if self.generator is None else self.generator.device
-
-    def _draw_key(self) -> int:
-        return int(torch.randint(1 << 62, (), generator=self.generator, device=self._random_device()))
-
-    def _checked(self, places: Tensor | Sequence[int]) -> Tensor:
-        order = torch.as_tensor(places, dtype=torch.int64, device="cpu")
-        if len(outside := order[(order < 0) | (order >= len(self._seeds))]):
-            raise IndexError(f"input node number {int(outside[0])} was asked for, but there are {len(self._seeds)}")
-        return order
-
-    def _follow_edges(self) -> bool:
-        """Whether `data.edge_index` has changed, and is what will be sampled from now on."""
-        has_changed = self.node_sampler.follow(self.data.edge_index)
-        if has_changed:
-            self._prefetch.catch_up()
-        return has_changed
-
-    def _batches(self, groups: Iterable[Tensor], key: int) -> Iterator[Any]:
-        """A sampler is asked, and attributes are read, only when a batch is."""
-        for places in groups:
-            yield self._batch(places, key)
-            key += len(places)
-
-    def _batch(self, places: Tensor, key: int) -> Any:
-        attributes = attributes_of(self.data, self.node_sampler.graph.num_targets)
-        if not self.node_sampler.seems_to_hold(self.data.edge_index):
-            self._follow_edges()
-        travelling = [each for each in attributes if each.travels_to(self.device)]
-        with self._prefetch.working(), torch.inference_mode(False):  # Slices of an inference tensor do not lead to it.
-            drawn = self.node_sampler.sample(self._seeds[places].to(self.node_sampler.graph.device), key)
-            sample, input_id = drawn.to(self.device), self._input_ids[places].to(self.device)
-            fetched = {each.name: each.select(drawn, self.device) for each in travelling}
-        self._prefetch.hand_over([*sample.tensors, input_id, *fetched.values()])
-        if not drawn.matches(self.data.edge_index) and self._follow_edges():
-            return self._batch(places, key)
-        self.node_sampler.attach_graph(sample)
-        values: dict[str, Any] = {"n_id": sample.n_id, "e_id": sample.e_id, "edge_index": sample.edge_index, **fetched}
-        values |= {each.name: each.select(sample, self.device) for each in attributes if each.name not in fetched}
-        values |= {"num_sampled_nodes": sample.node_counts, "num_sampled_edges": sample.edge_counts}
-        values |= {"input_id": input_id, "batch_size": len(input_id), "batch": None}
-        if "num_nodes" in self.data:
-            values["num_nodes"] = len(sample.n_id)
-        batch = copy.copy(self.data)
-        for name, value in self.data.items():
-            if name not in values and isinstance(value, Tensor):
-                batch[name] = value.to(self.device)
-        for name, value in values.items():
-            batch[name] = value
-        return batch if self.transform is None else self.transform(batch)
+        if neighbor_sampler is None:
+            how = subgraph_type, replace, disjoint, temporal_strategy, time_attr, weight_attr
+            neighbor_sampler = NeighborSampler(data, num_neighbors, *how, directed=directed)
+        others = input_nodes, input_time, transform, transform_sampler_output, filter_per_worker
+        super().__init__(data, neighbor_sampler, *others, device=device, cached_share=cached_share, **kwargs)
+        self.num_neighbors, self.replace, self.neighbor_sampler = num_neighbors, replace, neighbor_sampler

@@ -27,7 +27,7 @@ if HAS_PYG:
         TAGConv,
         TransformerConv,
     )
-    from gcnrt.nn.models import GAT, GCN, GIN, GraphSAGE, LightGCN  # noqa: F401
+    from gcnrt.nn.models import GAT, GCN, GIN, GraphSAGE, LightGCN, Node2Vec  # noqa: F401
 
 __all__ = [
     "GCNConv",

@@ -42,6 +42,7 @@ def test_it_learns_as_it_does_in_pyg(run, path):
     assert ours[-1] > 0.9 and ours[-1] == pytest.approx(theirs[-1], abs=0.05)
 
 
-def test_training_on_samples_learns(run):
-    (path,) = (path for path in EXAMPLES if path.stem == "neighbor_sampling")
+@pytest.mark.parametrize("name", ["neighbor_sampling", "temporal_recommender"])
+def test_training_on_samples_learns(run, name):
+    (path,) = (path for path in EXAMPLES if path.stem == name)
     assert run(path.read_text())[-1] > 0.9

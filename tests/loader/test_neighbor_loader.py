@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch_geometric.loader
 from reference import random_edges
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data
 from torch_geometric.loader import ImbalancedSampler
 from torch_geometric.loader.utils import filter_data
 from torch_geometric.sampler.base import SubgraphType
@@ -68,9 +68,13 @@ def test_attributes_in_host_memory_arrive_while_the_gpu_is_busy(data, graph_on, 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
 def test_rows_of_any_size_are_fetched(device, shape, dtype):
     table, ids = (100 * torch.rand(shape)).to(dtype), torch.randint(50, (300,))
-    assert torch.equal(
-        C.fetch_rows(table.pin_memory() if device == "cuda" else table, ids.to(device)).cpu(), table[ids]
-    )
+    held = table.pin_memory() if device == "cuda" else table
+    assert torch.equal(C.fetch_rows(held, ids.to(device), None, None).cpu(), table[ids])
+    slots = torch.full((50,), -1, dtype=torch.int32)
+    slots[[7, 3]] = torch.arange(2, dtype=torch.int32)
+    cache, expected = table[:2].to(device), table.clone()
+    expected[[7, 3]] = table[:2]
+    assert torch.equal(C.fetch_rows(held, ids.to(device), cache, slots.to(device)).cpu(), expected[ids])
 
 
 def test_lists_sparse_features_and_learned_features_are_picked(device, data):
@@ -140,7 +144,7 @@ def test_a_sampler_is_asked_only_when_a_batch_is(data):
 
 
 def test_a_device_without_kernels_gets_its_batches(device, data, monkeypatch):
-    for module in (gcnrt.loader.sampler, gcnrt.loader.attributes):
+    for module in (gcnrt.sampler.population, gcnrt.sampler.sample, gcnrt.sampler.source, gcnrt.loader.attributes):
         monkeypatch.setattr(module, "has_kernels", lambda _: False)
     for batch in NeighborLoader(data.to(device), [3, 2], batch_size=64):
         assert_has_pygs_attributes(batch, data, device)
@@ -205,7 +209,7 @@ def test_lightning_can_give_each_rank_its_share(data):
 
 
 def test_every_other_loader_is_pygs():
-    assert gcnrt.loader.LinkNeighborLoader is torch_geometric.loader.LinkNeighborLoader
+    assert gcnrt.loader.HGTLoader is torch_geometric.loader.HGTLoader
 
 
 def test_defaults_and_arguments_for_workers_are_accepted(data):
@@ -218,13 +222,20 @@ def test_defaults_and_arguments_for_workers_are_accepted(data):
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"disjoint": True}, NotImplementedError, "disjoint"),
-        ({"subgraph_type": "induced"}, NotImplementedError, "subgraph_type"),
-        ({"weight_attr": "edge_attr"}, NotImplementedError, "weight_attr"),
-        ({"input_time": torch.ones(NODES)}, NotImplementedError, "input_time"),
-        ({"data": HeteroData()}, NotImplementedError, "HeteroData"),
-        ({"num_neighbors": {("a", "to", "a"): [2]}}, NotImplementedError, "num_neighbors"),
-        ({"input_nodes": ("a", None)}, NotImplementedError, "input_nodes"),
+        ({"subgraph_type": "both"}, ValueError, "subgraph_type is 'both'"),
+        ({"temporal_strategy": "first"}, ValueError, "temporal_strategy is 'first'"),
+        ({"weight_attr": "absent"}, ValueError, "weight_attr is 'absent'"),
+        ({"weight_attr": "edge_attr"}, ValueError, "data.edge_attr has shape"),
+        ({"time_attr": "whole"}, ValueError, "time_attr is 'whole'"),
+        ({"time_attr": "y", "weight_attr": "y"}, ValueError, "time_attr and weight_attr"),
+        ({"input_time": torch.ones(NODES)}, ValueError, "'time_attr' is not set"),
+        ({"input_time": torch.ones(3), "time_attr": "y"}, ValueError, r"input_time has shape \[3\]"),
+        ({"input_time": torch.full((NODES,), torch.nan), "time_attr": "y"}, ValueError, r"input_time\[0\] is NaN"),
+        ({"data": [1]}, TypeError, "data is a list"),
+        ({"num_neighbors": {("a", "to", "a"): [2]}}, ValueError, "num_neighbors is a dict"),
+        ({"input_nodes": ("a", None)}, ValueError, "input_nodes names the node type 'a'"),
+        ({"cached_share": 20}, ValueError, "cached_share is 20"),
+        ({"device": "cpu", "transform_sampler_output": print}, ValueError, "device and cached_share"),
         ({"shufle": True}, TypeError, "shufle"),
         ({"num_neighbors": 5}, TypeError, "num_neighbors is 5"),
         ({"num_neighbors": [2, -2]}, ValueError, r"num_neighbors\[1\] is -2"),
@@ -233,7 +244,6 @@ def test_defaults_and_arguments_for_workers_are_accepted(data):
         ({"input_nodes": [-1]}, IndexError, r"input_nodes\[0\] is -1"),
         ({"input_nodes": [0.5]}, TypeError, "input_nodes holds"),
         ({"input_nodes": torch.ones(3, dtype=torch.bool)}, ValueError, "mask of 3"),
-        ({"data": Data(x=torch.ones(2, 1))}, ValueError, "no edge_index"),
         ({"data": Data(x=torch.ones(2, 1), edge_index=torch.tensor([[0], [2]]))}, IndexError, "is 2"),
     ],
 )
@@ -251,7 +261,7 @@ def test_a_batch_too_large_to_number_is_refused_at_once(device, data):
 def test_data_that_has_shrunk_is_refused(data):
     loader = NeighborLoader(data, [2])
     data.x = data.x[:10]
-    with pytest.raises(ValueError, match="10 nodes now, but had 200"):
+    with pytest.raises(ValueError, match="x is for 10 nodes, but the loader samples 200"):
         next(iter(loader))
 
 

@@ -14,7 +14,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import k_hop_subgraph
 
 from gcnrt.loader import NeighborLoader
-from gcnrt.loader import sampler as sampling
+from gcnrt.sampler import population as sampling
 
 LEAST_P_VALUE = 1e-3
 

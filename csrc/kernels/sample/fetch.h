@@ -11,6 +11,9 @@ struct Fetch {
   const int64_t* ids;  // All in range.
   int64_t count;
   void* rows;  // Contiguous and aligned.
+  // Copies of some rows, also contiguous and aligned, and where each row of the table is among them, or -1. Or nulls.
+  const void* cache;
+  const int* slots;
 };
 
 void fetch_rows(const Context& context, const Fetch& fetch);

@@ -15,6 +15,8 @@ struct alignas(kPackBytes) Pack {
 template <class Word>
 void fetch_words(const Context& context, const Fetch& fetch) {
   const Word* const table = static_cast<const Word*>(fetch.table);
+  const Word* const cache = static_cast<const Word*>(fetch.cache);
+  const int* const slots = fetch.slots;
   Word* const rows = static_cast<Word*>(fetch.rows);
   const int64_t* const ids = fetch.ids;
   const int64_t width = fetch.row_bytes / sizeof(Word), words = fetch.count * width;
@@ -23,7 +25,9 @@ void fetch_words(const Context& context, const Fetch& fetch) {
       Word loaded[kLoadsInFlight] = {};
       for (int i = 0; i < kLoadsInFlight; ++i) {
         const int64_t word = first + i * kThreads;
-        if (word < words) loaded[i] = table[ids[word / width] * width + word % width];
+        if (word >= words) continue;
+        const int64_t id = ids[word / width], slot = slots ? slots[id] : -1;
+        loaded[i] = (slot < 0 ? table + id * width : cache + slot * width)[word % width];
       }
       for (int i = 0; i < kLoadsInFlight; ++i) {
         if (first + i * kThreads < words) rows[first + i * kThreads] = loaded[i];

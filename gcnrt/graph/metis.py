@@ -17,7 +17,14 @@ def is_installed() -> bool:
     return importlib.util.find_spec("pymetis") is not None
 
 
-def cut(offsets: np.ndarray, neighbours: np.ndarray, counts: np.ndarray, loads: np.ndarray, parts: int) -> np.ndarray:
+def cut(
+    offsets: np.ndarray,
+    neighbours: np.ndarray,
+    counts: np.ndarray,
+    loads: np.ndarray,
+    parts: int,
+    by_halves: bool = False,
+) -> np.ndarray:
     """Each node's part, with every column of the [N, constraints] `loads` balanced and few edges cut.
 
     The graph is symmetric CSR without loops, in which an entry stands for `counts` edges. pymetis's own function
@@ -27,7 +34,8 @@ def cut(offsets: np.ndarray, neighbours: np.ndarray, counts: np.ndarray, loads: 
         import pymetis
     except ImportError as error:
         raise ImportError("Cutting this graph needs METIS: pip install 'gcnrt[partition]'.") from error
-    kway = ctypes.CDLL(pymetis._internal.__file__).METIS_PartGraphKway
+    library = ctypes.CDLL(pymetis._internal.__file__)
+    method = library.METIS_PartGraphRecursive if by_halves else library.METIS_PartGraphKway
     index_type = pymetis.zero_copy_dtype()
 
     def pointer(values: Any) -> Any:
@@ -37,7 +45,7 @@ def cut(offsets: np.ndarray, neighbours: np.ndarray, counts: np.ndarray, loads: 
     graph = map(pointer, ([len(loads)], [loads.shape[1]], offsets, neighbours, loads))
     with _output_to_stderr():
         # The nulls ask for equal parts within 3%, and for METIS's fixed seed.
-        status = kway(*graph, None, pointer(counts), pointer([parts]), None, None, None, pointer([0]), pointer(owner))
+        status = method(*graph, None, pointer(counts), pointer([parts]), None, None, None, pointer([0]), pointer(owner))
     if status != _OK:
         raise MemoryError("METIS ran out of memory") if status == _OUT_OF_MEMORY else RuntimeError("METIS failed")
     return owner
