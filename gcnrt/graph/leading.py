@@ -16,12 +16,8 @@ _HOPS, _IN_USE, _IS_PART, _PASSES = "hops", "rows in use", "is a part", "passes"
 
 
 def note_hops(graph: Graph, sources: Sequence[int], targets: Sequence[int], edges: Sequence[int]) -> None:
-    """Notes, for the edges up to each hop, how many rows hold them and how many nodes they reach.
-
-    The counts are by hop, and those of the nodes start with the seeds.
-    """
-    hops = zip(accumulate(edges, initial=0), accumulate(targets[:-1], initial=0), accumulate(sources), strict=True)
-    graph._parts[_HOPS] = {count: (rows, reached) for count, rows, reached in reversed(list(hops))}
+    """The counts are by hop, and those of the nodes start with the seeds."""
+    graph._parts[_HOPS] = sources, targets, edges
 
 
 def is_prefix(part: Tensor, whole: Tensor) -> bool:
@@ -30,7 +26,11 @@ def is_prefix(part: Tensor, whole: Tensor) -> bool:
 
 def first_hops(graph: Graph, edges: int, sources: int, targets: int) -> Graph | None:
     """A sample's first edges on its first nodes. None unless they are whole hops, and sure to fit those nodes."""
-    rows, reached = graph._parts.get(_HOPS, {}).get(edges, (None, None))
+    if _HOPS not in graph._parts:
+        return None
+    of_sources, of_targets, of_edges = graph._parts[_HOPS]
+    hops = zip(accumulate(of_edges, initial=0), accumulate(of_targets, initial=0), accumulate(of_sources), strict=False)
+    rows, reached = next(((rows, reached) for count, rows, reached in hops if count == edges), (None, 0))
     if rows is None or not (rows <= targets <= graph.num_targets and reached <= sources <= graph.num_sources):
         return None
     key = edges, sources, targets

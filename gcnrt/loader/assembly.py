@@ -7,23 +7,27 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gcnrt._pyg import key_of
+from gcnrt._pyg import values_of
 from gcnrt.loader.attributes import Attribute, attributes_of
 from gcnrt.loader.prefetch import PrefetchStream
 from gcnrt.loader.row_cache import RowCache
 from gcnrt.sampler.population import Population, Type
 from gcnrt.sampler.sample import Sample
-from gcnrt.sampler.source import Source
+from gcnrt.sampler.source import Source, stores_of
 
 Fields = dict[Type, dict[str, Any]]  # What a loader adds to each store of a batch. None removes an attribute.
 Draw = Callable[[Population], tuple[Sample, Fields]]
-_OVERRIDABLE = ("n_id", "e_id")  # The data's own take the place of these fields.
 
 
 class Assembler:
-    """Sends batches to `device`: by default the graph's GPU, else that of any attribute of `data`, else the CPU."""
+    """Sends batches to `device`: by default the graph's GPU, else that of any attribute of `data`, else the CPU.
 
-    def __init__(self, data: Any, source: Source, device: torch.device | str | int | None) -> None:
+    With `tells_ids`, they have what PyG's loaders of nodes and links tell of every store.
+    """
+
+    def __init__(
+        self, data: Any, source: Source, device: torch.device | str | int | None, tells_ids: bool = False
+    ) -> None:
         graph_device = source.population().device
         if device is None:
             values = [value for store in data.stores for value in store.values() if isinstance(value, Tensor)]
@@ -33,6 +37,7 @@ class Assembler:
         if graph_device.type == "cuda" and graph_device != self.device:
             raise ValueError(f"device is {self.device}, but the graph is on {graph_device}, and its batches stay there")
         self.cache: RowCache | None = None
+        self._tells_ids = tells_ids
         self._prefetch = PrefetchStream(self.device)
 
     def start_epoch(self) -> None:
@@ -44,40 +49,49 @@ class Assembler:
     def batch(self, data: Any, draw: Draw) -> Any:
         """Attributes are read now. `draw` runs, and rows in host memory travel, while the last batch trains."""
         population = self.source.population()
-        keys = list(map(key_of, data.stores))
         attributes = {
-            key: attributes_of(data, store, population.nodes.get(key), population.edges.get(key))
-            for key, store in zip(keys, data.stores, strict=True)
+            key: found
+            for key, store in _stores(data).items()
+            if (found := attributes_of(data, store, population.nodes.get(key), population.edges.get(key)))
         }
         with self._prefetch.working(), torch.inference_mode(False):  # Slices of an inference tensor do not lead to it.
-            sample, fields = draw(population)
-            fields = {key: {name: self._here(value) for name, value in each.items()} for key, each in fields.items()}
-            for key in fields.keys() & attributes.keys():
-                attributes[key] = [
-                    each for each in attributes[key] if each.name in _OVERRIDABLE or each.name not in fields[key]
-                ]
-            rows = {key: self._rows(key, each, sample, from_host=True) for key, each in attributes.items()}
-        made = [
-            value for each in (*fields.values(), *rows.values()) for value in each.values() if torch.is_tensor(value)
-        ]
-        self._prefetch.hand_over([*sample.tensors(), *made])
+            sample, added = draw(population)
+            fields, made = _ids_and_counts(sample) if self._tells_ids else {None: {}}, sample.tensors()
+            for key, values in added.items():
+                values = {name: self._here(value) for name, value in values.items()}
+                fields.setdefault(key, {}).update(values)
+                made += filter(torch.is_tensor, values.values())
+                attributes[key] = [each for each in attributes.get(key, ()) if each.name not in values]
+            for key, own in attributes.items():
+                rows = self._rows(key, own, sample, from_host=True)
+                fields[key] |= rows
+                made += filter(torch.is_tensor, rows.values())
+        self._prefetch.hand_over(made)
         if self.source.outdates(sample):
             return self.batch(data, draw)
         sample.attach_graphs()
+        for key, own in attributes.items():
+            fields[key] |= self._rows(key, own, sample, from_host=False)
+        return self._filled(copy.copy(data), fields, sample)
 
-        batch = copy.copy(data)
-        for key, store in zip(keys, batch.stores, strict=True):
-            values = fields.pop(key, {}) | rows[key] | self._rows(key, attributes[key], sample, from_host=False)
-            if key in sample.edges and "edge_index" in store:
-                values["edge_index"] = sample.edges[key].edge_index
-            if key in sample.nodes and "num_nodes" in store:
-                values.setdefault("num_nodes", len(sample.nodes[key].n_id))
-            for name, value in store.items():
-                if name not in values and isinstance(value, Tensor):
+    def _filled(self, batch: Any, fields: Fields, sample: Sample) -> Any:
+        """It writes past PyG's setters, which would take as long as the sampling where there are many relations."""
+        stores = _stores(batch)
+        for key in stores | fields:
+            values = values_of(stores[key] if key in stores else batch[key])  # Links may be of a new type.
+            given = fields.get(key, {})
+            for name, value in values.items():
+                if name == "edge_index" and key in sample.edges:
+                    values[name] = sample.edges[key].edge_index
+                elif name == "num_nodes" and key in sample.nodes:
+                    values[name] = len(sample.nodes[key].n_id)
+                elif name not in given and isinstance(value, Tensor):
                     values[name] = value.to(self.device)
-            store.update(values)
-        for key, values in fields.items():  # Links of a type that the graph does not have.
-            batch[key].update(values)
+            for name, value in given.items():
+                if value is None:
+                    values.pop(name, None)
+                else:
+                    values[name] = value
         return batch
 
     def _here(self, value: Any) -> Any:
@@ -91,3 +105,16 @@ class Assembler:
                 cached = self.cache.of(key, each) if from_host and self.cache is not None else None
                 rows[each.name] = None if ids is None else each.select(ids, cached)
         return rows
+
+
+def _stores(data: Any) -> dict[Type, Any]:
+    """The one that has no type is a Data's only one, or that of a HeteroData as a whole."""
+    return dict([(None, data.stores[0]), *stores_of(data, True), *stores_of(data, False)])
+
+
+def _ids_and_counts(sample: Sample) -> Fields:
+    """The data's own `n_id` and `e_id` take the place of these."""
+    fields: Fields = {key: {"e_id": each.e_id, "num_sampled_edges": each.counts} for key, each in sample.edges.items()}
+    for key, nodes in sample.nodes.items():
+        fields.setdefault(key, {}).update(n_id=nodes.n_id, num_sampled_nodes=nodes.counts)
+    return fields

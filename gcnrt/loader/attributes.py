@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gcnrt._native import C
+from gcnrt._pyg import values_of
 from gcnrt.devices import has_kernels
 
 
@@ -82,7 +83,7 @@ def _index_select(value: Tensor, dim: int, ids: Tensor) -> Tensor:
 def attributes_of(data: Any, store: Any, nodes: int | None, edges: int | None) -> list[Attribute]:
     """Those of a store that belong to nodes or edges, by PyG's own rule. The sampler knows of so many of each."""
     found = []
-    for name, value in store.items():
+    for name, value in values_of(store).items():
         if name == "edge_index":
             continue
         of_nodes = nodes is not None and store.is_node_attr(name)

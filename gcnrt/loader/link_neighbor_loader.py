@@ -9,7 +9,7 @@ from torch_geometric.loader import LinkLoader as PygLinkLoader
 from torch_geometric.loader import LinkNeighborLoader as PygLinkNeighborLoader
 
 from gcnrt.loader.assembly import Fields
-from gcnrt.loader.seeded import SeededLoader, sample_fields
+from gcnrt.loader.seeded import SeededLoader, owner_fields
 from gcnrt.sampler import NeighborSampler, arguments
 from gcnrt.sampler.population import Population, ends_of
 from gcnrt.sampler.sample import Sample
@@ -61,7 +61,7 @@ class LinkLoader(SeededLoader, PygLinkLoader):
     def _draw(self, places: Tensor, population: Population, key: int) -> tuple[Sample, Fields]:
         inputs, wanted = self.input_data[places], self.neg_sampling
         sample, (input_id, *found, time) = self.link_sampler.around_links(inputs, wanted, population, key, self.device)
-        fields = sample_fields(sample)
+        fields = owner_fields(sample)
         of_links = fields.setdefault(inputs.input_type, {})
         of_links["input_id"] = input_id.clone()
         if wanted is None or wanted.is_binary():

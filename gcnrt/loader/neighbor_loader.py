@@ -9,7 +9,7 @@ from torch_geometric.loader import NeighborLoader as PygNeighborLoader
 from torch_geometric.loader import NodeLoader as PygNodeLoader
 
 from gcnrt.loader.assembly import Fields
-from gcnrt.loader.seeded import SeededLoader, sample_fields
+from gcnrt.loader.seeded import SeededLoader, owner_fields
 from gcnrt.sampler import NeighborSampler, arguments
 from gcnrt.sampler.population import Population
 from gcnrt.sampler.sample import Sample
@@ -52,7 +52,7 @@ class NodeLoader(SeededLoader, PygNodeLoader):
     def _draw(self, places: Tensor, population: Population, key: int) -> tuple[Sample, Fields]:
         inputs = self.input_data[places]
         sample, (input_id, time) = self.node_sampler.around_nodes(inputs, population, key, self.device)
-        fields = sample_fields(sample)
+        fields = owner_fields(sample)
         fields[inputs.input_type] |= {"input_id": input_id.clone(), "seed_time": time, "batch_size": len(places)}
         return sample, fields
 

@@ -41,7 +41,7 @@ class SeededLoader(SamplingLoader):
         )
         self.device, self.cached_share = device, cached_share
         if self._is_assembled:
-            self._assembler = Assembler(self.data, sampler.source, device)
+            self._assembler = Assembler(self.data, sampler.source, device, tells_ids=True)
             self.device = self._assembler.device
             self._assembler.cache = RowCache(cached_share, self._trials, self.device)
         elif device is not None or cached_share:
@@ -61,15 +61,12 @@ class SeededLoader(SamplingLoader):
             yield self._draw(places, population, key)[0]
 
 
-def sample_fields(sample: Sample) -> Fields:
-    """What PyG's loaders of nodes and links tell of every store."""
-    fields: Fields = {}
+def owner_fields(sample: Sample) -> Fields:
+    """Each node type's `batch`. As in PyG, a Data loses its own if the samples are not disjoint."""
+    fields: Fields = {name: {} for name in sample.nodes}
     for name, nodes in sample.nodes.items():
-        fields[name] = {"n_id": nodes.n_id, "num_sampled_nodes": nodes.counts}
         if nodes.batch is not None or name is None:
             fields[name]["batch"] = nodes.batch
-    for name, edges in sample.edges.items():
-        fields.setdefault(name, {}).update(e_id=edges.e_id, num_sampled_edges=edges.counts)
     return fields
 
 

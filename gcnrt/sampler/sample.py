@@ -111,8 +111,9 @@ class Sample:
         self.edges = {name: each._replace(counts=None) for name, each in self.edges.items()}
 
     def _graph(self, edge_type: Type, structure: C.Structure, may_repeat_loops: bool) -> Graph:
-        (sources, targets), edges = (self.nodes[each] for each in ends_of(edge_type)), self.edges[edge_type]
-        sizes = len(sources.n_id), len(targets.n_id)
+        source, target = ends_of(edge_type)
+        sources, targets, edges = self.nodes[source], self.nodes[target], self.edges[edge_type]
+        sizes = sources.n_id.shape[0], targets.n_id.shape[0]
         if (row := self._sorted_rows.get(edge_type)) is not None:
             return adopt(C.adopt_edges(edges.edge_index.int(), *sizes, row, may_repeat_loops), *sizes)
         graph = adopt(structure, *sizes)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from gcnrt._native import C
-from gcnrt._pyg import key_of
+from gcnrt._pyg import storage_of, values_of
 from gcnrt.devices import has_kernels
 from gcnrt.graph.identity import outside_of, stamps_of
 from gcnrt.graph.inputs import as_edge_index, one_for_each
@@ -49,7 +49,7 @@ class Source:
         self.refresh()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_population": None, "_stamps": None, "_outside": None}
+        return vars(self) | {"_population": None, "_stamps": None, "_outside": None, "_lists": None}
 
     def refresh(self) -> bool:
         """Reads every edge, time and weight. Returns whether they differed from the copy."""
@@ -60,6 +60,9 @@ class Source:
             self._population = self._build()
             self.version += 1
         self._stamps, self._outside = stamps, list(map(outside_of, tensors.values()))
+        found, device = self._edge_lists(), self._population.device
+        lists = [found[each] if found[each].numel() else found[each].to(device) for each in self._population.edge_types]
+        self._lists = lists if all(each.device == device for each in lists) else None  # For a kernel to read.
         return has_changed
 
     def population(self) -> Population:
@@ -70,15 +73,16 @@ class Source:
 
     def outdates(self, sample: Sample) -> bool:
         """Whether a drawn edge is no longer the one that its id names. The population is then renewed."""
-        found, population = self._values("edge_index"), sample.population
-        lists = [as_edge_index(found[each]) if each in found else self._no_edges() for each in population.edge_types]
-        lists = [each if each.numel() else each.to(population.device) for each in lists]
-        is_here = all(each.device == population.device for each in lists)
-        return is_here and not sample.matches(lists) and self.refresh()
+        return self._lists is not None and not sample.matches(self._lists) and self.refresh()
 
     def _values(self, name: str | None, of_nodes: bool = False) -> dict[Type, Any]:
-        stores = self.data.node_stores if of_nodes else self.data.edge_stores
-        return {key_of(store): store[name] for store in stores if name in store} if name is not None else {}
+        if name is None:
+            return {}
+        return {key: own[name] for key, store in stores_of(self.data, of_nodes) if name in (own := values_of(store))}
+
+    def _edge_lists(self) -> dict[Type, Tensor]:
+        none = torch.empty(2, 0, dtype=torch.int64, device="cpu")
+        return {key: as_edge_index(store.get("edge_index", none)) for key, store in stores_of(self.data, False)}
 
     def _tensors(self) -> dict[Hashable, Tensor]:
         tensors: dict[Hashable, Tensor] = {}
@@ -89,13 +93,8 @@ class Source:
                 tensors[key, name] = value
         return tensors
 
-    def _no_edges(self) -> Tensor:
-        return torch.empty(2, 0, dtype=torch.int64, device="cpu")
-
     def _build(self) -> Population:
-        lists = {
-            key_of(store): as_edge_index(store.get("edge_index", self._no_edges())) for store in self.data.edge_stores
-        }
+        lists = self._edge_lists()
         device = next((each.device for each in lists.values() if not each.is_cpu), torch.device("cpu"))
         times, weights = self._values(self.time_attr, self.has_node_times), self._values(self.weight_attr)
         self.clock = Clock(times.values())
@@ -116,6 +115,12 @@ class Source:
 
         relations = {key: relation(key, edges) for key, edges in lists.items()}
         return Population(self.nodes, relations, device, self._is_reversed)
+
+
+def stores_of(data: Data | HeteroData, of_nodes: bool) -> list[tuple[Type, Any]]:
+    if isinstance(data, Data):
+        return [(None, storage_of(data))]
+    return data.node_items() if of_nodes else data.edge_items()
 
 
 def checked_weights(name: str, weights: Tensor, count: int, of: str) -> Tensor:
@@ -142,8 +147,8 @@ def _name(key: Type, name: str | None) -> str:
 
 
 def _node_counts(data: Data | HeteroData) -> dict[Type, int]:
-    counts = {key_of(store): store.num_nodes for store in data.node_stores}
-    for node_type in [*counts, *(each for store in data.edge_stores for each in ends_of(key_of(store)))]:
+    counts = {key: store.num_nodes for key, store in stores_of(data, True)}
+    for node_type in [*counts, *(each for key, _ in stores_of(data, False) for each in ends_of(key))]:
         if counts.get(node_type) is None:
             raise ValueError(f"the number of nodes is not known. Set {_name(node_type, 'num_nodes')}")
     return {key: int(count) for key, count in counts.items()}
