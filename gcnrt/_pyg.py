@@ -120,6 +120,42 @@ class SamplesWith:
         return self.around({None: seed}, None if seed_time is None else {None: seed_time})
 
 
+# pyg-lib's geometry: the flag in `torch_geometric.typing` that says whether each operator is there.
+GEOMETRY_FLAGS = {name: f"WITH_{name.upper()}" for name in ("knn", "radius", "fps", "nearest", "grid_cluster")}
+GEOMETRY_FLAGS |= {"graclus_cluster": "WITH_GRACLUS", "spline_basis": "WITH_SPLINE", "spline_weighting": "WITH_SPLINE"}
+SEARCHING_LAYERS = ("edge_conv", "gravnet_conv", "x_conv")  # Modules that call `torch.ops.pyg.knn` themselves.
+
+
+def _convolution_module(name: str) -> dict[str, Any]:
+    return vars(importlib.import_module(f"torch_geometric.nn.conv.{name}"))
+
+
+def supply_operator(name: str, operator: Any) -> None:
+    """Puts an operator wherever PyG looks for pyg-lib's of this name and finds none."""
+    if not hasattr(torch.ops.pyg, name):
+        setattr(torch.ops.pyg, name, operator)
+    if (spline := _convolution_module("spline_conv")).get(name, operator) is None:
+        spline[name] = operator
+    setattr(importlib.import_module("torch_geometric.typing"), GEOMETRY_FLAGS[name], True)
+
+
+def supply_cloud_offsets(operator: Any) -> None:
+    """For searches that are not pyg-lib's. PyG's own offsets would hide from them that a batch is not sorted."""
+    if torch.ops.pyg.knn is getattr(torch.ops.gcnrt, "pyg_knn", None):
+        for module in map(_convolution_module, SEARCHING_LAYERS):
+            module["index2ptr"] = operator
+        vars(importlib.import_module("torch_geometric.nn.pool"))["index2ptr"] = operator
+
+
+def supply_search(function: Any) -> None:
+    """TorchScript takes PyG's namesake for it. The layers of PyG 2.7 import it from torch-cluster, or else get it."""
+    theirs = getattr(importlib.import_module("torch_geometric.nn.pool"), function.__name__)
+    function.__prepare_scriptable__ = lambda: theirs
+    for module in map(_convolution_module, SEARCHING_LAYERS):
+        if module.get(function.__name__, function) is None:
+            module[function.__name__] = function
+
+
 def is_data(value: Any) -> bool:
     """Whether it is a Data, a HeteroData or a Batch."""
     module = sys.modules.get("torch_geometric.data.data")

@@ -1,6 +1,7 @@
 """What gcnrt relies on of each of PyG's private names. After a new PyG, these say which has changed."""
 
 import copy
+import inspect
 import re
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+import torch_geometric.typing
 from torch_geometric import nn
 from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 from torch_geometric.loader import ClusterData, DataLoader
@@ -46,6 +48,17 @@ def test_what_pyg_does_not_export():
     assert pyg.compute_loop_attr(EDGES, torch.tensor([4.0, 6.0]), 3, False, "mean").tolist() == [0, 4, 6]
     assert pyg.group([X, 3 * X], "mean").equal(2 * X)
     assert not hasattr(pyg, "absent")
+
+
+def test_geometry_is_supplied_where_pyg_looks_for_pyg_libs():
+    """Importing gcnrt.nn calls pyg.supply_operator, pyg.supply_cloud_offsets and pyg.supply_search."""
+    from gcnrt.nn import knn
+
+    assert knn.__prepare_scriptable__() is nn.knn
+    for name, flag in pyg.GEOMETRY_FLAGS.items():
+        assert hasattr(torch.ops.pyg, name) and flag in inspect.getsource(torch_geometric.typing)
+    calls = [file for file in Path(nn.conv.__file__).parent.glob("*.py") if "ops.pyg.knn" in file.read_text()]
+    assert sorted(file.stem for file in calls) == [*pyg.SEARCHING_LAYERS]
 
 
 def test_a_layer_keeps_its_settings_under_these_keys():

@@ -89,17 +89,17 @@ def find_graph(
     return graphs.get(edge_index, (stamp,), (num_nodes, flip), build if recognize is None else lambda: recognize(build))
 
 
-def attach(edge_index: Tensor, graph: Graph) -> None:
+def attach(edge_index: Tensor, graph: Graph, flip: bool = False) -> None:
     """Makes `graph_of` find this Graph, which holds the same edges, for as long as the tensor is unchanged."""
-    attach_all([edge_index], [graph])
+    attach_all([edge_index], [graph], flip=flip)
 
 
-def attach_all(edge_lists: Sequence[Tensor], own: Sequence[Graph], is_sample: bool = False) -> None:
+def attach_all(edge_lists: Sequence[Tensor], own: Sequence[Graph], is_sample: bool = False, flip: bool = False) -> None:
     """The first hops of a sample are then found too, through a slice of its tensor. Nothing waits for the GPU."""
     if not may_cache(edge_lists[0]):
         return
     for edge_index, graph, stamp in zip(edge_lists, own, queue_stamps(*edge_lists), strict=True):
-        graphs.put(edge_index, (stamp,), ((graph.num_sources, graph.num_targets), False), graph)
+        graphs.put(edge_index, (stamp,), ((graph.num_sources, graph.num_targets), flip), graph)
         if is_sample:
             graphs.put(edge_index, (stamp,), _SAMPLE, graph)
 

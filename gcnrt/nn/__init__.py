@@ -2,7 +2,19 @@
 
 from gcnrt.nn.conv import GCNConv
 from gcnrt.nn.maxk import MaxK, MaxKGCNConv, MaxKGINConv, MaxKSAGEConv
-from gcnrt.nn.pool import global_add_pool, global_max_pool, global_mean_pool
+from gcnrt.nn.pool import (
+    fps,
+    global_add_pool,
+    global_max_pool,
+    global_mean_pool,
+    graclus,
+    knn,
+    knn_graph,
+    nearest,
+    radius,
+    radius_graph,
+    voxel_grid,
+)
 from gcnrt.nn.pyg import HAS_PYG
 from gcnrt.nn.reporting import LayerReport, Report, report
 from gcnrt.nn.swapping import accelerate
@@ -24,10 +36,14 @@ if HAS_PYG:
         RGCNConv,
         SAGEConv,
         SGConv,
+        SplineConv,
         TAGConv,
         TransformerConv,
     )
     from gcnrt.nn.models import GAT, GCN, GIN, GraphSAGE, LightGCN, Node2Vec  # noqa: F401
+    from gcnrt.nn.without_pyg_lib import stand_in as _stand_in
+
+    _stand_in()
 
 __all__ = [
     "GCNConv",
@@ -38,9 +54,17 @@ __all__ = [
     "MaxKSAGEConv",
     "Report",
     "accelerate",
+    "fps",
     "global_add_pool",
     "global_max_pool",
     "global_mean_pool",
+    "graclus",
+    "knn",
+    "knn_graph",
+    "nearest",
+    "radius",
+    "radius_graph",
     "report",
+    "voxel_grid",
 ]
 __getattr__, __dir__ = pass_through(globals())

@@ -10,8 +10,9 @@ from nn.layer_cases import EDGEWISE, LAYERS
 import gcnrt
 
 OURS = {case.name for case in LAYERS + EDGEWISE} | {"GAT", "GCN", "GraphSAGE", "GIN", "LightGCN"}
-OURS |= {"RGCNConv", "FastRGCNConv", "HGTConv", "HeteroConv"}
+OURS |= {"RGCNConv", "FastRGCNConv", "HGTConv", "HeteroConv", "Node2Vec", "SplineConv"}
 POOLS = {"global_add_pool", "global_mean_pool", "global_max_pool"}
+POOLS |= {"fps", "graclus", "knn", "knn_graph", "nearest", "radius", "radius_graph", "voxel_grid"}
 
 
 @pytest.mark.parametrize("package", ["nn", "nn.conv", "nn.models", "nn.aggr", "nn.inits", "nn.dense.linear"])
@@ -20,7 +21,7 @@ def test_a_star_import_gives_every_name_and_ours_where_we_have_one(package):
     exec(f"from gcnrt.{package} import *", names)
     for name, value in vars(theirs).items():
         if name in POOLS and package == "nn":
-            assert names[name] is getattr(gcnrt.nn.pool.glob, name) is not value
+            assert names[name] is getattr(gcnrt.nn.pool, name) is not value
         elif callable(value) and not name.startswith("_"):
             is_ours = names[name].__module__.startswith("gcnrt.") if name in OURS else False
             assert issubclass(names[name], value) if is_ours else names[name] is value and name not in OURS

@@ -17,6 +17,7 @@ if HAS_PYG:
     from gcnrt.nn.conv.rgcn_conv import FastRGCNConv, RGCNConv  # noqa: F401
     from gcnrt.nn.conv.sage_conv import SAGEConv  # noqa: F401
     from gcnrt.nn.conv.sg_conv import SGConv  # noqa: F401
+    from gcnrt.nn.conv.spline_conv import SplineConv  # noqa: F401
     from gcnrt.nn.conv.tag_conv import TAGConv  # noqa: F401
     from gcnrt.nn.conv.transformer_conv import TransformerConv  # noqa: F401
 
