@@ -14,6 +14,8 @@ _NAMES = {
     "accelerate": "gcnrt.nn",
     "compile": "gcnrt.nn.compiling",
     "report": "gcnrt.nn",
+    "install": "gcnrt.dropin",
+    "uninstall": "gcnrt.dropin",
     "capture": "gcnrt.recording",
     "profile": "gcnrt.profiling",
     "fuse": "gcnrt.compiler",
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from gcnrt import datasets, distributed, loader, nn, sampler, utils
     from gcnrt.compiler import fuse
     from gcnrt.compiler.interpreter import interpret
+    from gcnrt.dropin import install, uninstall
     from gcnrt.nn import GCNConv, accelerate, report
     from gcnrt.nn.compiling import compile
     from gcnrt.profiling import profile
@@ -66,6 +69,7 @@ __all__ = [
     "explain_maxk",
     "explain_typed",
     "fuse",
+    "install",
     "interpret",
     "linear",
     "loader",
@@ -77,8 +81,19 @@ __all__ = [
     "report",
     "sampler",
     "typed_linear",
+    "uninstall",
     "utils",
 ]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext gcnrt`."""
+    __getattr__("install")()
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    """`%unload_ext gcnrt`."""
+    __getattr__("uninstall")()
 
 
 def __getattr__(name: str) -> Any:

@@ -41,6 +41,7 @@ FUSED_WRITERS = ("_fused", "_amp")  # How the names begin of the operations that
 CHILDREN, PARAMETERS, IS_REPLICA = "_modules", "_parameters", "_is_replica"
 _PLAIN_HOMES = ("gcnrt.", "torch.nn.modules.", "torch_geometric.nn.")  # No class of theirs hides what it registers.
 COMPILED_CALL = "_compiled_call_impl"  # What `Module.__call__` runs, if it is set. Copies and pickles leave it out.
+REPLICATE = "_replicate_for_data_parallel"  # A module's method. The replica gets a copy of its `__dict__`.
 BatchNorm = torch.nn.modules.batchnorm._BatchNorm
 GLOBAL_HOOKS = [  # The tables of hooks on all modules and all optimisers.
     hooks
@@ -78,6 +79,7 @@ FakeTensor = torch._subclasses.fake_tensor.FakeTensor
 disable_dynamo = torch._disable_dynamo  # `torch.compiler.disable`, without the seconds that it takes to import Dynamo.
 assume = torch._check  # Tells a tracer a fact about sizes that depend on data. It is checked when the code runs.
 script_overload, script_overload_method = torch.jit._overload, torch.jit._overload_method
+UNSCRIPTED_ATTRIBUTES = torch.jit._recursive.ignored_attributes  # The names that TorchScript skips in a module.
 tree_map_only = torch.utils._pytree.tree_map_only
 GetAttrKey, register_pytree_node = torch.utils._pytree.GetAttrKey, torch.utils._pytree.register_pytree_node
 
@@ -207,6 +209,11 @@ def pushed_function_modes(modes: list[Any]) -> Iterator[None]:
     finally:
         for _ in modes:
             torch._C._pop_torch_function_stack()
+
+
+def is_compiled_by_torch(module: Module) -> bool:
+    """Whether it is what `torch.compile` or `torch.jit` has made of a module."""
+    return isinstance(module, torch.jit.ScriptModule) or "_orig_mod" in vars(module).get(CHILDREN, ())
 
 
 def call_uncompiled(module: Module, /, *args: Any, **kwargs: Any) -> Any:

@@ -91,6 +91,13 @@ def _from_source(inspector: Any, read: Callable[[], Any]) -> Any:
         inspector._source_dict = {}
 
 
+def inspector_for(cls: type, inspector: Any) -> Any:
+    """A copy of a layer's inspector, which names this class."""
+    inspector = copy.copy(inspector)
+    inspector._cls = cls
+    return inspector
+
+
 class KeepsPropagate:
     """A base for a subclass of `_plain_class`. What PyG generates goes to that class, and so replaces nothing here."""
 

@@ -1,5 +1,6 @@
 """Makes a module of gcnrt answer for the names of its namesake in PyG, which may be absent or fail to import."""
 
+import functools
 import importlib
 import importlib.util
 import sys
@@ -26,6 +27,12 @@ except Exception as error:  # Importing PyG runs much code, and under a torch th
         warnings.warn(f"gcnrt goes on without PyG, which {_TROUBLE}. {_REMEDY}", stacklevel=1)
 
 _PREFIXES = ("gcnrt.nn.", "gcnrt.utils.")  # Below these, every module of PyG's has a namesake.
+_forms: list[Callable[[Any], Any]] = []
+
+
+def pass_as(form: Callable[[Any], Any]) -> None:
+    """From now on, `form(value)` is given for each value of PyG's."""
+    _forms.append(form)
 
 
 def missing_pyg(what: str) -> ImportError:
@@ -60,7 +67,7 @@ def pass_through(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Calla
             raise missing_pyg(f"{module}.{name}")
         if name.startswith("__") or not hasattr(theirs, name):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        return getattr(theirs, name)
+        return functools.reduce(lambda value, form: form(value), _forms, getattr(theirs, name))
 
     return get, lambda: sorted({*namespace, *names})
 

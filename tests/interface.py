@@ -84,7 +84,7 @@ def public_names():
         theirs = vars(PASSED_THROUGH[module.__name__]) if module.__name__ in PASSED_THROUGH else {}
         for name in sorted(module.__all__, key=str.lower):
             value = getattr(module, name)
-            if not inspect.ismodule(value) and value is not theirs.get(name):
+            if not inspect.ismodule(value) and getattr(value, "_plain_class", value) is not theirs.get(name):
                 yield module.__name__, name, value, id(value) in seen
                 seen.add(id(value))
 

@@ -47,9 +47,10 @@ def traced(function):
 
 
 def test_every_name_is_used_here():
-    body = ast.parse(Path(compat.__file__).read_text()).body
+    body = ast.parse(source := Path(compat.__file__).read_text()).body
     imported = {alias.asname or alias.name for node in body for alias in getattr(node, "names", ())}
     names = {name for name in vars(compat) if not name.startswith("_")} - imported
+    names &= set(re.findall(r"\w+", source))  # Dynamo adds globals to the module of a function that it compiles.
     assert names and names - set(re.findall(r"compat\.(\w+)", Path(__file__).read_text())) == set()
 
 
@@ -288,6 +289,17 @@ def test_a_modules_call_can_be_replaced_but_not_in_a_copy():
     module, x = torch.nn.ReLU(), -torch.ones(1)
     setattr(module, compat.COMPILED_CALL, abs)
     assert (module(x), compat.call_uncompiled(module, x), copy.deepcopy(module)(x)) == (1, 0, 0)
+
+
+def test_a_replica_shares_its_originals_attributes_and_torchscript_can_skip_one():
+    module = torch.nn.ReLU()
+    module.note = note = object()
+    assert getattr(module, compat.REPLICATE)().note is note and "_modules" in compat.UNSCRIPTED_ATTRIBUTES
+
+
+def test_what_torch_has_compiled_is_known():
+    modules = (module := torch.nn.ReLU()), torch.jit.script(module), torch.compile(module, backend="eager")
+    assert list(map(compat.is_compiled_by_torch, modules)) == [False, True, True]
 
 
 def test_our_own_global_hooks_can_be_hidden_and_shown_one_call():

@@ -19,8 +19,8 @@ from gcnrt import Graph
 ROOT = Path(__file__).parents[1]
 
 # From the top down. Each may use those after it.
-PYTHON = "cli profiling distributed loader datasets recording nn sampler compiler utils state ops mx graph".split()
-PYTHON += ["passthrough", "choice", "devices", "modes", "forks", "units", "_pyg", "_dynamo", "_compat", "_native"]
+PYTHON = "cli dropin profiling distributed loader datasets recording nn sampler compiler utils state ops mx".split()
+PYTHON += "graph passthrough choice devices modes forks units _pyg _dynamo _compat _native".split()
 NATIVE = "torch runtime analyzer kernels graph common".split()
 
 

@@ -68,6 +68,11 @@ def test_a_layer_keeps_its_settings_under_these_keys():
     assert [vars(each)[pyg.DECOMPOSED_LAYERS] for each in (explained, decomposed)] == [1, 2]
 
 
+def test_an_inspector_notes_its_class():
+    inspector = Summing().inspector
+    assert repr(pyg.inspector_for(nn.GCNConv, inspector)) == "Inspector(GCNConv)" != repr(inspector)
+
+
 def test_a_layer_serves_from_what_is_put_in_its_cache():
     gcn, sg = nn.GCNConv(2, 2, cached=True, bias=False), nn.SGConv(2, 2, cached=True)
     assert vars(gcn)[pyg.CACHED_EDGE_INDEX] is vars(gcn)[pyg.CACHED_ADJ_T] is vars(sg)[pyg.CACHED_X] is None

@@ -16,15 +16,16 @@ from gcnrt.cli.partition import partition
 from gcnrt.cli.predict import predict
 from gcnrt.cli.profile import profile
 from gcnrt.cli.report import report
+from gcnrt.cli.run import run
 from gcnrt.cli.train import train
 from gcnrt.cli.tune import tune
 from gcnrt.datasets import DatasetError
 
-COMMANDS = (train, predict, partition, analyze, profile, bench, report, tune, doctor)
+COMMANDS = (run, train, predict, partition, analyze, profile, bench, report, tune, doctor)
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in COMMANDS:
-    app.command()(command)
+    app.command(context_settings={"allow_interspersed_args": command is not run})(command)  # A script has options too.
 
 
 def _show_version(is_asked: bool) -> None:

@@ -1,6 +1,7 @@
-"""`torch_geometric.nn` with faster layers. Every name that is not defined here is PyG's own."""
+"""`torch_geometric.nn` with faster layers. Its other layers, and the models made of layers, come accelerated."""
 
 from gcnrt.nn.conv import GCNConv
+from gcnrt.nn.fast_forms import fast_form
 from gcnrt.nn.maxk import MaxK, MaxKGCNConv, MaxKGINConv, MaxKSAGEConv
 from gcnrt.nn.pool import (
     fps,
@@ -18,7 +19,7 @@ from gcnrt.nn.pool import (
 from gcnrt.nn.pyg import HAS_PYG
 from gcnrt.nn.reporting import LayerReport, Report, report
 from gcnrt.nn.swapping import accelerate
-from gcnrt.passthrough import pass_through
+from gcnrt.passthrough import pass_as, pass_through
 
 if HAS_PYG:
     from gcnrt.nn.conv import (  # noqa: F401
@@ -68,3 +69,4 @@ __all__ = [
     "voxel_grid",
 ]
 __getattr__, __dir__ = pass_through(globals())
+pass_as(fast_form)

@@ -64,6 +64,10 @@ class CompiledCall:
         self._module, self._entrance = module, Entrance(own_copy(call_uncompiled), backend, is_strict)
         self._is_lazy = any(map(torch.nn.parameter.is_lazy, module.parameters()))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies and pickles get None, also where a module's own `__getstate__` does not leave this out."""
+        return type(None), ()
+
     @property
     def log(self) -> Log:
         return self._entrance.log

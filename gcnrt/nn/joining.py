@@ -4,6 +4,7 @@
 the ModuleDict that holds the layers, so the model keeps its modules and the keys of its `state_dict`.
 """
 
+import copy
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -112,3 +113,28 @@ def _join(model: GraphModule, run: list[Node]) -> None:
     for node in reversed(run + additions):
         graph.erase_node(node)
     model.get_submodule(path).__class__ = RelationLayers
+
+
+def with_relations_apart(model: GraphModule) -> GraphModule:
+    """A model that shares this one's layers, and calls each by itself as PyG's does. Itself if it does so already."""
+    if not any(_is_joint(model, node) for node in model.graph.nodes):
+        return model
+    graph, apart = copy.deepcopy(model.graph), copy.copy(model)
+    joints: list[Any] = [node for node in graph.nodes if _is_joint(model, node)]
+    for joint in joints:
+        apart.set_submodule(joint.target, torch.nn.ModuleDict(model.get_submodule(joint.target)))  # type: ignore[arg-type]
+        sums: dict[int, Node] = {}
+        with graph.inserting_before(joint):
+            for name, x, edge_index, output in zip(*joint.args, strict=True):
+                y = graph.call_module(f"{joint.target}.{name}", (x, edge_index))
+                sums[output] = graph.call_function(torch.add, (sums[output], y)) if output in sums else y
+        for part in list(joint.users):
+            part.replace_all_uses_with(sums[part.args[1]])
+            graph.erase_node(part)
+        graph.erase_node(joint)
+    apart.graph = graph
+    return apart.train(model.training) if apart.training != model.training else apart
+
+
+def _is_joint(model: GraphModule, node: Node) -> bool:
+    return node.op == "call_module" and type(model.get_submodule(str(node.target))) is RelationLayers

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from gcnrt._compat import COMPILED_CALL
+from gcnrt._compat import COMPILED_CALL, is_compiled_by_torch
 from gcnrt._native import C
 from gcnrt.devices import has_kernels, why_no_kernels
 from gcnrt.graph.decision import from_native
@@ -119,9 +119,10 @@ def _row(name: str, layer: torch.nn.Module) -> LayerReport:
 
 def unseen_graph_work(module: torch.nn.Module) -> str | None:
     """Why a module that is no layer runs torch's code for graph work, if its `forward` names any."""
+    if type(module).__module__.startswith(("torch.", "torch_geometric.", "gcnrt.")) or is_compiled_by_torch(module):
+        return None
     code = getattr(type(module).forward, "__code__", None)
-    is_users = not type(module).__module__.startswith(("torch.", "torch_geometric.", "gcnrt."))
-    name = next((each for each in code.co_names if each.startswith(_GRAPH_WORK)), None) if code and is_users else None
+    name = next((each for each in code.co_names if each.startswith(_GRAPH_WORK)), None) if code else None
     return name and f"it calls {name} outside any layer, which only gcnrt.compile speeds up"
 
 

@@ -11,6 +11,7 @@ from gcnrt._pyg import generate_methods
 from gcnrt.choice import choose
 from gcnrt.nn import compiled
 from gcnrt.nn.layer import Layer
+from gcnrt.nn.namesakes import namesake_of
 from gcnrt.nn.pyg import HAS_PYG
 from gcnrt.nn.reporting import (
     check_model,
@@ -103,19 +104,19 @@ def swap(layer: Any, kernel_options: tuple[Any, ...] = ()) -> Any:
     return layer
 
 
+class Swapped:
+    """The first base of the class that a user's subclass of one of PyG's layers gets."""
+
+    def __reduce_ex__(self: Any, protocol: Any) -> tuple[Any, ...]:
+        return new_accelerated, (self._plain_class,), self.__getstate__()
+
+
 @functools.cache
 def _accelerated_class(cls: type) -> type:
     """For a user's subclass, a class that puts our layer between theirs and PyG's, where their `super()` finds it."""
     ours = replacement_for(cls)
     assert ours is not None
-    if cls in Layer.replacements:
-        return ours
-
-    def __reduce_ex__(self: Any, protocol: int) -> tuple[Any, ...]:
-        return new_accelerated, (cls,), self.__getstate__()
-
-    names = {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "__doc__": cls.__doc__}
-    return type(cls.__name__, (cls, ours), {**names, "__reduce_ex__": __reduce_ex__})
+    return ours if cls in Layer.replacements else namesake_of(cls, (Swapped, cls, ours))
 
 
 def new_accelerated(cls: type) -> Any:

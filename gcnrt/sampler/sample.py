@@ -1,6 +1,6 @@
 """The nodes and edges of one batch, by type."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +13,7 @@ from gcnrt.devices import has_kernels
 from gcnrt.graph.cache import attach_all
 from gcnrt.graph.graph import Graph, adopt
 from gcnrt.graph.leading import note_hops
+from gcnrt.graph.moving import moves, when_moved
 from gcnrt.sampler.population import ALL, Population, Type, ends_of
 
 
@@ -93,6 +94,9 @@ class Sample:
         structures = self._arrays.structures(list(zip(most or [None] * len(repeats), repeats, strict=True)))
         graphs = list(map(self._graph, self.edges, structures, repeats))
         attach_all([each.edge_index for each in self.edges.values()], graphs, is_sample=self._fanouts is not None)
+        if moves.are_reported:
+            for (name, edges), may_repeat_loops in zip(self.edges.items(), repeats, strict=True):
+                when_moved(edges.edge_index, self._attacher(name, may_repeat_loops))
 
     def output(self, metadata: Any) -> Any:
         """In PyG's form."""
@@ -109,6 +113,20 @@ class Sample:
         self._fanouts = None
         self.nodes = {name: each._replace(counts=None) for name, each in self.nodes.items()}
         self.edges = {name: each._replace(counts=None) for name, each in self.edges.items()}
+
+    def _attacher(self, edge_type: Type, may_repeat_loops: bool) -> Callable[[Tensor], None]:
+        """For a copy of a relation's edges. It holds no tensor."""
+        sources, targets = (self.nodes[each] for each in ends_of(edge_type))
+        sizes, row = (len(sources.n_id), len(targets.n_id)), self._sorted_rows.get(edge_type, 1)
+        hops: Any = sources.counts, targets.counts, self.edges[edge_type].counts
+
+        def attach(edge_index: Tensor) -> None:
+            graph = adopt(C.adopt_edges(edge_index.int(), *sizes, row, may_repeat_loops), *sizes)
+            if all(hops):
+                note_hops(graph, *hops)
+            attach_all([edge_index], [graph], is_sample=all(hops))
+
+        return attach
 
     def _graph(self, edge_type: Type, structure: C.Structure, may_repeat_loops: bool) -> Graph:
         source, target = ends_of(edge_type)

@@ -15,6 +15,10 @@ POOLS = {"global_add_pool", "global_mean_pool", "global_max_pool"}
 POOLS |= {"fps", "graclus", "knn", "knn_graph", "nearest", "radius", "radius_graph", "voxel_grid"}
 
 
+def plain(value):
+    return getattr(value, "_plain_class", value)
+
+
 @pytest.mark.parametrize("package", ["nn", "nn.conv", "nn.models", "nn.aggr", "nn.inits", "nn.dense.linear"])
 def test_a_star_import_gives_every_name_and_ours_where_we_have_one(package):
     names, theirs = {}, importlib.import_module(f"torch_geometric.{package}")
@@ -23,8 +27,9 @@ def test_a_star_import_gives_every_name_and_ours_where_we_have_one(package):
         if name in POOLS and package == "nn":
             assert names[name] is getattr(gcnrt.nn.pool, name) is not value
         elif callable(value) and not name.startswith("_"):
-            is_ours = names[name].__module__.startswith("gcnrt.") if name in OURS else False
-            assert issubclass(names[name], value) if is_ours else names[name] is value and name not in OURS
+            is_ours = names[name].__module__.startswith("gcnrt.")
+            assert issubclass(names[name], value) if is_ours else plain(names[name]) is value
+            assert is_ours or name not in OURS
 
 
 def test_every_module_of_pyg_has_a_namesake_with_its_definitions():

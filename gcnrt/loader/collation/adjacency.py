@@ -5,6 +5,7 @@ from torch import Tensor
 
 import gcnrt
 from gcnrt._native import C
+from gcnrt.graph.cache import attach
 from gcnrt.graph.graph import adopt
 from gcnrt.loader.collation.layout import EDGES, NO_TALLY, NODES
 
@@ -40,8 +41,9 @@ class Adjacency:
         self._most_degree, self._most_loops = (int(each.max()) if count else 0 for each in (by_node[2:4], by_node[4]))
         self._reach = int((local[0] - local[1]).abs().median()) if len(owners) else 0
 
-    def graph(self, by_node: Tensor, by_edge: Tensor) -> gcnrt.Graph:
-        """From the collated `fields`, which it goes on reading."""
-        nodes = by_node.shape[1] - 1
+    def attach(self, by_node: Tensor, by_edge: Tensor, edge_index: Tensor) -> None:
+        """Gives a batch's edges their Graph, made from the collated `fields`, which it goes on reading."""
+        nodes, device = by_node.shape[1] - 1, edge_index.device
+        by_node, by_edge = by_node.to(device, non_blocking=True), by_edge.to(device, non_blocking=True)
         facts = self._sorted, self._symmetric, self._most_loops > 1, self._most_degree, self._reach
-        return adopt(C.adopt_batch(by_node, by_edge, *facts), nodes, nodes)
+        attach(edge_index, adopt(C.adopt_batch(by_node, by_edge, *facts), nodes, nodes))

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import math
 from collections.abc import Collection as Names
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 
 from gcnrt._native import C
 from gcnrt._pyg import key_of, set_collation, set_node_counts, values_of
-from gcnrt.graph.cache import attach
+from gcnrt.graph.moving import when_moved
 from gcnrt.loader.collation.adjacency import Adjacency
 from gcnrt.loader.collation.columns import Column, Store
 from gcnrt.loader.collation.layout import EDGES, GRAPHS, NO_TALLY, NODES
@@ -75,9 +76,12 @@ class Collection:
         slices, increments = (PerAttribute(self._stores, ids, each) for each in (slices_of, increments_of))
         set_collation(storages[0], len(ids), slices, increments)
         if for_layers and not self.has_empty_graphs:
-            vouch_sorted(values_of(storages[0])["batch"], len(ids))
+            vouch_sorted(membership := values_of(storages[0])["batch"], len(ids))
+            when_moved(membership, functools.partial(vouch_sorted, count=len(ids)))
         if for_layers and self.adjacency is not None:
-            attach(values_of(storages[0])["edge_index"], self.adjacency.graph(tensors[-2], tensors[-1]))
+            attach = functools.partial(self.adjacency.attach, tensors[-2], tensors[-1])
+            attach(edge_index := values_of(storages[0])["edge_index"])
+            when_moved(edge_index, attach)
         return batch
 
     def _tally(self, counts: np.ndarray) -> int:

@@ -10,6 +10,7 @@ import torch
 from gcnrt._pyg import GENERATED_PROPAGATE, KeepsPropagate
 from gcnrt.modes import is_eager
 from gcnrt.nn import fallback
+from gcnrt.nn.namesakes import namesake_of
 
 STATE = "_gcnrt_state"  # A layer's attribute. It is never saved or copied.
 
@@ -52,7 +53,7 @@ class Compiled(KeepsPropagate):
 def compile_layer(layer: Any) -> None:
     """Changes the layer's class. Nothing is traced until it is called."""
     cls: type = type(layer)
-    layer.__class__ = _compiled_class(cls)
+    layer.__class__ = compiled_class(cls)
     is_unmodified = not layer.explain and layer.decomposed_layers == 1
     own = vars(layer).get("propagate")
     if is_unmodified and fallback.is_stock(own, "propagate"):  # Left by an earlier explanation.
@@ -60,12 +61,10 @@ def compile_layer(layer: Any) -> None:
 
 
 @functools.cache
-def _compiled_class(cls: type) -> type:
-    names: dict[str, Any] = {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "__doc__": cls.__doc__}
-    names |= {"_plain_class": cls, GENERATED_PROPAGATE: propagate}
-    return type(cls)(cls.__name__, (Compiled, cls), names)
+def compiled_class(cls: type) -> type:
+    return namesake_of(cls, (Compiled, cls), **{GENERATED_PROPAGATE: propagate})
 
 
 def new_compiled(cls: type) -> Any:
     """An empty compiled layer of a class. Pickles name this function, so it must stay where it is."""
-    return object.__new__(_compiled_class(cls))
+    return object.__new__(compiled_class(cls))

@@ -2,6 +2,7 @@
 
 import math
 import weakref
+from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ LEAST_BYTES_SAVED_ON_A_GPU = 100_000_000
 SAVES_NOTHING = "compiling its messages saves nothing"
 
 _entrances: "weakref.WeakValueDictionary[Hashable, Entrance]" = weakref.WeakValueDictionary()
+_latest: deque[Entrance] = deque(maxlen=32)  # They outlive their layers, since a transform may make one for each graph.
 
 
 class _Declined(Exception):
@@ -41,7 +43,8 @@ def _new_entrance() -> Entrance:
 def _shared_entrance(layer: Any) -> Entrance:
     """The layers of a repeated block share their compilations."""
     key: Any = type(layer), *(each.shape for each in layer.parameters())
-    return _entrances.get(key) or _entrances.setdefault(key, _new_entrance())
+    _latest.append(entrance := _entrances.get(key) or _entrances.setdefault(key, _new_entrance()))
+    return entrance
 
 
 class State:

@@ -1,0 +1,1 @@
+"""The folder that `gcnrt run` puts on PYTHONPATH. Whatever lies here can be imported by every script."""
