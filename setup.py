@@ -1,7 +1,7 @@
 """Packages gcnrt. The compiling itself is in gcnrt/_native, which also does it on first use.
 
 A wheel always holds the C++ sources. It holds a compiled library too when the user's torch can be seen from here,
-which under build isolation it cannot.
+which under build isolation it cannot, and that library's kernels for linking under any other torch.
 """
 
 import importlib
@@ -27,8 +27,8 @@ def import_native(*names: str) -> list:
     return [importlib.import_module(f"{spec.name}.{name}") for name in names]
 
 
-builder, cuda, errors, settings, stamp, store, toolchain = import_native(
-    "builder", "cuda", "errors", "settings", "stamp", "store", "toolchain"
+builder, cuda, errors, recipe, settings, stamp, store, toolchain = import_native(
+    "builder", "cuda", "errors", "recipe", "settings", "stamp", "store", "toolchain"
 )
 
 
@@ -40,10 +40,11 @@ def has_usable_torch() -> bool:
     return True
 
 
-def compile_library(folder: str | None = None) -> Path:
+def compile_library(folder: str | None = None, is_portable: bool = False) -> Path:
     """Build in `folder`, or else where importing this checkout looks, and return the library's path."""
     try:
         torch, asked = toolchain.find_torch(), settings.Settings.from_environment()
+        asked = asked.portable() if is_portable else asked
         if folder is None:
             return store.Store().library(torch, asked, verbose=True)
         choice = cuda.choose_cuda(torch, asked)
@@ -82,12 +83,19 @@ class ShipLibrary(build_ext):
     """Compiles now. The library goes where only the loader, which checks its stamp, will find it."""
 
     def run(self) -> None:
-        library = compile_library()
-        if self.inplace or self.editable_mode:
+        is_in_place = self.inplace or self.editable_mode
+        library = compile_library(is_portable=not is_in_place)
+        if is_in_place:
             return
         prebuilt = Path(self.build_lib, NATIVE, store.PREBUILT)
-        prebuilt.mkdir(parents=True, exist_ok=True)
-        for file in (library, stamp.stamp_path(library)):
+        shutil.rmtree(prebuilt, ignore_errors=True)
+        prebuilt.mkdir(parents=True)
+        built = stamp.Stamp.read(library)
+        for file in (
+            library,
+            stamp.stamp_path(library),
+            *recipe.Kernels(library.parent, built.cuda, built.archs).files,
+        ):
             shutil.copy(file, prebuilt)
 
     def get_outputs(self) -> list[str]:

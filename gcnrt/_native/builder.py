@@ -10,7 +10,7 @@ from pathlib import Path
 from .cuda import CudaChoice
 from .errors import BuildError
 from .progress import Progress
-from .recipe import LIBRARY_NAME, Recipe, source_files
+from .recipe import LIBRARY_NAME, Kernels, Recipe, source_files
 from .settings import Settings
 from .stamp import Stamp, digest, python_abi, stamp_path
 from .toolchain import Torch, find_cxx, find_ninja, find_python_headers
@@ -21,15 +21,17 @@ _LINES_IN_AN_ERROR = 30
 
 
 def build(
-    sources: Path, folder: Path, torch: Torch, cuda: CudaChoice, settings: Settings, *, verbose: bool = False
+    sources: Path, folder: Path, torch: Torch, cuda: CudaChoice | Kernels, settings: Settings, *, verbose: bool = False
 ) -> Path:
     """Bring the library in `folder` up to date with `sources`, and return its path.
 
-    With `verbose`, the compilers' messages are shown as they come, and one file's errors do not stop the others.
+    Given Kernels, it compiles only the bindings. With `verbose`, the compilers' messages are shown as they come, and
+    one file's errors do not stop the others.
     """
     if not source_files(sources):
         raise BuildError(f"There are no C++ sources in {sources}. Reinstall gcnrt.")
-    recipe = Recipe(sources.resolve(), settings, torch, find_python_headers(), find_cxx(), cuda.toolkit)
+    kernels, choice = (cuda, CudaChoice(None)) if isinstance(cuda, Kernels) else (None, cuda)
+    recipe = Recipe(sources.resolve(), settings, torch, find_python_headers(), find_cxx(), choice.toolkit, kernels)
     command = [find_ninja(), "-j", str(settings.jobs), "-k", "0" if verbose else "1"]
     library = folder / LIBRARY_NAME
     try:
@@ -38,9 +40,10 @@ def build(
             stamp = _stamp_for(recipe)
             if Stamp.read(library) == stamp and library.is_file():
                 return library
-            progress.say(f"gcnrt: compiling for torch {torch.version} in {folder}. A first build takes minutes.")
-            if cuda.note:
-                progress.say(f"gcnrt: {cuda.note}")
+            effort = "Only the bindings are left to build." if kernels else "A first build takes minutes."
+            progress.say(f"gcnrt: compiling for torch {torch.version} in {folder}. {effort}")
+            if choice.note:
+                progress.say(f"gcnrt: {choice.note}")
             # A stamp vouches for a finished build, so there is none while one is under way.
             stamp_path(library).unlink(missing_ok=True)
             (folder / "build.ninja").write_text(recipe.ninja_file())
@@ -54,7 +57,7 @@ def build(
 
 
 def _stamp_for(recipe: Recipe) -> Stamp:
-    cuda, archs = (recipe.toolkit.version, recipe.settings.archs) if recipe.toolkit else (None, ())
+    cuda, archs = recipe.own_kernels.cuda, recipe.own_kernels.archs
     return Stamp(recipe.torch.version, python_abi(), digest(recipe.sources), cuda, archs, recipe.settings.werror)
 
 

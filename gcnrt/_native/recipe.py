@@ -21,7 +21,7 @@ from .cuda import Toolkit
 from .settings import Settings
 from .toolchain import Torch
 
-LIBRARY_NAME = "_C.so"
+LIBRARY_NAME, KERNELS_NAME, RUNTIME_NAME = "_C.so", "libkernels.a", "libcudart_static.a"
 
 _SOURCES_PER_OBJECT = 9  # More would make a compiler need over 2 GB, and an edit slow to rebuild.
 _HOST_FLAGS = ["-fPIC", "-fopenmp", "-fvisibility=hidden", "-fvisibility-inlines-hidden"]
@@ -37,15 +37,36 @@ rule compile
   deps = gcc
   description = $label
 
+rule archive
+  command = rm -f $out.partial && ar qcsD $out.partial $in && mv -f $out.partial $out
+  description = archiving the kernels
+
+rule copy
+  command = cp -f $in $out
+  description = copying $in
+
 rule link
-  command = $linker $in $libraries -o $out.partial && mv -f $out.partial $out
+  command = $linker $objects $libraries -o $out.partial && mv -f $out.partial $out
   description = linking
 """
 
 
 @dataclass(frozen=True)
+class Kernels:
+    """All but the bindings, as an earlier build left it. It knows nothing of torch or Python, and so serves any."""
+
+    folder: Path
+    cuda: str | None  # nvcc's version.
+    archs: tuple[str, ...]
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.folder / KERNELS_NAME, *([self.folder / RUNTIME_NAME] if self.cuda else [])]
+
+
+@dataclass(frozen=True)
 class Recipe:
-    """Everything that decides the commands of a build."""
+    """Everything that decides the commands of a build. With `kernels`, it compiles only the bindings."""
 
     sources: Path
     settings: Settings
@@ -53,24 +74,39 @@ class Recipe:
     python_headers: Path
     cxx: list[str]
     toolkit: Toolkit | None
+    kernels: Kernels | None = None
+
+    @property
+    def own_kernels(self) -> Kernels:
+        """Those that are linked in."""
+        if self.kernels is None and self.toolkit is not None:
+            return Kernels(Path(), self.toolkit.version, self.settings.archs_for(self.toolkit.archs))
+        return self.kernels or Kernels(Path(), None, ())
 
     def ninja_file(self) -> str:
         lines = [_RULES]
-        objects = []
+        bindings: list[str] = []
+        others: list[str] = []
         for sources, variant, command in self._compilations():
-            *others, name = (source.relative_to(self.sources).as_posix() for source in sources)
-            included = [word for other in others for word in ("-include", other)]
-            name += f"+{len(others)}" if others else ""
-            objects.append(_path(f"objects/{name}.{variant}.o" if variant else f"objects/{name}.o"))
+            *rest, name = (source.relative_to(self.sources).as_posix() for source in sources)
+            included = [word for other in rest for word in ("-include", other)]
+            objects = bindings if name.startswith("torch/") else others
+            name += f"+{len(rest)}" if rest else ""
+            objects.append(f"objects/{name}.{variant}.o" if variant else f"objects/{name}.o")
             lines += [
-                f"build {objects[-1]}: compile {_path(sources[-1])}",
+                f"build {_path(objects[-1])}: compile {_path(sources[-1])}",
                 f"  compiler = {_words([*command, *included])}",
                 f"  label = {_path(name)} {variant}".rstrip(),
             ]
+        if self.kernels is None:
+            lines.append(f"build {KERNELS_NAME}: archive {' '.join(map(_path, others))}")
+            lines += [f"build {RUNTIME_NAME}: copy {_path(self.toolkit.cudart)}"] if self.toolkit else []
+        archive, *runtime = map(str, self.own_kernels.files)
         lines += [
-            f"build {LIBRARY_NAME}: link {' '.join(objects)}",
+            f"build {LIBRARY_NAME}: link {' '.join(map(_path, [*bindings, archive, *runtime]))}",
             f"  linker = {_words([*self.cxx, '-shared', '-fopenmp'])}",
-            f"  libraries = {_words(self._libraries())}",
+            f"  objects = {_words([*bindings, '-Wl,--whole-archive', archive, '-Wl,--no-whole-archive'])}",
+            f"  libraries = {_words(self._libraries(runtime))}",
         ]
         return "\n".join(lines) + "\n"
 
@@ -85,6 +121,8 @@ class Recipe:
         both = [file for file in files if file.name.endswith("_hd.cpp")]
         simd = [file for file in files if file.name.endswith("_simd.cpp")]
         compilations = [(batch, "", self._binding_command()) for batch in _batches(bindings)]
+        if self.kernels is not None:
+            return compilations
         for batch in _batches(both):
             command = self._cuda_command(self.toolkit, batch[-1]) if self.toolkit else self._host_command()
             compilations.append((batch, "", command))
@@ -99,7 +137,7 @@ class Recipe:
         return compilations
 
     def _common_flags(self) -> list[str]:
-        return ["-std=c++20", f"-I{self.sources}", f"-DGCNRT_WITH_CUDA={int(self.toolkit is not None)}"]
+        return ["-std=c++20", f"-I{self.sources}", f"-DGCNRT_WITH_CUDA={int(self.own_kernels.cuda is not None)}"]
 
     def _host_flags(self) -> list[str]:
         return _HOST_FLAGS + (_WARNINGS if self.settings.werror else [])
@@ -116,12 +154,11 @@ class Recipe:
         return [*self.cxx, "-O1", *self._common_flags(), *self._host_flags(), *headers, *defines]
 
     def _cuda_command(self, toolkit: Toolkit, file: Path) -> list[str]:
-        *older, newest = self.settings.archs
+        *older, newest = self.own_kernels.archs
         targets = [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in older]
         targets.append(f"-gencode=arch=compute_{newest},code=[sm_{newest},compute_{newest}]")
-        host_compiler = [word for word in self.cxx if not word.startswith("-")][-1]
         return [
-            *(str(toolkit.nvcc), "-x", "cu", "-O3", "-ccbin", host_compiler, *self._common_flags()),
+            *(*toolkit.command(self.cxx), *self._common_flags()),
             *("--extended-lambda", "--expt-relaxed-constexpr", "-Xfatbin=-compress-all"),
             *(["-gencode=arch=compute_90a,code=sm_90a"] if file.name.endswith("_sm90a.cu") else targets),
             f"-Xcompiler={','.join(self._host_flags())}",
@@ -130,11 +167,11 @@ class Recipe:
             f"-DGCNRT_NVCC_VERSION={toolkit.version}",
         ]
 
-    def _libraries(self) -> list[str]:
+    def _libraries(self, runtime: list[str]) -> list[str]:
         """No run path: torch is imported first, so its libraries and its OpenMP runtime are already loaded."""
         torch = [f"-L{self.torch.root / 'lib'}", "-lc10", "-ltorch", "-ltorch_cpu", "-ltorch_python"]
-        cudart = [str(self.toolkit.cudart), "-lrt"] if self.toolkit else []
-        return ["-Wl,--as-needed", "-Wl,--exclude-libs,ALL", *torch, *cudart, "-ldl"]
+        cudart = [*runtime, "-lrt"] if runtime else []
+        return ["-Wl,--as-needed", f"-Wl,--exclude-libs,{RUNTIME_NAME}", *torch, *cudart, "-ldl"]
 
 
 def source_files(sources: Path) -> list[Path]:

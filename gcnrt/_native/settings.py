@@ -2,11 +2,13 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from .errors import BuildError
+from .gpus import generations
 
-DEFAULT_ARCHS = ("80", "90")
+DEFAULT_ARCHS = ("80", "90")  # Where there is no GPU to build for.
 OLDEST_ARCH = 80
 MOST_JOBS = 16  # A compiler that reads torch's headers takes over 1 GB.
 
@@ -16,13 +18,36 @@ class Settings:
     """The choices that shape a build."""
 
     cuda: bool | None = None  # None: whenever there is a CUDA compiler.
-    archs: tuple[str, ...] = DEFAULT_ARCHS  # Ascending. The last is also kept as PTX, for later GPUs.
+    archs: tuple[str, ...] = ()  # Ascending. The last is also kept as PTX, for later GPUs. Empty: see `archs_for`.
     werror: bool = False
     jobs: int = 1
+    gpus: tuple[str, ...] = ()  # The first architecture of each generation that the build is for, ascending.
 
     @classmethod
     def from_environment(cls) -> "Settings":
-        return cls(cuda=_switch("GCNRT_CUDA"), archs=_archs(), werror=bool(_switch("GCNRT_WERROR")), jobs=_jobs())
+        cuda, archs = _switch("GCNRT_CUDA"), _archs()
+        here = () if archs or cuda is False else generations()
+        gpus = tuple(f"{major}0" for major in here if 10 * major >= OLDEST_ARCH)
+        return cls(cuda, archs, bool(_switch("GCNRT_WERROR")), _jobs(), gpus)
+
+    def portable(self) -> "Settings":
+        """For a build that will be taken to other machines."""
+        return replace(self, gpus=_ascending({*self.gpus, *DEFAULT_ARCHS}))
+
+    def archs_for(self, known: Collection[str]) -> tuple[str, ...]:
+        """With a compiler that knows these. For a GPU that is too new for it, the newest generation's PTX serves."""
+        if self.archs or not self.gpus:
+            return self.archs or DEFAULT_ARCHS
+        firsts = [int(each) for each in {*known, *DEFAULT_ARCHS} if each.endswith("0")]
+        return _ascending({str(max(each for each in firsts if each <= int(gpu))) for gpu in self.gpus})
+
+    def is_served_by(self, archs: tuple[str, ...]) -> bool:
+        """Whether a build for these is all that was asked for."""
+        return archs == self.archs if self.archs else set(self.gpus) <= set(archs)
+
+
+def _ascending(archs: Collection[str]) -> tuple[str, ...]:
+    return tuple(sorted(archs, key=int))
 
 
 def _switch(name: str) -> bool | None:
@@ -40,7 +65,7 @@ def _archs() -> tuple[str, ...]:
             f"GCNRT_CUDA_ARCHS is {value!r}, but it must list compute capabilities from {OLDEST_ARCH} up, "
             "such as 90 or 80,90. Correct it or unset it."
         )
-    return tuple(sorted(archs, key=int)) or DEFAULT_ARCHS
+    return _ascending(archs)
 
 
 def _jobs() -> int:

@@ -40,7 +40,15 @@ def why_no_gpu(index: int) -> str | None:
         return f"GPU {index} has compute capability {major}.{minor} and gcnrt needs {OLDEST_ARCH / 10} or later"
     if not _native.C.with_cuda:
         return "gcnrt was built without its GPU kernels"
+    if refuses_kernels(index):
+        return f"the driver loads no kernel of this build on GPU {index} (set GCNRT_CUDA_ARCHS={major}{minor})"
     return None
+
+
+def refuses_kernels(index: int) -> bool:
+    """Whether a GPU that gcnrt supports cannot load this build's, as when its PTX is too new for the driver."""
+    is_recent = 10 * torch.cuda.get_device_capability(index)[0] >= OLDEST_ARCH
+    return is_recent and _native.C.with_cuda and not _native.C.has_image(index)
 
 
 def device_label(device: torch.device) -> str:

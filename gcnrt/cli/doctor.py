@@ -11,26 +11,27 @@ import typer
 
 import gcnrt
 from gcnrt import _native
-from gcnrt._native.cuda import choose_cuda, driver_version
+from gcnrt._native.cuda import choose_cuda
+from gcnrt._native.gpus import driver_version
 from gcnrt._native.settings import Settings
 from gcnrt._native.stamp import Stamp
 from gcnrt._native.toolchain import find_torch
 from gcnrt.cli import options
-from gcnrt.cli.devices import why_no_gpu
+from gcnrt.cli.devices import refuses_kernels, why_no_gpu
 from gcnrt.cli.output import print_facts, print_json, print_notes
 
 _PACKAGES = ("torch_geometric", "numpy", "scipy")
 
 
 def doctor(as_json: options.Json = False) -> None:
-    """Show versions, the build and the devices. The exit status is 1 if the extension does not load."""
+    """Show versions, the build and the devices. The exit status is 1 if the extension does not load, also on a GPU."""
     build, notes = _examine_build()
     gpus = [_describe_gpu(index) for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
     versions = _versions()
     if build["error"] is None:
         notes += _gpu_notes(gpus, build, versions) + _pyg_notes()
     findings = {
-        "ok": build["error"] is None,
+        "ok": build["error"] is None and not any(refuses_kernels(gpu["index"]) for gpu in gpus),
         "versions": versions,
         "build": build,
         "cpu_threads": torch.get_num_threads(),
@@ -119,7 +120,7 @@ def _runs_natively(built_for: int, arch: int) -> bool:
 def _show(findings: dict[str, Any]) -> None:
     build = findings["build"]
     facts = {name: version or "none" for name, version in findings["versions"].items()}
-    if findings["ok"]:
+    if build["error"] is None:
         targets = ", ".join(f"sm_{arch}" for arch in build["archs"] or ())
         built = f"built by nvcc {build['cuda']} for {targets}" if build["cuda"] else "built"
         facts["extension"] = build["library"]

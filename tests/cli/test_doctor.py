@@ -1,6 +1,7 @@
 """gcnrt doctor."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -55,3 +56,24 @@ def test_a_broken_build_is_not_taken_for_the_users_mistake(cli, broken_build, mo
 
 def test_a_pyg_that_fails_to_import_is_noted(cli, broken_pyg):
     assert any(broken_pyg in note for note in cli("doctor", "--json").json["notes"])
+
+
+@pytest.mark.parametrize(
+    ("capability", "loads", "is_ok"), [((12, 0), False, False), ((7, 5), False, True), ((9, 0), True, True)]
+)
+def test_a_supported_gpu_that_refuses_the_kernels_is_a_failure(cli, monkeypatch, capability, loads, is_ok):
+    gpu = SimpleNamespace(name="A GPU", major=capability[0], minor=capability[1], total_memory=2**34)
+    answers = {
+        "is_available": True,
+        "device_count": 1,
+        "get_device_capability": capability,
+        "get_device_properties": gpu,
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    monkeypatch.setattr(_native.C, "with_cuda", True)
+    monkeypatch.setattr(_native.C, "has_image", lambda _: loads)
+    result = cli("doctor", "--json")
+    findings = json.loads(result.stdout)
+    assert (findings["ok"], result.status) == (is_ok, int(not is_ok))
+    assert any("GCNRT_CUDA_ARCHS=120" in note for note in findings["notes"]) != is_ok

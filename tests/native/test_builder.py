@@ -15,7 +15,7 @@ def steps(stderr):
 def test_first_use_compiles_and_keeps_standard_output_clean(project):
     result = project.use()
     assert result.stdout == "42\n"
-    assert steps(result.stderr) == ["linking", "torch/module.cpp", "toy/answer.cpp"]
+    assert steps(result.stderr) == ["archiving the kernels", "linking", "torch/module.cpp", "toy/answer.cpp"]
 
 
 def test_second_use_is_silent_and_needs_no_compiler(project):
@@ -29,7 +29,7 @@ def test_editing_a_header_recompiles_only_the_files_that_include_it(project):
     project.write("toy/answer.h", "constexpr int kAnswer = 7;")
     result = project.use()
     assert result.stdout == "7\n"
-    assert steps(result.stderr) == ["linking", "toy/answer.cpp"]
+    assert steps(result.stderr) == ["archiving the kernels", "linking", "toy/answer.cpp"]
 
 
 def test_a_torch_upgrade_in_place_recompiles_the_bindings(project):
@@ -65,7 +65,7 @@ def test_two_processes_compile_once_between_them(project):
     first, second = project.start_use(), project.start_use()
     (out1, err1), (out2, err2) = first.communicate(), second.communicate()
     assert out1 == out2 == "42\n"
-    assert steps(err1 + err2) == ["linking", "torch/module.cpp", "toy/answer.cpp"]
+    assert steps(err1 + err2) == ["archiving the kernels", "linking", "torch/module.cpp", "toy/answer.cpp"]
 
 
 @pytest.mark.parametrize("kill", [os.kill, os.killpg], ids=["python alone", "ninja too"])

@@ -12,11 +12,26 @@ from gcnrt._native.toolchain import Torch
 pytestmark = pytest.mark.usefixtures("no_system_cuda")
 
 
-def toolkit(root, version, files=("lib/libcudart_static.a", "include/cuda_runtime.h", "include/cusparse.h")):
+FILES = "lib/libcudart_static.a", "include/cuda_runtime.h", "include/cusparse.h"
+NVCC = """#!/bin/sh
+case $1 in
+--version) echo 'Cuda compilation tools, release {version}, V{version}.1' ;;
+--list-gpu-code) printf 'sm_80\\nsm_86\\nsm_90\\nsm_100\\n' ;;
+*) {compiling} ;;
+esac
+"""
+
+
+@pytest.fixture(autouse=True)
+def host_compiler(monkeypatch):
+    monkeypatch.setattr(cuda, "find_cxx", lambda: ["g++"])
+
+
+def toolkit(root, version, files=FILES, compiling="true"):
     for name in (*files, "bin/nvcc"):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).touch(0o755)
-    (root / "bin/nvcc").write_text(f"#!/bin/sh\necho 'Cuda compilation tools, release {version}, V{version}.1'")
+    (root / "bin/nvcc").write_text(NVCC.format(version=version, compiling=compiling))
     return str(root)
 
 
@@ -55,6 +70,16 @@ def test_another_major_version_is_used_with_a_note(tmp_path):
     choice = choose("13.0")
     assert choice.toolkit.version == "12.4"
     assert "nvcc is CUDA 12.4 and torch has CUDA 13.0" in choice.note
+
+
+def test_a_compiler_that_fails_on_a_small_kernel_gives_way_to_the_next(monkeypatch, tmp_path):
+    failing = "echo 'In trial.cu:' >&2; echo 'crt/host.h: error: two versions' >&2; exit 1"
+    monkeypatch.setenv("CUDA_HOME", toolkit(tmp_path / "home", "13.0", compiling=failing))
+    assert choose().toolkit is None
+    assert "cannot compile a small kernel (crt/host.h: error: two versions)" in choose().note
+    toolkit(tmp_path, "12.8")
+    assert (choose().toolkit.version, choose().toolkit.archs) == ("12.8", ("80", "86", "90", "100"))
+    assert "two versions), so" in choose().note
 
 
 def test_a_compiler_too_new_for_the_driver_is_passed_over(monkeypatch, tmp_path):

@@ -20,12 +20,22 @@ def install(project, tmp_path, prelude=""):
     return wheel.name, tmp_path / "installed"
 
 
+def compiled(tmp_path, torch):
+    return sorted(file.name for file in (tmp_path / "cache" / "gcnrt").glob(f"torch{torch}*/**/*.o"))
+
+
 def test_without_torch_the_wheel_holds_sources_that_first_use_compiles_into_the_cache(project, tmp_path):
     name, installed = install(project, tmp_path, HIDE_TORCH)
     assert name.endswith("py3-none-any.whl")
     assert project.use(cwd=installed).stdout == "42\n"
     assert len(list((tmp_path / "cache" / "gcnrt").rglob("_C.so"))) == 1
     assert not list(installed.rglob("*.so"))
+    project.install_torch("2.12.0")
+    assert project.use(cwd=installed).stdout == "42\n"
+    assert (compiled(tmp_path, "2.11.0"), compiled(tmp_path, "2.12.0")) == (
+        ["answer.cpp.o", "module.cpp.o"],
+        ["module.cpp.o"],
+    )
 
 
 def test_with_torch_the_wheel_needs_no_compiler_until_torch_is_upgraded(project, tmp_path):
@@ -36,6 +46,7 @@ def test_with_torch_the_wheel_needs_no_compiler_until_torch_is_upgraded(project,
     result = project.use(cwd=installed)
     assert result.stdout == "42\n"
     assert "compiling for torch 2.12.0" in result.stderr
+    assert compiled(tmp_path, "2.12.0") == ["module.cpp.o"]
 
 
 def test_a_second_wheel_leaves_out_a_module_that_has_been_removed(project, tmp_path):
