@@ -31,6 +31,8 @@ USES_SEGMENT_MATMUL = "_use_segment_matmul_heuristic_output"  # RGCNConv makes i
 GENERATED_PROPAGATE = "_jinja_propagate"  # A class's. PyG binds it to a layer when it has finished explaining it.
 PATCHING_MODULE = "torch_geometric.hash_tensor"  # It replaces `torch.index_select` and `torch.select` with wrappers.
 GENERATED_MODULES = ("_propagate", "_edge_updater")  # How the names end of the modules that PyG writes for a layer.
+SAMPLING_METHODS = "sample_from_nodes", "sample_from_edges", "_sample"  # A NeighborSampler's subclass may have its own.
+COLLATE_CLUSTERS = "_collate"  # So may a ClusterLoader's.
 
 # The parts of a Data, and of its storages. csrc/torch/fingerprints.cpp reads the last two as well.
 storage_of: Callable[[Any], Any] = attrgetter("_store")
@@ -108,14 +110,13 @@ class KeepsPropagate:
 
 
 class PartitionsWith:
-    """A base for a ClusterData that has `parts_of(edge_index, nodes)` and `check_fit(data, partition)`."""
+    """A base for a ClusterData that has `parts_of(edge_index, nodes)` and `permuted(data, partition)`."""
 
     def _metis(self: Any, edge_index: Any, num_nodes: int) -> Any:
         return self.parts_of(edge_index, num_nodes)
 
     def _permute_data(self: Any, data: Any, partition: Any) -> Any:
-        self.check_fit(data, partition)
-        return super()._permute_data(data, partition)  # type: ignore[misc]
+        return self.permuted(data, partition)
 
 
 class SamplesWith:
@@ -161,6 +162,17 @@ def supply_search(function: Any) -> None:
     for module in map(_convolution_module, SEARCHING_LAYERS):
         if module.get(function.__name__, function) is None:
             module[function.__name__] = function
+
+
+class DrawsNodesWith:
+    """A base for a GraphSAINTSampler that has `draw_nodes(size)`. A script's subclass may replace PyG's method."""
+
+    def _sample_nodes(self: Any, batch_size: int) -> Any:
+        return self.draw_nodes(batch_size)
+
+
+def saint_nodes(sampler: Any, size: int) -> Any:
+    return sampler._sample_nodes(size)
 
 
 def is_data(value: Any) -> bool:

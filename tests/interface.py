@@ -31,6 +31,8 @@ MODULES += "gcnrt.compiler gcnrt.recording gcnrt.profiling".split()
 PASSED_THROUGH = {f"gcnrt.{name}": getattr(torch_geometric, name) for name in ("nn", "utils", "loader", "sampler")}
 # What `accelerate` reads from a layer's class, and what PyG adds to it when the first layer is made.
 INTERNAL = {"replacements", "collect", "edge_collect"}
+# What a loader asks of its sampler, and what PyG's private methods hand on to.
+INTERNAL |= set("around around_links around_nodes check_times negatives source parts_of permuted draw_nodes".split())
 INTRODUCTION = """\
 # Reference
 
@@ -70,7 +72,6 @@ GPU_KEYS = {
         ".library[]": "form layout alignment launch_us products_per_us bytes_per_us",
     },
 }
-INTERNAL |= {"around", "around_links", "around_nodes", "check_fit", "check_times", "negatives", "parts_of", "source"}
 
 
 def is_ours(value):

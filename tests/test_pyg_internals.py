@@ -13,7 +13,7 @@ import torch
 import torch_geometric.typing
 from torch_geometric import nn
 from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
-from torch_geometric.loader import ClusterData, DataLoader
+from torch_geometric.loader import ClusterData, ClusterLoader, DataLoader, GraphSAINTSampler
 from torch_geometric.sampler import NeighborSampler, NodeSamplerInput
 
 from gcnrt import _pyg as pyg
@@ -171,10 +171,24 @@ def test_cluster_data_asks_these_for_its_parts_and_shows_them_the_partition():
         def parts_of(self, edge_index, nodes):
             return torch.tensor([1, 0, 1])
 
-        def check_fit(self, data, partition):
-            self.seen = partition.node_perm.tolist()
+        def permuted(self, data, partition):
+            return partition.node_perm.tolist()
 
-    assert Halves(Data(X, EDGES), 2, log=False).seen == [1, 0, 2]
+    parts = Halves(Data(X, EDGES), 2, log=False)
+    assert parts.data == [1, 0, 2]
+    assert ClusterLoader(parts).collate_fn.__name__ == pyg.COLLATE_CLUSTERS
+
+
+def test_graph_saint_asks_this_for_its_nodes():
+    class First(pyg.DrawsNodesWith, GraphSAINTSampler):
+        def __init__(self):
+            self._batch_size, self.adj = 2, SimpleNamespace(saint_subgraph=lambda nodes: (None, None))
+
+        def draw_nodes(self, size):
+            return torch.arange(size)
+
+    assert First()[0][0].tolist() == pyg.saint_nodes(First(), 2).tolist() == [0, 1]
+    assert set(pyg.SAMPLING_METHODS) <= set(vars(NeighborSampler))
 
 
 def test_pygs_sampler_hands_its_seeds_to_this():

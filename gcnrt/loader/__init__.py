@@ -13,6 +13,7 @@ from gcnrt.loader.graph_saint import (  # noqa: E402
     GraphSAINTEdgeSampler,
     GraphSAINTNodeSampler,
     GraphSAINTRandomWalkSampler,
+    GraphSAINTSampler,
 )
 from gcnrt.loader.link_neighbor_loader import LinkLoader, LinkNeighborLoader  # noqa: E402
 from gcnrt.loader.neighbor_loader import NeighborLoader, NodeLoader  # noqa: E402
@@ -25,6 +26,7 @@ __all__ = [
     "GraphSAINTEdgeSampler",
     "GraphSAINTNodeSampler",
     "GraphSAINTRandomWalkSampler",
+    "GraphSAINTSampler",
     "LinkLoader",
     "LinkNeighborLoader",
     "NeighborLoader",

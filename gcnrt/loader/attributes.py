@@ -31,6 +31,11 @@ class Attribute(NamedTuple):
         return self.value.shape[self.dim] if isinstance(self.value, (Tensor, np.ndarray)) else len(self.value)
 
     @property
+    def is_features(self) -> bool:
+        """Whether it has a row of several numbers for each node."""
+        return self.of_nodes and self.dim == 0 and self.value.ndim > 1
+
+    @property
     def is_host_table(self) -> bool:
         """Whether it is plain numbers in host memory, whose rows may travel while the last batch trains."""
         value = self.value
@@ -54,7 +59,8 @@ class Attribute(NamedTuple):
     def _fetch(self, ids: Tensor, cached: CachedRows | None) -> Tensor:
         value = self.value
         if isinstance(value, Tensor) and self.dim == 0 and value.is_contiguous() and has_kernels(ids.device):
-            if value.is_pinned() if ids.is_cuda else cached is not None:
+            holds_values = not value.is_conj() and not value.is_neg()
+            if holds_values and (value.is_pinned() if ids.is_cuda else cached is not None):
                 return C.fetch_rows(value, ids, *(cached or (None, None)))
         if cached is None:
             return self._staged(ids)
@@ -70,7 +76,7 @@ class Attribute(NamedTuple):
         if not ids.is_cuda:
             return value.index_select(self.dim, ids.cpu()).to(ids.device)
         shape = [len(ids) if dim == self.dim else size for dim, size in enumerate(value.shape)]
-        staged = torch.empty(shape, dtype=value.dtype, pin_memory=True)
+        staged = torch.empty(shape, dtype=value.dtype, device="cpu", pin_memory=True)
         return torch.index_select(value, self.dim, ids.cpu(), out=staged).to(ids.device, non_blocking=True)
 
 
@@ -93,5 +99,7 @@ def attributes_of(data: Any, store: Any, nodes: int | None, edges: int | None) -
         found.append(Attribute(name, value, of_nodes, dim))
         count, kind = (nodes, "nodes") if of_nodes else (edges, "edges")
         if found[-1].length != count:
-            raise ValueError(f"{name} is for {found[-1].length} {kind}, but the loader samples {count}. Make a new one")
+            raise ValueError(
+                f"{name} is for {found[-1].length} {kind}, but the graph that the loader samples has {count}"
+            )
     return found

@@ -1,6 +1,8 @@
 """Cluster-GCN's mini-batches (Chiang et al., 2019): the subgraph of a few parts of a graph that METIS has cut."""
 
 import copy
+import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,12 @@ from torch_geometric.data import Data
 from torch_geometric.loader import ClusterData as PygClusterData
 from torch_geometric.loader import ClusterLoader as PygClusterLoader
 
-from gcnrt._pyg import PartitionsWith
+from gcnrt._pyg import COLLATE_CLUSTERS, PartitionsWith, storage_of
 from gcnrt.graph import Graph, edge_list, metis
 from gcnrt.graph.inputs import as_edge_index, check_one_of
 from gcnrt.loader.assembly import Assembler, Fields
-from gcnrt.loader.epochs import SamplingLoader
+from gcnrt.loader.attributes import attributes_of
+from gcnrt.loader.epochs import SamplingLoader, inherits
 from gcnrt.sampler import arguments
 from gcnrt.sampler.population import Population, Seeds
 from gcnrt.sampler.sample import Sample
@@ -58,13 +61,28 @@ class ClusterData(PartitionsWith, PygClusterData):
         parts = metis.cut(links.indptr, links.indices, links.data, np.ones((nodes, 1)), self.num_parts, self.recursive)
         return torch.from_numpy(parts).to(edge_index.device, torch.int64)
 
-    def check_fit(self, data: Any, partition: Any) -> None:
-        """A saved partition may be of another graph."""
+    def permuted(self, data: Any, partition: Any) -> Any:
+        """Its attributes in the partition's order, each where it was. A saved partition may be from another device."""
         edge_index = as_edge_index(data.edge_index)
+        moved = {name: value.to(edge_index.device) for name, value in vars(partition).items() if torch.is_tensor(value)}
+        self.partition = partition = dataclasses.replace(partition, **moved)
+        self._check_fit(data, edge_index, partition)
+        permuted = copy.copy(data)
+        for each in attributes_of(data, storage_of(data), data.num_nodes, edge_index.shape[1]):
+            order, is_tensor = (
+                partition.node_perm if each.of_nodes else partition.edge_perm,
+                torch.is_tensor(each.value),
+            )
+            rows = each.select(order.to(each.value.device if is_tensor else "cpu"))
+            permuted[each.name] = rows.pin_memory() if is_tensor and each.value.is_pinned() else rows
+        permuted.edge_index = None
+        return permuted
+
+    def _check_fit(self, data: Any, edge_index: Tensor, partition: Any) -> None:
         fits = (len(partition.node_perm), len(partition.edge_perm)) == (data.num_nodes, edge_index.shape[1])
         if fits:
-            saved = partition.node_perm[_edges_of(partition)].to(edge_index.device)
-            fits = torch.equal(saved, edge_index[:, partition.edge_perm.to(edge_index.device)].long())
+            saved = partition.node_perm[_edges_of(partition)]
+            fits = torch.equal(saved, edge_index[:, partition.edge_perm].long())
         if not fits or partition.sparse_format != self.sparse_format:
             raise ValueError(
                 "the partition in save_dir is of another graph or sparse_format. Delete it, or name another"
@@ -86,7 +104,10 @@ class ClusterLoader(SamplingLoader, PygClusterLoader):
         graph = Data(edge_index=self._edge_index, num_nodes=len(partition.node_perm))
         self._assembler = Assembler(self.data, Source(graph, is_reversed=partition.sparse_format == "csr"), device)
         self._starts, self.device = partition.partptr.cpu(), self._assembler.device
-        DataLoader.__init__(self, range(len(cluster_data)), **arguments.for_torch(kwargs, len(cluster_data)))  # type: ignore[arg-type]
+        PygClusterLoader.__init__(self, cluster_data, **arguments.for_torch(kwargs, len(cluster_data)))
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        return super().__iter__() if inherits(self, PygClusterLoader, COLLATE_CLUSTERS) else DataLoader.__iter__(self)
 
     @property
     def data(self) -> Any:  # type: ignore[override]

@@ -26,8 +26,6 @@ class SamplingLoader(DataLoader[Any]):
 
     def __call__(self, index: Tensor | Sequence[int]) -> Any:
         """One batch, of the items at these places."""
-        if not len(index):
-            raise ValueError("index is empty, but a batch needs a seed")
         return next(self._batches([self._checked(index)], random_key(self.generator)))
 
     def enable_cpu_affinity(self, loader_cores: Any = None) -> contextlib.AbstractContextManager[None]:
@@ -52,8 +50,10 @@ class SamplingLoader(DataLoader[Any]):
     def _groups(self) -> Iterable[Tensor]:
         """torch's own samplers would make Python lists."""
         sampler, count, size = self.sampler, self._count(), self.batch_size
+        if self.batch_sampler is None:  # With batch_size=None, the sampler gives whole batches.
+            return map(self._checked, sampler)
         if size is None or type(self.batch_sampler) is not BatchSampler or not _is_plain(sampler, self):
-            return map(self._checked, self.batch_sampler)  # type: ignore[arg-type]
+            return map(self._checked, self.batch_sampler)
         order = torch.arange(count, device="cpu")
         if isinstance(sampler, RandomSampler):
             device = "cpu" if self.generator is None else self.generator.device
@@ -64,10 +64,17 @@ class SamplingLoader(DataLoader[Any]):
         return len(self.dataset)  # type: ignore[arg-type]
 
     def _checked(self, places: Tensor | Sequence[int]) -> Tensor:
-        order = torch.as_tensor(places, dtype=torch.int64, device="cpu")
+        order = torch.as_tensor(places, dtype=torch.int64, device="cpu").reshape(-1)
+        if not len(order):
+            raise ValueError("an empty batch was asked for, but a batch needs a seed")
         if len(outside := order[(order < 0) | (order >= self._count())]):
             raise IndexError(f"item number {int(outside[0])} was asked for, but the loader has {self._count()}")
         return order
+
+
+def inherits(instance: Any, base: type, *methods: str) -> bool:
+    """Whether a script's subclass has left these methods as they are."""
+    return all(getattr(type(instance), name) is getattr(base, name) for name in methods)
 
 
 def _is_plain(sampler: Any, loader: DataLoader[Any]) -> bool:

@@ -1,5 +1,6 @@
 """GraphSAINT's mini-batches (Zeng et al., 2020): the subgraph of some random nodes, with weights that undo its bias."""
 
+import functools
 import io
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,11 @@ from rich.progress import Progress
 from torch import Tensor
 from torch.utils.data import DataLoader
 from torch_geometric import loader as pyg
+from torch_geometric.typing import SparseTensor
 
 from gcnrt._native import C
 from gcnrt._native.files import write_whole
+from gcnrt._pyg import DrawsNodesWith, saint_nodes
 from gcnrt.graph.inputs import as_edge_index
 from gcnrt.loader.assembly import Assembler, Fields
 from gcnrt.loader.epochs import SamplingLoader
@@ -25,7 +28,9 @@ from gcnrt.sampler.source import Source
 MOST_EDGE_NORM, NEVER_DRAWN = 1e4, 0.1
 
 
-class _Saint(SamplingLoader):
+class GraphSAINTSampler(DrawsNodesWith, SamplingLoader, pyg.GraphSAINTSampler):
+    """PyG's base of the three below. As there, a subclass says which nodes a batch has."""
+
     def __init__(
         self,
         data: Any,
@@ -52,20 +57,27 @@ class _Saint(SamplingLoader):
         if sample_coverage > 0:
             self.node_norm, self.edge_norm = (each.to(self.device) for each in self._norms())
 
-    def _nodes(self, population: Population, generator: torch.Generator) -> Tensor:
+    @functools.cached_property
+    def adj(self) -> Any:
+        """For a subclass that was written for PyG's. It needs torch-sparse."""
+        sources, targets = self.data.edge_index
+        return SparseTensor(sources, col=targets, value=torch.arange(self.E), sparse_sizes=(self.N, self.N))
+
+    def draw_nodes(self, size: int) -> Tensor:
         """Some may repeat."""
         raise NotImplementedError
 
     def _name(self) -> str:
         return type(self).__name__.lower()
 
-    def _edges(self, population: Population) -> Tensor:
-        if not population.edges[None]:
+    def _edges(self) -> Tensor:
+        if not self._assembler.source.population().edges[None]:
             raise ValueError(f"data has no edges, so a {type(self).__name__} has nothing to draw")
         return as_edge_index(self._assembler.source.data.edge_index)
 
     def _subgraph(self, population: Population, key: int, device: torch.device) -> Sample:
-        nodes = self._nodes(population, torch.Generator().manual_seed(key)).unique()
+        self._draws = torch.Generator().manual_seed(key)
+        nodes = saint_nodes(self, self._size).unique()
         return Sample(population, population.induce(Seeds({None: nodes})), device)
 
     def _draw(self, places: Tensor, population: Population, key: int) -> tuple[Sample, Fields]:
@@ -112,7 +124,7 @@ class _Saint(SamplingLoader):
         return samples / node_counts.float().clamp_(min=NEVER_DRAWN) / self.N, edge_norm
 
 
-class GraphSAINTNodeSampler(_Saint, pyg.GraphSAINTNodeSampler):
+class GraphSAINTNodeSampler(GraphSAINTSampler, pyg.GraphSAINTNodeSampler):
     """PyG's sampler of `batch_size` nodes, each drawn in proportion to its outgoing edges.
 
     Args:
@@ -125,30 +137,30 @@ class GraphSAINTNodeSampler(_Saint, pyg.GraphSAINTNodeSampler):
         >>> loader = gcnrt.loader.GraphSAINTNodeSampler(data.cuda(), 6000, num_steps=5, sample_coverage=100)
     """
 
-    def _nodes(self, population: Population, generator: torch.Generator) -> Tensor:
-        edges = self._edges(population)
-        return edges[0, torch.randint(edges.shape[1], (self._size,), generator=generator, device="cpu")]
+    def draw_nodes(self, size: int) -> Tensor:
+        edges = self._edges()
+        return edges[0, torch.randint(edges.shape[1], (size,), generator=self._draws, device="cpu")]
 
 
-class GraphSAINTEdgeSampler(_Saint, pyg.GraphSAINTEdgeSampler):
+class GraphSAINTEdgeSampler(GraphSAINTSampler, pyg.GraphSAINTEdgeSampler):
     """PyG's sampler of the ends of `batch_size` edges. The arguments are those of `GraphSAINTNodeSampler`.
 
     As in PyG, an edge is drawn in proportion to its source's incoming edges plus its target's outgoing ones.
     """
 
-    def _nodes(self, population: Population, generator: torch.Generator) -> Tensor:
-        edges, version = self._edges(population), self._assembler.source.version
+    def draw_nodes(self, size: int) -> Tensor:
+        edges, version = self._edges(), self._assembler.source.version
         if self._prepared[0] != version:
             outgoing, incoming = (each.bincount(minlength=self.N) for each in edges)
             weights = incoming[edges[0]] + outgoing[edges[1]]
             sums = (weights if weights.any() else weights + 1).cumsum(0)
             self._prepared = version, (sums, int(sums[-1]))
         sums, total = self._prepared[1]
-        points = (torch.rand(self._size, dtype=torch.float64, generator=generator, device="cpu") * total).long()
+        points = (torch.rand(size, dtype=torch.float64, generator=self._draws, device="cpu") * total).long()
         return edges[:, torch.searchsorted(sums, points.clamp_(max=total - 1).to(sums.device), right=True)].flatten()
 
 
-class GraphSAINTRandomWalkSampler(_Saint, pyg.GraphSAINTRandomWalkSampler):
+class GraphSAINTRandomWalkSampler(GraphSAINTSampler, pyg.GraphSAINTRandomWalkSampler):
     """PyG's sampler of `batch_size` walks of `walk_length` steps. The rest is as in `GraphSAINTNodeSampler`."""
 
     def __init__(
@@ -168,6 +180,6 @@ class GraphSAINTRandomWalkSampler(_Saint, pyg.GraphSAINTRandomWalkSampler):
     def _name(self) -> str:
         return f"{super()._name()}_{self.walk_length}"
 
-    def _nodes(self, population: Population, generator: torch.Generator) -> Tensor:
-        starts = torch.randint(self.N, (self._size,), generator=generator, device="cpu")
-        return population.walk(starts, self.walk_length, random_key(generator)).flatten()
+    def draw_nodes(self, size: int) -> Tensor:
+        starts = torch.randint(self.N, (size,), generator=self._draws, device="cpu")
+        return self._assembler.source.population().walk(starts, self.walk_length, random_key(self._draws)).flatten()

@@ -28,7 +28,7 @@ class RowCache:
         self._rows.clear()
 
     def of(self, node_type: Type, table: Attribute) -> CachedRows | None:
-        if not self._share or not table.of_nodes or table.dim != 0:
+        if not self._share or not table.is_features:
             return None
         if self._chosen is None:
             self._chosen = self._choose()

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from gcnrt._pyg import SAMPLING_METHODS
 from gcnrt.loader.assembly import Assembler, Fields
-from gcnrt.loader.epochs import SamplingLoader
+from gcnrt.loader.epochs import SamplingLoader, inherits
 from gcnrt.loader.row_cache import RowCache
 from gcnrt.sampler import NeighborSampler
 from gcnrt.sampler.sample import Sample
@@ -23,32 +24,43 @@ class SeededLoader(SamplingLoader):
     transform_sampler_output: Any
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        return super().__iter__() if self._is_assembled else DataLoader.__iter__(self)
+        if self._is_assembled():
+            return super().__iter__()
+        if isinstance(self._sampler, NeighborSampler):
+            self._sampler.source.refresh()
+        return DataLoader.__iter__(self)
 
     def __call__(self, index: Tensor | Sequence[int]) -> Any:
-        if self._is_assembled:
+        if self._is_assembled():
             return super().__call__(index)
         return super(SamplingLoader, self).__call__(index)  # type: ignore[misc]
 
     def _prepare(self, sampler: Any, pygs: type, device: torch.device | str | int | None, cached_share: float) -> None:
         """After the constructor of `pygs`, which is PyG's class."""
-        is_ours = isinstance(sampler, NeighborSampler) and sampler.source.is_live
-        self._is_assembled = (
-            is_ours
-            and self.transform_sampler_output is None
-            and _inherits(sampler, NeighborSampler, "sample_from_nodes", "sample_from_edges")
-            and _inherits(self, pygs, "collate_fn", "filter_fn")
+        self._sampler, self._is_ours = (
+            sampler,
+            (
+                isinstance(sampler, NeighborSampler)
+                and sampler.source.is_live
+                and inherits(sampler, NeighborSampler, *SAMPLING_METHODS)
+                and inherits(self, pygs, "collate_fn", "filter_fn")
+            ),
         )
         self.device, self.cached_share = device, cached_share
-        if self._is_assembled:
+        if self._is_assembled():
             self._assembler = Assembler(self.data, sampler.source, device, tells_ids=True)
             self.device = self._assembler.device
             self._assembler.cache = RowCache(cached_share, self._trials, self.device)
-        elif device is not None or cached_share:
+            return
+        self._is_ours = False
+        if device is not None or cached_share:
             raise ValueError(
                 "device and cached_share need gcnrt's own sampler, a Data or HeteroData with edge_index, and neither "
                 "transform_sampler_output nor a method of your own. Leave them out, and move each batch"
             )
+
+    def _is_assembled(self) -> bool:
+        return self._is_ours and self.transform_sampler_output is None
 
     def _finish(self, batch: Any) -> Any:
         return batch if self.transform is None else self.transform(batch)
@@ -68,7 +80,3 @@ def owner_fields(sample: Sample) -> Fields:
         if nodes.batch is not None or name is None:
             fields[name]["batch"] = nodes.batch
     return fields
-
-
-def _inherits(instance: Any, base: type, *methods: str) -> bool:
-    return all(getattr(type(instance), name) is getattr(base, name) for name in methods)

@@ -12,7 +12,7 @@ from torch_geometric.loader import ShaDowKHopSampler as PygShaDowKHopSampler
 
 from gcnrt._native import C
 from gcnrt.loader.assembly import Assembler, Fields
-from gcnrt.loader.epochs import SamplingLoader
+from gcnrt.loader.epochs import SamplingLoader, inherits
 from gcnrt.sampler import arguments
 from gcnrt.sampler.fanouts import checked_fanout
 from gcnrt.sampler.population import ALL, Population, Seeds, random_key
@@ -46,6 +46,8 @@ class ShaDowKHopSampler(SamplingLoader, PygShaDowKHopSampler):
         **kwargs: Any,
     ) -> None:
         arguments.check_homogeneous(data)
+        if not inherits(self, PygShaDowKHopSampler, "__collate__"):
+            raise NotImplementedError(f"{type(self).__name__} has a __collate__ of its own. Derive it from PyG's class")
         self.data, self.depth, self.replace = copy.copy(data), arguments.at_least("depth", depth, 0), replace
         self.num_neighbors = checked_fanout("num_neighbors", num_neighbors)
         self.node_idx, _ = arguments.checked_nodes("node_idx", node_idx, data.num_nodes)

@@ -1,6 +1,5 @@
 """Checks of the arguments of the loaders that sample."""
 
-import copy
 import operator
 from typing import Any
 
@@ -21,7 +20,7 @@ HINTS += ("dataset", "collate_fn")  # PyG drops these too.
 def for_torch(arguments: dict[str, Any], count: int) -> dict[str, Any]:
     """Those for a DataLoader over `count` items that has no workers."""
     arguments = {name: value for name, value in arguments.items() if name not in HINTS}
-    if "batch_size" in arguments:
+    if arguments.get("batch_size") is not None:
         arguments["batch_size"] = at_least("batch_size", arguments["batch_size"], 1)
     if count == 0:
         arguments["shuffle"] = False  # torch refuses to shuffle nothing.
@@ -80,17 +79,21 @@ def typed_seeds(input_nodes: Any, nodes: dict[Type, int]) -> tuple[Type, Tensor,
 
 def typed_links(data: Any, edge_label_index: Any, nodes: dict[Type, int]) -> tuple[Type, Tensor]:
     """Their type, and [2, links] on the CPU. `data` has the edges that stand in for links that are not given."""
-    is_typed = isinstance(edge_label_index, (tuple, list)) and len(edge_label_index) in (2, 3)
-    is_typed = is_typed and isinstance(first := edge_label_index[0], (str, tuple)) and isinstance(first[0], str)
+    is_listed = isinstance(edge_label_index, (tuple, list)) and len(edge_label_index) > 0
+    named, given = edge_label_index if is_listed and len(edge_label_index) == 2 else (None, None)
+    if is_listed and isinstance(edge_label_index[0], str):
+        named, given = edge_label_index, None
+    is_typed = isinstance(named, (tuple, list)) and all(isinstance(each, str) for each in named)
     if is_typed != (None not in nodes):
         wanted = "names an edge type, but the graph has none" if is_typed else "must be an edge type, or (type, links)"
         raise ValueError(f"edge_label_index {wanted}")
     if is_typed:
-        named = edge_label_index if isinstance(edge_label_index[0], str) else edge_label_index[0]
+        named = _whole_type(tuple(named or ()), data.edge_types)
         for node_type in ends_of(named):
             _check_type("edge_label_index", node_type, nodes)
-        if (named is edge_label_index or edge_label_index[1] is None) and "edge_index" not in copy.copy(data)[named]:
+        if given is None and not (named in data.edge_types and "edge_index" in data[named]):
             raise ValueError(f"edge_label_index names {named}, but the graph's edge types are {data.edge_types}")
+        edge_label_index = named, given
     link_type, links = get_edge_label_index(data, edge_label_index)
     try:
         links = as_edge_index(links).cpu().long()
@@ -99,6 +102,12 @@ def typed_links(data: Any, edge_label_index: Any, nodes: dict[Type, int]) -> tup
     for row, node_type in enumerate(ends_of(link_type)):
         _check_range(f"edge_label_index[{row}, ", links[row], nodes[node_type])
     return link_type, links
+
+
+def _whole_type(named: tuple[str, ...], edge_types: list[Type]) -> tuple[str, ...]:
+    """As in PyG, a relation's name or its two node types may stand for it."""
+    found = [each for each in edge_types if named in (each[1:2], each[::2])]
+    return found[0] if len(found) == 1 else (named[0], "to", named[1]) if len(named) == 2 else named
 
 
 def _check_type(name: str, node_type: Type, nodes: dict[Type, int]) -> None:

@@ -1,5 +1,6 @@
 """PyG's NeighborSampler, on gcnrt's sampling core."""
 
+import os
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch_geometric.sampler.base import SubgraphType
 
 from gcnrt._native import C
 from gcnrt._pyg import SamplesWith
+from gcnrt.graph.identity import outside_of
 from gcnrt.graph.inputs import check_one_of
 from gcnrt.sampler.fanouts import Fanouts
 from gcnrt.sampler.links import Negatives, plan_links
@@ -56,7 +58,8 @@ class NeighborSampler(SamplesWith, PygNeighborSampler):
         self.replace, self.disjoint, self.temporal_strategy = replace, disjoint, temporal_strategy
         self.num_neighbors, self.sample_direction = num_neighbors, sample_direction
         self.num_nodes = self.source.nodes.get(None, self.source.nodes)
-        self._negatives: tuple[Any, Negatives] | None = None
+        self.keep_orig_edges = False
+        self._negatives: Any = None, None, None  # Cheap signs of a change, checksums, and the Negatives.
 
     @property
     def num_neighbors(self) -> NumNeighbors:
@@ -78,22 +81,21 @@ class NeighborSampler(SamplesWith, PygNeighborSampler):
     def edge_permutation(self) -> None:
         return None
 
-    def sample_from_nodes(self, inputs: NodeSamplerInput) -> Any:
-        population = self.source.population()
-        self.check_times(inputs.input_type, "input_time", inputs.time)
-        sample, metadata = self.around_nodes(inputs, population, random_key(), population.device)
-        return sample.output(metadata)
-
-    def sample_from_edges(self, inputs: EdgeSamplerInput, neg_sampling: NegativeSampling | None = None) -> Any:
-        population = self.source.population()
-        self.check_times(inputs.input_type, "edge_label_time", inputs.time)
-        sample, metadata = self.around_links(inputs, neg_sampling, population, random_key(), population.device)
-        return sample.output(metadata)
+    @property
+    def node_time(self) -> Any:
+        """On the CPU, for PyG's code that draws negative links."""
+        times = {name: each.cpu() for name, each in self.source.times().items() if self.source.has_node_times}
+        return times.get(None, times or None)
 
     def around(self, seeds: dict[Type, Tensor], times: dict[Type, Tensor] | None) -> Any:
-        """PyG's output, without metadata, for seeds of any types."""
+        """For PyG's `sample_from_nodes` and `sample_from_edges`, which do the rest."""
         population = self.source.population()
-        return self._around(seeds, self._ticks(seeds, times), population, random_key(), population.device).output(None)
+        if population.device.type == "cuda" and population.process != os.getpid():
+            raise RuntimeError("a forked worker cannot sample a graph that is on a GPU. Set num_workers=0")
+        for name in seeds if times is None else ():
+            self.check_times(name, "input_time", None)
+        sample = self._around(seeds, self._ticks(seeds, times), population, random_key(), population.device)
+        return self.around(seeds, times) if self.source.outdates(sample) else sample.output(None)
 
     def around_nodes(
         self, inputs: NodeSamplerInput, population: Population, key: int, device: torch.device
@@ -101,7 +103,7 @@ class NeighborSampler(SamplesWith, PygNeighborSampler):
         """The sample on `device`, and PyG's metadata on the CPU. The same key gives the same ones everywhere."""
         seeds = {inputs.input_type: inputs.node}
         ticks = self._ticks(seeds, None if inputs.time is None else {inputs.input_type: inputs.time})
-        return self._around(seeds, ticks, population, key, device), (inputs.input_id, inputs.time)
+        return self._shaped(self._around(seeds, ticks, population, key, device)), (inputs.input_id, inputs.time)
 
     def around_links(
         self,
@@ -116,7 +118,7 @@ class NeighborSampler(SamplesWith, PygNeighborSampler):
         links = plan_links(inputs, ticks, self.negatives(inputs.input_type, neg_sampling), self.disjoint, key)
         sample = self._around(links.seeds, links.ticks, population, key, device)
         sample.fold_owners(len(inputs.row))
-        return sample, links.metadata
+        return self._shaped(sample), links.metadata
 
     def check_times(self, seed_type: Type, name: str, times: Tensor | None) -> None:
         """That seeds of this type, or links, come with times exactly if they need them."""
@@ -129,21 +131,18 @@ class NeighborSampler(SamplesWith, PygNeighborSampler):
             raise ValueError(f"{conflict}: '{name}' is not set, and the seeds have no times of their own")
 
     def negatives(self, link_type: Type, wanted: NegativeSampling | None) -> Negatives | None:
-        """Made again when the weights or the nodes' times have changed."""
+        """The weights are compared when the graph is, and after a write that torch counts."""
         if wanted is None:
             return None
         weights = [each for each in (wanted.src_weight, wanted.dst_weight) if each is not None]
-        facts = (
-            link_type,
-            wanted.mode,
-            wanted.amount,
-            wanted.src_weight is None,
-            self.source.version,
-            stamps_of_any(weights),
-        )
-        if self._negatives is None or self._negatives[0] != facts:
-            self._negatives = facts, Negatives(self.source, link_type, wanted)
-        return self._negatives[1]
+        request = link_type, wanted.mode, wanted.amount, wanted.src_weight is None, self.source.version
+        signs = request, self.source.comparisons, list(map(outside_of, weights))
+        known_signs, known_stamps, negatives = self._negatives
+        if signs != known_signs:
+            stamps = request, stamps_of_any(weights)
+            negatives = negatives if stamps == known_stamps else Negatives(self.source, link_type, wanted)
+            self._negatives = signs, stamps, negatives
+        return negatives
 
     def _ticks(self, seeds: dict[Type, Tensor], times: dict[Type, Tensor] | None) -> Tensor | None:
         if not self.is_temporal:
@@ -165,13 +164,14 @@ class NeighborSampler(SamplesWith, PygNeighborSampler):
         arrays = population.draw(
             Seeds(nodes, owners, ticks), fanouts, key, replacement, self.temporal_strategy == "last"
         )
-        subgraph_type = SubgraphType(self.subgraph_type)
-        if subgraph_type == SubgraphType.induced:
+        if SubgraphType(self.subgraph_type) == SubgraphType.induced:
             found = Sample(population, arrays, population.device).nodes
             batch: dict[Type, Any] = {name: each.batch for name, each in found.items()}
             seeds = Seeds({name: each.n_id for name, each in found.items()}, owners and batch, ticks)
             return Sample(population, population.induce(seeds), device)
-        sample = Sample(population, arrays, device, fanouts, bool(self.replace))
-        if subgraph_type == SubgraphType.bidirectional:
+        return Sample(population, arrays, device, fanouts, bool(self.replace))
+
+    def _shaped(self, sample: Sample) -> Sample:
+        if SubgraphType(self.subgraph_type) == SubgraphType.bidirectional:
             sample.make_bidirectional()
         return sample

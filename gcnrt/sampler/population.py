@@ -1,5 +1,6 @@
 """The one sampling core: a graph that is prepared for drawing neighbours, induced subgraphs and walks."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -52,6 +53,7 @@ class Population:
     ) -> None:
         self.nodes, self.is_reversed = nodes, is_reversed
         self.device = device if has_kernels(device) else torch.device("cpu")
+        self.process = os.getpid()
         numbers = {node_type: number for number, node_type in enumerate(nodes)}
         self.edge_types = sorted(relations, key=lambda each: numbers[self.ends(each)[0]])
         self.edges = {each: relations[each].edge_index.shape[1] for each in self.edge_types}

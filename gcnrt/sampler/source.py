@@ -25,6 +25,7 @@ class Source:
         is_live: false if `data` is a pair of stores or has a SparseTensor, which are read once.
         node_times: on the CPU, in ticks of `clock`, for the types that have them.
         version: how often the population has been made.
+        comparisons: how often it has been compared in full.
     """
 
     def __init__(
@@ -45,7 +46,7 @@ class Source:
             raise ValueError(f"weight_attr is {weight_attr!r}, but the graph's edges have no such attribute")
         self._order, self._is_reversed = order, is_reversed
         self._stamps: list[Hashable] | None = None
-        self.version = 0
+        self.version = self.comparisons = 0
         self.refresh()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -59,6 +60,7 @@ class Source:
         if has_changed:
             self._population = self._build()
             self.version += 1
+        self.comparisons += 1
         self._stamps, self._outside = stamps, list(map(outside_of, tensors.values()))
         found, device = self._edge_lists(), self._population.device
         lists = [found[each] if found[each].numel() else found[each].to(device) for each in self._population.edge_types]
@@ -74,6 +76,10 @@ class Source:
     def outdates(self, sample: Sample) -> bool:
         """Whether a drawn edge is no longer the one that its id names. The population is then renewed."""
         return self._lists is not None and not sample.matches(self._lists) and self.refresh()
+
+    def times(self) -> dict[Type, Any]:
+        """As the data holds them."""
+        return self._values(self.time_attr, self.has_node_times)
 
     def _values(self, name: str | None, of_nodes: bool = False) -> dict[Type, Any]:
         if name is None:
@@ -95,8 +101,10 @@ class Source:
 
     def _build(self) -> Population:
         lists = self._edge_lists()
+        if new := {name for key in lists for name in ends_of(key)} - self.nodes.keys():
+            raise ValueError(f"data has gained the node type {new.pop()!r} since its sampler was made. Make a new one")
         device = next((each.device for each in lists.values() if not each.is_cpu), torch.device("cpu"))
-        times, weights = self._values(self.time_attr, self.has_node_times), self._values(self.weight_attr)
+        times, weights = self.times(), self._values(self.weight_attr)
         self.clock = Clock(times.values())
         for key, values in times.items():
             count, of = (self.nodes[key], "nodes") if self.has_node_times else (lists[key].shape[1], "edges")

@@ -6,12 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, FeatureStore, GraphStore, HeteroData, remote_backend_utils
+from torch_geometric.typing import SparseTensor
 
 
 def skeleton_of(data: Any, time_attr: str | None, weight_attr: str | None) -> Data | HeteroData:
     """`data` itself if it can be sampled as it is. Otherwise one with its edges, times and numbers of nodes."""
     if isinstance(data, (Data, HeteroData)):
-        return _with_edge_lists(data) if any("adj_t" in each or "adj" in each for each in data.edge_stores) else data
+        return _with_edge_lists(data) if any(map(_has_matrix, data.edge_stores)) else data
     is_pair = isinstance(data, (tuple, list)) and len(data) == 2
     if not (is_pair and isinstance(data[0], FeatureStore) and isinstance(data[1], GraphStore)):
         raise TypeError(f"data is a {type(data).__name__}, but must be a Data, a HeteroData or a pair of stores")
@@ -20,13 +21,20 @@ def skeleton_of(data: Any, time_attr: str | None, weight_attr: str | None) -> Da
     return _from_stores(data[0], data[1], time_attr)
 
 
+def _has_matrix(store: Any) -> bool:
+    """Whether its edges are in a SparseTensor of torch-sparse."""
+    matrices = [store[name] for name in ("adj_t", "adj") if name in store]
+    if any(isinstance(each, Tensor) and each.layout != torch.strided for each in matrices):
+        raise NotImplementedError(
+            "data has a torch.sparse adj_t or adj, which is not sampled. Give only its edge_index"
+        )
+    return any(isinstance(each, SparseTensor) for each in matrices)
+
+
 def _with_edge_lists(data: Data | HeteroData) -> Data | HeteroData:
     data = copy.copy(data)
-    for store in data.edge_stores:
-        if isinstance(store.get("adj_t", store.get("adj")), Tensor) and "edge_index" not in store:
-            raise NotImplementedError("data has a torch.sparse adj_t or adj, which is not sampled. Give its edge_index")
-        if "adj_t" in store or "adj" in store:
-            store.edge_index = store.edge_index  # PyG makes it from torch-sparse's matrix.
+    for store in filter(_has_matrix, data.edge_stores):
+        store.edge_index = store.edge_index  # PyG makes it from the matrix.
     return data
 
 

@@ -12,7 +12,7 @@ class Clock:
     """For a graph that has these times."""
 
     def __init__(self, times: Iterable[Tensor]) -> None:
-        self._is_continuous = any(each.is_floating_point() for each in times)
+        self._is_continuous = any(each.is_floating_point() and each.numel() for each in times)
 
     def ticks(self, name: str, times: Tensor) -> Tensor:
         """A time of the graph's is at most another time exactly if its ticks are at most the other's."""
@@ -21,6 +21,11 @@ class Clock:
         if not times.is_floating_point() and not self._is_continuous:
             return times.long()
         real = times.detach().double() + 0.0  # Minus zero becomes zero.
+        if not times.is_floating_point() and len(rounded := (real.long() != times).nonzero()):
+            raise ValueError(
+                f"{name}[{int(rounded[0])}] is {int(times[rounded[0]])}, which float64 would round, but other times of "
+                "the graph are real numbers. Make them all integers"
+            )
         if len(missing := real.isnan().nonzero()):
             raise ValueError(f"{name}[{int(missing[0])}] is NaN, which is no time")
         if not self._is_continuous:

@@ -6,10 +6,9 @@ from collections import Counter
 import pytest
 import torch
 from scipy.stats import chisquare
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 from torch_geometric.loader import LinkLoader as PygLinkLoader
 from torch_geometric.sampler import NegativeSampling
-from torch_geometric.sampler.neighbor_sampler import edge_sample
 from typed_sampling import assert_same_batches, assert_sampled, typed_graph
 
 from gcnrt.loader import LinkNeighborLoader
@@ -53,13 +52,6 @@ def test_both_ends_of_links_and_negatives_are_sampled(device, link_type, time_on
         assert_sampled(alone, data, seeds, fanouts, seed_times, disjoint=bool(time_on), owners=7)
 
 
-class ThroughPyg(NeighborSampler):
-    """PyG's own code turns the links into seeds, and its own loader makes the batch."""
-
-    def sample_from_edges(self, inputs, neg_sampling=None):
-        return edge_sample(inputs, self._sample, self.num_nodes, self.disjoint, None, neg_sampling)
-
-
 @pytest.mark.parametrize("link_type", [None, *LINK_TYPES])
 @pytest.mark.parametrize("negatives", NEGATIVES)
 @pytest.mark.parametrize("is_temporal", [False, True])
@@ -75,7 +67,7 @@ def test_a_batch_is_laid_out_as_in_pyg(link_type, negatives, is_temporal):
         options["edge_label"] = torch.arange(14).view(7, 2)
     time_attr = "time" if is_temporal else None
     options["edge_label_time"] = torch.randint(-5, 6, (7,)) if is_temporal else None
-    theirs = PygLinkLoader(data, ThroughPyg(data, [-1], time_attr=time_attr), **options)
+    theirs = PygLinkLoader(data, NeighborSampler(data, [-1], time_attr=time_attr), **options)
     assert_same_batches(list(LinkNeighborLoader(data, [-1], time_attr=time_attr, **options)), list(theirs))
 
 
@@ -100,7 +92,17 @@ def test_negatives_follow_weights_that_are_rewritten():
     loader = LinkNeighborLoader(Data(edge_index=torch.randint(5, (2, 5)), num_nodes=5), [], neg_sampling=wanted)
     for number, batch in enumerate(loader):
         assert batch.n_id[batch.dst_neg_index].tolist() == [number]
-        weights.data[:] = weights.roll(1)
+        weights.copy_(weights.roll(1))
+    weights.data[:] = torch.eye(5)[3]
+    assert {int(batch.n_id[batch.dst_neg_index]) for batch in loader} == {3}
+
+
+@pytest.mark.parametrize("named", [["user", "buys", "item"], ("buys",), ("user", "item")])
+def test_an_edge_type_may_be_named_in_any_of_pygs_ways(named):
+    data = HeteroData({"user": {"num_nodes": 3}, "item": {"num_nodes": 3}})
+    data[LINK_TYPES[0]].edge_index = links = torch.tensor([[0, 2], [1, 1]])
+    for given in (named, (named, None), (named, links)):
+        assert LinkNeighborLoader(data, [1], given)([1])["user"].n_id[0] == 2
 
 
 def test_lightning_can_give_each_rank_its_share():

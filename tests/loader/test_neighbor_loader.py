@@ -261,7 +261,7 @@ def test_a_batch_too_large_to_number_is_refused_at_once(device, data):
 def test_data_that_has_shrunk_is_refused(data):
     loader = NeighborLoader(data, [2])
     data.x = data.x[:10]
-    with pytest.raises(ValueError, match="x is for 10 nodes, but the loader samples 200"):
+    with pytest.raises(ValueError, match="x is for 10 nodes, but the graph that the loader samples has 200"):
         next(iter(loader))
 
 

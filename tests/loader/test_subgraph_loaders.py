@@ -154,6 +154,29 @@ def test_layers_find_a_subgraphs_graph_ready(device, data, monkeypatch, kind, na
     torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), x) for each in (found, expected)))
 
 
+def test_a_subclass_has_its_say_in_a_batch(data):
+    pytest.importorskip("pymetis")
+
+    class First(loader.GraphSAINTSampler):
+        def _sample_nodes(self, batch_size):
+            return torch.arange(batch_size)
+
+    class Counting(loader.ClusterLoader):
+        def _collate(self, batch):
+            return super()._collate(batch).num_nodes
+
+    assert next(iter(First(data, 3))).ids.tolist() == [0, 1, 2]
+    assert sum(Counting(loader.ClusterData(data, 3, log=False))) == NODES
+
+
+@pytest.mark.gpu
+def test_clusters_take_attributes_and_partitions_from_any_device(data, tmp_path):
+    pytest.importorskip("pymetis")
+    expected = list(loader.ClusterLoader(loader.ClusterData(data, 3, save_dir=tmp_path, log=False)))
+    data.edge_index, data.x = data.edge_index.cuda(), data.x.pin_memory()
+    assert_same_batches(list(loader.ClusterLoader(loader.ClusterData(data, 3, save_dir=tmp_path, log=False))), expected)
+
+
 def test_saint_follows_edges_that_are_rewritten(data):
     for batch in SAINTS["walks"](data, 20, num_steps=3):
         assert_induced(batch, data)

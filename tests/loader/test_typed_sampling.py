@@ -279,3 +279,42 @@ def test_a_compiled_model_finds_each_relations_graph_ready(device, monkeypatch):
     monkeypatch.setattr(C, "shared_structure", None)
     for batch in loader:
         torch.testing.assert_close(*(model(batch.x_dict, batch.edge_index_dict) for model in (ours, theirs)))
+
+
+def test_a_subclass_has_its_say_in_what_is_sampled():
+    class Embargo(NeighborSampler):
+        def _sample(self, seed, seed_time=None):
+            return super()._sample(seed, seed_time - 10)
+
+    data = Data(edge_index=torch.stack([torch.arange(30), torch.full((30,), 30)]), time=torch.arange(31), num_nodes=31)
+    sampler, last = Embargo(data, [-1], time_attr="time"), torch.tensor([30])
+    assert gcnrt.loader.NodeLoader(data, sampler, last, last)([0]).time[1:].max() == 20
+    links = gcnrt.loader.LinkLoader(data, sampler, last.repeat(2, 1), None, last, "triplet")
+    assert links([0]).time[3:].max() == 20
+
+
+def test_pygs_way_of_making_batches_also_follows_rewritten_data():
+    data = Data(edge_index=torch.randint(9, (2, 40)), time=torch.zeros(9), num_nodes=9)
+    loader = NeighborLoader(data, [-1], input_time=torch.zeros(9), time_attr="time")
+    loader.transform_sampler_output = copy.copy
+    for batch in loader:
+        assert torch.equal(batch.n_id[batch.edge_index], data.edge_index[:, batch.e_id])
+        data.edge_index.data[:] = data.edge_index.roll(1, 1)
+    data.time.data += 1
+    assert sum(batch.num_edges for batch in loader) == 0
+
+
+def test_integer_times_are_never_rounded_to_meet_real_ones():
+    now, data = 1_700_000_000_000_000_000, HeteroData({"user": {"num_nodes": 1}, "shop": {"num_nodes": 0}})
+    data["item"].update({"num_nodes": 1, "time": torch.tensor([now + 100])})
+    data["item", "user"].edge_index, data["shop"].time = torch.zeros(2, 1).long(), torch.tensor([])
+    arguments = data, [5], "user", torch.tensor([now])
+    assert NeighborLoader(*arguments, time_attr="time")([0]).num_edges == 0
+    data["user"].time = torch.tensor([-torch.inf])
+    with pytest.raises(ValueError, match="float64 would round"):
+        NeighborLoader(*arguments, time_attr="time")
+
+
+def test_a_sampler_may_give_whole_batches():
+    loader = NeighborLoader(typed_graph(5), [2], "user", batch_size=None, sampler=[[1, 0], [2]])
+    assert [batch["user"].input_id.tolist() for batch in loader] == [[1, 0], [2]]

@@ -62,6 +62,7 @@ class Node2Vec(PygNode2Vec):
         nodes: Any = range(self.num_nodes)
         return DataLoader(nodes, collate_fn=self._sample_here, **for_torch(kwargs, self.num_nodes))
 
+    @torch.jit.unused
     def pos_sample(self, batch: Tensor) -> Tensor:
         """Windows of `context_size` nodes on walks from these, on their device."""
         if batch.device not in self._populations:
@@ -71,6 +72,10 @@ class Node2Vec(PygNode2Vec):
         walks = self._populations[batch.device].walk(starts, self.walk_length, random_key(), self.p, self.q)
         return walks.unfold(1, self.context_size, 1).transpose(0, 1).flatten(0, 1).to(batch.device).contiguous()
 
+    @torch.jit.unused
+    def neg_sample(self, batch: Tensor) -> Tensor:
+        """Windows on random sequences from these nodes. They are drawn on the CPU, so as to be the same everywhere."""
+        return super().neg_sample(batch.cpu()).to(batch.device)
+
     def _sample_here(self, nodes: Sequence[int]) -> tuple[Tensor, Tensor]:
-        batch, device = torch.tensor(nodes, device="cpu"), self.embedding.weight.device
-        return self.pos_sample(batch.to(device)), self.neg_sample(batch).to(device)
+        return self.sample(torch.tensor(nodes, device=self.embedding.weight.device))
