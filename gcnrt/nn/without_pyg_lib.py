@@ -4,6 +4,9 @@ Only what would raise ImportError changes. The stand-ins are operators with pyg-
 the compiler take them as they take pyg-lib's.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -74,13 +77,24 @@ def _spline_weighting(x: Tensor, weight: Tensor, basis: Tensor, weight_index: Te
     return spline.spline_weighting(x, weight, basis, weight_index)
 
 
+def _index2ptr(index: Tensor | None, size: int | None = None) -> Tensor:
+    """TorchScript cannot tell that PyG's layers never pass None."""
+    assert index is not None
+    return operators.cloud_offsets(index, size)
+
+
+def _as_operator(function: Callable[..., Any]) -> Any:
+    name = f"pyg{function.__name__}"
+    tags = (torch.Tag.nondeterministic_seeded,) if function in (_fps, _graclus_cluster) else ()
+    _library.define(name + torch.library.infer_schema(function, mutates_args=()), tags=tags)
+    _library.impl(name, function, "CompositeImplicitAutograd")
+    return getattr(torch.ops.gcnrt, name)
+
+
 def stand_in() -> None:
     """Call it once, with PyG installed."""
     for function in _knn, _radius, _fps, _nearest, _grid_cluster, _graclus_cluster, _spline_basis, _spline_weighting:
-        name = f"pyg{function.__name__}"
-        _library.define(name + torch.library.infer_schema(function, mutates_args=()))
-        _library.impl(name, function, "CompositeImplicitAutograd")
-        _pyg.supply_operator(name.removeprefix("pyg_"), getattr(torch.ops.gcnrt, name))
-    _pyg.supply_cloud_offsets(torch.ops.gcnrt.cloud_offsets)
+        _pyg.supply_operator(function.__name__.removeprefix("_"), _as_operator(function))
+    _pyg.supply_cloud_offsets(_as_operator(_index2ptr))
     for name in "fps", "graclus", "knn", "knn_graph", "nearest", "radius", "radius_graph", "voxel_grid":
         _pyg.supply_search(getattr(pool, name))

@@ -39,7 +39,7 @@ struct NearestInCells {
   }
 };
 
-// All the points within the radius, gathered and then ranked without a branch. It gives up if they are too many.
+// All the points within the radius, gathered in any order and then ranked. It gives up if they are too many.
 template <class Real>
 struct FewInCells {
   static constexpr bool kNarrows = false;
@@ -52,7 +52,7 @@ struct FewInCells {
   GCNRT_HD bool has_given_up() const { return count > kShortList; }
   GCNRT_HD bool reaches(Real distance) const { return (distance < limit) & !has_given_up(); }
   GCNRT_HD bool wants(Real distance, int) const { return distance < limit; }
-  GCNRT_HD void add_if(bool is_wanted, int id) { found[lesser(count, kShortList)] = id, count += is_wanted; }
+  GCNRT_HD void add(int id) { found[lesser(count++, kShortList)] = id; }
 
   GCNRT_HD void write(int* ids, int room) const {
     for (int each = 0; each < kRankedTogether; ++each) found[count + each] = 0;
@@ -81,8 +81,7 @@ struct WithinInCells {
   GCNRT_HD bool reaches(Real distance) const { return distance < limit; }
   GCNRT_HD bool wants(Real distance, int id) const { return (distance < limit) & (id < worst); }
 
-  GCNRT_HD void add_if(bool is_wanted, int id) {
-    if (!is_wanted) return;
+  GCNRT_HD void add(int id) {
     if (!list.is_full() || id < list.greatest()) list.add(id);
     count += count < most;
     if (count == most) worst = list.greatest();
@@ -97,13 +96,14 @@ struct WithinInCells {
     walk.run(query, few);
     if (!few.has_given_up()) {
       few.write(ids, room);
-      lists.counts[query.id] = lesser(few.count, most);
+      lists.note_count(query.id, lesser(few.count, most));
       return;
     }
+    if (lists.are_too_long()) return;
     WithinInCells many{{keys, room}, few.limit, most};
     walk.run(query, many);
     many.list.drain([&](int rank, int id) { ids[rank] = id; });
-    lists.counts[query.id] = many.count;
+    lists.note_count(query.id, many.count);
   }
 };
 

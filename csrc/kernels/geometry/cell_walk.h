@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "kernels/geometry/cells.h"
+#include "kernels/geometry/warp.h"
 
 namespace gcnrt::geometry {
 
@@ -88,14 +89,18 @@ struct CellWalk {
     const Real span = std::sqrt(search.squared_radius * kSlack - least);
     const Real low = query.at[2] - span, high = query.at[2] + span;
     const int skipped = search.skipped_by(query.id);
-    Selection own = selection;  // No store of an id can reach these copies, which so stay in registers.
-    const CellWalk walk = *this;
     int index = first_not_below(column, count, [&](const Point& point) { return point.at[2] < low; });
-    for (; index < count && column[index].at[2] <= high; ++index) {
-      const Point point = column[index];
-      own.add_if(own.wants(walk.distance_between(point, query), point.id) & (point.id != skipped), point.id);
+    // A run of points is measured before any is taken: with neither a branch nor a store, they overlap.
+    for (int length = kWarpLanes; length == kWarpLanes && selection.reaches(least); index += kWarpLanes) {
+      const Point* const run = column + index;
+      const int most = lesser(count - index, kWarpLanes);
+      uint32_t wanted = 0;
+      for (length = 0; length < most && run[length].at[2] <= high; ++length) {
+        const Point point = run[length];
+        wanted |= uint32_t(selection.wants(distance_between(point, query), point.id) & (point.id != skipped)) << length;
+      }
+      for (; wanted; wanted &= wanted - 1) selection.add(run[first_lane(wanted)].id);
     }
-    selection = own;
   }
 
   template <class Selection>

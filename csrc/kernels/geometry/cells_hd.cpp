@@ -6,8 +6,8 @@
 namespace gcnrt::geometry {
 namespace {
 
-constexpr int kPointsPerCell =
-    16;  // In a piece of a column that is as long as it is wide. Set by benchmarks/geometry.py.
+// In a piece of a column that is as long as it is wide. From 6 to 32, the CPU's time changes by about a tenth.
+constexpr int kPointsPerCell = 16;
 
 // How far the bulk of a cloud reaches along an axis, by a sample without its extremes.
 template <class Real>

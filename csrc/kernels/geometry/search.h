@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "graph/topology.h"
 #include "kernels/geometry/clouds.h"
 
 namespace gcnrt::geometry {
@@ -24,10 +25,21 @@ struct Lists {
   int* ids;
   const int64_t* offsets;  // Null if all have the same room.
   int room;                // No list has more.
-  int* counts;             // A search by radius notes how many each query has, even where they find no room.
+  // A search by radius may be asked how many each query has, even where they find no room.
+  int* counts = nullptr;
+  unsigned long long* overflow = nullptr;  // The sum of the counts that exceed the room.
 
   GCNRT_HD int64_t first_of(int64_t query) const { return offsets ? offsets[query] : query * room; }
   GCNRT_HD int room_of(int64_t query) const { return first_of(query + 1) - first_of(query); }
+
+  // The search will then be refused, and need not be finished.
+  GCNRT_HD bool are_too_long() const { return counts && *overflow > kMostEdges; }
+
+  GCNRT_HD void note_count(int64_t query, int count) const {
+    if (!counts) return;
+    counts[query] = count;
+    if (count > room) atomic_add<unsigned long long>(overflow, count);
+  }
 };
 
 // Checked clouds and what is wanted of them, as the kernels read it.

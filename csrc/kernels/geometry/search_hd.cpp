@@ -2,7 +2,6 @@
 
 #include "common/cpu_pages.h"
 #include "common/errors.h"
-#include "graph/topology.h"
 #include "kernels/geometry/search.h"
 #include "kernels/geometry/shortlist.h"
 #include "kernels/geometry/warp.h"
@@ -23,7 +22,7 @@ Method method_for(const Context& context, const Search<Real>& search) {
 }
 
 int64_t checked_edges(int64_t edges) {
-  require(edges <= kMostEdges, "these neighbours make ", edges, " edges, but a graph has at most ", kMostEdges,
+  require(edges <= kMostEdges, "these neighbours make at least ", edges, " edges, but a graph has at most ", kMostEdges,
           "; ask for fewer of each point");
   return edges;
 }
@@ -41,7 +40,7 @@ Neighbours nearest_points(const Context& context, const Search<Real>& search, in
     found.is_padded = false;
   }
   found.ids = {context, checked_edges(found.edges)};
-  fill({found.ids.data(), found.offsets.data(), found.room, nullptr}, found.edges);
+  fill({found.ids.data(), found.offsets.data(), found.room}, found.edges);
   return found;
 }
 
@@ -49,19 +48,17 @@ Neighbours nearest_points(const Context& context, const Search<Real>& search, in
 template <class Real>
 Neighbours points_within(const Context& context, const Search<Real>& search, const Searcher& fill) {
   const int queries = search.queries.count, room = std::min(search.most, kShortList);
-  const Buffer<int> counted = zeros<int>(context, queries + int64_t{1});
-  int *const counts = counted.data(), *const has_overflowed = counts + queries;
+  const Buffer<int> counted = zeros<int>(context, queries);
+  const auto overflow = zeros<unsigned long long>(context, 1);
+  int* const counts = counted.data();
   Neighbours found{{context, int64_t{queries} * room}, {}, room, true, queries, 0};
   if (!context.on_gpu()) prefer_huge_pages(found.ids.data(), found.ids.bytes());
-  fill({found.ids.data(), nullptr, room, counts}, found.ids.size());
-  found.offsets = offsets_of<int64_t>(context, queries, [=] GCNRT_HD(int64_t query) {
-    if (counts[query] > room) *has_overflowed = 1;
-    return counts[query];
-  });
+  fill({found.ids.data(), nullptr, room, counts, overflow.data()}, found.ids.size());
+  found.offsets = offsets_of<int64_t>(context, queries, [=] GCNRT_HD(int64_t query) { return counts[query]; });
   found.edges = checked_edges(last_of(context, found.offsets));
-  if (room == search.most || !last_of(context, counted)) return found;
+  if (room == search.most || last_of(context, overflow) == 0) return found;
   found = {{context, found.edges}, found.offsets, search.most, false, queries, found.edges};
-  fill({found.ids.data(), found.offsets.data(), found.room, counts}, found.edges);
+  fill({found.ids.data(), found.offsets.data(), found.room}, found.edges);
   return found;
 }
 
@@ -86,8 +83,8 @@ Neighbours find_neighbours(const Context& context, const Points<Real>& points, c
 }
 
 void write_edges(const Context& context, const Neighbours& found, const EdgeArrays& arrays) {
-  const Lists edges{nullptr, found.offsets.data(), found.room, nullptr};
-  const Lists lists{found.ids.data(), found.is_padded ? nullptr : edges.offsets, found.room, nullptr};
+  const Lists edges{nullptr, found.offsets.data(), found.room};
+  const Lists lists{found.ids.data(), found.is_padded ? nullptr : edges.offsets, found.room};
   const int64_t queries = found.queries, total = found.edges;
   if (!context.on_gpu()) {
     for (int64_t* const row : {arrays.points, arrays.queries}) prefer_huge_pages(row, total * sizeof(int64_t));

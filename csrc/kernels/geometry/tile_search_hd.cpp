@@ -97,6 +97,7 @@ struct TileWalk {
   }
 
   GCNRT_HD void find_within(int64_t group, const Lists& lists) const {
+    if (any_lane([&](int) { return lists.are_too_long(); })) return;
     Eligible eligible[kGroupQueries];
     WithinInTiles<Real> within[kGroupQueries];
     each_member(group, lists, [&](int member, int query, int room) {
@@ -105,7 +106,7 @@ struct TileWalk {
     });
     sweep(group, eligible, within);
     each_member(group, lists, [&](int member, int query, int room) {
-      if (room > 0) lists.counts[query] = lesser(within[member].count, search.most);
+      each_item(room > 0, [&](int) { lists.note_count(query, lesser(within[member].count, search.most)); });
     });
   }
 };

@@ -79,12 +79,10 @@ struct NearestInTiles {
     const Lanes<int> ids_before = ids.shifted_up();
     each_lane([&](int lane) {
       const Real own = distances[lane], below = before[lane];
-      const int own_id = ids[lane], id_below = ids_before[lane];
-      const bool moves = distance < own, follows = (lane > 0) & (distance < below);
-      const int moved_id = follows ? id_below : id;
-      const Real moved = follows ? below : distance;
-      ids[lane] = moves ? moved_id : own_id;
-      distances[lane] = moves ? moved : own;
+      const int moves = -int(distance < own), follows = -int((lane > 0) & (distance < below));  // As masks.
+      const int moved_id = (ids_before[lane] & follows) | (id & ~follows);
+      ids[lane] = (moved_id & moves) | (ids[lane] & ~moves);
+      distances[lane] = lesser(own, follows ? below : distance);
     });
   }
 

@@ -2,6 +2,8 @@
 // Code outside `each_lane` is uniform: every lane runs it on the same values. Include this only in *_hd.cpp files.
 #pragma once
 
+#include <array>
+
 #include "common/cpu_tasks.h"
 #include "common/for_each.h"
 
@@ -77,7 +79,13 @@ void each_lane(const Body& body) {
 template <class Predicate>
 uint32_t ballot(const Predicate& holds) {
   uint32_t lanes = 0;
-  for (int lane = 0; lane < kWarpLanes; ++lane) lanes |= uint32_t{holds(lane)} << lane;
+  static constexpr auto kBits = [] {  // With a table in place of a shift, the loop is vectorised.
+    std::array<uint32_t, kWarpLanes> bits{};
+    for (int lane = 0; lane < kWarpLanes; ++lane) bits[lane] = 1u << lane;
+    return bits;
+  }();
+#pragma omp simd reduction(| : lanes)
+  for (int lane = 0; lane < kWarpLanes; ++lane) lanes |= -uint32_t{holds(lane)} & kBits[lane];
   return lanes;
 }
 

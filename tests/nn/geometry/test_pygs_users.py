@@ -66,12 +66,14 @@ def test_an_unsorted_batch_is_refused_in_pygs_code_too(device):
             call()
 
 
-def test_torchscript_takes_our_functions(device):
+def test_torchscript_takes_our_functions_and_pygs_layers(device):
     def edges(x: torch.Tensor, batch: torch.Tensor) -> torch.Tensor:
         return nn.radius_graph(x, 0.5, batch)
 
     inputs = cloud(device)
     assert torch.equal(torch.jit.script(edges)(*inputs), edges(*inputs))
+    layer = pyg.DynamicEdgeConv(Linear(6, 4), 3).to(device)
+    torch.testing.assert_close(torch.jit.script(layer)(*inputs), layer(*inputs))
 
 
 class SetAbstraction(Module):
@@ -123,3 +125,33 @@ def test_compiled_models_give_the_same(device, name):
             y = model(pos.double(), batch)
             results.append((y, *torch.autograd.grad(y.square().sum(), [*model.parameters()])))
         torch.testing.assert_close(*results)
+
+
+def test_install_gives_pygs_models_our_functions(device):
+    pos, batch = cloud(device)
+    model = pyg.SchNet(8, 8, 1, 4, cutoff=0.5).to(device)
+    expected = model(batch + 1, pos, batch)
+    gcnrt.install()
+    try:
+        assert pyg.models.schnet.radius_graph is pyg.radius_graph is nn.radius_graph
+        torch.testing.assert_close(model(batch + 1, pos, batch), expected)
+    finally:
+        gcnrt.uninstall()
+
+
+def test_each_operators_fake_result_has_its_shape(device):
+    (x, batch), ops = cloud(device), torch.ops.gcnrt
+    kernel = batch.new_tensor([3, 4, 5]), batch.new_tensor([1, 0, 1]), 2
+    calls = [
+        (ops.neighbours, x, None, None, None, 99, None, True, None, False),
+        (ops.neighbours, x, x[:9], batch, batch[:9], 4, 0.5, False, None, True),
+        (ops.nearest, x, x[:9], None, None),
+        (ops.farthest, x, batch, 0.5, None),
+        (ops.cloud_offsets, batch, None),
+        (ops.voxels, x, batch, x.new_ones(3), None, None),
+        (ops.match, nn.knn_graph(x, 2), None, torch.randperm(60, device=device)),
+        (ops.spline_values, x, *kernel, [0]),
+        (ops.spline_indices, x, *kernel),
+    ]
+    for operator, *args in calls:
+        assert torch.library.opcheck(operator.default, tuple(args), test_utils="test_faketensor")
