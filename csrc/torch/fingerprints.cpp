@@ -12,6 +12,12 @@
 namespace gcnrt {
 namespace {
 
+// Later versions of torch have no named tensors.
+bool has_names(const auto& tensor) {
+  if constexpr (requires { tensor.has_names(); }) return tensor.has_names();
+  return false;
+}
+
 // The fingerprints of one batch's graphs. Tensors on the host and on one GPU are hashed together at the end.
 class Fingerprints {
  public:
@@ -22,7 +28,7 @@ class Fingerprints {
 
   bool can_read(const at::Tensor& tensor) const {
     const bool is_dense = tensor.layout() == at::kStrided && !tensor.is_nested() && !tensor.is_quantized();
-    const bool is_plain = is_readable(tensor) && !tensor.is_conj() && !tensor.requires_grad() && !tensor.has_names();
+    const bool is_plain = is_readable(tensor) && !tensor.is_conj() && !tensor.requires_grad() && !has_names(tensor);
     return is_dense && is_plain && (tensor.is_cpu() || (tensor.is_cuda() && tensor.get_device() == gpu_));
   }
 
