@@ -138,7 +138,8 @@ void walk_cells(const Context& context, const CellWalk<Real>& walk, const Lists&
 template <class Real>
 Searcher search_by_cells(const Context& context, const Search<Real>& search) {
   return [&context, search, cells = build_cells(context, search)](const Lists& lists, int64_t ids) {
-    const CellWalk<Real> walk{search, cells.cuts.data(), cells.slabs.data(), cells.columns.data(), cells.points.data()};
+    const CellWalk<Real> walk{
+        search, cells.cuts.data(), cells.slabs.data(), cells.columns.data(), cells.points.data(), cells.heights.data()};
     if (search.by_radius) return walk_cells<WithinInCells<Real>>(context, walk, lists, ids);
     walk_cells<NearestInCells<Real>>(context, walk, lists, ids);
   };

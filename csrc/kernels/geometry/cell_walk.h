@@ -43,6 +43,7 @@ struct CellWalk {
   const Cuts* cuts;
   const Strip<Real>*slabs, *columns;
   const Point* points;
+  const Interval<Real>* heights;
 
   GCNRT_HD Real distance_between(const Point& point, const Point& query) const {
     Real distance = 0;
@@ -53,15 +54,16 @@ struct CellWalk {
     return distance;
   }
 
-  // Calls enter(a strip's index, the least squared distance to it) for those that may hold a wanted point.
+  // Calls enter(a strip's index, the least squared distance to it) for those that may hold a wanted point. All
+  // are at least `rise` away along z.
   template <class Selection, class Enter>
-  GCNRT_HD static void cross(const Strip<Real>* strips, int count, Real at, Real least, const Selection& selection,
-                             const Enter& enter) {
-    const int own = first_not_below(strips, count, [&](const Strip<Real>& strip) { return strip.high < at; });
+  GCNRT_HD static void cross(const Strip<Real>* strips, int count, Real at, Real least, Real rise,
+                             const Selection& selection, const Enter& enter) {
+    const int own = first_not_below(strips, count, [&](const Strip<Real>& strip) { return strip.span.high < at; });
     outwards(own, count, [&](int index) {
       const Strip<Real>& strip = strips[index];
-      const Real gap = std::max(strip.low - at, at - strip.high), bound = add_square(least, gap > 0 ? gap : 0);
-      if (selection.wants(bound, strip.least_id)) enter(index, bound);
+      const Real across = add_square(least, strip.span.gap_to(at)), bound = add_square(across, rise);
+      if (selection.wants(bound, strip.least_id)) enter(index, across);
       return selection.reaches(bound);
     });
   }
@@ -106,9 +108,10 @@ struct CellWalk {
   template <class Selection>
   GCNRT_HD void run(const Point& query, Selection& selection) const {
     const Cuts cut = cuts[search.queries.cloud_of(query.id)];
-    cross(slabs + cut.first_strip, cut.slabs, query.at[0], 0, selection, [&](int slab, Real to_slab) {
+    cross(slabs + cut.first_strip, cut.slabs, query.at[0], 0, 0, selection, [&](int slab, Real to_slab) {
       const Strip<Real>* const own = columns + cut.first_strip + slab * cut.columns_per_slab;
-      cross(own, cut.columns_per_slab, query.at[1], to_slab, selection, [&](int column, Real least) {
+      const Real rise = heights[cut.first_strip + slab].gap_to(query.at[2]);
+      cross(own, cut.columns_per_slab, query.at[1], to_slab, rise, selection, [&](int column, Real least) {
         const int first = own[column].first, count = own[column].end - first;
         if constexpr (Selection::kNarrows) {
           sweep_outwards(points + first, count, query, least, selection);

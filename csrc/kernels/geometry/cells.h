@@ -5,18 +5,27 @@
 // cell.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/geometry/search.h"
 
 namespace gcnrt::geometry {
 
 inline constexpr int kCellAxes = 3;
 
+template <class Real>
+struct Interval {
+  Real low, high;
+
+  GCNRT_HD Real gap_to(Real at) const { return std::max(std::max(low - at, at - high), Real{0}); }
+};
+
 // A slab or a column.
 template <class Real>
 struct Strip {
-  Real low, high;  // Along the axis that it was cut by.
-  int first, end;  // Among the sorted points.
-  int least_id;    // With this, a query passes over duplicates that would lose the tie.
+  Interval<Real> span;  // Along the axis that it was cut by.
+  int first, end;       // Among the sorted points.
+  int least_id;         // With this, a query passes over duplicates that would lose the tie.
 };
 
 template <class Real>
@@ -36,6 +45,7 @@ struct Cells {
   Buffer<Cuts> cuts;
   Buffer<Strip<Real>> slabs, columns;
   Buffer<SortedPoint<Real>> points;
+  Buffer<Interval<Real>> heights;  // Of each slab, along z. They bound the search of a query above or below the cloud.
 };
 
 // Axes that the points lack are zero.

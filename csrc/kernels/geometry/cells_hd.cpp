@@ -70,7 +70,7 @@ template <class Real>
 Buffer<Strip<Real>> cut_strips(const Context& context, const Search<Real>& search, const Cuts* cuts, int axis,
                                const int* order, int* groups, int limit) {
   const auto made = tabulate<Strip<Real>>(context, limit, [] GCNRT_HD(int64_t) {
-    return Strip<Real>{0, 0, 0, 0, INT32_MAX};
+    return Strip<Real>{{}, 0, 0, INT32_MAX};
   });
   Strip<Real>* const strips = made.data();
   for_each(context, search.points.count, [=] GCNRT_HD(int64_t place) {
@@ -80,11 +80,29 @@ Buffer<Strip<Real>> cut_strips(const Context& context, const Search<Real>& searc
     const int64_t scaled = (place - first) * count, index = scaled / size, rest = scaled % size;
     groups[id] = cuts[cloud].first_strip + index;
     Strip<Real>& strip = strips[groups[id]];
-    if (rest < count) strip.low = sorted_point(search.points, id).at[axis], strip.first = place;
-    if (rest + count >= size) strip.high = sorted_point(search.points, id).at[axis], strip.end = place + 1;
+    if (rest < count) strip.span.low = sorted_point(search.points, id).at[axis], strip.first = place;
+    if (rest + count >= size) strip.span.high = sorted_point(search.points, id).at[axis], strip.end = place + 1;
     atomic_min(&strip.least_id, id);
   });
   return made;
+}
+
+template <class Real>
+Buffer<Interval<Real>> heights_of(const Context& context, const Points<Real>& points, const Cells<Real>& cells) {
+  const Cuts* const cuts = cells.cuts.data();
+  const Strip<Real>*const slabs = cells.slabs.data(), *const columns = cells.columns.data();
+  const SortedPoint<Real>* const sorted = cells.points.data();
+  return tabulate<Interval<Real>>(context, cells.slabs.size(), [=] GCNRT_HD(int64_t slab) {
+    Interval<Real> height{Real(INFINITY), -Real(INFINITY)};
+    if (slabs[slab].end == 0) return height;  // No cloud uses this place.
+    const Cuts cut = cuts[points.cloud_of(slabs[slab].first)];
+    const Strip<Real>* const own = columns + cut.first_strip + (slab - cut.first_strip) * cut.columns_per_slab;
+    for (int column = 0; column < cut.columns_per_slab; ++column) {
+      height.low = std::min(height.low, sorted[own[column].first].at[2]);
+      height.high = std::max(height.high, sorted[own[column].end - 1].at[2]);
+    }
+    return height;
+  });
 }
 
 }  // namespace
@@ -107,6 +125,7 @@ Cells<Real> build_cells(const Context& context, const Search<Real>& search) {
   const int* const ids = order.data();
   cells.points = tabulate<SortedPoint<Real>>(context, points.count,
                                              [=] GCNRT_HD(int64_t place) { return sorted_point(points, ids[place]); });
+  cells.heights = heights_of(context, points, cells);
   return cells;
 }
 

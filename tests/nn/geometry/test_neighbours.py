@@ -79,6 +79,12 @@ def test_distances_are_those_of_float64(device, shape, dimensions):
     torch.testing.assert_close(squares[targets, sources], expected, rtol=2e-6, atol=0)
 
 
+def test_queries_outside_the_cloud_find_its_nearest_side(device):
+    x, y = torch.randint(12, (900, 3)).float(), torch.randint(-30, 40, (200, 3)).float()
+    assert torch.equal(search(device, "cells", x, y, None, None, 6), nearest_pairs(squared_distances(x, y), 6))
+    assert torch.equal(search(device, "cells", x, y, None, None, 99, 20), pairs_within(squared_distances(x, y), 20, 99))
+
+
 def test_the_public_functions_lay_out_their_results_as_pyg_does(device):
     x, y = torch.randn(50, 3, dtype=torch.float64, device=device), torch.randn(20, 3, device=device)
     across, within = squared_distances(x, y), squared_distances(x, x)
