@@ -69,13 +69,21 @@ def counting_work(count: Callable[[int], None]) -> Iterator[None]:
             yield
 
 
+def _outside_fx() -> Any:
+    """The flag is a global in torch 2.11, and belongs to a thread in 2.15."""
+    fx: Any = torch.fx._symbolic_trace
+    if hasattr(fx, "_is_fx_tracing_context"):
+        return fx._is_fx_tracing_context(False)
+    return patch.object(fx, "_is_fx_tracing_flag", False)
+
+
 @contextmanager
 def apart() -> Iterator[None]:
     """Lets Dynamo run in the midst of an export or of `make_fx`, which would switch it off for the whole process."""
     with ExitStack() as stack:
         if torch.compiler.is_compiling() or get_proxy_mode() is not None:
             stack.enter_context(patch.multiple(torch.compiler, _is_exporting_flag=False, _is_compiling_flag=False))
-            stack.enter_context(patch.object(torch.fx._symbolic_trace, "_is_fx_tracing_flag", False))
+            stack.enter_context(_outside_fx())
             stack.enter_context(torch._guards.tracing(None))
         yield
 

@@ -10,7 +10,14 @@ import torch._dynamo
 from torch import fx
 from torch._dynamo import exc
 from torch._dynamo.source import AttrSource
-from torch._dynamo.variables import AutogradFunctionVariable, TensorVariable, UserFunctionVariable, builder, functions
+from torch._dynamo.variables import (
+    AutogradFunctionVariable,
+    TensorVariable,
+    UserFunctionVariable,
+    builder,
+    functions,
+    nn_module,
+)
 from torch.fx.experimental import _config as shape_config
 
 from gcnrt._dynamo.errors import Unsupported, explained, explanation_of
@@ -56,10 +63,10 @@ def reading(
             stack.enter_context(patch.object(AutogradFunctionVariable, "call_apply", _refuse_function))
         stack.enter_context(torch._dynamo.config.patch(settings))
         stack.enter_context(shape_config.patch(use_duck_shape=False))  # type: ignore[attr-defined]
-        stack.enter_context(patch.object(TensorVariable, "method_requires_grad_", _requires_grad_))
+        stack.enter_context(patch.object(nn_module, "initialize_lazy_module", _initialize_lazy))
         stack.enter_context(patch.object(functions.WrapperUserFunctionVariable, "call_function", _call_wrapper))
         stack.enter_context(patch.object(UserFunctionVariable, "call_function", _calling_forms(forms, measures)))
-        stack.enter_context(patch.object(TensorVariable, "method_item", _reading_maxima(measures)))
+        stack.enter_context(patch.object(TensorVariable, "call_method", _calling_methods(measures)))
         try:
             yield
         except Unsupported as error:
@@ -69,23 +76,30 @@ def reading(
             breaks += [explained(each.reason, each.user_stack) for each in reasons[known:]]
 
 
-_plain_requires_grad_ = TensorVariable.method_requires_grad_
 _plain_call_wrapper = functions.WrapperUserFunctionVariable.call_function
-_plain_item = TensorVariable.method_item
+_plain_method = TensorVariable.call_method
 _plain_call = UserFunctionVariable.call_function
+_plain_initialize = nn_module.initialize_lazy_module
 
 
-def _requires_grad_(self: Any, tx: Any, *args: Any, **kwargs: Any) -> Any:
-    """Dynamo refuses it. On a tensor that the graph has made, it is an operation like any other."""
+def _requires_grad_(self: Any, tx: Any, given: list[Any]) -> Any:
+    """Dynamo refuses it. On a tensor that the graph has made, it is an operation like any other. Otherwise None."""
     node = self.as_proxy().node
     value = node.meta["example_value"]
-    is_on = all(each.as_python_constant() for each in (*args, *kwargs.values()))
+    is_on = all(each.as_python_constant() for each in given)
     if node.op == "placeholder" or value.requires_grad or not is_on or not tx.output.is_root_tracer():
-        return _plain_requires_grad_(self, tx, *args, **kwargs)
+        return None
     proxy = tx.output.create_proxy("call_method", "requires_grad_", (self.proxy,), {})
     self.proxy = builder.wrap_fx_proxy(tx, proxy).as_proxy()
     self.requires_grad = True
     return self
+
+
+def _initialize_lazy(*args: Any) -> None:
+    try:
+        _plain_initialize(*args)
+    except AssertionError:  # It wants an example of each size, and a number of edges has none.
+        exc.unimplemented(gb_type="it calls a lazy module", context="", explanation="", hints=[])
 
 
 def _refuse_function(*_: Any) -> None:
@@ -113,11 +127,15 @@ def _calling_forms(forms: Mapping[Any, Any], measures: Measures) -> Callable[...
     return call_function
 
 
-def _reading_maxima(measures: Measures) -> Callable[..., Any]:
-    def method_item(self: Any, tx: Any, *args: Any, **kwargs: Any) -> Any:
-        node = self.as_proxy().node
-        is_maximum = node.target in ("max", torch.max) and len(node.args) == 1 and not node.kwargs and not node.users
-        size = measures.as_input(tx, measures.of_max, node.args[0]) if is_maximum else None
-        return _plain_item(self, tx, *args, **kwargs) if size is None else size
+def _calling_methods(measures: Measures) -> Callable[..., Any]:
+    def call_method(self: Any, tx: Any, name: str, args: Any, kwargs: Any) -> Any:
+        result = None
+        if type(self) is TensorVariable and name == "requires_grad_":
+            result = _requires_grad_(self, tx, [*args, *kwargs.values()])
+        elif type(self) is TensorVariable and name == "item":
+            node = self.as_proxy().node
+            if node.target in ("max", torch.max) and len(node.args) == 1 and not node.kwargs and not node.users:
+                result = measures.as_input(tx, measures.of_max, node.args[0])
+        return _plain_method(self, tx, name, args, kwargs) if result is None else result
 
-    return method_item
+    return call_method

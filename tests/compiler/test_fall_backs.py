@@ -34,7 +34,7 @@ COUNT = "a count that differs"
 UNTRACEABLE = {
     "first message": (lambda m, _: m[:, 0], "select has no form"),
     "sort": (lambda m, _: m.sort(1).values.cumsum(1).sum(1), "sort has no form"),
-    "long slice": (lambda m, _: m[:, :5000].sum(1), "depends on"),
+    "long slice": (lambda m, _: m[:, :5000].sum(1), "depends on|slice has no form"),
     "across the bucket": (lambda m, _: m.sum(1) - m.sum(1).mean(0), "mean has no form"),
     "branch on the degree": (lambda m, _: m.sum(1) if m.shape[1] > 2 else m.amax(1), COUNT),
     "degree in Python": (lambda m, _: m.sum(1) / math.cos(m.shape[1]), "computes in Python|a count"),
