@@ -16,7 +16,8 @@ from gcnrt.choice import Choice
 
 NODES, EDGES, HEADS, WIDTH, TYPES = 9, 40, 2, 16, 3
 OPERATORS = sorted(name[7:] for name in torch._C._dispatch_get_all_op_names() if name.startswith("gcnrt::"))
-OPERATORS = [name for name in OPERATORS if name != "negative_sampling"]  # It is Python, and loads with `gcnrt.utils`.
+# These are Python on top of the others, and load with `gcnrt.utils` or `gcnrt.nn`.
+OPERATORS = [name for name in OPERATORS if name != "negative_sampling" and not name.startswith("pyg_")]
 REFUSALS = ValueError, TypeError, IndexError, RuntimeError
 MARGIN = 1024  # Elements on each side of a tensor.
 
@@ -27,7 +28,7 @@ class Recorder(TorchDispatchMode):
         self.calls = {name: [] for name in OPERATORS}
 
     def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
-        if operator.namespace == "gcnrt":
+        if operator.namespace == "gcnrt" and operator._opname in self.calls:
             self.calls[operator._opname].append(
                 [each.detach() if torch.is_tensor(each) else each for each in arguments]
             )
@@ -65,6 +66,15 @@ def use_every_operator():
     gcnrt.aggregate(graph, rows)
     typed = x.detach(), matrices.detach(), edge_index, types, NODES, "sum", False, None, *Choice()
     operators.typed_sum_backward(operators.typed_sum(*typed), [True, True], *typed)
+
+    points, clouds = torch.rand(NODES, 2), torch.arange(NODES) // 5
+    gcnrt.nn.knn(points, points, 2, clouds, clouds)
+    gcnrt.nn.radius_graph(points, 0.4, clouds, cell=torch.ones(2))
+    gcnrt.nn.nearest(points, points, clouds, clouds)
+    gcnrt.nn.fps(points, clouds, 0.5)
+    gcnrt.nn.voxel_grid(points, 0.3, clouds)
+    gcnrt.nn.graclus(edge_index, weight.detach(), NODES)
+    gcnrt.nn.SplineConv(WIDTH, 2, 2, 3)(x, edge_index, torch.rand(EDGES, 2, requires_grad=True)).sum().backward()
 
 
 @functools.cache
