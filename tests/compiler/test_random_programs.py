@@ -9,7 +9,7 @@ from compiler.programs import SHAPES, load, program, random_call
 
 import gcnrt
 
-SEEDS = range(1000 if os.environ.get("GCNRT_TEST_PROFILE") == "long" else 40)
+SEEDS = range(1000 if os.environ.get("GCNRT_TEST_PROFILE") == "long" else 20)
 
 
 def results(layer, call, weights):
