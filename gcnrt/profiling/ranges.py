@@ -7,11 +7,12 @@ import threading
 import warnings
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
 import torch
+from torch.autograd.profiler import record_function
 from torch.nn import Module
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
@@ -45,6 +46,8 @@ class Marker:
         self._roots: list[Module] = []
         self._called: set[int] = set()
         self._open: list[Any] = []
+        # The other open ranges, such as DDP's around a model. One that outlasts the recording corrupts memory.
+        self._spanning: list[Any] = []
         self._graphs: list[weakref.ref[Any]] = []
 
     @contextmanager
@@ -56,12 +59,49 @@ class Marker:
             stack.enter_context(register_module_forward_hook(self._leave, always_call=True))
             for owner, name, label in _UNHOOKED:
                 if function := getattr(owner, name, None):
-                    stack.enter_context(mock.patch.object(owner, name, _marked(function, label)))
+                    stack.enter_context(mock.patch.object(owner, name, self._marked(function, label)))
+            stack.enter_context(self._noting_torchs_ranges())
             try:
                 yield
             finally:
                 while self._open:  # An interrupt skips even the hooks that are always called.
                     self._open.pop().__exit__(None, None, None)
+                while self._spanning:
+                    self._spanning.pop().__exit__(None, None, None)
+
+    def _marked(self, function: Any, label: str) -> Any:
+        @functools.wraps(function)
+        def marked(*args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling():
+                return function(*args, **kwargs)
+            self._spanning.append(opened := ProfilerRange(label))
+            opened.__enter__()
+            try:
+                return function(*args, **kwargs)
+            finally:
+                if self._forget(opened):
+                    opened.__exit__(None, None, None)
+
+        return marked
+
+    def _noting_torchs_ranges(self) -> AbstractContextManager[Any]:
+        enter, leave = record_function.__enter__, record_function.__exit__
+
+        def noted(opened: Any) -> Any:
+            self._spanning.append(opened)
+            return enter(opened)
+
+        def forgotten(opened: Any, *exception: Any) -> None:
+            self._forget(opened)
+            leave(opened, *exception)  # A second time does nothing.
+
+        return mock.patch.multiple(record_function, __enter__=noted, __exit__=forgotten)
+
+    def _forget(self, opened: Any) -> bool:
+        """Whether the range was still open."""
+        if is_open := opened in self._spanning:
+            self._spanning.remove(opened)
+        return is_open
 
     def _enter(self, module: Module, args: tuple[Any, ...]) -> None:
         if torch.compiler.is_compiling() or threading.get_ident() != self._thread:
@@ -113,17 +153,6 @@ def _is_graph(arg: Any) -> bool:
     if isinstance(arg, torch.Tensor):
         return arg.layout == torch.strided and arg.dtype == torch.int64 and arg.dim() == 2 and len(arg) == 2
     return isinstance(arg, gcnrt.Graph)
-
-
-def _marked(function: Any, label: str) -> Any:
-    @functools.wraps(function)
-    def marked(*args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_compiling():
-            return function(*args, **kwargs)
-        with ProfilerRange(label):
-            return function(*args, **kwargs)
-
-    return marked
 
 
 @contextmanager

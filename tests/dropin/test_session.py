@@ -119,6 +119,17 @@ def test_a_profile_holds_the_steps_after_the_first_if_there_are_any(script, tmp_
     assert json.loads(path.read_text())["profile"]["steps"] == recorded
 
 
+def test_a_range_around_the_model_ends_with_the_recording(script, tmp_path):
+    script.start(False, str(path := tmp_path / "profile.trace.json"))
+    for _ in range(14):
+        with torch.profiler.record_function("as DDP has"):
+            script.train(1)
+    script.end()
+    events = json.loads(path.read_text())["traceEvents"]
+    *_, last = ranges = [each for each in events if each.get("name") == "as DDP has"]
+    assert len(ranges) == 10 and last["args"].get("finished", True)
+
+
 def amortised(*seconds):
     amortisation = Amortisation(cost=20.0)
     for each in seconds:

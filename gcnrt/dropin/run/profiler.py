@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from gcnrt._compat import is_profiling
+from gcnrt._compat import is_in_backward, is_profiling
 from gcnrt.profiling import Profile, profile
 
 WARM_UP_STEPS, STEPS = 3, 10
@@ -26,6 +26,8 @@ class Profiler:
         self._latest: Profile | None = None
 
     def note_call(self, model: Any, is_compiled: bool) -> None:
+        if is_in_backward():  # A checkpoint is being recomputed.
+            return
         kind = torch.is_grad_enabled(), is_compiled
         if self._leader is None or kind > self._kind:
             self._leader, self._kind, self._steps = model, kind, 0
