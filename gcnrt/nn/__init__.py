@@ -42,9 +42,11 @@ if HAS_PYG:
         TransformerConv,
     )
     from gcnrt.nn.models import GAT, GCN, GIN, GraphSAGE, LightGCN, Node2Vec  # noqa: F401
-    from gcnrt.nn.without_pyg_lib import stand_in as _stand_in
+    from gcnrt.nn.without_pyg_lib import stand_in as _stand_in_for_pyg_lib
+    from gcnrt.nn.without_torch_sparse import stand_in as _stand_in_for_torch_sparse
 
-    _stand_in()
+    _stand_in_for_pyg_lib()
+    _stand_in_for_torch_sparse()
 
 __all__ = [
     "GCNConv",
