@@ -1,10 +1,11 @@
 """A plain training script under `gcnrt run`, beside the same script with `gcnrt.compile`, and under plain PyG.
 
-python benchmarks/run.py [MODEL...] [--seconds 120] [--device cpu] [--small] [--jobs MODULE]
+python benchmarks/run.py [MODEL...] [--seconds 120] [--device cpu] [--small] [--cpu-time] [--jobs MODULE]
 
 Each run is a process of its own, and the first starts with an empty cache of Inductor's. A step's time is the median
 over the run's last seconds. It prints one JSON line a model, then the target: `gcnrt run` ends within 10% of
-`gcnrt.compile`. `--jobs` names a module whose JOBS, of the form below, replace these.
+`gcnrt.compile`. `--cpu-time` leaves other processes' work out of a step's time. `--jobs` names a module whose JOBS, of
+the form below, replace these.
 """
 
 import argparse
@@ -24,7 +25,7 @@ import torch_geometric.nn as pyg
 from torch import nn
 from torch_geometric.data import Data
 
-LAST_SECONDS = 10
+LAST_SECONDS = 5
 
 
 class Residual(nn.Module):
@@ -66,15 +67,18 @@ def train(name, args):
     if args.train == "compile":
         importlib.import_module("gcnrt").compile(model)
     optimizer, steps = torch.optim.Adam(model.parameters(), lr=1e-4), []
+    clock, began = time.process_time if args.cpu_time else time.perf_counter, time.perf_counter()
     for batch in itertools.cycle(batches):
-        start = time.perf_counter()
+        start = clock()
         optimizer.zero_grad()
         loss = model(batch.to(args.device))
         loss.backward()
         optimizer.step()
         loss.item()
-        steps.append(time.perf_counter() - start)
-        if sum(steps[0 if args.train == "run" else 2 * len(batches) :]) > args.seconds:
+        steps.append(clock() - start)
+        if args.train != "run" and len(steps) <= 2 * len(batches):
+            began = time.perf_counter()
+        if time.perf_counter() - began > args.seconds:
             break
     spent = itertools.accumulate(reversed(steps))
     last = [step for step, later in zip(reversed(steps), spent, strict=True) if later - step < LAST_SECONDS]
@@ -84,10 +88,11 @@ def train(name, args):
 def measure(name, args):
     """The other two run just long enough to be timed."""
     line = [__file__, name, "--device", args.device, "--jobs", args.jobs, *["--small"] * args.small]
+    line += ["--cpu-time"] * args.cpu_time
     row = {"model": name}
     with tempfile.TemporaryDirectory() as cache:
         for way in "run", "compile", "pyg":
-            start, seconds = (["-m", "gcnrt", "run"], args.seconds) if way == "run" else ([], LAST_SECONDS)
+            start, seconds = (["-m", "gcnrt", "run"], args.seconds) if way == "run" else ([], 2 * LAST_SECONDS)
             command = [sys.executable, *start, *line, "--train", way, "--seconds", str(seconds)]
             printed = subprocess.check_output(command, env=os.environ | {"TORCHINDUCTOR_CACHE_DIR": cache})
             row |= {f"{way}_{key}": value for key, value in json.loads(printed).items()}
@@ -100,6 +105,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=120)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--small", action="store_true")
+    parser.add_argument("--cpu-time", action="store_true")
     parser.add_argument("--jobs", default="")
     parser.add_argument("--train", help=argparse.SUPPRESS)
     args = parser.parse_args()

@@ -19,7 +19,7 @@ _FLAGS = {"optimize": "O", "dont_write_bytecode": "B", "no_user_site": "s", "saf
 
 
 def run(
-    program: Annotated[list[str], typer.Argument(metavar="SCRIPT [ARGS]...", help="As python would be given them.")],
+    program: Annotated[list[str], typer.Argument(metavar="SCRIPT ARGS", help="As python would be given them.")],
     module: Annotated[bool, typer.Option("-m", help="SCRIPT is a module's name.")] = False,
     compile: Annotated[
         bool | None,

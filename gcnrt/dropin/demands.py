@@ -31,12 +31,17 @@ def is_only_demanded(flag: str, source: str) -> bool:
 
 def _stops_without(flag: str, statement: ast.stmt) -> bool:
     match statement:
-        case ast.Assert(test=ast.Name(id=name)):
-            return name == flag
-        case ast.If(test=ast.UnaryOp(op=ast.Not(), operand=ast.Name(id=name)), body=[*_, last], orelse=[]):
+        case ast.Assert(test=test):
+            return flag in _terms(test, ast.And)
+        case ast.If(test=test, body=[*_, last], orelse=[]):
             is_call = isinstance(last, ast.Expr) and ast.unparse(last).partition("(")[0] in _EXITS
-            return name == flag and (is_call or isinstance(last, ast.Raise))
+            return f"not {flag}" in _terms(test, ast.Or) and (is_call or isinstance(last, ast.Raise))
     return False
+
+
+def _terms(test: ast.expr, joined_by: type) -> list[str]:
+    terms = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, joined_by) else [test]
+    return list(map(ast.unparse, terms))
 
 
 def _is_waived(flag: str, reader: FrameType) -> bool:

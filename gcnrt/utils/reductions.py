@@ -31,7 +31,7 @@ def scatter(src: Tensor, index: Tensor, dim: int = 0, dim_size: int | None = Non
     if isinstance(src, Tensor) and (dim < 0 or dim >= src.dim()):
         raise ValueError(f"The `dim` argument must lay between 0 and {src.dim() - 1}, as src does, but it is {dim}")
     if reduce not in ["sum", "add", "mean", "max", "amax", "min", "amin", "mul", "any"]:
-        raise ValueError(f"'{reduce}' is an invalid `reduce` argument; give sum, mean, max, min, mul or any")
+        raise ValueError(f"Got the invalid `reduce` argument '{reduce}'; give sum, mean, max, min, mul or any")
     groups = _count(index) if dim_size is None else dim_size
     if not torch.jit.is_scripting():
         y = segments.reduced(src, index, dim, groups, reduce)

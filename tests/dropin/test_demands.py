@@ -11,6 +11,8 @@ import torch_geometric.typing
     [
         ("if not WITH_PYG_LIB:\n    quit('it needs pyg-lib')", True),
         ("if not WITH_PYG_LIB:\n    print('it needs pyg-lib')\n    raise ImportError", True),
+        ("if not WITH_PYG_LIB or not typing:\n    exit()", True),
+        ("if not WITH_PYG_LIB and not typing:\n    exit()", False),
         ("assert WITH_PYG_LIB, 'it needs pyg-lib'", True),
         ("if WITH_PYG_LIB:\n    import pyg_lib", False),
         ("if not WITH_PYG_LIB:\n    slow = True", False),

@@ -36,6 +36,7 @@ CASES |= {
     "ChebConv": case(W, W, 2),
     "DirGNNConv": case(lambda nn: nn.SAGEConv(W, W)),
     "DNAConv": case(W, inputs="history edges"),
+    "DynamicEdgeConv": case(lambda _: network(2 * W), 3, inputs="x"),
     "EdgeConv": case(lambda _: network(2 * W)),
     "EGConv": case(W, W, num_heads=2),
     "FAConv": case(W, inputs="x x edges"),
@@ -45,6 +46,7 @@ CASES |= {
     "GINEConv": case(lambda _: network(W), edge_dim=2, inputs="x edges attributes"),
     "GMMConv": case(W, W, 2, 3, inputs="x edges attributes"),
     "GPSConv": case(W, lambda nn: nn.GCNConv(W, W)),
+    "GravNetConv": case(W, W, 2, W, 3, inputs="x"),
     "HEATConv": case(W, W, 2, 3, 2, 2, 2, inputs="x edges node_types types attributes"),
     "HeteroConv": case(lambda nn: {KIND: nn.GraphConv(W, W)}, inputs="x_dict edges_dict"),
     "MeshCNNConv": case(W, W),
@@ -56,13 +58,15 @@ CASES |= {
     "PointTransformerConv": case(W, W, inputs="x positions edges"),
     "PPFConv": case(lambda _: network(W + 4), add_self_loops=False, inputs="x positions normals edges"),
     "SignedConv": case(W, W, True, inputs="x edges edges"),
+    "SplineConv": case(W, W, 2, 3, inputs="x edges attributes"),
     "SSGConv": case(W, W, 0.1),
     "WLConv": case(inputs="node_types edges"),
+    "XConv": case(W, W, 3, 3, inputs="x positions"),
 }
 # PyG's own cannot run without another library.
 UNCOMPARED = {"CuGraphSAGEConv", "CuGraphGATConv", "CuGraphRGCNConv", "FusedGATConv", "PANConv"}
-UNCOMPARED |= {"DynamicEdgeConv", "GravNetConv", "SplineConv", "XConv"}
 RUN_PYGS_CODE = {"NNConv", "WLConv", "MeshCNNConv"}
+ONLY_SEARCH = {"XConv"}  # It passes no messages. Without pyg-lib, PyG's own layers search with gcnrt's kernels too.
 
 
 def inputs_on(device):
@@ -100,8 +104,9 @@ def test_a_layer_by_the_import_alone(device, name):
     (layer, ours), (_, theirs) = (layer_and_results(package, name, device) for package in (gcnrt.nn, pyg))
     torch.testing.assert_close(ours, theirs)
     rows = gcnrt.report(layer)
-    assert (bool(rows) and all(row.kernel for row in rows)) == (name not in RUN_PYGS_CODE), rows
+    assert (bool(rows) and all(row.kernel for row in rows)) == (name not in RUN_PYGS_CODE | ONLY_SEARCH), rows
 
 
 def test_those_are_all_of_pygs_layers():
     assert {*pyg.conv.classes} - {"MessagePassing"} <= {*CASES, *UNCOMPARED}
+    assert len(CASES.keys() - RUN_PYGS_CODE) >= 58

@@ -50,7 +50,9 @@ class Session:
             return []
         for record in self._records:
             record.refresh()
-        return [*summary(self._records, self._compiles), *([self._save(recording)] if self._path else [])]
+        is_left_to_workers = self._path is not None and not self._records and os.path.exists(self._path)
+        saved = [] if self._path is None or is_left_to_workers else [self._save(recording)]
+        return [*summary(self._records, self._compiles), *saved]
 
     def _watch(self, model: Module) -> None:
         is_network = any(True for _ in model.children()) and any(True for _ in model.parameters())

@@ -17,7 +17,7 @@ def summary(records: Sequence[Record], compiles: bool | None) -> Iterator[str]:
     yield from _few(f"not sped up: {row.layer}. {row.reason}" for row in rows if row.falls_back)
     yield from _few(_compiling(each, compiles) for each in records if each.is_compiled or each.training.steps)
     if not records and not sped_up:
-        yield "nothing was sped up, as this process called no model"
+        yield "the script's own process called no model"
 
 
 def _names_in_script() -> list[str]:
