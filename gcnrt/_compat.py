@@ -106,6 +106,11 @@ def is_in_backward() -> bool:
     return torch._C._current_graph_task_id() >= 0
 
 
+def has_saving_hooks() -> bool:
+    """Whether what autograd saves goes through a hook, as in a checkpoint."""
+    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
+
+
 def run_while_tracing(function: _Function) -> _Function:
     """`torch.compiler.assume_constant_result`, without importing Dynamo."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]

@@ -427,3 +427,9 @@ def test_an_abandoned_pool_takes_no_more_allocations():
     segments = torch.cuda.memory_snapshot()
     (home,) = (each for each in segments if 0 <= x.data_ptr() - each["address"] < each["total_size"])
     assert tuple(home["segment_pool_id"]) == (0, 0)
+
+
+def test_hooks_on_saved_tensors_are_seen():
+    with torch.autograd.graph.save_on_cpu():
+        assert compat.has_saving_hooks()
+    assert not compat.has_saving_hooks()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import torch._dynamo
@@ -69,13 +70,16 @@ def inductor(module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any
 
     It writes over no saved tensor, so that `retain_graph` works.
     """
+    from torch._functorch._aot_autograd import graph_compile
     from torch._inductor.compile_fx import compile_fx
 
     # Inductor fails once two sizes that come from data, and that were traced apart, have been merged.
     merges = sum(bool(node.meta.get("unbacked_bindings")) for node in module.graph.nodes) < 2
     tag = f"{torch.compiler.config.cache_key_tag} gcnrt {gcnrt.__version__}"  # Our gradients are in no key of torch's.
-    with torch._functorch.config.patch(force_non_lazy_backward_lowering=True, donated_buffer=False, cse=merges):
-        with torch.compiler.config.patch(cache_key_tag=tag):  # type: ignore[attr-defined]
+    with torch._functorch.config.patch(force_non_lazy_backward_lowering=True, cse=merges):
+        # With `donated_buffer=False` here alone, the backward pass would take any saved tensor for donated.
+        undonated: Any = patch.object(graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: [])
+        with torch.compiler.config.patch(cache_key_tag=tag), undonated:  # type: ignore[attr-defined]
             return compile_fx(module, inputs)  # type: ignore[return-value]
 
 

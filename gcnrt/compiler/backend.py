@@ -54,7 +54,7 @@ def _compiled(module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool
     mode = _dynamo.fake_mode(inputs)
     with _default_options(), mode:
         rewritten = _rewritten(module, mode, account)
-        account.without_inductor = _why_not_inductor(rewritten, inputs) if uses_inductor else None
+        account.without_inductor = _why_not_inductor(module, rewritten, inputs) if uses_inductor else None
         if not uses_inductor or account.without_inductor:
             return _runnable(rewritten)
         body = _lowered(rewritten, account, has_prelude=True)
@@ -135,14 +135,27 @@ def _checkpointed(module: fx.GraphModule) -> Iterator[tuple[str, Any]]:
         yield node.args[0].target, module.get_submodule(node.args[0].target)
 
 
-def _why_not_inductor(module: fx.GraphModule, inputs: Sequence[Any]) -> str | None:
+def _why_not_inductor(traced: fx.GraphModule, module: fx.GraphModule, inputs: Sequence[Any]) -> str | None:
     """Its result has one derivative, and none of an output by another. Forces need those."""
     results = {*map(storage_of, module.graph.output_node().all_input_nodes)}
     if any(storage_of(node) in results for node in module.graph.find_nodes(op="call_method", target="requires_grad_")):
         return "a tensor that it makes differentiable is differentiated by later code"
     if any(_is_by_data(each) for each in inputs if isinstance(each, Tensor) and each.requires_grad):
         return "an input that is no parameter needs a gradient, which may be differentiated again"
+    if _has_result_on_the_way(traced) and _dynamo.effect_of_trace(traced):
+        return "it stores a tensor on the way to its result, whose gradient the script may read or change"
     return None
+
+
+def _has_result_on_the_way(traced: fx.GraphModule) -> bool:
+    """Whether one differentiable result is computed from another."""
+    results = {each for each in traced.graph.output_node().all_input_nodes if each.op != "placeholder"}
+    results = {each for each in results if getattr(each.meta.get("example_value"), "requires_grad", False)}
+    later = set[fx.Node]()
+    for node in traced.graph.nodes:
+        if any(each in results or each in later for each in node.all_input_nodes):
+            later.add(node)
+    return not later.isdisjoint(results)
 
 
 def _is_by_data(tensor: Tensor) -> bool:

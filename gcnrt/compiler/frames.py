@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
 
+from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 from torch.nn import Module
 
 from gcnrt import _dynamo
+from gcnrt._compat import has_saving_hooks
 from gcnrt._pyg import is_data
 from gcnrt.compiler.accounts import Break
 from gcnrt.compiler.errors import Line, Untraceable, innermost
@@ -66,7 +69,7 @@ def convert(backend: Any, frame: Any, is_first: bool, run: Callable[[], Any]) ->
     log.traces, running.owner = log.traces + 1, type(_module_of(frame))
     try:
         with _dynamo.reading(settings, FORMS, _MEASURES, breaks), _progress(frame, backend.uses_inductor):
-            with _dynamo.counting_work(budget.spend):
+            with _dynamo.counting_work(budget.spend), _saving_plainly():
                 return run()
     except Exception as error:
         if budget.left < 0 and _dynamo.is_fullgraph():
@@ -81,6 +84,11 @@ def convert(backend: Any, frame: Any, is_first: bool, run: Callable[[], Any]) ->
         for reason, stack in breaks:
             line = innermost(stack) or Line(code.co_filename, code.co_firstlineno)
             log.breaks[Break(reason, line)] = None
+
+
+def _saving_plainly() -> AbstractContextManager[Any]:
+    """A checkpoint around the model would count what autograd saves in a trace, and miss it in the recomputation."""
+    return saved_tensors_hooks(Tensor.detach, lambda saved: saved) if has_saving_hooks() else nullcontext()
 
 
 def _log_under_torch_compile(frame: Any) -> Log:

@@ -1,5 +1,6 @@
 """Has whole models pickled as PyG's classes, so that they load without gcnrt, and become gcnrt's again on loading."""
 
+import copyreg
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -17,6 +18,9 @@ from gcnrt.nn.normalized import NormalizingLayer
 from gcnrt.nn.reporting import is_message_passing
 from gcnrt.nn.swapping import Swapped, swap
 
+# What protocol 1 makes objects with. `torch.load(weights_only=True)` can be told to allow it, unlike `object.__new__`.
+_RECONSTRUCT = copyreg._reconstructor  # type: ignore[attr-defined]
+
 
 @contextmanager
 def as_pyg_writes_them(replacements: set[Replacement]) -> Iterator[None]:
@@ -27,7 +31,7 @@ def as_pyg_writes_them(replacements: set[Replacement]) -> Iterator[None]:
     def reduce(module: Module, protocol: int) -> Any:
         cls = theirs_for.get(type(module)) or plain_class(type(module))
         if cls is not type(module):
-            return object.__new__, (cls,), _plain_state(module, cls, module.__getstate__())
+            return _RECONSTRUCT, (cls, object, None), _plain_state(module, cls, module.__getstate__())
         module = with_relations_apart(module) if isinstance(module, GraphModule) else module
         reduced = super(Module, module).__reduce_ex__(protocol)
         if isinstance(module, NormalizingLayer):  # A subclass of the user's.

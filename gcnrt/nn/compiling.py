@@ -5,9 +5,11 @@ from typing import Any, TypeVar
 
 import torch
 from torch.nn import Module
+from torch.utils.hooks import RemovableHandle
 
 from gcnrt import _dynamo
 from gcnrt._compat import COMPILED_CALL, call_uncompiled, has_global_hooks, own_hooks_around
+from gcnrt._pyg import hook_tables
 from gcnrt.compiler.entrance import Backend, Entrance, own_copy
 from gcnrt.compiler.log import Log, running
 from gcnrt.modes import is_eager
@@ -17,6 +19,7 @@ from gcnrt.nn.swapping import Excluded, accelerate, excluded_modules
 Model = TypeVar("Model", bound=Module)
 
 backend = Backend()
+_MESSAGE_HOOKS = hook_tables("propagate", "message", "aggregate", "message_and_aggregate", "edge_update")
 
 
 def compile(
@@ -63,6 +66,8 @@ class CompiledCall:
     def __init__(self, module: Module, backend: Backend, is_strict: bool) -> None:
         self._module, self._entrance = module, Entrance(own_copy(call_uncompiled), backend, is_strict)
         self._is_lazy = any(map(torch.nn.parameter.is_lazy, module.parameters()))
+        self._hook_tables: list[Any] = []  # Those of PyG's that had a hook after so many had been made anywhere.
+        self._hooks_made = -1
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies and pickles get None, also where a module's own `__getstate__` does not leave this out."""
@@ -73,10 +78,17 @@ class CompiledCall:
         return self._entrance.log
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not is_eager() or running.log is not None or has_global_hooks():
+        if not is_eager() or running.log is not None or has_global_hooks() or self._has_message_hooks():
             return call_uncompiled(self._module, *args, **kwargs)
         if self._is_lazy:  # The first call gives the parameters their shapes.
             result, self._is_lazy = call_uncompiled(self._module, *args, **kwargs), False
             return result
         with own_hooks_around(self._module, args):
             return self._entrance.call((self._module, *args), kwargs)
+
+    def _has_message_hooks(self) -> bool:
+        """PyG skips them while it is traced."""
+        if self._hooks_made != RemovableHandle.next_id:
+            self._hooks_made, layers = RemovableHandle.next_id, filter(is_message_passing, self._module.modules())
+            self._hook_tables = [table for each in layers for name, _ in _MESSAGE_HOOKS if (table := vars(each)[name])]
+        return any(self._hook_tables)

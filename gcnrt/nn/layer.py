@@ -1,5 +1,6 @@
 """What gcnrt's layers share: the choice between the kernels and PyG's code, and being a good PyG subclass."""
 
+import copyreg
 import inspect
 import threading
 from collections.abc import Callable
@@ -19,6 +20,8 @@ from gcnrt.nn.pyg import HAS_PYG, MessagePassing
 from gcnrt.ops.epilogue import Epilogue
 
 LAST_CALL = "_last_call"  # A layer's attribute: the analyzer's decision, or why PyG's code ran. It is never saved.
+for _decision in C.Decision, C.FormDecision:  # A parametrised layer is copied without its `__getstate__`.
+    copyreg.pickle(_decision, lambda _: (type(None), ()))
 
 
 class _Offers(threading.local):

@@ -1,6 +1,8 @@
 """Classes that stand for a class of PyG's or the user's, and whose instances are accelerated as they are made."""
 
 import abc
+import copy
+import copyreg
 import inspect
 from typing import Any
 
@@ -42,6 +44,14 @@ class Namesake(abc.ABCMeta):
     def __signature__(cls) -> inspect.Signature:
         constructor = inspect.signature(cls.__init__)  # type: ignore[misc]
         return constructor.replace(parameters=[*constructor.parameters.values()][1:])
+
+
+def _reduce_class(cls: type) -> Any:
+    """Its name leads to the plain class, so that is what a pickle holds. A class is its own copy."""
+    return cls.__qualname__ if plain_class(cls) is cls else (copy.copy, (plain_class(cls),))
+
+
+copyreg.pickle(Namesake, _reduce_class)
 
 
 def namesake_of(cls: type, bases: tuple[type, ...], **names: Any) -> type:

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import pydoc
 
 import pytest
 import torch
@@ -64,3 +65,24 @@ def test_a_whole_model_loads_with_and_without_gcnrt(installed, graph, name):
     torch.testing.assert_close(plain(*inputs), expected)
     assert plain.state_dict().keys() == model.state_dict().keys()
     assert all(row.falls_back == (name != "subclass") for row in gcnrt.report(plain))
+
+
+def test_a_class_is_pickled_as_pygs(installed):
+    saved = pickle.dumps([pyg.nn.EdgeConv, pyg.nn.GraphUNet])
+    assert b"gcnrt" not in saved
+    gcnrt.uninstall()
+    assert pickle.loads(saved) == [pyg.nn.EdgeConv, pyg.nn.GraphUNet]
+
+
+def test_a_whole_model_loads_with_weights_only(installed, graph):
+    torch.save(model := pyg.nn.SAGEConv(4, 4), file := io.BytesIO())
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(file.getvalue()))
+    with torch.serialization.safe_globals([(pydoc.locate(name), name) for name in names]):
+        torch.testing.assert_close(torch.load(io.BytesIO(file.getvalue()))(*graph), model(*graph))
+
+
+@pytest.mark.parametrize("kind", ["GATConv", "FeaStConv"])
+def test_a_parametrised_layer_that_has_run_can_be_copied(installed, graph, kind):
+    layer = torch.nn.utils.parametrize.register_parametrization(getattr(pyg.nn, kind)(4, 4), "bias", torch.nn.Tanh())
+    expected = layer(*graph)
+    torch.testing.assert_close(copy.deepcopy(layer)(*graph), expected)

@@ -7,6 +7,7 @@ import pickle
 import pytest
 import torch
 import torch_geometric as pyg
+from torch.utils.checkpoint import checkpoint
 
 import gcnrt
 from gcnrt.dropin.run import Session, watching
@@ -151,3 +152,21 @@ def test_compiling_is_undone_if_it_loses(steps, seconds, has_traced, stays):
     for _ in range(steps):
         amortisation.note_compiled(seconds, has_traced)
     assert amortisation.pays() == stays
+
+
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_a_checkpointed_model_is_not_compiled_in_the_midst_of_a_run(script, use_reentrant):
+    script.start()
+    for _ in range(9):
+        checkpoint(
+            script.model, script.graph[0].requires_grad_(), script.graph[1], use_reentrant=use_reentrant
+        ).backward()
+        script.now += STEP_SECONDS
+    assert gcnrt.report(script.model)[0].kernel != "compiled" and "it is checkpointed" in script.end()
+
+
+@pytest.mark.parametrize("watch", [lambda loss: loss.retain_grad(), lambda loss: loss.register_hook(print)])
+def test_a_script_that_watches_the_gradient_of_a_result_is_not_compiled(script, watch):
+    script.start()
+    watch(script.model(*script.graph))
+    assert script.train(9) == [False] * 9

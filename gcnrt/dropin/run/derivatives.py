@@ -1,11 +1,13 @@
 """Notices a script that wants more of autograd than one backward pass, which is all that Inductor's code promises."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
 import torch
+from torch import Tensor
 
 from gcnrt._compat import RUN_BACKWARD
 
@@ -38,8 +40,18 @@ class Derivatives:
                 self.unusual = "keeps autograd's graph" if retains or creates else "asks for gradients by given tensors"
             return run(outputs, seeds, retains, creates, inputs, *args, **kwargs)
 
+        def noting(method: Any) -> Any:
+            @functools.wraps(method)
+            def call(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+                if not self._open_calls and not tensor.is_leaf:
+                    self.unusual = "reads or changes the gradient of a result"
+                return method(tensor, *args, **kwargs)
+
+            return call
+
         self.unusual = None
-        with mock.patch.object(torch.autograd, RUN_BACKWARD, noted):
+        hooking = {name: noting(getattr(Tensor, name)) for name in ("retain_grad", "register_hook")}
+        with mock.patch.object(torch.autograd, RUN_BACKWARD, noted), mock.patch.multiple(Tensor, **hooking):
             yield
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn import Module
 
-from gcnrt._compat import call_uncompiled, is_compiled_by_torch
+from gcnrt._compat import call_uncompiled, has_saving_hooks, is_compiled_by_torch, is_in_backward
 from gcnrt.dropin.run.amortisation import Amortisation, compiling_seconds
 from gcnrt.dropin.run.derivatives import derivatives
 from gcnrt.modes import is_eager
@@ -87,6 +87,8 @@ class Watch:
         model: Any = record.model()
         if not is_eager():
             return call_uncompiled(model, *args, **kwargs)
+        if self._compiles is None and (has_saving_hooks() or is_in_backward()):
+            record.refusal = "it is checkpointed, and must be recomputed by the code that first computed it"
         self._end_step()
         has_gradients = torch.is_grad_enabled()
         amortisation = record.training if has_gradients else record.inference

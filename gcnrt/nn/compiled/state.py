@@ -58,6 +58,10 @@ class State:
         self._savings: dict[bool, tuple[int, int]] = {}
         self._is_shared = True
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A parametrised layer is copied without its `__reduce_ex__`."""
+        return State, ()
+
     def propagate(self, layer: Any, edge_index: Any, /, *args: Any, **kwargs: Any) -> Any:
         reason = self._too_few(layer, edge_index) or self._why_not(layer, edge_index) or self._retries.waiting()
         refusal = None

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from compiler.models.comparing import WIDTH, Function, assert_agree, graph, pair_of
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from torch_geometric.utils import scatter
 
 import gcnrt
@@ -85,3 +86,46 @@ def test_an_optimisers_step_may_be_compiled_with_the_model():
         for _ in range(3):
             step(model, optimizer)
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize("kind", [pyg.GCNConv, pyg.FeaStConv])
+def test_pygs_hooks_fire_for_as_long_as_they_are_there(kind):
+    ours, theirs = pair_of(Function(lambda self, *given: self.conv(*given).tanh(), conv=kind(WIDTH, WIDTH)), "cpu")
+    given = graph()[:2]
+    assert_agree(ours, theirs, *given)
+    hooks = [each.conv.register_message_forward_hook(lambda *args: args[2] * 3) for each in (ours, theirs)]
+    assert_agree(ours, theirs, *given)
+    for hook in hooks:
+        hook.remove()
+    assert_agree(ours, theirs, *given)
+
+
+def test_a_stored_activation_has_its_gradient():
+    def body(self, *given):
+        self.stored = gated(self, *given)
+        return self.linear(self.stored.tanh()).square().sum()
+
+    found, given = [], graph()
+    for model in pair_of(Function(body), "cpu"):
+        loss = model(*given)
+        model.stored.retain_grad()
+        model.stored.register_hook(lambda gradient: gradient / 2)
+        loss.backward()
+        found.append((model.stored.grad, model.linear.weight.grad))
+    torch.testing.assert_close(*found)
+
+
+def test_the_first_call_may_be_inside_a_checkpoint():
+    models, given = pair_of(Function(gated), "cpu"), graph()
+    for model in models:
+        checkpoint(model, *given, use_reentrant=False).square().sum().backward()
+    torch.testing.assert_close(*(model.linear.weight.grad for model in models))
+
+
+def test_the_graph_may_be_retained_under_inductor(real_inductor):
+    models, x = pair_of(Function(lambda self, x: self.linear(self.linear(x).tanh()).sin().sum()), "cpu"), graph()[0]
+    for model in models:
+        loss = model(x)
+        loss.backward(retain_graph=True)
+        loss.backward()
+    torch.testing.assert_close(*(model.linear.weight.grad for model in models))
