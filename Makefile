@@ -12,7 +12,7 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt 'setuptools
 # The workers share the cores, so OpenMP's idle threads must sleep rather than spin.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 NATIVE_TESTS := $(addprefix tests/,analyzer graph loader mx ops nn/test_pool.py nn/test_heterogeneous.py \
-	nn/test_sampled.py torch_features/test_raw_arguments.py) $(wildcard tests/test_every_*.py)
+	nn/test_sampled.py nn/test_node2vec.py nn/geometry torch_features/test_raw_arguments.py) $(wildcard tests/test_every_*.py)
 CXX_FILES = $(shell find $(wildcard csrc tests benchmarks examples) -type f \
 	\( -name '*.cpp' -o -name '*.h' -o -name '*.hpp' -o -name '*.cu' -o -name '*.cuh' \))
 

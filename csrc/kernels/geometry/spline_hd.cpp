@@ -61,7 +61,8 @@ void spline_indices(const Context& context, const Spline<Real>& spline, int64_t*
     for (int axis = 0, pieces = item % spline.support; axis < spline.dimensions; ++axis, pieces /= spline.degree + 1) {
       const Real position = knot_position(spline, edge, axis);
       const int64_t size = spline.kernel_size[axis];
-      if (!(position > -1 && position < Real(0x1p62)) || size < 1) return atomic_min(from_end, edge - spline.edges);
+      const bool has_weights = size >= 1 && size <= INT64_MAX / stride;
+      if (!(position > -1 && position < Real(0x1p62)) || !has_weights) return atomic_min(from_end, edge - spline.edges);
       index += (int64_t(position) + pieces % (spline.degree + 1)) % size * stride;
       stride *= size;
     }

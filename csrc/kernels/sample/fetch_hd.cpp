@@ -27,7 +27,8 @@ void fetch_words(const Context& context, const Fetch& fetch) {
         const int64_t word = first + i * kThreads;
         if (word >= words) continue;
         const int64_t id = ids[word / width], slot = slots ? slots[id] : -1;
-        loaded[i] = (slot < 0 ? table + id * width : cache + slot * width)[word % width];
+        const Word* const row = slot < 0 ? table + id * width : cache + slot * width;
+        loaded[i] = row[word % width];
       }
       for (int i = 0; i < kLoadsInFlight; ++i) {
         if (first + i * kThreads < words) rows[first + i * kThreads] = loaded[i];
