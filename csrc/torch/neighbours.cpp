@@ -82,13 +82,6 @@ at::Tensor neighbours_op(const at::Tensor& x, const OptionalTensor& y, const Opt
   return neighbours(x, y, batch_x, batch_y, most, radius, skips_own, own, queries_first, false, "auto").first;
 }
 
-// `ends` are a search's own edges, with periodic images replaced by their points.
-std::shared_ptr<Structure> adopt_neighbours(const at::Tensor& ends, int nodes) {
-  const Scope scope(ends.device());
-  return std::make_shared<Structure>(scope.context(),
-                                     ready_edges({share_memory(ends, at::kInt).memory(), ends.numel()}, nodes, nodes));
-}
-
 at::Tensor nearest_op(const at::Tensor& x, const at::Tensor& y, const OptionalTensor& batch_x,
                       const OptionalTensor& batch_y) {
   const Scope scope(x.device());
@@ -130,10 +123,7 @@ at::Tensor cloud_offsets_op(const at::Tensor& batch, std::optional<int64_t> size
   return at::searchsorted(*points.batch, at::arange(clouds + 1, points.batch->options()));
 }
 
-const Bindings neighbours_bindings([](py::module_& module) {
-  module.def("neighbours", neighbours, WithoutGil());
-  module.def("adopt_neighbours", adopt_neighbours, WithoutGil());
-});
+const Bindings neighbours_bindings([](py::module_& module) { module.def("neighbours", neighbours, WithoutGil()); });
 
 }  // namespace
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from gcnrt.graph import Graph, edge_list, inputs, metis
+from gcnrt.graph import checked_edges, inputs, metis
 
 METHODS = ("metis", "ranges")
 MOST_PARTS = 4096
@@ -58,11 +58,6 @@ def checked_parts(parts: int) -> int:
     if not 1 <= operator.index(parts) <= MOST_PARTS:
         raise ValueError(f"parts is {parts}, but must be from 1 to {MOST_PARTS}")
     return operator.index(parts)
-
-
-def checked_edges(edge_index: Tensor, num_nodes: int) -> Tensor:
-    """int32 [2, E] on the CPU, with every id in range."""
-    return edge_list(Graph(inputs.as_edge_index(edge_index).cpu(), operator.index(num_nodes)))
 
 
 def _blocks(links: csr_array, graph_ptr: Tensor | None) -> np.ndarray:

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from gcnrt.distributed import store
-from gcnrt.distributed.assignment import assign, checked_edges, checked_parts
+from gcnrt.distributed.assignment import assign, checked_parts
 from gcnrt.distributed.part import Part, PartSizes
+from gcnrt.graph import checked_edges
 
 
 class Partition:

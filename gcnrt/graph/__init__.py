@@ -5,6 +5,7 @@ A Graph's private members are for this package alone. The rest of gcnrt uses the
 
 from gcnrt.graph.access import (
     OperatorArgs,
+    checked_edges,
     edge_list,
     has_weights,
     implies_loops,
@@ -31,6 +32,7 @@ __all__ = [
     "Recipe",
     "Statistics",
     "analyze",
+    "checked_edges",
     "edge_list",
     "edge_weights",
     "explain_kernel",

@@ -1,5 +1,6 @@
 """What ops and layers may know of a Graph."""
 
+import operator
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.graph.graph import Graph, is_recording, lasting
+from gcnrt.graph.inputs import as_edge_index
 from gcnrt.modes import is_eager
 
 T = TypeVar("T")
@@ -40,6 +42,11 @@ def native_graph(graph: Graph, mean: bool = False) -> C.Graph:
 def edge_list(graph: Graph) -> Tensor:
     """The graph's own [2, E] integers, without implied loops. No one may write to them."""
     return graph._edge_index
+
+
+def checked_edges(edge_index: Tensor, num_nodes: int) -> Tensor:
+    """int32 [2, E] on the CPU, with every id in range."""
+    return edge_list(Graph(as_edge_index(edge_index).cpu(), operator.index(num_nodes)))
 
 
 def is_normalized(graph: Graph) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor
 from torch.utils.data import DataLoader
 from torch_geometric.data import Data
@@ -15,7 +14,7 @@ from torch_geometric.loader import ClusterData as PygClusterData
 from torch_geometric.loader import ClusterLoader as PygClusterLoader
 
 from gcnrt._pyg import COLLATE_CLUSTERS, PartitionsWith, storage_of
-from gcnrt.graph import Graph, edge_list, metis
+from gcnrt.graph import checked_edges, metis
 from gcnrt.graph.inputs import as_edge_index, check_one_of
 from gcnrt.loader.assembly import Assembler, Fields
 from gcnrt.loader.attributes import attributes_of
@@ -52,7 +51,9 @@ class ClusterData(PartitionsWith, PygClusterData):
 
     def parts_of(self, edge_index: Tensor, nodes: int) -> Tensor:
         """Each node's. An edge counts whichever way it points."""
-        sources, targets = edge_list(Graph(as_edge_index(edge_index).cpu(), nodes)).numpy()
+        from scipy.sparse import csr_array  # It takes a tenth of a second, which no other loader needs.
+
+        sources, targets = checked_edges(edge_index, nodes).numpy()
         if self.num_parts == 1 or nodes <= self.num_parts:
             return torch.arange(nodes, device=edge_index.device) % self.num_parts
         joins = sources != targets

@@ -52,7 +52,6 @@ class GraphSAINTSampler(DrawsNodesWith, SamplingLoader, pyg.GraphSAINTSampler):
         self.N, self.E = data.num_nodes, data.num_edges
         self._assembler = Assembler(data, Source(data, order=C.RowOrder.BY_SOURCE, is_reversed=True), device)
         self.device = self._assembler.device
-        self._prepared: tuple[int, Any] = 0, None
         DataLoader.__init__(self, range(num_steps), batch_size=1, **arguments.for_torch(kwargs, num_steps))  # type: ignore[arg-type]
         if sample_coverage > 0:
             self.node_norm, self.edge_norm = (each.to(self.device) for each in self._norms())
@@ -147,6 +146,8 @@ class GraphSAINTEdgeSampler(GraphSAINTSampler, pyg.GraphSAINTEdgeSampler):
 
     As in PyG, an edge is drawn in proportion to its source's incoming edges plus its target's outgoing ones.
     """
+
+    _prepared: tuple[int, Any] = 0, None  # The graph's version, and the running sums of its edges' weights.
 
     def draw_nodes(self, size: int) -> Tensor:
         edges, version = self._edges(), self._assembler.source.version

@@ -37,29 +37,27 @@ class SeededLoader(SamplingLoader):
 
     def _prepare(self, sampler: Any, pygs: type, device: torch.device | str | int | None, cached_share: float) -> None:
         """After the constructor of `pygs`, which is PyG's class."""
-        self._sampler, self._is_ours = (
-            sampler,
-            (
-                isinstance(sampler, NeighborSampler)
-                and sampler.source.is_live
-                and inherits(sampler, NeighborSampler, *SAMPLING_METHODS)
-                and inherits(self, pygs, "collate_fn", "filter_fn")
-            ),
+        self._sampler = sampler
+        self._is_ours = (
+            isinstance(sampler, NeighborSampler)
+            and sampler.source.is_live
+            and self.transform_sampler_output is None
+            and inherits(sampler, NeighborSampler, *SAMPLING_METHODS)
+            and inherits(self, pygs, "collate_fn", "filter_fn")
         )
         self.device, self.cached_share = device, cached_share
-        if self._is_assembled():
+        if self._is_ours:
             self._assembler = Assembler(self.data, sampler.source, device, tells_ids=True)
             self.device = self._assembler.device
             self._assembler.cache = RowCache(cached_share, self._trials, self.device)
-            return
-        self._is_ours = False
-        if device is not None or cached_share:
+        elif device is not None or cached_share:
             raise ValueError(
                 "device and cached_share need gcnrt's own sampler, a Data or HeteroData with edge_index, and neither "
                 "transform_sampler_output nor a method of your own. Leave them out, and move each batch"
             )
 
     def _is_assembled(self) -> bool:
+        """A script may set `transform_sampler_output` later."""
         return self._is_ours and self.transform_sampler_output is None
 
     def _finish(self, batch: Any) -> Any:

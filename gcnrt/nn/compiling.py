@@ -9,17 +9,16 @@ from torch.utils.hooks import RemovableHandle
 
 from gcnrt import _dynamo
 from gcnrt._compat import COMPILED_CALL, call_uncompiled, has_global_hooks, own_hooks_around
-from gcnrt._pyg import hook_tables
 from gcnrt.compiler.entrance import Backend, Entrance, own_copy
 from gcnrt.compiler.log import Log, running
 from gcnrt.modes import is_eager
+from gcnrt.nn.fallback import ALL_HOOKS
 from gcnrt.nn.reporting import is_message_passing
 from gcnrt.nn.swapping import Excluded, accelerate, excluded_modules
 
 Model = TypeVar("Model", bound=Module)
 
 backend = Backend()
-_MESSAGE_HOOKS = hook_tables("propagate", "message", "aggregate", "message_and_aggregate", "edge_update")
 
 
 def compile(
@@ -90,5 +89,5 @@ class CompiledCall:
         """PyG skips them while it is traced."""
         if self._hooks_made != RemovableHandle.next_id:
             self._hooks_made, layers = RemovableHandle.next_id, filter(is_message_passing, self._module.modules())
-            self._hook_tables = [table for each in layers for name, _ in _MESSAGE_HOOKS if (table := vars(each)[name])]
+            self._hook_tables = [table for each in layers for name, _ in ALL_HOOKS if (table := vars(each)[name])]
         return any(self._hook_tables)

@@ -20,6 +20,7 @@ from gcnrt.ops.primitive import FLOATS
 METHODS = ("message", "aggregate", "update", "message_and_aggregate")
 _HOOKS = hook_tables("propagate", "message", "aggregate", "message_and_aggregate")
 _EDGE_UPDATE_HOOKS = hook_tables("edge_update")
+ALL_HOOKS = _HOOKS + _EDGE_UPDATE_HOOKS
 _MATRIX_LAYOUTS = (torch.sparse_csr, torch.sparse_coo, torch.sparse_csc)
 
 REDUCTIONS: dict[type, str] = {}  # By the type of a layer's `aggr_module`.

@@ -44,7 +44,7 @@ def periodic_graph(
     sources, homes = origins[found], homes.long()
     edge_index = torch.stack([centres, sources] if flip else [sources, centres])
     if can_attach(x):
-        structure = C.adopt_neighbours(torch.stack([sources.int(), centres.int()]), len(x))
+        structure = C.adopt_edges(torch.stack([sources.int(), centres.int()]), len(x), len(x), 1, True)
         attach(edge_index, adopt(structure, len(x), len(x)), flip=flip)
     return edge_index, (steps - homes[origins])[found] + homes[centres]
 
