@@ -1,5 +1,7 @@
 """The loaders whose batches are induced subgraphs: Cluster-GCN's, GraphSAINT's and ShaDow's."""
 
+import copy
+import dataclasses
 from collections import Counter
 
 import pytest
@@ -54,7 +56,10 @@ def assert_induced(batch, data):
 def test_cluster_batches_are_pygs(device, data, sparse_format, recursive):
     pytest.importorskip("pymetis")
     options = {"recursive": recursive, "log": False, "sparse_format": sparse_format}
-    parts, on_cpu = (loader.ClusterData(data.clone().to(each), 6, **options) for each in (device, "cpu"))
+    parts = loader.ClusterData(data.clone().to(device), 6, **options)
+    on_cpu = copy.copy(parts)  # PyG orders a part's nodes by a sort that is not stable, so each device has its order.
+    arrays = {name: value.cpu() for name, value in vars(parts.partition).items() if torch.is_tensor(value)}
+    on_cpu.data, on_cpu.partition = parts.data.clone().cpu(), dataclasses.replace(parts.partition, **arrays)
     groups = [[4, 0], [2], [5, 1, 3]]
     assert_same_batches(
         list(loader.ClusterLoader(parts, batch_sampler=groups)), list(PygClusterLoader(on_cpu, batch_sampler=groups))

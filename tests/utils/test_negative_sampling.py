@@ -162,9 +162,8 @@ def scores(z, edge_index, *arguments):
         lambda z, edges: scores(z, edges) - 2 * scores(z, edges),
         lambda z, edges: scores(z, edges, len(z), edges.shape[1], "sparse", True),
         lambda z, edges: scores(z, edges, (len(z), len(z)), 1.5),
-        lambda z, edges: checkpoint(scores, z, edges, use_reentrant=False),
     ],
-    ids=["twice", "undirected", "bipartite ratio", "checkpointed"],
+    ids=["twice", "undirected", "bipartite ratio"],
 )
 def test_compiled_it_draws_what_it_draws_eagerly(device, loss):
     functions = loss, compiled(loss)
@@ -175,3 +174,15 @@ def test_compiled_it_draws_what_it_draws_eagerly(device, loss):
             torch.manual_seed(1)
             found.append([y := function(z, edge_index), *torch.autograd.grad(y, z)])
         torch.testing.assert_close(*found)
+
+
+def test_a_compiled_checkpoint_draws_the_same_pairs_again(device):
+    """On a GPU torch gives it a generator of its own. A sum of products is half of its gradient times its input."""
+
+    def products(z, edge_index):
+        sources, targets = negative_sampling(edge_index)
+        return (z[sources] * z[targets]).sum()
+
+    z, edge_index = torch.randn(30, 3, device=device).double().requires_grad_(), random_edges(30, 40, device)
+    y = compiled(lambda *args: checkpoint(products, *args, use_reentrant=False))(z, edge_index)
+    torch.testing.assert_close((torch.autograd.grad(y, z)[0] * z).sum(), 2 * y)
