@@ -10,10 +10,10 @@ namespace gcnrt::geometry {
 namespace {
 
 // Cells cost six sorts, and prune by three axes alone. Tiles cost a pass over the cloud for each 32 of the nearest.
-// benchmarks/geometry.py --methods shows where they cross. The GPU's threshold is an estimate.
+// benchmarks/geometry.py --methods shows where they cross.
 template <class Real>
 Method method_for(const Context& context, const Search<Real>& search) {
-  constexpr int kMostNearestByTiles = 128, kMostAxesByCells = 7, kLeastCloudOnGpu = 8192, kGrowthBitsPerAxis = 2;
+  constexpr int kMostNearestByTiles = 128, kMostAxesByCells = 7, kLeastCloudOnGpu = 2048, kGrowthBitsPerAxis = 2;
   if (!search.by_radius && search.most > kMostNearestByTiles) return Method::kCells;
   if (search.points.dimensions > kMostAxesByCells) return Method::kTiles;
   const int unpruned_axes = std::max(search.points.dimensions - 3, 0);

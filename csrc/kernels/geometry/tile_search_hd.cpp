@@ -5,7 +5,8 @@
 namespace gcnrt::geometry {
 namespace {
 
-constexpr int kGroupQueries = 8, kLanePoints = 4, kTilePoints = kLanePoints * kWarpLanes;
+// With more queries, their registers would leave a GPU too few warps.
+constexpr int kGroupQueries = 4, kLanePoints = 4, kTilePoints = kLanePoints * kWarpLanes;
 constexpr int kMostAxesToBound =
     4;  // Up to here, measuring twice costs fewer instructions than the insertions it saves.
 
