@@ -41,9 +41,9 @@ at::Tensor fetch(const at::Tensor& table, const at::Tensor& ids, const OptionalT
             "the cache does not fit the table");
   }
   const Bytes cached = share_memory(cache, table.scalar_type()), places = share_memory(slots, at::kInt);
-  fetch_rows(scope.context(),
-             {table.const_data_ptr(), int64_t(rows.nbytes()) / ids.numel(), ids.const_data_ptr<int64_t>(), ids.numel(),
-              rows.mutable_data_ptr(), cached.data(), reinterpret_cast<int*>(places.data())});
+  fetch_rows(scope.context(), {table.const_data_ptr(), table.size(0), int64_t(rows.nbytes()) / ids.numel(),
+                               ids.const_data_ptr<int64_t>(), ids.numel(), rows.mutable_data_ptr(), cached.data(),
+                               reinterpret_cast<int*>(places.data())});
   return rows;
 }
 

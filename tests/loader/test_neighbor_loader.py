@@ -64,13 +64,13 @@ def test_attributes_in_host_memory_arrive_while_the_gpu_is_busy(data, graph_on, 
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize("shape", [(50,), (50, 3), (50, 4), (50, 16), (50, 2, 600), (50, 0)])
+@pytest.mark.parametrize("shape", [(50,), (50, 3), (50, 4), (50, 16), (50, 2, 600), (50, 0), (70_000, 4)])
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
 def test_rows_of_any_size_are_fetched(device, shape, dtype):
-    table, ids = (100 * torch.rand(shape)).to(dtype), torch.randint(50, (300,))
+    table, ids = (100 * torch.rand(shape)).to(dtype), torch.randint(shape[0], (shape[0] + 250,))
     held = table.pin_memory() if device == "cuda" else table
     assert torch.equal(C.fetch_rows(held, ids.to(device), None, None).cpu(), table[ids])
-    slots = torch.full((50,), -1, dtype=torch.int32)
+    slots = torch.full(shape[:1], -1, dtype=torch.int32)
     slots[[7, 3]] = torch.arange(2, dtype=torch.int32)
     cache, expected = table[:2].to(device), table.clone()
     expected[[7, 3]] = table[:2]

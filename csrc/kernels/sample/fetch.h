@@ -7,7 +7,7 @@ namespace gcnrt {
 
 struct Fetch {
   const void* table;  // Contiguous, and readable from the context's device.
-  int64_t row_bytes;
+  int64_t table_rows, row_bytes;
   const int64_t* ids;  // All in range.
   int64_t count;
   void* rows;  // Contiguous and aligned.

@@ -1,3 +1,4 @@
+#include "common/arrays.h"
 #include "common/for_each.h"
 #include "kernels/sample/fetch.h"
 
@@ -5,12 +6,26 @@ namespace gcnrt {
 namespace {
 
 // Enough loads to fill the bus, from so few threads that the kernels of a training step run beside them.
-constexpr int64_t kThreads = 8192;
+constexpr int64_t kThreads = 16384;
 constexpr int kLoadsInFlight = 4;
+constexpr int64_t kFewestToSort = 1 << 15;  // Fewer rows arrive before a sort would end.
 
 struct alignas(kPackBytes) Pack {
   uint64_t low, high;
 };
+
+// The places of the ids, in the order of their rows. Reading host memory at random is bound by the translation of
+// addresses, which neighbours share. Cached rows come last, so that the bus is full until they do.
+Buffer<int> reading_order(const Context& context, const Fetch& fetch) {
+  constexpr int kKeyBits = 15;
+  const int dropped = std::max(ceil_log2(fetch.table_rows) - kKeyBits, 0);
+  const Buffer<int> keys = tabulate<int>(context, fetch.count, [=] GCNRT_HD(int64_t place) {
+    const int64_t id = fetch.ids[place];
+    return fetch.slots && fetch.slots[id] >= 0 ? 1 << kKeyBits : int(id >> dropped);
+  });
+  const Buffer<int> places = tabulate<int>(context, fetch.count, [] GCNRT_HD(int64_t place) { return int(place); });
+  return sort_pairs(context, keys.data(), places.data(), fetch.count, kKeyBits + 1).values;
+}
 
 template <class Word>
 void fetch_words(const Context& context, const Fetch& fetch) {
@@ -20,19 +35,22 @@ void fetch_words(const Context& context, const Fetch& fetch) {
   Word* const rows = static_cast<Word*>(fetch.rows);
   const int64_t* const ids = fetch.ids;
   const int64_t width = fetch.row_bytes / sizeof(Word), words = fetch.count * width;
+  const bool is_sorted = fetch.count >= kFewestToSort && fetch.count <= INT32_MAX;
+  const Buffer<int> sorted = is_sorted ? reading_order(context, fetch) : Buffer<int>();
+  const int* const order = sorted.data();
   for_each(context, lesser(kThreads, words), [=] GCNRT_HD(int64_t thread) {
     for (int64_t first = thread; first < words; first += kThreads * kLoadsInFlight) {
-      Word loaded[kLoadsInFlight] = {};
+      const Word* from[kLoadsInFlight];
+      Word* to[kLoadsInFlight];
       for (int i = 0; i < kLoadsInFlight; ++i) {
-        const int64_t word = first + i * kThreads;
-        if (word >= words) continue;
-        const int64_t id = ids[word / width], slot = slots ? slots[id] : -1;
-        const Word* const row = slot < 0 ? table + id * width : cache + slot * width;
-        loaded[i] = row[word % width];
+        const int64_t word = first + i * kThreads < words ? first + i * kThreads : first, turn = word / width;
+        const int64_t place = order ? order[turn] : turn, id = ids[place], slot = slots ? slots[id] : -1;
+        from[i] = (slot < 0 ? table + id * width : cache + slot * width) + word % width;
+        to[i] = rows + place * width + word % width;
       }
-      for (int i = 0; i < kLoadsInFlight; ++i) {
-        if (first + i * kThreads < words) rows[first + i * kThreads] = loaded[i];
-      }
+      Word loaded[kLoadsInFlight];
+      for (int i = 0; i < kLoadsInFlight; ++i) loaded[i] = *from[i];
+      for (int i = 0; i < kLoadsInFlight; ++i) *to[i] = loaded[i];
     }
   });
 }
