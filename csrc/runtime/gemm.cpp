@@ -1,11 +1,13 @@
 #include "runtime/gemm.h"
 
+#include <bit>
+
 #include "runtime/autotuner.h"
 
 namespace gcnrt::dense {
 namespace {
 
-constexpr Payback kPayback{.autotuning_us = 3};  // Each call counts as 1. Mini-batches seldom repeat a size this often.
+constexpr Payback kPayback{.autotuning_us = 3};  // Each call counts as 1.
 constexpr size_t kMostSizes = 256;
 constexpr TimingEffort kEffort{.budget_us = 100, .least_repeats = 2};
 constexpr double kWorthLeaving = 1.02;  // We must beat cuBLAS by this much.
@@ -18,6 +20,13 @@ struct Store {
 
 Store& store = *new Store;  // Never freed: the source may hold a Python object, and Python ends first.
 TuningTable<std::array<int, 8>, Choice> tuning;
+
+// Sizes within an eighth of each other share a verdict, or every mini-batch would be autotuned anew.
+int leading_bits(int size) {
+  constexpr int kKeptBits = 4;
+  const int dropped = std::max<int>(std::bit_width(unsigned(size)) - kKeptBits, 0);
+  return size >> dropped << dropped;
+}
 
 std::optional<Choice> autotuned(const Context& context, const std::vector<Candidate>& contenders,
                                 const PlanRunner& run) {
@@ -58,8 +67,11 @@ Choice decide(const Context& context, const Problem& problem, const Device& devi
               const PlanRunner& run) {
   const Choice estimate = choose(problem, device, profile);
   if (!is_close(estimate)) return estimate;
-  const std::array key{context.device,  int(problem.form), int(problem.layout), problem.rows,
-                       problem.columns, problem.depth,     problem.alignment,   int{problem.may_swap}};
+  const bool tall = problem.layout == Layout::kTall;
+  const int rows = tall ? leading_bits(problem.rows) : problem.rows;
+  const int depth = tall ? problem.depth : leading_bits(problem.depth);
+  const std::array key{context.device, int(problem.form), int(problem.layout),  rows, problem.columns,
+                       depth,          problem.alignment, int{problem.may_swap}};
   std::unique_lock lock(tuning.mutex);
   if (tuning.states.size() > kMostSizes) {  // Winners outlast counts, unless they fill the table themselves.
     std::erase_if(tuning.states, [](const auto& each) { return !each.second.is_autotuned(); });
