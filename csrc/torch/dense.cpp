@@ -143,6 +143,12 @@ at::Tensor linear_op(const at::Tensor& x, const at::Tensor& weight, const Option
   return linear(x, weight, {bias}, row_scale, {linear_kernel_named(kernel), portable, std::nullopt});
 }
 
+at::Tensor finished_linear_op(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
+                              const OptionalTensor& residual, std::string_view activation) {
+  return linear(x, weight, {.bias = bias, .residual = residual, .activation = activation_named(activation)},
+                std::nullopt, {});
+}
+
 }  // namespace
 
 LinearKernel linear_kernel_named(std::string_view name) {
@@ -219,6 +225,8 @@ TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
   define_operator(
       library, linear_op, Synchronises::kNo,
       "linear(Tensor x, Tensor weight, Tensor? bias, Tensor? row_scale, str kernel, bool portable) -> Tensor");
+  define_operator(library, finished_linear_op, Synchronises::kNo,
+                  "finished_linear(Tensor x, Tensor weight, Tensor? bias, Tensor? residual, str activation) -> Tensor");
 }
 
 }  // namespace gcnrt

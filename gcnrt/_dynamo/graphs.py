@@ -65,13 +65,18 @@ def copy_identity(old: fx.GraphModule, new: fx.GraphModule) -> None:
         copy_source(theirs, each)
 
 
-def inductor(module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+def inductor(module: fx.GraphModule, inputs: Sequence[Any], rewrite: Callable[[fx.Graph], None]) -> Callable[..., Any]:
     """Compiles the backward pass at once, while a fault in it can still be answered.
 
-    It writes over no saved tensor, so that `retain_graph` works.
+    It writes over no saved tensor, so that `retain_graph` works. `rewrite` may change the graph of each pass first.
     """
     from torch._functorch._aot_autograd import graph_compile
-    from torch._inductor.compile_fx import compile_fx
+    from torch._inductor.compile_fx import compile_fx, compile_fx_inner
+
+    def compile_pass(graph_module: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+        rewrite(graph_module.graph)
+        graph_module.recompile()
+        return compile_fx_inner(graph_module, *args, **kwargs)
 
     # Inductor fails once two sizes that come from data, and that were traced apart, have been merged.
     merges = sum(bool(node.meta.get("unbacked_bindings")) for node in module.graph.nodes) < 2
@@ -80,7 +85,7 @@ def inductor(module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any
         # With `donated_buffer=False` here alone, the backward pass would take any saved tensor for donated.
         undonated: Any = patch.object(graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: [])
         with torch.compiler.config.patch(cache_key_tag=tag), undonated:  # type: ignore[attr-defined]
-            return compile_fx(module, inputs)  # type: ignore[return-value]
+            return compile_fx(module, inputs, compile_pass)  # type: ignore[return-value]
 
 
 def traced_code() -> list[Any]:

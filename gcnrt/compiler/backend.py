@@ -15,6 +15,7 @@ from gcnrt.compiler import log
 from gcnrt.compiler.accounts import Account, made_in
 from gcnrt.compiler.aten.effects import drop_unused, purify, storage_of
 from gcnrt.compiler.aten.gemms import send_to_linear
+from gcnrt.compiler.aten.late_gemms import rewrite_gemms
 from gcnrt.compiler.aten.lowering import inline_calls
 from gcnrt.compiler.aten.masks import count_masks_early
 from gcnrt.compiler.aten.moves import mark_moves
@@ -50,7 +51,7 @@ def compile_graph(module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: 
 
 def _compiled(module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool, account: Account) -> Any:
     if not can_trace(module):
-        return _dynamo.inductor(module, inputs) if uses_inductor else module.forward
+        return _dynamo.inductor(module, inputs, rewrite_gemms) if uses_inductor else module.forward
     mode = _dynamo.fake_mode(inputs)
     with _default_options(), mode:
         rewritten = _rewritten(module, mode, account)
@@ -62,7 +63,7 @@ def _compiled(module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool
         prelude, edge_lists = split_prelude(body)
         body.recompile()
     _dynamo.copy_identity(module, body)
-    compiled = keeping_none(rewritten.graph, _dynamo.inductor(body, [*inputs, *edge_lists]))
+    compiled = keeping_none(rewritten.graph, _dynamo.inductor(body, [*inputs, *edge_lists], rewrite_gemms))
     plain = _runnable(rewritten)
 
     def run(*args: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gcnrt.ops.primitive import Primitive, register, total
+from gcnrt.ops.primitive import Primitive, register, total, without_derivatives
 
 
 def _scaled(rows: Tensor, row_scale: Tensor | None) -> Tensor:
@@ -69,3 +69,5 @@ class Linear(Primitive):
 
 
 gemm = register(Linear)
+# activation(x @ weight.T + bias + residual), for the compiler to call once it has taken the gradients.
+finished_linear = without_derivatives(torch.ops.gcnrt.finished_linear.default, Linear.fake)
