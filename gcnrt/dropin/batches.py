@@ -1,4 +1,4 @@
-"""Has a batch that the program moves with `.to(device)` keep the Graph that its loader made."""
+"""Has batches serve a script for PyG: their ids stay on the CPU, and `.to(device)` keeps the loader's Graph."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gcnrt._pyg import BaseData, values_of
 from gcnrt.graph.moving import follow, moves
+from gcnrt.loader.seeded import SeededLoader
 from gcnrt.modes import is_eager
 
 
@@ -17,7 +18,8 @@ from gcnrt.modes import is_eager
 def followed() -> Iterator[None]:
     methods: dict[str, Any] = {name: _reporting(getattr(BaseData, name)) for name in ("to", "cuda")}
     with mock.patch.multiple(BaseData, **methods), mock.patch.object(moves, "are_reported", True):
-        yield
+        with mock.patch.object(SeededLoader, "leaves_ids_on_cpu", True):
+            yield
 
 
 def _reporting(move: Callable[..., Any]) -> Callable[..., Any]:

@@ -51,7 +51,7 @@ class Assembler:
         population = self.source.population()
         attributes = {
             key: found
-            for key, store in _stores(data).items()
+            for key, store in stores_by_type(data).items()
             if (found := attributes_of(data, store, population.nodes.get(key), population.edges.get(key)))
         }
         with self._prefetch.working(), torch.inference_mode(False):  # Slices of an inference tensor do not lead to it.
@@ -76,7 +76,7 @@ class Assembler:
 
     def _filled(self, batch: Any, fields: Fields, sample: Sample) -> Any:
         """It writes past PyG's setters, which would take as long as the sampling where there are many relations."""
-        stores = _stores(batch)
+        stores = stores_by_type(batch)
         for key in stores | fields:
             values = values_of(stores[key] if key in stores else batch[key])  # Links may be of a new type.
             given = fields.get(key, {})
@@ -107,7 +107,7 @@ class Assembler:
         return rows
 
 
-def _stores(data: Any) -> dict[Type, Any]:
+def stores_by_type(data: Any) -> dict[Type, Any]:
     """The one that has no type is a Data's only one, or that of a HeteroData as a whole."""
     return dict([(None, data.stores[0]), *stores_of(data, True), *stores_of(data, False)])
 

@@ -32,3 +32,13 @@ def test_a_moved_batch_builds_no_graph(installed, device, name, is_changed):
     y = layer(batch.x, batch.edge_index)
     assert tally.misses - misses == is_changed
     torch.testing.assert_close(y, layer._pyg_forward(batch.x, batch.edge_index))
+
+
+def test_ids_stay_on_the_cpu_as_in_pyg(installed, device):
+    data, labels = small_graph().to(device, "x"), torch.arange(30)
+    data.e_id = labels.to(device)
+    for kind in pyg.loader.NeighborLoader, pyg.loader.LinkNeighborLoader:
+        batch = next(iter(kind(data, [2], batch_size=3)))
+        assert labels[batch.input_id].tolist() == [0, 1, 2] and torch.equal(labels[batch.n_id], batch.n_id)
+        assert (batch.x.device.type, batch.e_id.device.type) == (device, device)  # The data's own stays where it was.
+        assert next(iter(kind(data, [2], device=device))).n_id.device.type == device
