@@ -25,6 +25,9 @@ OPERATOR_HOMES = frozenset(
     "torch torch._C._fft torch._C._linalg torch._C._nn torch._C._special torch._tensor torch._jit_internal "
     "torch.functional torch.nn.functional _operator builtins math".split()
 )
+_INDUCTOR_SETTINGS = {
+    "triton.autotune_pointwise": False
+}  # Each elementwise kernel is compiled once, not twice or more.
 _TRANSFORMING = ("torch._C._functorch", "torch._functorch", "torch.autograd.forward_ad")
 
 
@@ -85,7 +88,7 @@ def inductor(module: fx.GraphModule, inputs: Sequence[Any], rewrite: Callable[[f
         # With `donated_buffer=False` here alone, the backward pass would take any saved tensor for donated.
         undonated: Any = patch.object(graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: [])
         with torch.compiler.config.patch(cache_key_tag=tag), undonated:  # type: ignore[attr-defined]
-            return compile_fx(module, inputs, compile_pass)  # type: ignore[return-value]
+            return compile_fx(module, inputs, compile_pass, _INDUCTOR_SETTINGS)  # type: ignore[return-value]
 
 
 def traced_code() -> list[Any]:
