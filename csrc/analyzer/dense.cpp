@@ -17,7 +17,7 @@ constexpr double kWinningShare = 0.9;      // Of cuBLAS's estimate, which ours m
 constexpr double kHostBoundUs = 10;        // Below this, our extra launch costs the host more than the GPU saves.
 constexpr double kCloseRatio = 1.5;        // Between estimates that either side may win.
 constexpr int kFewestStepsInSlice = 2;
-constexpr size_t kMostContenders = 3;
+constexpr size_t kMostContenders = 3, kMostRoughContenders = 6;
 
 double moved_bytes(const Problem& problem, double store_cost = 1) {
   const double rows = problem.rows, columns = problem.columns;
@@ -136,23 +136,30 @@ Choice choose(const Problem& problem, const Device& device, const Profile& profi
   return choice;
 }
 
-bool is_close(const Choice& choice) {
-  if (!choice.best || !choice.library_us || *choice.library_us < kHostBoundUs) return false;
+bool is_worth_autotuning(const Problem& problem, const Device& device, const Choice& choice) {
+  if (!choice.is_profiled()) {
+    const auto ours = choose(problem, device, nominal_profile(problem, device, false)).best;
+    return ours && ours->estimated_us >= kHostBoundUs;
+  }
+  if (*choice.library_us < kHostBoundUs) return false;
   const auto [less, more] = std::minmax(choice.best->estimated_us, *choice.library_us);
   return more < kCloseRatio * less;
 }
 
 std::vector<Candidate> contenders_for(const Problem& problem, const Device& device, const Profile& profile) {
   std::vector<Candidate> candidates = candidates_for(problem, device, profile);
+  const size_t most = candidates.empty() ? kMostRoughContenders : kMostContenders;
+  if (candidates.empty()) candidates = candidates_for(problem, device, nominal_profile(problem, device, false));
   std::ranges::stable_sort(candidates, {}, &Candidate::estimated_us);
-  candidates.resize(std::min(candidates.size(), kMostContenders));
+  candidates.resize(std::min(candidates.size(), most));
   return candidates;
 }
 
 std::string reason_for(const Problem& problem, const Choice& choice) {
   if (choice.timed)
     return choice.uses_library ? "Autotuning found cuBLAS as fast or faster." : "Autotuning found ours faster.";
-  if (!choice.best || !choice.library_us) return "This GPU has no profile of such products; `gcnrt tune` makes one.";
+  if (!choice.is_profiled())
+    return "This GPU has no profile from `gcnrt tune`, so a large product is autotuned on first use.";
   if (*choice.library_us < kHostBoundUs) return "The product is so small that launching it is most of its cost.";
   if (choice.uses_library) return "cuBLAS is expected to be about as fast or faster.";
   if (problem.form == Form::kFloat32) return "Split float32 runs on the tensor cores, which cuBLAS's float32 does not.";

@@ -59,6 +59,8 @@ struct Choice {
   std::optional<double> library_us;
   bool uses_library = true;
   bool timed = false;  // Both times are from autotuning.
+
+  bool is_profiled() const { return best && library_us; }
 };
 
 // Raises for a plan that cannot run. The schedule is of the swapped problem if the plan is.
@@ -69,13 +71,13 @@ std::vector<Candidate> candidates_for(const Problem& problem, const Device& devi
 
 Choice choose(const Problem& problem, const Device& device, const Profile& profile);
 
-// Whether the estimates are too near to be trusted, and then our plans that are worth timing beside cuBLAS, best first.
-bool is_close(const Choice& choice);
+// Whether the estimates are missing or too near to be trusted, and then our plans to time beside cuBLAS, best first.
+bool is_worth_autotuning(const Problem& problem, const Device& device, const Choice& choice);
 std::vector<Candidate> contenders_for(const Problem& problem, const Device& device, const Profile& profile);
 
 std::string reason_for(const Problem& problem, const Choice& choice);
 
-// Rough times from first principles, for a forced kernel on a GPU that has no profile.
+// Rough times from first principles, for a GPU that has no profile.
 Profile nominal_profile(const Problem& problem, const Device& device, bool portable);
 
 // The bytes that come into L2 if each wave finds nothing there, but reads what its own tiles share only once.

@@ -8,6 +8,7 @@ namespace gcnrt::dense {
 namespace {
 
 constexpr Payback kPayback{.autotuning_us = 3};  // Each call counts as 1.
+constexpr Payback kAtOnce{.autotuning_us = 0};
 constexpr size_t kMostSizes = 256;
 constexpr TimingEffort kEffort{.budget_us = 100, .least_repeats = 2};
 constexpr double kWorthLeaving = 1.02;  // We must beat cuBLAS by this much.
@@ -66,7 +67,7 @@ std::shared_ptr<const Profiles> profiles_of(int device, bool may_measure) {
 Choice decide(const Context& context, const Problem& problem, const Device& device, const Profile& profile,
               const PlanRunner& run) {
   const Choice estimate = choose(problem, device, profile);
-  if (!is_close(estimate)) return estimate;
+  if (!is_worth_autotuning(problem, device, estimate)) return estimate;
   const bool tall = problem.layout == Layout::kTall;
   const int rows = tall ? leading_bits(problem.rows) : problem.rows;
   const int depth = tall ? problem.depth : leading_bits(problem.depth);
@@ -79,7 +80,7 @@ Choice decide(const Context& context, const Problem& problem, const Device& devi
   }
   TuningState<Choice>& state = tuning.states[key];
   if (state.settled) return *state.settled;
-  if (!run || !state.count_call(context, 1, kPayback)) return estimate;
+  if (!run || !state.count_call(context, 1, estimate.is_profiled() ? kPayback : kAtOnce)) return estimate;
   lock.unlock();  // Other threads take the estimate meanwhile, and for good if autotuning fails.
   const Choice verdict = autotuned(context, contenders_for(problem, device, profile), run).value_or(estimate);
   lock.lock();

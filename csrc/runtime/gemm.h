@@ -1,4 +1,5 @@
 // Chooses between our GEMMs and cuBLAS. A GPU's profile decides, until sizes that keep coming back are autotuned.
+// Without a profile they are autotuned on first use.
 #pragma once
 
 #include <functional>

@@ -110,6 +110,12 @@ const Bindings dense_bindings([](py::module_& parent) {
   module.def("choose", [](const Problem& problem, const Device& device, const Profile& profile) {
     return described(problem, choose(problem, device, profile));
   });
+  module.def("contenders", [](const Problem& problem, const Device& device, const Profile& profile) {
+    std::vector<Plan> plans;
+    if (!is_worth_autotuning(problem, device, choose(problem, device, profile))) return plans;
+    for (const Candidate& each : contenders_for(problem, device, profile)) plans.push_back(each.plan);
+    return plans;
+  });
   module.def("nominal_profile", nominal_profile);
   module.def("set_profile_source", [](std::function<std::pair<Profile, Profile>(int, bool)> source) {
     set_profile_source(

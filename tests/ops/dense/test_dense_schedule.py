@@ -101,6 +101,16 @@ def test_without_a_profile_the_choice_is_cublas():
     assert "gcnrt tune" in reason
 
 
+@pytest.mark.parametrize("capability", [80, 86, 89, 100, 120])
+@pytest.mark.parametrize("form", Form.__members__.values())
+def test_without_a_profile_large_products_have_plans_to_autotune(capability, form):
+    device, nothing = gpu(60, capability), C.dense.Profile([], [])
+    assert not C.dense.contenders(Problem(form, Layout.tall, 100, 16, 16), device, nothing)
+    for problem in Problem(form, Layout.tall, 300_000, 256, 256), Problem(form, Layout.deep, 256, 256, 300_000):
+        plans = C.dense.contenders(problem, device, nothing)
+        assert plans and all(Schedule(problem, plan, device, False).blocks <= 60 for plan in plans)
+
+
 @pytest.mark.parametrize(
     ("layout", "plan", "message"),
     [

@@ -173,6 +173,16 @@ def test_close_estimates_of_sizes_that_keep_coming_back_are_autotuned(evenly_mat
 
 
 @pytest.mark.gpu
+def test_a_gpu_without_a_profile_autotunes_on_first_use_for_all_near_sizes(evenly_matched):
+    C.dense.set_profile_source(lambda *_: (Profile().native(),) * 2)
+    x, weight = (torch.randint(-3, 4, (rows, 256), device="cuda").float() for rows in (200_000, 256))
+    assert explain_linear(x, weight).kernel == "torch"
+    for rows in x, x[:-999]:
+        assert torch.equal(linear(rows, weight), rows @ weight.T)
+        assert "Autotuning" in explain_linear(x[:-5], weight).reason
+
+
+@pytest.mark.gpu
 def test_nothing_is_autotuned_while_a_cuda_graph_is_recorded(evenly_matched):
     x, weight = evenly_matched
     expected = linear(x, weight)
