@@ -29,6 +29,10 @@ def load() -> ModuleType:
         return sys.modules[MODULE_NAME]
 
 
+def is_built() -> bool:
+    return bool(os.environ.get("GCNRT_LIBRARY")) or Store().has_library(find_torch(), Settings.from_environment())
+
+
 def find_library() -> Path:
     """The file that GCNRT_LIBRARY names, or else a build of this copy of gcnrt, compiled if need be."""
     torch = find_torch()

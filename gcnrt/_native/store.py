@@ -50,8 +50,7 @@ class Store:
     def library(self, torch: Torch, settings: Settings, *, verbose: bool = False) -> Path:
         """The path of a library built from these sources for this torch, compiling one if there is none."""
         version = digest(self.sources)
-        # A checkout's key leaves out the sources, so that an edit recompiles only what it touches.
-        key = _key(torch, f"checkout{_path_digest(self.sources)}" if self.is_checkout else version)
+        key = self._key(torch, version)
         builds = self._finished_builds(key, torch, version, settings)
         with_cuda = [each for each in builds if each.kernels.cuda and settings.cuda is not False]
 
@@ -73,6 +72,14 @@ class Store:
             return build(self.sources, folder, torch, kernels, settings, verbose=verbose)
         folder = self.writable_root() / key / _variant(cuda.toolkit.version if cuda.toolkit else None, archs)
         return build(self.sources, folder, torch, cuda, settings, verbose=verbose)
+
+    def has_library(self, torch: Torch, settings: Settings) -> bool:
+        version = digest(self.sources)
+        return any(each.loads for each in self._finished_builds(self._key(torch, version), torch, version, settings))
+
+    def _key(self, torch: Torch, version: str) -> str:
+        """A checkout's leaves out the sources, so that an edit recompiles only what it touches."""
+        return _key(torch, f"checkout{_path_digest(self.sources)}" if self.is_checkout else version)
 
     def _finished_builds(self, key: str, torch: Torch, version: str, settings: Settings) -> list[_Build]:
         """Those that load come first. A checkout takes no others, since its next edit would compile everything."""

@@ -90,12 +90,12 @@ def convert(backend: Any, frame: Any, is_first: bool, run: Callable[[], Any]) ->
 @contextmanager
 def _collecting_seldom() -> Iterator[None]:
     """Compiling makes millions of objects that last. Looking through all of them for garbage took 7% of its time."""
-    *young, oldest = gc.get_threshold()
-    gc.set_threshold(*young, 1 << 30)
+    young, middle, oldest = gc.get_threshold()
+    gc.set_threshold(young, middle, 1 << 30)
     try:
         yield
     finally:
-        gc.set_threshold(*young, oldest)
+        gc.set_threshold(young, middle, oldest)
 
 
 def _saving_plainly() -> AbstractContextManager[Any]:

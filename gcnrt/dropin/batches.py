@@ -18,7 +18,7 @@ from gcnrt.modes import is_eager
 def followed() -> Iterator[None]:
     methods: dict[str, Any] = {name: _reporting(getattr(BaseData, name)) for name in ("to", "cuda")}
     with mock.patch.multiple(BaseData, **methods), mock.patch.object(moves, "are_reported", True):
-        with mock.patch.object(SeededLoader, "leaves_ids_on_cpu", True):
+        with mock.patch.object(SeededLoader, "_leaves_ids_on_cpu", True):
             yield
 
 

@@ -23,7 +23,7 @@ class SeededLoader(SamplingLoader):
 
     transform: Any
     transform_sampler_output: Any
-    leaves_ids_on_cpu = False  # As PyG does, unless it is given a device. `install` sets it.
+    _leaves_ids_on_cpu = False  # As PyG does, unless it is given a device. `install` sets it.
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         if self._is_assembled():
@@ -51,7 +51,7 @@ class SeededLoader(SamplingLoader):
         if self._is_ours:
             self._assembler = Assembler(self.data, sampler.source, device, tells_ids=True)
             self.device = self._assembler.device
-            self._moves_ids = self.leaves_ids_on_cpu and device is None and self.device.type != "cpu"
+            self._moves_ids = self._leaves_ids_on_cpu and device is None and self.device.type != "cpu"
             self._assembler.cache = RowCache(cached_share, self._trials, self.device)
         elif device is not None or cached_share:
             raise ValueError(

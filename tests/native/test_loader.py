@@ -1,9 +1,12 @@
 """GCNRT_LIBRARY carries a build to another place, and never ends in a bare loader error."""
 
+import os
 import re
 import shutil
+import subprocess
+import sys
 
-from gcnrt._native import BuildError
+from gcnrt._native import BuildError, C
 
 
 def error_of(result):
@@ -47,3 +50,24 @@ def test_a_named_library_that_is_missing_is_named(project):
 def test_an_old_torch_is_refused_with_the_limit(project):
     project.install_torch("2.4.1")
     assert "torch is 2.4.1, but gcnrt needs 2.11 or later" in error_of(project.use())
+
+
+UNBUILT = """
+import os, sys, torch, torch_geometric, gcnrt.cli
+assert gcnrt.cli.main(["--version"]) == gcnrt.cli.main(["train", "--help"]) == 0
+assert gcnrt.datasets.load(sys.argv[1]).num_nodes == 3
+assert "gcnrt._native._C" not in sys.modules and not os.path.exists(os.environ["GCNRT_CACHE_DIR"])
+os.environ["GCNRT_LIBRARY"] = sys.argv[2]
+for name in "Graph", "linear", "CBSR", "mx", "nn":
+    if not os.fork():
+        os._exit(getattr(gcnrt, name) is None)
+    assert os.wait()[1] == 0, name
+"""
+
+
+def test_help_and_readers_need_no_build_and_any_name_may_be_the_first(tmp_path):
+    (edges := tmp_path / "edges.txt").write_text("0 1\n1 2\n2 0\n")
+    settings = {"GCNRT_LIBRARY": "", "GCNRT_CACHE_DIR": str(tmp_path / "cache"), "CXX": "absent"}
+    command = [sys.executable, "-c", UNBUILT, edges, C.__file__]
+    result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
