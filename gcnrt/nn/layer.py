@@ -121,6 +121,9 @@ class Layer(NamesakeOfLayer):
             left = self._take_epilogue()
         return y if left is None else left(y)
 
+    def _has_epilogue(self) -> bool:
+        return id(self) in _offers.by_layer
+
     def _take_epilogue(self) -> Epilogue | None:
         """That of `_call_with`, which the caller must then apply."""
         return _offers.by_layer.pop(id(self), None)

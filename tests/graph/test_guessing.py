@@ -1,4 +1,4 @@
-"""GCNConv runs on a cached graph before it is checked, and nobody can tell."""
+"""A layer runs on a cached graph before it is checked, and nobody can tell."""
 
 import pytest
 import torch
@@ -86,6 +86,18 @@ def test_results_and_gradients_follow_a_write(device, changed):
     else:
         getattr(s, changed).data.copy_(getattr(s, changed).flip(0))
     s.assert_as_pyg(s.run(s.ours))
+
+
+@pytest.mark.parametrize("options", [{}, {"residual": True}, {"dropout": 0.5}], ids=str)
+def test_attention_follows_a_write_and_draws_once(device, options):
+    s, layer = Settled(device), gcnrt.nn.GATConv(4, 3, heads=2, **options).to(device)
+    layer(s.x, s.edges)
+    s.edges.data[0] = s.edges[0].flip(0)
+    found = []
+    for edges in s.edges, gcnrt.Graph(s.edges, NODES):
+        torch.manual_seed(1)
+        found.append([y := layer(s.x, edges), *torch.autograd.grad(y.square().sum(), layer.lin.weight)])
+    torch.testing.assert_close(*found)
 
 
 def test_bad_input_still_raises(device):

@@ -11,11 +11,13 @@ from torch_geometric.nn import GATConv as PygGATConv
 from torch_geometric.typing import OptPairTensor, Size
 
 from gcnrt._compat import is_autocast, members
+from gcnrt._native import C
 from gcnrt.choice import choose
 from gcnrt.graph import Graph, graph_of
+from gcnrt.modes import is_eager
 from gcnrt.nn.attending import LoopingAttentionLayer, asks_for_weights
 from gcnrt.nn.edges import edges_for_pyg, size_for_pyg
-from gcnrt.nn.linear_maps import bare_weight, through
+from gcnrt.nn.linear_maps import bare_weight, is_bare, through
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
 from gcnrt.nn.partitioned import Partitioned
 from gcnrt.nn.pyg import EdgeIndex, Edges, SparseTensor
@@ -90,11 +92,18 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
                 weighs = asks_for_weights(return_attention_weights)
                 return edge_index._attend(self, x, edge_attr, size, weighs)
             if self._uses_kernels_with(x, edge_index, edge_attr):
-                return self._convolve(x, edge_index, edge_attr, size, asks_for_weights(return_attention_weights))
+                given = x, edge_index, edge_attr, size, asks_for_weights(return_attention_weights)
+                may_repeat = is_eager() and edge_attr is None and self._may_repeat()
+                return C.ahead_of_checks(self._convolve, *given) if may_repeat else self._convolve(*given)
             size = size_for_pyg(edge_index, size)
             edge_index = edges_for_pyg(edge_index, None)[0]
         output = self._pyg_forward(x, edge_index, edge_attr, size, return_attention_weights)
         return narrowed(output, edge_index, return_attention_weights) if torch.jit.is_scripting() else output
+
+    def _may_repeat(self) -> bool:
+        """Whether nobody could tell if a call ran twice, so that it may start before its edges have been checked."""
+        res, lin = members(self, "res", "lin")
+        return res is None and is_bare(lin) and not (self.training and self.dropout) and not self._has_epilogue()
 
     def _convolve(self, x: Any, edges: Edges, edge_attr: Tensor | None, size: Size, weighs: bool) -> Any:
         graph, x, root, edge_attr = self._read_with(x, edges, edge_attr, size)
