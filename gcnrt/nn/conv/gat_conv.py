@@ -17,7 +17,7 @@ from gcnrt.graph import Graph, graph_of
 from gcnrt.modes import is_eager
 from gcnrt.nn.attending import LoopingAttentionLayer, asks_for_weights
 from gcnrt.nn.edges import edges_for_pyg, size_for_pyg
-from gcnrt.nn.linear_maps import bare_weight, is_bare, through
+from gcnrt.nn.linear_maps import Modules, bare_weight, is_bare, through
 from gcnrt.nn.outputs import Listed, Output, WithSparseWeights, WithWeights, narrowed, overload_method
 from gcnrt.nn.partitioned import Partitioned
 from gcnrt.nn.pyg import EdgeIndex, Edges, SparseTensor
@@ -93,19 +93,23 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
                 return edge_index._attend(self, x, edge_attr, size, weighs)
             if self._uses_kernels_with(x, edge_index, edge_attr):
                 given = x, edge_index, edge_attr, size, asks_for_weights(return_attention_weights)
-                may_repeat = is_eager() and edge_attr is None and self._may_repeat()
-                return C.ahead_of_checks(self._convolve, *given) if may_repeat else self._convolve(*given)
+                bare = self._bare_maps() if is_eager() and edge_attr is None else None
+                return self._convolve(*given) if bare is None else C.ahead_of_checks(self._convolve, *given, bare)
             size = size_for_pyg(edge_index, size)
             edge_index = edges_for_pyg(edge_index, None)[0]
         output = self._pyg_forward(x, edge_index, edge_attr, size, return_attention_weights)
         return narrowed(output, edge_index, return_attention_weights) if torch.jit.is_scripting() else output
 
-    def _may_repeat(self) -> bool:
-        """Whether nobody could tell if a call ran twice, so that it may start before its edges have been checked."""
+    def _bare_maps(self) -> Modules | None:
+        """As LinearLayer's: None unless a call may run twice, and so start before its edges have been checked."""
+        if (self.training and self.dropout) or self._has_epilogue():
+            return None
         res, lin = members(self, "res", "lin")
-        return res is None and is_bare(lin) and not (self.training and self.dropout) and not self._has_epilogue()
+        return (lin,) if res is None and is_bare(lin) else None
 
-    def _convolve(self, x: Any, edges: Edges, edge_attr: Tensor | None, size: Size, weighs: bool) -> Any:
+    def _convolve(
+        self, x: Any, edges: Edges, edge_attr: Tensor | None, size: Size, weighs: bool, bare: Modules = ()
+    ) -> Any:
         graph, x, root, edge_attr = self._read_with(x, edges, edge_attr, size)
         if root is None and size is None and self.add_self_loops and isinstance(edges, EdgeIndex):
             # PyG then gives every source a loop, which may add to the targets that the EdgeIndex counts.
@@ -118,7 +122,7 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
         is_whole = (
             root is x and edge_attr is None and x.layout == torch.strided and not (weighs and scoring.dropout > 0)
         )
-        weight = bare_weight(lin) if is_whole and not is_autocast() and self._reduction() == "sum" else None
+        weight = bare_weight(lin, bare) if is_whole and not is_autocast() and self._reduction() == "sum" else None
         if weight is None:
             output = self._output(graph, edges, scoring, self._project(graph, x, root, edge_attr), residual, weighs)
             return output if weighs else epilogue(output)
