@@ -313,6 +313,26 @@ class MxVariant:
     description: str
     def shared_bytes(self, depth: int, /) -> int: ...
 
+class ProgramSlot:
+    def __init__(self, place: str, dtype: torch.dtype, heads: int, width: int, /) -> None: ...
+
+class ProgramLayout:
+    def __init__(
+        self, operands: list[ProgramSlot], results: list[ProgramSlot], by_source: bool, dtype: torch.dtype, *sizes: int
+    ) -> None: ...
+
+class ProgramKernel:
+    def __init__(self, layout: ProgramLayout, cubin: bytes, device: torch.device, /) -> None: ...
+    def run(
+        self,
+        edge_index: Tensor,
+        sources: int,
+        targets: int,
+        types: Tensor | None,
+        operands: Sequence[Tensor],
+        *settings: Any,
+    ) -> list[Tensor]: ...
+
 class MxKernel:
     def __init__(self, variant: MxVariant, cubin: bytes, device: torch.device, /) -> None: ...
 

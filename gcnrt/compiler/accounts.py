@@ -18,6 +18,7 @@ from gcnrt.compiler.aten.nodes import ORIGIN, Size, first, hint_of, is_float, na
 from gcnrt.compiler.aten.programs import PROGRAM
 from gcnrt.compiler.aten.tables import sum_of_embeddings
 from gcnrt.compiler.errors import Line
+from gcnrt.compiler.target import Verdict
 
 _HELPERS = ("checked_types", "segments_of", "linear")  # Operators of ours that move no rows.
 
@@ -53,6 +54,7 @@ class Account:
     findings: list[Finding] = field(default_factory=list)
     edge_tensors: list[EdgeTensor] = field(default_factory=list)
     edge_bytes_saved: int = 0
+    verdicts: list[Verdict] = field(default_factory=list)
     joined_gemms: list[int] = field(default_factory=list)  # The size of each group.
     code: list[CodeType] = field(default_factory=list)  # Of the user's functions that it stands for.
     without_inductor: str | None = None  # Why, if it was asked for.
@@ -74,6 +76,7 @@ class Account:
         for node in graph.nodes:
             if (finding := _finding(node)) is not None:
                 self.findings.append(Finding(*finding, *node.meta[ORIGIN][:2]))
+            self.verdicts += node.meta[PROGRAM].verdicts if PROGRAM in node.meta else ()
         before = sum(tensor.bytes for node in written for tensor in _edge_tensors(node, lengths))
         self.edge_tensors += left
         self.edge_bytes_saved += before - sum(tensor.bytes for tensor in left)

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gcnrt._native.files import write_whole
+from gcnrt.compiler.errors import Line
 from gcnrt.compiler.flow import Movement, Place
 from gcnrt.compiler.listing import Listing, Row
 from gcnrt.compiler.picture import draw
+from gcnrt.compiler.target import Verdict
 
 
 class Description(str):
@@ -50,12 +52,15 @@ def describe_refusal(reason: str) -> Description:
     return description
 
 
-def describe_compiled(before: Listing, after: Listing, passes: Sequence[str]) -> Description:
+def describe_compiled(
+    before: Listing, after: Listing, passes: Sequence[str], verdicts: Sequence[Verdict]
+) -> Description:
     unfused = [_why_unfused(row) for row in after.rows if row.edge_bytes]
     notes = [
         f"Bytes written for each edge: {before.edge_bytes} before, {after.edge_bytes} after, "
         f"{before.edge_bytes - after.edge_bytes} saved",
         f"Passes: {', '.join(passes) or 'none'}",
+        *(f"Runs on {each.runner}{_at(each.line)}, because {each.reason}" for each in verdicts),
         "On edge tensors:" if unfused else "On edge tensors: nothing",
         *(f"  {each}" for each in unfused),
     ]
@@ -69,8 +74,11 @@ def describe_compiled(before: Listing, after: Listing, passes: Sequence[str]) ->
 
 def _why_unfused(row: Row) -> str:
     why = ", which cannot move" if row.movement is Movement.PINNED and row.place is Place.EDGE else ""
-    line = f" ({os.path.basename(row.line.file)}:{row.line.number})" if row.line else ""
-    return f"{row.name} {row.operation}{why}: {row.edge_bytes} bytes{line}"
+    return f"{row.name} {row.operation}{why}: {row.edge_bytes} bytes{_at(row.line)}"
+
+
+def _at(line: Line | None) -> str:
+    return f" ({os.path.basename(line.file)}:{line.number})" if line else ""
 
 
 def _table(listing: Listing) -> list[str]:

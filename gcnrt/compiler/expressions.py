@@ -10,14 +10,18 @@ from gcnrt.compiler.calls import Call, Count, Slot
 from gcnrt.compiler.flow import Node, Place
 from gcnrt.compiler.passes.patterns import unshaped
 from gcnrt.compiler.runtime import rows
+from gcnrt.compiler.runtime.moments import joined_moments
 from gcnrt.compiler.runtime.parts import linear_of_part
 from gcnrt.compiler.runtime.reductions import Factors, extreme, reduce_integers, rgcn_op
 from gcnrt.ops import At, Operands, Propagation, Scoring, attend, conv, edge_map, edge_softmax, gat, project_pairs
+from gcnrt.ops.edge_primitives import Edges
+from gcnrt.ops.programs import edge_program
 from gcnrt.ops.typed import typed_linear
 from gcnrt.state import Source
 
 _OPS = (At, Operands, Propagation, attend, conv, edge_map, edge_softmax, gat, project_pairs, typed_linear, linear)
 _FUNCTIONS: tuple[Any, ...] = (*_OPS, Factors, extreme, linear_of_part, reduce_integers, rgcn_op)
+_FUNCTIONS += (Edges, edge_program, joined_moments)
 NAMES = {"torch": torch, "rows": rows, **{function.__name__: function for function in _FUNCTIONS}}
 # A number stands for an operand, and a name for the node's `place`, its `dtype` or one of its attributes.
 _TEMPLATES = {
@@ -37,6 +41,7 @@ _TEMPLATES = {
     "softmax": "edge_softmax(graph, {0})",
     "reduce": "extreme(graph, {0}, 'edge', {how}, {ties}, choice)",
     "reduce_integers": "reduce_integers(graph, {0}, {how})",
+    "joined_moments": "joined_moments({0}, {1}, {2})",
     "project_pairs": "project_pairs(rows.pairs(graph, {place}), {0}, {1})",
 }
 # These cost the host less than their `torch.ops` forms, and take the same arguments.
@@ -123,6 +128,17 @@ class Expressions:
         given = ", ".join(f"At({arg}, {place!r})" for arg, place in zip(args, node["places"], strict=True))
         onto = f"onto='target', reduce={node['reduce']!r}, " if node["reduce"] else ""
         return f"edge_map({self._graph(node['pairs'])}, {node['op']!r}, {given}, {onto}choice=choice)"
+
+    def _edge_program(self, node: Node, *args: str) -> str:
+        """A shared number may be on the CPU, as torch allows."""
+        slots = node["program"].operands
+        given = (
+            x + ".to(graph.device)" * (s.place == "shared" and s.shape == (1,))
+            for x, s in zip(args, slots, strict=True)
+        )
+        has_types = any(slot.place == "type" for slot in slots)
+        types = f"rows.index(graph, {self.constant(Place.EDGE_TYPE)})" if has_types else None
+        return f"edge_program({self.constant(node['program'])}, Edges.of(graph, choice), {types}, {', '.join(given)})"
 
     def _factors(self, node: Node, args: tuple[str, ...]) -> str | None:
         count = len(node["factors"])

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from gcnrt.compiler.errors import Line
+from gcnrt.compiler.target import Target, Verdict
 
 Shape = tuple[int, ...]
 
@@ -40,10 +41,11 @@ class Movement(enum.Enum):
 _MOVEMENTS = {
     Movement.NONE: "input weight constant number degree ids types",
     Movement.BROADCAST: "broadcast",
-    Movement.REDUCE: "reduce reduce_integers",
+    Movement.REDUCE: "reduce reduce_integers softmax_sum deviation",
     Movement.NORMALIZE: "softmax",
-    Movement.FUSED: "aggregate aggregate_linear aggregate_typed attention edge_map gat project_pairs typed_linear",
-    Movement.PINNED: "random opaque effect masked stand_in",
+    Movement.FUSED: "aggregate aggregate_linear aggregate_typed attention edge_map edge_program gat project_pairs "
+    "typed_linear",
+    Movement.PINNED: "random opaque effect masked stand_in moments joined_moments",
 }
 _MOVEMENT_OF = {op: movement for movement, ops in _MOVEMENTS.items() for op in ops.split()}
 VIEWS = ("reshape", "expand", "permute", "part")
@@ -97,6 +99,8 @@ class Flow:
     effects: list[Node]  # They change a module's buffers, so they run in this order even if nothing uses them.
     is_square: bool  # Sources and targets are the same nodes, with the same data.
     has_pairs: bool = True  # Whether work may move to the (node, edge type) pairs, which a trace cannot count.
+    target: Target = Target()
+    verdicts: list[Verdict] = field(default_factory=list)
 
     def nodes(self) -> list[Node]:
         """What the outputs and effects need, operands first. So dead code is never part of a flow."""

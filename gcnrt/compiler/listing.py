@@ -66,6 +66,9 @@ def _operation(node: Node) -> str:
     if node.op == "edge_map":
         operation = f"{node['op']} of {' and '.join(node['places'])}"
         return f"edge_op {operation}" if node["reduce"] is None else f"aggregate {node['reduce']} of {operation}"
+    if node.op == "edge_program":
+        how = node["program"].results[node["item"]].how.removeprefix("pyg_")
+        return "edge_program" if how == "edge" else f"edge_program {how}"
     if node.op == "broadcast":
         return f"broadcast from {node['origin'].value}"
     if node.op == "attention":

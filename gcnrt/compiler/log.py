@@ -35,6 +35,7 @@ class Log:
         """A line that occurs in several layers is given once, with its count."""
         accounts, lines = self.accounts, Counter[str]()
         lines.update(f"Found {f.found}{at(f.line)}: {', '.join(f.became)}" for a in accounts for f in a.findings)
+        lines.update(f"Runs on {v.runner}{at(v.line)}, because {v.reason}" for a in accounts for v in a.verdicts)
         lines.update(f"Joined {size} GEMMs" for each in accounts for size in each.joined_gemms)
         lines.update(f"Without Inductor, because {each.without_inductor}" for each in accounts if each.without_inductor)
         lines.update(f"Break{at(each.line)}: {each.reason}" for each in self.breaks)

@@ -1,6 +1,6 @@
 """A flow, optimised and written out as Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +11,10 @@ from gcnrt.compiler.description import Description, describe_compiled, describe_
 from gcnrt.compiler.errors import Line, Untraceable
 from gcnrt.compiler.flow import VIEWS, Flow, Node, Place
 from gcnrt.compiler.listing import Listing, listing_of
-from gcnrt.compiler.passes import optimize
 from gcnrt.compiler.passes.patterns import calls
+from gcnrt.compiler.passes.pipeline import optimize
+from gcnrt.compiler.target import Verdict
+from gcnrt.ops.programs.derivatives import gradient_of
 
 
 @dataclass
@@ -21,10 +23,11 @@ class Program:
     before: Listing
     after: Listing
     passes: list[str]
+    verdicts: list[Verdict]
     saved: dict[Any, Place]  # The inputs that it may save for the backward pass, by their keys.
 
     def describe(self) -> Description:
-        return describe_compiled(self.before, self.after, self.passes)
+        return describe_compiled(self.before, self.after, self.passes, self.verdicts)
 
 
 @dataclass
@@ -43,7 +46,7 @@ class Refusal:
 
 def compile_flow(flow: Flow, has_autocast: bool) -> Program:
     before, passes = listing_of(flow), optimize(flow)
-    return Program(generate(flow, has_autocast), before, listing_of(flow), passes, _saved(flow))
+    return Program(generate(flow, has_autocast), before, listing_of(flow), passes, flow.verdicts, _saved(flow))
 
 
 def _is_view(node: Node) -> bool:
@@ -59,9 +62,17 @@ def _saves_nothing(node: Node) -> bool:
     return _is_view(node) or node.op in ("add", "sub", "cat", "sum", "cast", "broadcast", "softmax")
 
 
+def _saved_by(node: Node) -> Iterable[Node]:
+    if node.op != "edge_program":
+        return () if _saves_nothing(node) else node.args
+    program = node["program"]
+    reads = gradient_of(program, (True,) * len(program.operands), (True,) * len(program.results)).reads
+    return (arg for key, arg in enumerate(node.args) if key in reads)
+
+
 def _saved(flow: Flow) -> dict[Any, Place]:
     saved = {}
-    for operand in (arg for node in flow.nodes() if not _saves_nothing(node) for arg in node.args):
+    for operand in (arg for node in flow.nodes() for arg in _saved_by(node)):
         while _is_view(operand):
             operand = operand.args[0]
         if operand.op == "input":

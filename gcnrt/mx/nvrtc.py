@@ -1,4 +1,4 @@
-"""Compiles the GEMM's template with NVRTC, which comes with torch's CUDA builds and needs no GPU."""
+"""Compiles generated kernels with NVRTC, which comes with torch's CUDA builds and needs no GPU."""
 
 import functools
 import hashlib
@@ -7,10 +7,23 @@ from typing import Any
 import torch
 
 from gcnrt._native.store import Store
+from gcnrt.mx import cache
 
 _HEADERS = (
-    *(f"common/{name}" for name in ("portable.h", "ptx.cuh", "wgmma.cuh")),
+    *(f"common/{name}" for name in ("portable.h", "ptx.cuh", "wgmma.cuh", "nvrtc.cuh", "scalar.h", "pack.cuh")),
     *(f"kernels/mx/{name}" for name in ("format.h", "codes.*", "variant.h", "kernel/*")),
+    *(f"kernels/edge_pass/{name}" for name in ("edge_pass.h", "lane.cuh", "rows.cuh", "running_softmax.h")),
+    *("kernels/edge_program/pass.h", "kernels/edge_program/kernel.cuh", "kernels/sag/groups.h"),
+)
+# common/nvrtc.cuh stands in for these.
+_HOST_HEADERS = (
+    b"cfloat",
+    b"cmath",
+    b"cstring",
+    b"optional",
+    b"type_traits",
+    b"common/context.h",
+    b"common/launch.cuh",
 )
 # NVRTC has no standard library, and the headers need only these names of it.
 _CSTDINT = b"""
@@ -21,15 +34,34 @@ typedef unsigned uint32_t; typedef long long int64_t; typedef unsigned long long
 _OPTIONS = (b"--std=c++20", b"--fmad=false", b"--device-as-default-execution-space", b"-DGCNRT_WITH_CUDA=1")
 
 
+def cubin_for(source: str, capability: int) -> bytes:
+    """From the cache, or else compiled and put there."""
+    key = repr((source, capability, fingerprint()))
+    cubin = cache.read("kernel", key)
+    if cubin is None:
+        cubin = compile_cubin(source, capability)
+        cache.write("kernel", key, cubin)
+    return cubin
+
+
+@functools.cache
+def is_available() -> bool:
+    try:
+        _nvrtc()
+    except RuntimeError:
+        return False
+    return True
+
+
 def compile_cubin(source: str, capability: int) -> bytes:
     """Machine code for GPUs of one compute capability, such as 90. Other threads run meanwhile."""
     nvrtc, headers = _nvrtc(), _headers()
-    (program,) = _call("CreateProgram", source.encode(), b"gemm.cu", len(headers), [*headers.values()], [*headers])
+    (program,) = _call("CreateProgram", source.encode(), b"generated.cu", len(headers), [*headers.values()], [*headers])
     try:
         options = [*_OPTIONS, f"--gpu-architecture=sm_{capability}{'a' if capability == 90 else ''}".encode()]
         if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
             log = _output(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
-            raise RuntimeError(f"NVRTC {_version()} could not compile gcnrt.mx's GEMM for sm_{capability}:\n{log}")
+            raise RuntimeError(f"NVRTC {_version()} could not compile a generated kernel for sm_{capability}:\n{log}")
         return _output(program, "CUBIN")
     finally:
         _call("DestroyProgram", program)
@@ -37,7 +69,7 @@ def compile_cubin(source: str, capability: int) -> bytes:
 
 @functools.cache
 def fingerprint() -> str:
-    """Changes with the compiler, its options and the template."""
+    """Changes with the compiler, its options and the templates."""
     return hashlib.sha256(repr((_version(), _OPTIONS, _headers())).encode()).hexdigest()
 
 
@@ -45,7 +77,8 @@ def fingerprint() -> str:
 def _headers() -> dict[bytes, bytes]:
     root = Store().sources
     files = [file for pattern in _HEADERS for file in sorted(root.glob(pattern))]
-    return {b"cstdint": _CSTDINT} | {bytes(file.relative_to(root)): file.read_bytes() for file in files}
+    stand_ins = {b"cstdint": _CSTDINT} | dict.fromkeys(_HOST_HEADERS, b'#include "common/nvrtc.cuh"\n')
+    return stand_ins | {bytes(file.relative_to(root)): file.read_bytes() for file in files}
 
 
 @functools.cache

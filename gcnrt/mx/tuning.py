@@ -47,21 +47,12 @@ def kernel_for(gemm: C.MxGemm, case: Case) -> C.MxKernel:
         return _chosen.setdefault(case, _load(variants, case.device)[0])
 
 
-def cubin_for(source: str, capability: int) -> bytes:
-    """From the cache, or else compiled and put there."""
-    key = repr((source, capability, nvrtc.fingerprint()))
-    cubin = cache.read("kernel", key)
-    if cubin is None:
-        cubin = nvrtc.compile_cubin(source, capability)
-        cache.write("kernel", key, cubin)
-    return cubin
-
-
 def _load(variants: list[C.MxVariant], device: torch.device) -> list[C.MxKernel]:
     major, minor = torch.cuda.get_device_capability(device)
     missing = [variant for variant in variants if (device, variant.source) not in _loaded]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        cubins = pool.map(functools.partial(cubin_for, capability=10 * major + minor), [v.source for v in missing])
+        compiled = functools.partial(nvrtc.cubin_for, capability=10 * major + minor)
+        cubins = pool.map(compiled, [variant.source for variant in missing])
         for variant, cubin in zip(missing, cubins, strict=True):
             _loaded[device, variant.source] = C.MxKernel(variant, cubin, device)
     return [_loaded[device, variant.source] for variant in variants]

@@ -1,6 +1,6 @@
 """The primitives that layers are written in. The gradient of each is made of the others."""
 
-from gcnrt.ops import pooling, rgcn_operator  # noqa: F401 (importing them registers their rules)
+from gcnrt.ops import pooling, programs, rgcn_operator  # noqa: F401 (importing them registers their rules)
 from gcnrt.ops.aggregation import aggregate
 from gcnrt.ops.attention import attend, attend_with_weights, attention
 from gcnrt.ops.attention_primitive import Operands, Scoring

@@ -108,11 +108,11 @@ def test_a_failure_to_compile_shows_the_compilers_words():
 )
 def test_a_damaged_or_foreign_file_is_rebuilt(folder, damage):
     source = 'extern "C" __global__ void f() {}'
-    cubin = tuning.cubin_for(source, 90)
+    cubin = nvrtc.cubin_for(source, 90)
     (file,) = folder.iterdir()
     whole = file.read_bytes()
     file.write_bytes(damage(whole))
-    assert tuning.cubin_for(source, 90) == cubin and file.read_bytes() == whole
+    assert nvrtc.cubin_for(source, 90) == cubin and file.read_bytes() == whole
 
 
 def test_a_file_serves_only_its_own_key(folder):

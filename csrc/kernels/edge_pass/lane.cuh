@@ -1,4 +1,5 @@
 // One GPU thread's columns of one head. A head's lanes are adjacent threads, and so are a row's heads.
+// NVRTC reads this file too.
 #pragma once
 
 #include "common/launch.cuh"
@@ -27,6 +28,7 @@ struct GpuLane {
 
   __device__ bool leads() const { return index == 0; }
   __device__ int column(int vector) const { return (vector * lanes + index) * kPack; }
+  __device__ bool holds(int i) const { return column(i / kPack) < width; }  // If the width is whole packs.
 
   // For heads wider than their lanes.
   __device__ bool in_head() const { return column(0) < width; }
@@ -99,43 +101,5 @@ struct GpuLane {
     }
   }
 };
-
-// Division by a number that is known before the launch, at the cost of a product.
-struct Divisor {
-  unsigned value;
-  uint64_t inverse;
-
-  explicit Divisor(unsigned value) : value(value), inverse(UINT64_MAX / value + 1) {}
-
-  // Exact while count * value < 2^64.
-  __device__ uint64_t quotient(uint64_t count) const { return value == 1 ? count : __umul64hi(count, inverse); }
-};
-
-// Gives each item (a row, a group or an edge) heads x lanes consecutive threads.
-struct Seating {
-  Divisor lanes, heads;
-  int width;
-
-  Seating(const RowShape& shape, int lanes) : lanes(lanes), heads(shape.heads), width(shape.width) {}
-
-  GCNRT_HD int64_t threads_per_item() const { return int64_t{lanes.value} * heads.value; }
-  Grid grid(int64_t items, int threads) const { return {ceil_div(items * threads_per_item(), threads), threads}; }
-
-  template <class Lane>
-  __device__ Lane seat(int64_t& item) const {
-    const uint64_t thread = thread_index(), subwarp = lanes.quotient(thread);
-    item = heads.quotient(subwarp);
-    return {int(subwarp - item * heads.value), width, int(thread - subwarp * lanes.value), int(lanes.value)};
-  }
-};
-
-// Calls function(Lane{}, lanes) for passes that treat columns independently: a lane takes a pack, or else one element.
-template <class Function>
-void with_column_lane(const RowShape& shape, bool packed, const Function& function) {
-  with_scalar(shape.dtype, [&]<class T>(T) {
-    constexpr int kPack = sizeof(T) == 2 ? 8 : 4;
-    packed ? function(GpuLane<T, kPack, 1>{}, shape.width / kPack) : function(GpuLane<T, 1, 1>{}, shape.width);
-  });
-}
 
 }  // namespace gcnrt

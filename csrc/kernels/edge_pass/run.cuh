@@ -3,122 +3,58 @@
 
 #include "common/settings.h"
 #include "kernels/edge_pass/lane.cuh"
+#include "kernels/edge_pass/rows.cuh"
 
 namespace gcnrt {
 
-// Where the parts of split rows wait: [slot][value of the state][thread of the item].
-template <class W>
-struct Parts {
-  W* values;
-  int per_thread;
+// Division by a number that is known before the launch, at the cost of a product.
+struct Divisor {
+  unsigned value;
+  uint64_t inverse;
 
-  template <class Lane, class State, class Move>
-  __device__ void each(const Seating& seating, const Lane& lane, int64_t slot, State& state, const Move& move) const {
-    const int64_t threads = seating.threads_per_item();
-    W* at = values + slot * per_thread * threads + lane.head * lane.lanes + lane.index;
-    state.values(lane, [&](W& value) { move(value, *at), at += threads; });
+  explicit Divisor(unsigned value) : value(value), inverse(UINT64_MAX / value + 1) {}
+
+  // Exact while count * value < 2^64.
+  __device__ uint64_t quotient(uint64_t count) const { return value == 1 ? count : __umul64hi(count, inverse); }
+};
+
+// Gives each item (a row, a group or an edge) heads x lanes consecutive threads.
+struct Seating {
+  Divisor lanes, heads;
+  int width;
+
+  Seating(const RowShape& shape, int lanes) : lanes(lanes), heads(shape.heads), width(shape.width) {}
+
+  GCNRT_HD int64_t threads_per_item() const { return int64_t{lanes.value} * heads.value; }
+  Grid grid(int64_t items, int threads) const { return {ceil_div(items * threads_per_item(), threads), threads}; }
+
+  template <class Lane>
+  __device__ Lane seat(int64_t& item) const {
+    const uint64_t thread = thread_index(), subwarp = lanes.quotient(thread);
+    item = heads.quotient(subwarp);
+    return {int(subwarp - item * heads.value), width, int(thread - subwarp * lanes.value), int(lanes.value)};
   }
 };
 
-// The edges that a thread has in flight. An added loop stands at the position before its group's first.
-template <int kCount>
-struct Batch {
-  int first;
-  int neighbours[kCount], edges[kCount];
+// Calls function(Lane{}, lanes) for passes that treat columns independently: a lane takes a pack, or else one element.
+template <class Function>
+void with_column_lane(const RowShape& shape, bool packed, const Function& function) {
+  with_scalar(shape.dtype, [&]<class T>(T) {
+    constexpr int kPack = sizeof(T) == 2 ? 8 : 4;
+    packed ? function(GpuLane<T, kPack, 1>{}, shape.width / kPack) : function(GpuLane<T, 1, 1>{}, shape.width);
+  });
+}
 
-  __device__ Batch(const Traversal& traversal, const Group& group, int first) : first(first) {
-    const int *const stored = traversal.neighbours + first, *const numbers = traversal.edges + first;
-    const int left = group.end - first;
-#pragma unroll
-    for (int u = 0; u < kCount; ++u) {
-      const bool is_stored = (u > 0 || first >= group.begin) && u < left;
-      neighbours[u] = is_stored ? stored[u] : traversal.skipped(group.row);
-      edges[u] = is_stored && traversal.edges ? numbers[u] : is_stored ? first + u : traversal.edge_count + group.row;
-    }
-  }
-
-  __device__ Visit visit(const Traversal& traversal, const Group& group, int u) const {
-    return {(u == 0 && first < group.begin) || neighbours[u] != traversal.skipped(group.row), neighbours[u], edges[u]};
-  }
-};
-
-// A warp stays together until its longest group ends, so that passes can shuffle freely.
 template <class Pass>
 __global__ void __launch_bounds__(kMostPassThreads, Pass::kResidentBlocks)
     pass_over_rows(Pass pass, Traversal traversal, Seating seating, Parts<typename Pass::Lane::W> parts) {
-  using Lane = typename Pass::Lane;
-  constexpr int kInFlight = Pass::kInFlight;
-  await_previous_kernel();
-  int64_t item;
-  const Lane lane = seating.seat<Lane>(item);
-  Group group = item < traversal.items ? traversal.group(item) : Group{Group::kNone, 0, 0, Group::kNone};
-  const bool active = group.row != Group::kNone;
-  group.row = max(group.row, 0);
-
-  Batch<kInFlight> batch(traversal, group, group.begin - (active && traversal.adds_loop(group)));
-  const auto own = pass.open(lane, group.row);
-  typename Pass::State state;
-  pass.clear(lane, state);
-  typename Pass::Loaded loaded[kInFlight];
-  Visit visits[kInFlight];
-  const auto fetch = [&] {
-#pragma unroll
-    for (int u = 0; u < kInFlight; ++u)
-      loaded[u] = pass.fetch(lane, group.row, visits[u] = batch.visit(traversal, group, u));
-    batch = {traversal, group, min(batch.first + kInFlight, group.end)};
-  };
-  const auto add = [&] {
-    add_run(pass, lane, state, [&](typename Pass::State& sums) {
-#pragma unroll
-      for (int u = 0; u < kInFlight; ++u) pass.add(lane, own, loaded[u], visits[u], sums);
-    });
-  };
-  const auto continues = [&] { return __any_sync(kWholeWarp, batch.first < group.end); };
-  if constexpr (kInFlight > 2) {
-    // The loop ends on its loads: were they used in the round that makes them, the compiler would leave fewer in
-    // flight.
-    fetch();
-#pragma unroll 1
-    while (continues()) add(), fetch();
-    add();
-  } else {
-#pragma unroll 1
-    do fetch(), add();
-    while (continues());
-  }
-
-  if (!active) return;
-  if (group.slot == Group::kNone) return pass.finish(lane, group.row, state);
-  parts.each(seating, lane, group.slot, state, [](auto value, auto& saved) { saved = value; });
+  visit_rows(pass, traversal, seating, parts);
 }
 
 template <class Pass>
 __global__ void __launch_bounds__(kMostPassThreads)
     join_split_rows(Pass pass, Traversal traversal, Seating seating, Parts<typename Pass::Lane::W> parts) {
-  using Lane = typename Pass::Lane;
-  constexpr int kAtOnce = sizeof(typename Pass::State) <= 24 ? 8 : sizeof(typename Pass::State) <= 48 ? 4 : 2;
-  await_previous_kernel();
-  int64_t slot;
-  const Lane lane = seating.seat<Lane>(slot);
-  const int row = slot < traversal.slots ? traversal.split_rows[slot] - 1 : Group::kNone;
-  if (row == Group::kNone) return;
-  const int count = Cut(traversal.degree(row), traversal.group_size).parts;
-  typename Pass::State state;
-  pass.clear(lane, state);
-#pragma unroll 1
-  for (int first = 0; first < count; first += kAtOnce) {
-    typename Pass::State others[kAtOnce];
-#pragma unroll
-    for (int u = 0; u < kAtOnce; ++u) {
-      parts.each(seating, lane, slot + min(first + u, count - 1), others[u],
-                 [](auto& value, auto saved) { value = saved; });
-    }
-#pragma unroll
-    for (int u = 0; u < kAtOnce; ++u) {
-      if (first + u < count) pass.merge(lane, state, others[u]);
-    }
-  }
-  pass.finish(lane, row, state);
+  join_rows(pass, traversal, seating, parts);
 }
 
 // `joiner` is a pass with the same State, `merge` and `finish`. Variants of a pass share one, which shortens the build.

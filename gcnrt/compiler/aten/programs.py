@@ -11,12 +11,13 @@ from gcnrt.compiler.aten.effects import drop_unused, pure
 from gcnrt.compiler.aten.graphs import Graphs
 from gcnrt.compiler.aten.indices import End
 from gcnrt.compiler.aten.markers import MARKERS
-from gcnrt.compiler.aten.nodes import ORIGIN, insert, size_of, value_of
+from gcnrt.compiler.aten.nodes import ORIGIN, hint_of, insert, size_of, value_of
 from gcnrt.compiler.aten.regions import Region, find_regions
 from gcnrt.compiler.aten.rows import EDGES, Given
 from gcnrt.compiler.flow import Flow, Node, Place
 from gcnrt.compiler.programs import Program, compile_flow
 from gcnrt.compiler.runtime.given import typed
+from gcnrt.compiler.target import target_of
 from gcnrt.graph import Graph
 
 PROGRAM = "gcnrt_program"  # Among the `meta` of a program's call.
@@ -51,9 +52,17 @@ class _Rewriter:
             return
         _settle_gathers(region, ends)
         outputs = [region.reductions.get(each) or region.values[each].node for each in results]
+        statistics = [each for norm in region.norms for each in (norm.mean, norm.variance)]
+        outputs += statistics
         flow = Flow(dict(enumerate(outputs)), [], size_of(ends[0].args[2]) == size_of(ends[1].args[2]), has_pairs=False)
+        edges = value_of(ends[0].args[1])
+        flow.target = target_of(
+            edges.device, hint_of(edges.shape[0]), max(hint_of(end.args[2]) or 0 for end in ends[:2])
+        )
         operands, has_autocast = _number_inputs(flow), results[0].meta[ORIGIN].has_autocast
-        if (key := (_outline(flow), has_autocast)) not in self._programs:  # A repeated block is compiled once.
+        if (
+            key := (_outline(flow), flow.target, has_autocast)
+        ) not in self._programs:  # A repeated block is compiled once.
             self._programs[key] = compile_flow(flow, has_autocast)
         program = self._programs[key]
         if region.ending is None and program.after.edge_bytes >= program.before.edge_bytes:
@@ -65,12 +74,16 @@ class _Rewriter:
         graph = self._graphs.between(*ends[:2], (wraps[0], wraps[1]), before)
         types = (None, 0, False) if ends[2] is None else (*ends[2].args[1:3], wraps[2])
         tensors = [each.node for each in (*operands.rows, *operands.weights)]
-        function = _caller(program, [each.dim for each in operands.rows], dims)
-        call = insert(before, function, graph, *types, *tensors, value=[*map(value_of, results)])
+        function = _caller(program, [each.dim for each in operands.rows], dims + [0] * len(statistics))
+        values = [*map(value_of, results), *(edges.new_empty(each.shape, dtype=each.dtype) for each in statistics)]
+        call = insert(before, function, graph, *types, *tensors, value=values)
         call.meta |= {PROGRAM: program, ORIGIN: (region.ending or results[-1]).meta[ORIGIN]}
         call.meta[SAVED] = {1 + len(types) + key: place is Place.EDGE for key, place in program.saved.items()}
-        for at, result in enumerate(results):
-            result.replace_all_uses_with(insert(before, operator.getitem, call, at), lambda user: user not in members)
+        items = (insert(before, operator.getitem, call, at) for at in range(len(values)))
+        for result in results:
+            result.replace_all_uses_with(next(items), lambda user: user not in members)
+        for norm in region.norms:
+            norm.hand_over(before, next(items), next(items))
 
     def _ends(self, region: Region, before: fx.Node) -> Ends | None:
         """None unless it has two. With one row of an `edge_index`, it borrows the other from a marker elsewhere."""

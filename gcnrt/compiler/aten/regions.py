@@ -17,8 +17,10 @@ from gcnrt.compiler.aten.effects import Writes, is_barrier, is_pure
 from gcnrt.compiler.aten.indices import End
 from gcnrt.compiler.aten.markers import gather_rows, reduce_rows, softmax_rows
 from gcnrt.compiler.aten.nodes import ORIGIN, Size, calls, first, hint_of, name_of, shape_of, value_of
+from gcnrt.compiler.aten.norms import Norm, is_training_norm, read_norm
 from gcnrt.compiler.aten.rows import EDGES, Rows, given
 from gcnrt.compiler.flow import VIEWS, Node, Place
+from gcnrt.compiler.target import target_of
 
 # Work that leaves the edges is done for every node, which does not pay if few of them are read.
 MOST_NODES_FOR_AN_EDGE = 8
@@ -32,6 +34,7 @@ class Region:
     gathers: dict[Node, fx.Node] = field(default_factory=dict)  # The marker of each broadcast.
     ending: fx.Node | None = None  # A reduction or softmax. All of them have its index, which is the targets'.
     others: list[fx.Node] = field(default_factory=list)  # Calls whose several results are among the values.
+    norms: list[Norm] = field(default_factory=list)
 
     @property
     def members(self) -> list[fx.Node]:
@@ -41,6 +44,7 @@ class Region:
         self.values |= other.values
         self.reductions |= other.reductions
         self.gathers |= other.gathers
+        self.norms += other.norms
         self.ending, self.others = self.ending or other.ending, self.others + other.others
 
 
@@ -71,7 +75,9 @@ class _Finder:
             self._close(
                 [each for each in node.all_input_nodes if each in self._open and each.target is reduce_rows], node
             )
-            if not (is_pure(node) and not self._writes.touch(node) and self._join(node)):
+            regions = dict.fromkeys(self._open.values())
+            self._close([norm.node for each in regions for norm in each.norms if norm.is_touched_by(node)], node)
+            if not (self._join_norm(node) or (is_pure(node) and not self._writes.touch(node) and self._join(node))):
                 self._close(node.all_input_nodes, node)
         if node in self._open and _escapes(node):
             self._close([node], next(each for each in _following(node) if each not in self._open))
@@ -108,6 +114,19 @@ class _Finder:
         for other in others:
             region.absorb(other)
         self._open |= {member: region for other in others or [new] for member in other.members}
+        return True
+
+    def _join_norm(self, node: fx.Node) -> bool:
+        """Its running statistics are updated when the region ends, which is before anything else uses them."""
+        region = self._open.get(first(node)) if is_training_norm(node) else None
+        if region is None or not target_of(value_of(node).device, None, None).generates:
+            return False
+        if self._writes.reach(node, *node.args[:3]) or any(each in self._open for each in node.all_input_nodes[1:]):
+            return False
+        if (read := read_norm(node, lambda operand: self._value(operand, region))) is None:
+            return False
+        region.values[node], self._open[node] = read[0], region
+        region.norms += filter(None, read[1:])
         return True
 
     def _value(self, node: fx.Node, region: Region) -> Value | None:

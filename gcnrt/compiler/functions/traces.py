@@ -21,6 +21,7 @@ from gcnrt.compiler.entrance import Backend, Entrance, own_copy
 from gcnrt.compiler.errors import Untraceable, innermost, is_users
 from gcnrt.compiler.functions import driver
 from gcnrt.compiler.programs import Program, Refusal, compile_flow
+from gcnrt.compiler.target import target_of
 from gcnrt.compiler.retries import FAILURES, refusal_for
 from gcnrt.graph import Graph
 from gcnrt.modes import is_eager
@@ -120,6 +121,8 @@ class Traces:
             for node in flow.nodes() if self._as_pyg else ():
                 if node.op == "reduce" and node["ties"]:
                     node.attrs["ties"] = "pyg"
+            graph = inputs.graph
+            flow.target = target_of(graph.device, graph.num_edges, graph.num_targets)
             trace.outcome = compile_flow(flow, is_autocast())
         except Untraceable as error:
             trace.outcome = Refusal(error.reason, error.line)

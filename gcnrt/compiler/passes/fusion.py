@@ -53,19 +53,26 @@ def _edge_map(node: Node, op: str, operands: tuple[Node, ...], reduce: str | Non
     return node.but(op="edge_map", args=args, attrs={"op": op, "places": places, "reduce": reduce, "pairs": pairs})
 
 
-def _aggregate(node: Node) -> Node | None:
-    """Rows of the sources, each times at most one number."""
+def sparse_product(node: Node) -> tuple[Node, list[Node]] | None:
+    """If a reduction is of rows of the sources, each times some numbers: the broadcast, and those."""
     parts = factors(node.args[0]) if node.args[0].uses == 1 else [node.args[0]]
     for at, x in enumerate(parts):
         weights = parts[:at] + parts[at + 1 :]
         if weights and node["how"] in ("max", "min") and node["ties"] != "pyg":
             break  # Telling ties from zeros needs the products themselves.
         if x.origin in SOURCES and x.shape == node.shape and all(w.width == 1 and w.has_rows for w in weights):
-            weight = [build.reshape(product_of(weights), ())] if weights else []
-            pairs = x.origin if x.origin in _PAIRS else None
-            attrs = node.attrs | {"pairs": pairs, "factors": ("edge",) * len(weight), "has_bias": False}
-            return node.but(op="aggregate", args=(x.args[0], *weight), attrs=attrs)
+            return x, weights
     return None
+
+
+def _aggregate(node: Node) -> Node | None:
+    if (product := sparse_product(node)) is None:
+        return None
+    x, weights = product
+    weight = [build.reshape(product_of(weights), ())] if weights else []
+    pairs = x.origin if x.origin in _PAIRS else None
+    attrs = node.attrs | {"pairs": pairs, "factors": ("edge",) * len(weight), "has_bias": False}
+    return node.but(op="aggregate", args=(x.args[0], *weight), attrs=attrs)
 
 
 def _reduced_map(node: Node) -> Node | None:

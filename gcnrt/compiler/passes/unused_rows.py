@@ -14,6 +14,7 @@ from gcnrt.compiler.passes.patterns import calls
 Side = Place | None
 
 _ENDS = (Place.SOURCE, Place.TARGET, Place.NODE)
+_END_NAMES = {"source": Place.SOURCE, "target": Place.TARGET}
 _TYPES = (Place.NODE_TYPE, Place.EDGE_TYPE)
 _SUMS = ("aggregate", "aggregate_linear", "aggregate_typed")
 _COPIES = "chunk detach flip narrow select slice split split_with_sizes unbind".split()
@@ -53,6 +54,8 @@ def _read_at(node: Node, at: int, own: Side) -> Side:
         return node.origin or node["side"]
     if node.op == "edge_map":
         return Place(node["places"][at])
+    if node.op == "edge_program":
+        return _END_NAMES.get(node["program"].operands[at].place)
     if node.op == "project_pairs":
         return Place.SOURCE if node.place is Place.SOURCE_PAIR else Place.TARGET
     if node.op == "attention":

@@ -1,0 +1,1 @@
+"""Finds the work on edges that one generated kernel can do, and decides whether it should."""

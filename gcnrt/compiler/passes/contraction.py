@@ -1,0 +1,31 @@
+"""A matrix for each edge, as in NNConv, is never made: x (h W) becomes (x W) h, and x W leaves the edges.
+
+Here h has `hidden` numbers for each edge, and W is [inputs, outputs, hidden].
+"""
+
+from gcnrt.compiler import build
+from gcnrt.compiler.flow import Flow, Node, Place, rewrite
+from gcnrt.compiler.passes.patterns import privately_unshaped
+from gcnrt.ops.programs.terms import MOST_SUMMED_COLUMNS
+
+
+def contract_matrices(flow: Flow) -> bool:
+    return flow.target.generates and rewrite(flow, lambda node: _rule(node, flow.target.degree))
+
+
+def _rule(node: Node, degree: float) -> Node | None:
+    if node.op != "matvec" or node.args[0].origin not in (Place.SOURCE, Place.TARGET) or len(node.shape) != 1:
+        return None
+    x, made = node.args[0], privately_unshaped(node.args[1])
+    if made is None or made.op != "linear" or len(made.shape) != 1 or node.dtype.itemsize < 4:
+        return None
+    (h, weight, *bias), inputs, outputs = made.args, x.width, node.width
+    if h.origin is not None or not 0 < h.width <= min(degree * inputs, MOST_SUMMED_COLUMNS):
+        return None  # The nodes' matrices would take more memory than the edges'.
+
+    def times(matrix: Node, columns: int) -> Node:
+        return build.linear(x, build.permute(build.reshape(matrix, (inputs, columns)), (1, 0)))
+
+    rows = build.reshape(times(weight, outputs * h.width), (outputs, h.width))
+    y = build.total(build.mul(rows, build.reshape(h, (1, h.width))), [1])
+    return build.add(y, times(bias[0], outputs)) if bias else y

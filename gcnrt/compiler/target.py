@@ -1,0 +1,33 @@
+"""What the passes know of where a flow will run, and what the analyzer made of it."""
+
+from typing import NamedTuple
+
+import torch
+
+from gcnrt.compiler.errors import Line
+from gcnrt.ops.programs.kernels import can_generate
+
+_FAST_FLOAT64 = ((8, 0), (9, 0), (10, 0))  # On other GPUs it takes 64 times as long as float32.
+
+
+class Target(NamedTuple):
+    """It bears on speed alone, so no guard watches it."""
+
+    generates: bool = False
+    has_fast_float64: bool = False
+    degree: float = 0.0  # Edges for each node, in the graph that was traced.
+
+
+class Verdict(NamedTuple):
+    """Who runs a stretch of work on edges, and why."""
+
+    runner: str
+    reason: str
+    line: Line | None
+
+
+def target_of(device: torch.device, edges: int | None, nodes: int | None) -> Target:
+    if not can_generate(device):
+        return Target()
+    is_fast = device.type != "cuda" or torch.cuda.get_device_capability(device) in _FAST_FLOAT64
+    return Target(True, is_fast, edges / nodes if edges and nodes else 0.0)
