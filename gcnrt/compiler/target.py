@@ -7,6 +7,7 @@ import torch
 from gcnrt.compiler.errors import Line
 from gcnrt.ops.programs.kernels import can_generate
 
+MOST_RECOMPUTED_INPUTS = 8  # Each takes a thread two registers for each of its columns.
 _FAST_FLOAT64 = ((8, 0), (9, 0), (10, 0))  # On other GPUs it takes 64 times as long as float32.
 
 
@@ -16,6 +17,13 @@ class Target(NamedTuple):
     generates: bool = False
     has_fast_float64: bool = False
     degree: float = 0.0  # Edges for each node, in the graph that was traced.
+
+    def recomputes(self, inputs: int, outputs: int) -> bool:
+        """Whether a kernel applies a linear map of these widths itself, and so never stores its result.
+
+        The weight's gradient is first summed for each node, which must take less memory than the edges' rows would.
+        """
+        return self.generates and 0 < inputs <= min(MOST_RECOMPUTED_INPUTS, outputs / 4, self.degree / 2)
 
 
 class Verdict(NamedTuple):

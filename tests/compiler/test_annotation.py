@@ -58,7 +58,7 @@ REDUCTIONS = {
 
 
 @pytest.mark.parametrize("name", MESSAGES)
-def test_messages(device, name):
+def test_messages(device, name, not_generating):
     (message, numbers), w = MESSAGES[name], learned(6, 6, device=device)
     description = compiled(
         lambda edges: message(edges.src["h"], edges.dst["h"], edges.data["e"], w), weights=[w], call=arguments(device)

@@ -42,6 +42,12 @@ def test_a_program_of_supported_operations_is_compiled_and_right(device, seed):
         check(program(seed, traps=False), seed, device)
 
 
+@pytest.mark.parametrize("seed", SEEDS[::4])
+def test_a_program_is_right_as_edge_programs(seed, generating):
+    """As all of these run on a GPU."""
+    check(program(seed + 1000, traps=False), seed, "cpu")
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_nan_at_unused_nodes_and_in_the_gradients_of_empty_targets_stays_there(device, seed):
     functions, weights = load(source := program(seed, traps=False), device)

@@ -13,6 +13,7 @@ from torch import fx
 from gcnrt._dynamo import enter_autocast, exit_autocast
 from gcnrt.compiler import build
 from gcnrt.compiler.annotate.step import Value
+from gcnrt.compiler.aten.deferred import Deferred
 from gcnrt.compiler.aten.effects import Writes, is_barrier, is_pure
 from gcnrt.compiler.aten.indices import End
 from gcnrt.compiler.aten.markers import gather_rows, reduce_rows, softmax_rows
@@ -65,10 +66,12 @@ class _Finder:
         self._rows, self._writes, self._on_close = Rows(graph), Writes(graph), close
         self._open: dict[fx.Node, Region] = {}  # By member.
         self._gathered: dict[fx.Node, Size] = {}  # Gathers and their views, which each region reads for itself.
+        self._deferred = Deferred()
 
     def visit(self, node: fx.Node) -> None:
         if is_barrier(node) or node.op == "output":
             self._close(list(self._open), node)
+            self._deferred = Deferred()
             if node.target not in (enter_autocast, exit_autocast):
                 self._gathered.clear()
         elif node not in self._open:
@@ -77,8 +80,11 @@ class _Finder:
             )
             regions = dict.fromkeys(self._open.values())
             self._close([norm.node for each in regions for norm in each.norms if norm.is_touched_by(node)], node)
-            if not (self._join_norm(node) or (is_pure(node) and not self._writes.touch(node) and self._join(node))):
+            may_move = is_pure(node) and not self._writes.touch(node)
+            if not (self._join_norm(node) or (may_move and self._join(node))):
                 self._close(node.all_input_nodes, node)
+                if may_move:
+                    self._deferred.offer(node)
         if node in self._open and _escapes(node):
             self._close([node], next(each for each in _following(node) if each not in self._open))
 
@@ -132,7 +138,7 @@ class _Finder:
     def _value(self, node: fx.Node, region: Region) -> Value | None:
         if node in self._open:
             return self._open[node].values.get(node)
-        if self._gathered.get(node) == region.length:
+        if self._gathered.get(node) == region.length or node in self._deferred:
             value = self._gather(node, region) if node.target is gather_rows else self._read(node, region)
             if value is not None:
                 return value

@@ -25,7 +25,7 @@ def is_computable(node: Node) -> bool:
         return has_rule(node)
     if node.op == "cast":
         return node.dtype != torch.bool
-    if node.op in ARITHMETIC:
+    if node.op in ARITHMETIC or "is_narrow" in node.attrs:
         return True
     return node.dtype == node.args[0].dtype and 1 < summed_columns(node) <= MOST_SUMMED_COLUMNS if node.args else False
 
@@ -53,6 +53,8 @@ def operand_views(node: Node, view: View, layout: View) -> list[View] | None:
         if summed_columns(node) != layout[1] or whole[0] != view[0]:
             return None
         return [whole, *[(1, layout[1])] * (len(node.args) - 1)]
+    if node.op == "linear":  # Its first two operands are read column by column.
+        return [(1, 1), *[view] * (len(node.args) - 1)]
     views = [view if node.op == "reshape" else _broadcast_view(arg, node, view) for arg in node.args]
     return None if None in views else views  # type: ignore[return-value]
 
@@ -77,6 +79,8 @@ def layouts_for(node: Node) -> list[View]:
     """Those that it cannot do without."""
     if node.op in ("sum", "rowwise"):
         return [(node.args[0].width // summed_columns(node), summed_columns(node))]
+    if node.op == "linear":
+        return []
     partial = [arg for arg in node.args if arg.width not in (1, node.width)]
     return [view for arg in partial for view, _ in _splits(arg, node)]
 

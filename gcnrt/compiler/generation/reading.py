@@ -18,10 +18,16 @@ PLACES = {Place.SOURCE: "source", Place.TARGET: "target", Place.EDGE_TYPE: "type
 class Operand(NamedTuple):
     node: Node
     slot: Slot
+    column: int | None = None  # Of a linear map's input or weight, if it is just one.
 
     def given(self) -> Node:
         """As the kernel takes it."""
-        return build.reshape(build.cast(self.node, self.slot.dtype), self.slot.shape)
+        x = build.cast(self.node, self.slot.dtype)
+        if self.column is not None:
+            count = x.shape[-1]
+            x = x if x.has_rows else build.reshape(build.permute(x, (1, 0)), (x.width,))
+            x = build.split(x, [x.width // count] * count)[self.column]
+        return build.reshape(x, self.slot.shape)
 
 
 class Reader:
@@ -48,6 +54,8 @@ class Reader:
         views = operand_views(node, view, self.layout) if may_read else None
         if views is None:
             return self._load(node, view, place)
+        if node.op == "linear":
+            return self._linear(node, view)
         args = [self.term(arg, each, place) for arg, each in zip(node.args, views, strict=True)]
         if node.op in RESHAPES:
             return args[0]
@@ -59,9 +67,16 @@ class Reader:
         is_logic = node.dtype == torch.bool and all(arg.dtype == torch.bool for arg in node.args)
         return is_computable(node) and (not is_logic or any(map(self._is_worth_computing, node.args)))
 
-    def _load(self, node: Node, view: View, place: str) -> Term:
+    def _linear(self, node: Node, view: View) -> Term:
+        (x, weight, *bias), self.computed[node] = node.args, None
+        y = number(0, node.dtype)
+        for at in range(x.width):
+            y = apply("fma", self._load(x, (1, 1), "edge", at), self._load(weight, view, "shared", at), y)
+        return y + self.term(bias[0], view) if bias else y
+
+    def _load(self, node: Node, view: View, place: str, column: int | None = None) -> Term:
         is_mask = node.dtype == torch.bool
-        operand = Operand(node, Slot(place, torch.float32 if is_mask else node.dtype, *view))
+        operand = Operand(node, Slot(place, torch.float32 if is_mask else node.dtype, *view), column)
         self.operands[operand] = None
         loaded = load(self._keys.setdefault(operand, len(self._keys)), operand.slot)
         return apply("ne", loaded, 0) if is_mask else loaded

@@ -98,7 +98,7 @@ def _beneath(node: Node) -> list[Node]:
         each = pending.pop()
         if each not in found and (each.op in (*RESHAPES, "broadcast") or is_computable(each)):
             found[each] = None
-            pending += each.args
+            pending += () if each.op == "linear" else each.args
     return [each for each in found if each.op != "moments"]
 
 

@@ -16,6 +16,9 @@ def generate_programs(flow: Flow) -> bool:
     if not flow.target.generates or any(node.origin in _PAIRS for node in flow.nodes()):
         return False
     find_accumulations(flow)
+    for node in flow.nodes():
+        if node.op == "linear" and len(node.shape) == 1 and flow.target.recomputes(node.args[0].width, node.width):
+            node.attrs = {"is_narrow": True}
     keys, replacements = dict[Operand, int](), dict[Node, Node]()
     for group in groups_of(find_sinks(flow, keys)):
         flow.verdicts.append(verdict := verdict_on(group))

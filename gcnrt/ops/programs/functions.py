@@ -23,7 +23,7 @@ def power(x: Term, exponent: float) -> Term:
     """With the exponents that torch treats by themselves."""
     if exponent in (1, 2, 3):
         return x if exponent == 1 else power(x, exponent - 1) * x
-    if exponent in (-0.5, -1, -2):
+    if exponent in (-0.5, -1):
         return 1 / power(x, -exponent)
     return apply("sqrt", x) if exponent == 0.5 else apply("pow", x, exponent)
 

@@ -24,6 +24,7 @@ _LIBRARY.define(
     "str kernel, int group_size, int threads_per_block) -> Tensor[]",
     tags=(torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe),  # As for every operator that finds a graph.
 )
+_FEWEST_STACKED = 4  # For this many sums, a copy costs less than their launches.
 _OPERATOR = torch.ops.gcnrt.edge_program.default
 
 
@@ -87,8 +88,10 @@ class EdgeProgram(torch.autograd.Function):
         for each, keys in gradient.passes:
             tensors += edge_program(each, edges, types, *[tensors[key] for key in keys])
         totals: list[Any] = [None] * len(program.operands)
+        shared = _over_nodes(program, gradient.pieces, tensors)
         for piece in gradient.pieces:
-            part = _summed(tensors[piece.key], piece, program.operands[piece.operand], types, ctx.type_count)
+            part = shared.get(piece, tensors[piece.key])
+            part = _summed(part, piece, program.operands[piece.operand], types, ctx.type_count)
             totals[piece.operand] = part if totals[piece.operand] is None else totals[piece.operand] + part
         return None, None, None, *totals
 
@@ -98,15 +101,29 @@ def _aligned(divisor: Tensor, grad: Tensor) -> Tensor:
     return divisor if divisor.dim() == grad.dim() else divisor.unsqueeze(1)
 
 
+def _over_nodes(program: Program, pieces: list[Piece], tensors: list[Any]) -> dict[Piece, Tensor]:
+    """A shared operand's gradient comes as a partial sum for each node. Their sums have one row."""
+    alike: dict[Any, list[Piece]] = {}
+    for piece in (each for each in pieces if program.operands[each.operand].place == "shared"):
+        alike.setdefault((piece.shape, tensors[piece.key].dtype), []).append(piece)
+    sums: dict[Piece, Tensor] = {}
+    for group in alike.values():
+        parts = [tensors[piece.key] for piece in group]
+        if len(parts) >= _FEWEST_STACKED:
+            sums.update(zip(group, torch.stack(parts, 1).sum(0, keepdim=True).unbind(1), strict=True))
+        else:
+            sums.update(zip(group, (part.sum(0, keepdim=True) for part in parts), strict=True))
+    return sums
+
+
 def _summed(part: Tensor, piece: Piece, slot: Slot, types: Any, type_count: int) -> Tensor:
-    """In the operand's shape. A shared operand's gradient comes as a partial sum for each node."""
+    """In the operand's shape."""
     if slot.place == "type":
         part = pool(shaped(part, (part.shape[0], piece.shape[0] * piece.shape[1])), types, type_count, "sum")
     rows = () if slot.place == "shared" else part.shape[:1]
-    dims = (0,) * (slot.place == "shared") + piece.pending
-    if dims or piece.shape != (slot.heads, slot.width):
+    if piece.pending or piece.shape != (slot.heads, slot.width):
         part = part.reshape(part.shape[0], *piece.shape)
-        part = (part.sum(dims, keepdim=True) if dims else part).expand(-1, slot.heads, slot.width)
+        part = (part.sum(piece.pending, keepdim=True) if piece.pending else part).expand(-1, slot.heads, slot.width)
     return shaped(part, (*rows, *slot.shape))
 
 

@@ -113,8 +113,8 @@ class Source:
         ]
         return [
             *_method("int open", "int row", ["return row;"]),
-            *_method("int fetch", f"int row, {_VISIT}", ["return 0;"]),
-            *_method("void add", f"int row, int, {_VISIT}, State& state", body),
+            *_method("Loaded fetch", f"int row, {_VISIT}", ["return {};"]),
+            *_method("void add", f"int row, const Loaded&, {_VISIT}, State& state", body),
         ]
 
     def _column(self, x: Term) -> str:

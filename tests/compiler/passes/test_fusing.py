@@ -54,7 +54,7 @@ def test_attention_is_one_primitive(device, name):
     assert f"attention {name.split()[0]}" in after(description) and description.edge_bytes_after == 0
 
 
-def test_any_other_score_gets_a_softmax_and_an_aggregation(device):
+def test_any_other_score_gets_a_softmax_and_an_aggregation(device, not_generating):
     description = compiled(
         lambda edges: {"score": edges.data["w"], "m": edges.src["h"]}, attend, call=arguments(device)
     )

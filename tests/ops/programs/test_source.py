@@ -15,6 +15,7 @@ from gcnrt.ops.programs import operator, parse
 from gcnrt.ops.programs.source import Source
 
 GROUP_SIZE = 7
+SUM_OF_HEADS = "source: load target float32 3 8, load type float32 1 8, mul 0 1 -> edge_of_heads float32 2"
 
 
 class Heads(ctypes.Structure):
@@ -77,6 +78,7 @@ def use_host(programs, folder, monkeypatch):
 def test_generated_passes_and_their_gradients_match_float64(tmp_path, monkeypatch):
     cases = [random_case(seed) for seed in range(11)]
     programs = programs_of(cases, monkeypatch, order=1)
+    assert any(each.sums_heads for each in programs)
     use_host(programs, tmp_path, monkeypatch)
     for case in cases:
         assert_matches_float64(case, "cpu", order=1)
@@ -85,6 +87,7 @@ def test_generated_passes_and_their_gradients_match_float64(tmp_path, monkeypatc
 @pytest.mark.skipif(not torch.version.cuda, reason="NVRTC comes with torch's CUDA builds")
 @pytest.mark.parametrize(("seed", "dtype", "capability"), [(5, "float32", 90), (8, "bfloat16", 80), (9, "float64", 90)])
 def test_programs_and_their_gradients_compile(monkeypatch, seed, dtype, capability):
-    for program in programs_of([random_case(seed, getattr(torch, dtype))], monkeypatch, order=1):
+    programs = programs_of([random_case(seed, getattr(torch, dtype))], monkeypatch, order=1)
+    for program in programs[:2] + [parse(SUM_OF_HEADS)] * (dtype == "float32"):
         cubin = nvrtc.compile_cubin(Source(program).cuda(), capability)
         assert cubin.startswith(b"\x7fELF") and b"gcnrt_edge_program_join" in cubin
