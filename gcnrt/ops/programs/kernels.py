@@ -1,16 +1,24 @@
 """Compiles each program once for each GPU. The machine code is kept on disk."""
 
 import math
+from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
 from gcnrt import forks
 from gcnrt._native import C
 from gcnrt.mx import nvrtc
+from gcnrt.ops.edge_primitives import Edges
 from gcnrt.ops.programs.program import Program
 from gcnrt.ops.programs.source import Source
+from gcnrt.ops.programs.tiling import LONG_ROW
 
-_loaded: dict[tuple[Program, torch.device], C.ProgramKernel] = {}
+# A thread that goes through all heads at each edge is far slower than the analyzer expects of one.
+_SERIAL_GROUP_SIZE = 8
+
+_Key = tuple[Program, torch.device, bool]
+_loaded: dict[_Key, C.ProgramKernel] = {}
 _lock = forks.lock()
 
 
@@ -18,16 +26,23 @@ def can_generate(device: torch.device) -> bool:
     return device.type == "cuda" and nvrtc.is_available()
 
 
-def kernel_for(program: Program, device: torch.device) -> C.ProgramKernel:
-    kernel = _loaded.get((program, device))
-    if kernel is not None:
-        return kernel
+def launch(program: Program, edges: Edges, types: Tensor | None, operands: Sequence[Tensor]) -> list[Tensor]:
+    count, rows = edges.edge_index.shape[1], edges.targets if program.rows == "target" else edges.sources
+    settings = edges.settings
+    if program.sums_heads and settings[:2] == ("auto", 0) and 2 * count > _SERIAL_GROUP_SIZE * rows:
+        settings = "sag", _SERIAL_GROUP_SIZE, settings[2]
+    key = program, edges.edge_index.device, count >= LONG_ROW * rows
+    return (_loaded.get(key) or _load(key)).run(*edges[:3], types, operands, *settings)
+
+
+def _load(key: _Key) -> C.ProgramKernel:
+    program, device, has_long_rows = key
     with _lock:
-        if (program, device) not in _loaded:
-            source, (major, minor) = Source(program), torch.cuda.get_device_capability(device)
+        if key not in _loaded:
+            source, (major, minor) = Source(program, has_long_rows), torch.cuda.get_device_capability(device)
             cubin = nvrtc.cubin_for(source.cuda(), 10 * major + minor)
-            _loaded[program, device] = C.ProgramKernel(_layout(source), cubin, device)
-        return _loaded[program, device]
+            _loaded[key] = C.ProgramKernel(_layout(source), cubin, device)
+        return _loaded[key]
 
 
 def _layout(source: Source) -> C.ProgramLayout:

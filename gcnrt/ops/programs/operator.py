@@ -14,7 +14,7 @@ from gcnrt.ops.pooling import pool
 from gcnrt.ops.primitive import PLAIN_TENSORS, bare_apply
 from gcnrt.ops.programs.decomposition import decomposed
 from gcnrt.ops.programs.derivatives import Piece, gradient_of
-from gcnrt.ops.programs.kernels import can_generate, kernel_for
+from gcnrt.ops.programs.kernels import can_generate, launch
 from gcnrt.ops.programs.program import CONSTANTS, Program, parse
 from gcnrt.ops.programs.terms import Slot
 
@@ -38,9 +38,8 @@ def edge_program(program: Program, edges: Edges, types: Tensor | None, *operands
 
 
 def _run(program: Program, edges: Edges, types: Tensor | None, operands: Sequence[Tensor]) -> Sequence[Tensor]:
-    device = edges.edge_index.device
-    if can_generate(device):
-        return kernel_for(program, device).run(*edges[:3], types, operands, *edges.settings)
+    if can_generate(edges.edge_index.device):
+        return launch(program, edges, types, operands)
     with torch.no_grad():
         return decomposed(program, edges, types, operands)
 

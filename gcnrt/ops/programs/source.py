@@ -19,8 +19,8 @@ _VISIT = "const Visit& visit"
 class Source:
     """`functor` defines `GeneratedPass`, for an includer that has defined `LaneOf<T>`. `cuda` is the whole file."""
 
-    def __init__(self, program: Program) -> None:
-        self.program, self.tiling = program, tiling_of(program)
+    def __init__(self, program: Program, has_long_rows: bool = False) -> None:
+        self.program, self.tiling, self._has_long_rows = program, tiling_of(program), has_long_rows
         self.row_heads = 1 if program.sums_heads else program.heads  # Those that have threads of their own.
         self._names = {each: f"t{at}" for at, each in enumerate(program.terms)}
         self._members = {each: f"s{at}" for at, each in enumerate(accumulators_of(program))}
@@ -44,7 +44,8 @@ class Source:
     def functor(self) -> str:
         program, kept = self.program, _TYPES[self._kept]
         only_sums = bool(self._members) and all(each.kind == "sum" for each in self._members)
-        in_flight, blocks = occupancy_of(program, self.tiling, self.state_bytes // 4 * (1 + only_sums))
+        state_registers = self.state_bytes // 4 * (1 + only_sums)
+        in_flight, blocks = occupancy_of(program, self.tiling, state_registers, self._has_long_rows)
         values = [
             _each(each.is_wide, f"keep<{kept}>(body, {', '.join(self._own(each, '') + f for f in KINDS[each.kind].fields)});")
             for each in self._members
