@@ -64,6 +64,8 @@ def use_every_operator():
     operators.linear(x, matrices[0], x[0], weight[:NODES], "auto", False)
     operators.first_winner(edge_index, x.detach(), results[2].detach(), weight.detach())
     gcnrt.aggregate(graph, rows)
+    program = f"target: load source float32 1 {WIDTH}, load type float32 1 {WIDTH}, mul 0 1 -> sum float32 2"
+    operators.edge_program(edge_index, NODES, NODES, types, [x.detach(), x.detach()[:TYPES]], program, *Choice()[:3])
     typed = x.detach(), matrices.detach(), edge_index, types, NODES, "sum", False, None, *Choice()
     operators.typed_sum_backward(operators.typed_sum(*typed), [True, True], *typed)
 

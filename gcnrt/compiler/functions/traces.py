@@ -21,8 +21,8 @@ from gcnrt.compiler.entrance import Backend, Entrance, own_copy
 from gcnrt.compiler.errors import Untraceable, innermost, is_users
 from gcnrt.compiler.functions import driver
 from gcnrt.compiler.programs import Program, Refusal, compile_flow
-from gcnrt.compiler.target import target_of
 from gcnrt.compiler.retries import FAILURES, refusal_for
+from gcnrt.compiler.target import target_of
 from gcnrt.graph import Graph
 from gcnrt.modes import is_eager
 

@@ -7,7 +7,7 @@ from gcnrt.modes import is_eager
 
 
 def joined_moments(degrees: Tensor, centres: Tensor, deviations: Tensor) -> Tensor:
-    """The mean, the variance and the unbiased variance, end to end. `deviations` are sums of squares about `centres`."""
+    """The mean, the variance and the unbiased variance, end to end. `deviations` are sums of squares."""
     count = degrees.sum()
     mean = (degrees * centres).sum(0) / count
     squares = (deviations + degrees * (centres - mean).square()).sum(0)

@@ -52,6 +52,6 @@ def _layout(source: Source) -> C.ProgramLayout:
         slot.bytes for slot in (*program.operands, *program.slots) if slot.place not in (program.rows, "shared")
     )
     gathered = math.ceil(moved / (source.row_heads * program.width * dtype.itemsize))
-    slots = ([C.ProgramSlot(*slot) for slot in each] for each in (program.operands, program.slots))
+    operands, results = ([C.ProgramSlot(*slot) for slot in each] for each in (program.operands, program.slots))
     sizes = source.row_heads, program.width, max(gathered, 1), tiling.pack, tiling.lanes, source.state_bytes
-    return C.ProgramLayout(*slots, program.rows == "source", dtype, *sizes)
+    return C.ProgramLayout(operands, results, program.rows == "source", dtype, *sizes)

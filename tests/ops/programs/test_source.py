@@ -11,7 +11,7 @@ from edge_programs import TYPES, assert_matches_float64, derivatives, random_cas
 from gcnrt._native.store import Store
 from gcnrt._native.toolchain import find_cxx
 from gcnrt.mx import nvrtc
-from gcnrt.ops.programs import operator, parse
+from gcnrt.ops.programs import parse, primitive
 from gcnrt.ops.programs.source import Source
 
 GROUP_SIZE = 7
@@ -41,7 +41,7 @@ def run_on_host(function, program, edges, types, operands):
     others, rows = edges.edge_index.long() if program.rows == "target" else edges.edge_index.long().flip(0)
     order, (indptr, split_rows, groups) = rows.argsort(stable=True), grouped(rows, getattr(edges, f"{program.rows}s"))
     arrays = [torch.as_tensor(each).int() for each in (indptr, others[order], order, split_rows, groups)]
-    results = [each.fill_(torch.nan) for each in operator._fake(program, edges, types, operands)]
+    results = [each.fill_(torch.nan) for each in primitive._fake(program, edges, types, operands)]
     tensors, slots = [*(each.detach().contiguous() for each in operands), *results], program.operands + program.slots
     views = [
         Heads(x.data_ptr(), s.heads * s.width, s.width * (s.heads > 1)) for x, s in zip(tensors, slots, strict=True)
@@ -54,25 +54,23 @@ def run_on_host(function, program, edges, types, operands):
 
 def programs_of(cases, monkeypatch, order):
     """All that they and their derivatives run."""
-    found, run = {}, operator._run
+    found, run = {}, primitive._run
     with monkeypatch.context() as patch:
-        patch.setattr(operator, "_run", lambda program, *args: found.setdefault(program, run)(program, *args))
+        patch.setattr(primitive, "_run", lambda program, *args: found.setdefault(program, run)(program, *args))
         for case in cases:
             derivatives(case.ours, case.operands(), "cpu", case.program.operands[0].dtype, order)
     return list(found)
 
 
 def use_host(programs, folder, monkeypatch):
-    passes = (
-        f'namespace p{at} {{\n{Source(each).functor()}extern "C" void run{at}(const Call& c) {{ run<GeneratedPass>(c); }} }}'
-        for at, each in enumerate(programs)
-    )
+    entry = 'extern "C" void run{}(const Call& call) {{ run<GeneratedPass>(call); }}'
+    passes = (f"namespace p{at} {{\n{Source(each).functor()}{entry.format(at)} }}" for at, each in enumerate(programs))
     (folder / "passes.cpp").write_text("\n".join([Path(__file__).with_name("on_host.cpp").read_text(), *passes]))
     flags = ["-std=c++20", "-shared", "-fPIC", "-DGCNRT_WITH_CUDA=0", f"-I{Store().sources}"]
     subprocess.run([*find_cxx(), *flags, folder / "passes.cpp", "-o", folder / "passes.so"], check=True)
     library = ctypes.CDLL(folder / "passes.so")
     functions = {each: getattr(library, f"run{at}") for at, each in enumerate(programs)}
-    monkeypatch.setattr(operator, "_run", lambda program, *args: run_on_host(functions[program], program, *args))
+    monkeypatch.setattr(primitive, "_run", lambda program, *args: run_on_host(functions[program], program, *args))
 
 
 def test_generated_passes_and_their_gradients_match_float64(tmp_path, monkeypatch):

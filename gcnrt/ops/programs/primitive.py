@@ -79,7 +79,8 @@ class EdgeProgram(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
-        edge_index, types, *tensors = *ctx.saved_tensors, *grads
+        edge_index, types, *tensors = ctx.saved_tensors
+        tensors += grads
         program, edges = ctx.program, Edges(edge_index, *ctx.edges)
         gradient = gradient_of(program, ctx.needs_input_grad[3:], tuple([each is not None for each in grads]))
         for key, divisor in gradient.divisions:
