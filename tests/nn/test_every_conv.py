@@ -104,7 +104,8 @@ def test_a_layer_by_the_import_alone(device, name):
     (layer, ours), (_, theirs) = (layer_and_results(package, name, device) for package in (gcnrt.nn, pyg))
     torch.testing.assert_close(ours, theirs)
     rows = gcnrt.report(layer)
-    assert (bool(rows) and all(row.kernel for row in rows)) == (name not in RUN_PYGS_CODE | ONLY_SEARCH), rows
+    is_fast = name not in RUN_PYGS_CODE | ONLY_SEARCH or (name, device) == ("NNConv", "cuda")  # By a generated kernel.
+    assert (bool(rows) and all(row.kernel for row in rows)) == is_fast, rows
 
 
 def test_those_are_all_of_pygs_layers():
