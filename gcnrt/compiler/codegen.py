@@ -95,7 +95,8 @@ def _borrowed(flow: Flow) -> list[bool]:
         while node.op in ("reshape", "masked", "stand_in") or calls(node, "detach"):
             node = node.args[0]
         is_view = node.op in VIEWS or node.origin is Place.SHARED or calls(node, *VIEW_CALLS)
-        answers.append(is_view or node.op in ("input", "weight", "constant", "degree") or node in taken)
+        is_saved = node.op == "edge_program" and node["program"].results[node["item"]].how in ("max", "min")
+        answers.append(is_view or is_saved or node.op in ("input", "weight", "constant", "degree") or node in taken)
         taken.add(node)
     return answers
 

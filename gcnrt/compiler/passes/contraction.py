@@ -6,7 +6,7 @@ Here h has `hidden` numbers for each edge, and W is [inputs, outputs, hidden].
 from gcnrt.compiler import build
 from gcnrt.compiler.flow import Flow, Node, Place, rewrite
 from gcnrt.compiler.passes.patterns import privately_unshaped
-from gcnrt.ops.programs.terms import MOST_SUMMED_COLUMNS
+from gcnrt.ops.programs.terms import MOST_COLUMNS, MOST_SUMMED_COLUMNS
 
 
 def contract_matrices(flow: Flow) -> bool:
@@ -22,6 +22,8 @@ def _rule(node: Node, degree: float) -> Node | None:
     (h, weight, *bias), inputs, outputs = made.args, x.width, node.width
     if h.origin is not None or not 0 < h.width <= min(degree * inputs, MOST_SUMMED_COLUMNS):
         return None  # The nodes' matrices would take more memory than the edges'.
+    if outputs * h.width > MOST_COLUMNS:
+        return None
 
     def times(matrix: Node, columns: int) -> Node:
         return build.linear(x, build.permute(build.reshape(matrix, (inputs, columns)), (1, 0)))

@@ -1,6 +1,7 @@
 """Compiles each program once for each GPU. The machine code is kept on disk."""
 
 import math
+import warnings
 from collections.abc import Sequence
 
 import torch
@@ -18,7 +19,7 @@ from gcnrt.ops.programs.tiling import LONG_ROW
 _SERIAL_GROUP_SIZE = 8
 
 _Key = tuple[Program, torch.device, bool]
-_loaded: dict[_Key, C.ProgramKernel] = {}
+_loaded: dict[_Key, C.ProgramKernel | None] = {}
 _lock = forks.lock()
 
 
@@ -26,22 +27,29 @@ def can_generate(device: torch.device) -> bool:
     return device.type == "cuda" and nvrtc.is_available()
 
 
-def launch(program: Program, edges: Edges, types: Tensor | None, operands: Sequence[Tensor]) -> list[Tensor]:
+def launch(program: Program, edges: Edges, types: Tensor | None, operands: Sequence[Tensor]) -> list[Tensor] | None:
+    """None if its kernel does not compile or load."""
     count, rows = edges.edge_index.shape[1], edges.targets if program.rows == "target" else edges.sources
     settings = edges.settings
     if program.sums_heads and settings[:2] == ("auto", 0) and 2 * count > _SERIAL_GROUP_SIZE * rows:
         settings = "sag", _SERIAL_GROUP_SIZE, settings[2]
     key = program, edges.edge_index.device, count >= LONG_ROW * rows
-    return (_loaded.get(key) or _load(key)).run(*edges[:3], types, operands, *settings)
+    kernel = _loaded.get(key) or _load(key)
+    return None if kernel is None else kernel.run(*edges[:3], types, operands, *settings)
 
 
-def _load(key: _Key) -> C.ProgramKernel:
+def _load(key: _Key) -> C.ProgramKernel | None:
     program, device, has_long_rows = key
     with _lock:
         if key not in _loaded:
             source, (major, minor) = Source(program, has_long_rows), torch.cuda.get_device_capability(device)
-            cubin = nvrtc.cubin_for(source.cuda(), 10 * major + minor)
-            _loaded[key] = C.ProgramKernel(_layout(source), cubin, device)
+            try:
+                _loaded[key] = C.ProgramKernel(
+                    _layout(source), nvrtc.cubin_for(source.cuda(), 10 * major + minor), device
+                )
+            except RuntimeError as error:
+                warnings.warn(f"gcnrt runs an edge program as primitives, because {error}", stacklevel=2)
+                _loaded[key] = None
         return _loaded[key]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gcnrt._compat import below_autograd, is_batched
+from gcnrt._compat import below_autograd, function_mode_count, is_batched
 from gcnrt.modes import is_eager, is_transforming
 from gcnrt.ops.edge_primitives import Edges
 from gcnrt.ops.edges import shaped
@@ -38,8 +38,10 @@ def edge_program(program: Program, edges: Edges, types: Tensor | None, *operands
 
 
 def _run(program: Program, edges: Edges, types: Tensor | None, operands: Sequence[Tensor]) -> Sequence[Tensor]:
-    if can_generate(edges.edge_index.device):
-        return launch(program, edges, types, operands)
+    if function_mode_count():  # `capture` learns of an operand only from a call that torch sees.
+        _ = [each.dim() for each in operands]
+    if can_generate(edges.edge_index.device) and (results := launch(program, edges, types, operands)) is not None:
+        return results
     with torch.no_grad():
         return decomposed(program, edges, types, operands)
 

@@ -9,6 +9,7 @@ import torch
 
 from gcnrt.ops.primitive import wide
 
+MOST_COLUMNS = 1 << 20  # Of a row, as for every kernel.
 MOST_SUMMED_COLUMNS = 512  # Of a `total`, whose columns one warp must hold.
 _TESTS = ("gt", "ge", "eq", "ne", "and", "or", "not", "is_max", "is_min")
 

@@ -31,7 +31,9 @@ _PACKAGE = os.path.dirname(os.path.dirname(pooling.__file__))
 _TRUSTED = tuple(os.path.join(_PACKAGE, folder, "") for folder in ("graph", "nn", "ops"))
 _POOLS = os.path.join(_PACKAGE, "nn", "pool", "")  # For integers they fall back on torch.
 # Their kernels compute what the user wrote, where nothing can set the padding to zero.
-_OPAQUE = tuple(os.path.join(_PACKAGE, *path) for path in [("compiler", ""), ("ops", "pair_scores.py")])
+_OPAQUE = tuple(
+    os.path.join(_PACKAGE, *path) for path in [("compiler", ""), ("ops", "pair_scores.py"), ("ops", "programs", "")]
+)
 _DIMENSIONS = {-2, -1, 0, 1, 2}  # A library may name one in a recording that it did not name before.
 # Modules that act for their caller.
 _HELPERS = (

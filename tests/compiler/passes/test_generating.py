@@ -100,6 +100,12 @@ def test_a_message_is_never_stored(device, name):
     assert (passes_of(description), description.edge_bytes_after) == (passes, 0)
 
 
+def test_a_result_is_the_callers_to_change(device):
+    layer, call = layer_of(ends(lambda s, d, e, w: s * e), lambda m, _: m.amax(1)), arguments(device)
+    gradients = (torch.autograd.grad(f(layer(*call)["y"]).sum(), call[1]["h"]) for f in (torch.relu, torch.relu_))
+    torch.testing.assert_close(*gradients)
+
+
 def test_a_kernel_reads_each_edges_type(device):
     description = compiled(lambda edges: (edges.data["e"] * edges.type["r"]).relu(), call=arguments(device))
     assert (passes_of(description), description.edge_bytes_after) == (1, 0)

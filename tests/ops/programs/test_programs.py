@@ -9,10 +9,12 @@ from reference import assert_as_accurate_over_draws, random_edges
 
 import gcnrt
 from gcnrt.choice import choose
+from gcnrt.mx import nvrtc
 from gcnrt.ops.edge_primitives import Edges
-from gcnrt.ops.programs import edge_program, parse
+from gcnrt.ops.programs import edge_program, kernels, parse, primitive
 
 SEEDS = range(300 if os.environ.get("GCNRT_TEST_PROFILE") == "long" else 22)
+pytestmark = pytest.mark.filterwarnings("error:gcnrt runs an edge program as primitives")
 LOADS = "target: load source float32 1 8, load edge float32 1 8"
 GINE = f"{LOADS}, add 0 1, relu 2 -> sum float32 3"
 
@@ -131,6 +133,45 @@ def test_operands_that_do_not_fit_are_refused(device):
     for operands in (x[:5], e), (x, e[:5]), (x, e[:, :4]), (x, e.double()), (x,):
         with pytest.raises(ValueError, match="the program"):
             run(GINE, given, *operands)
+
+
+def test_a_program_that_does_not_compile_still_runs(device, monkeypatch):
+    def refuse(source, capability):
+        raise RuntimeError("NVRTC said no")
+
+    monkeypatch.setattr(nvrtc, "cubin_for", refuse)
+    monkeypatch.setattr(kernels, "_loaded", {})
+    monkeypatch.setattr(primitive, "can_generate", lambda device: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    inputs = gine_inputs(device)
+    with pytest.warns(UserWarning, match="as primitives, because NVRTC said no"):
+        torch.testing.assert_close(run(GINE, *inputs)[0], gine(*inputs))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("order", ["shuffled", "by_target"])
+def test_long_and_wide_rows_have_kernels_of_their_own(order):
+    text = "target: load source float64 16 128, load edge float64 1 128, mul 0 1, sin 2 -> sum float64 3"
+    given = random_edges(7, 5, 400, "hubs", order)
+
+    def plain(x, e):
+        return x.new_zeros(5, 16, 128).index_add(0, given.index[1], (x[given.index[0]] * e[:, None]).sin())
+
+    operands = torch.randn(7, 16, 128), torch.randn(400, 128)
+    ours = derivatives(lambda *each: run(text, given, *each), operands, "cuda", torch.float64, 1)
+    torch.testing.assert_close(ours, derivatives(lambda *each: [plain(*each)], operands, "cpu", torch.float64, 1))
+
+
+@pytest.mark.gpu
+def test_a_graph_that_is_built_in_a_recording_needs_no_wait():
+    given, x, e = gine_inputs("cuda", count=500)
+    index, text = given.index.cuda(), f"{LOADS}, add 0 1, relu 2 -> sum float32 3, edge float32 3"
+    run(text, given, x, e)
+    with torch.cuda.graph(recording := torch.cuda.CUDAGraph()):
+        y, m = edge_program(parse(text), Edges.of(gcnrt.Graph(index, (12, 9)), choose()), None, x, e)
+    given.index = random_edges(12, 9, 500, "gaps", seed=1).index
+    index.copy_(given.index), recording.replay()
+    torch.testing.assert_close((y, m), (gine(given, x, e), (x[index[0]] + e).relu()))
 
 
 @pytest.mark.gpu
