@@ -34,6 +34,7 @@ is_batched = torch._C._functorch.is_legacy_batchedtensor  # By `autograd.grad(is
 coo_indices, coo_values, entry_count = Tensor._indices, Tensor._values, Tensor._nnz  # Coalesced or not.
 coo_to_csr = torch._convert_indices_from_coo_to_csr
 flatten_tensors, unflatten_tensors = torch._utils._flatten_dense_tensors, torch._utils._unflatten_dense_tensors
+foreach_copy, foreach_mul = torch._foreach_copy_, torch._foreach_mul
 TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")  # Attributes.
 FUSED_WRITERS = ("_fused", "_amp")  # How the names begin of the operations that write to all of their tensors.
 
@@ -104,6 +105,11 @@ def is_transforming() -> bool:
 
 def is_in_backward() -> bool:
     return torch._C._current_graph_task_id() >= 0
+
+
+def keeps_graph() -> bool:
+    """In a backward pass: whether it was given `retain_graph`."""
+    return torch._C._autograd._get_current_graph_task_keep_graph()
 
 
 def has_saving_hooks() -> bool:
@@ -253,6 +259,20 @@ def spin_gpu(cycles: int) -> None:
 
 def free_cublas_workspaces() -> None:
     torch._C._cuda_clearCublasWorkspaces()
+
+
+def raw_stream(device: torch.device) -> int:
+    """The current one's handle, in a tenth of the time that a `Stream` takes."""
+    return torch._C._cuda_getCurrentRawStream(device.index)
+
+
+def unowned(tensor: Tensor) -> Tensor:
+    """An alias that does not keep the memory allocated."""
+    storage = tensor.untyped_storage()
+    memory = torch._C._construct_storage_from_data_pointer(storage.data_ptr(), storage.device, storage.nbytes())
+    with torch.inference_mode(False):
+        alias = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
+        return alias.set_(memory, tensor.storage_offset(), tensor.shape, tensor.stride())  # type: ignore[arg-type]
 
 
 def abandon_graph_pool(device: torch.device, pool: Any) -> None:

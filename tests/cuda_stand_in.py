@@ -1,15 +1,18 @@
-"""A stand-in for CUDA graphs, so that the tests of `capture` run on the CPU too."""
+"""A stand-in for CUDA graphs, so that the tests of `capture` and of replays run on the CPU too."""
 
 import contextlib
 import importlib
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 import gcnrt.graph.cache
 import gcnrt.recording.step
-from gcnrt.recording.backend import Cuda
+import gcnrt.replay.cuda
+from gcnrt.replay.cuda import Cuda
+from gcnrt.replay.passes import Buffers
+from gcnrt.replay.recording import Recording
 from gcnrt.state import libraries
 
 aten = torch.ops.aten
@@ -86,7 +89,31 @@ class Pretend(Cuda):
     def reporting_waits(self, report):
         return contextlib.nullcontext()
 
-    def record(self, device, run):
+    def current_stream(self, device):
+        return 0
+
+    def is_alone(self):
+        return True
+
+    def can_spare(self, device, size):
+        return True
+
+    def new_pool(self):
+        return []  # Of its tapes, which keep its memory.
+
+    def unowned(self, tensor):
+        return raw(tensor)
+
+    def mark(self):
+        return 0
+
+    def check_indices(self, mark):
+        pass
+
+    def generator(self, device):
+        return torch.default_generator
+
+    def record(self, device, run, pool=None):
         tape, generator, self.recording = Tape(), torch.default_generator.get_state(), True
         try:
             with tape:
@@ -95,7 +122,42 @@ class Pretend(Cuda):
             self.recording = False
             tape.undo()
             torch.default_generator.set_state(generator)
+        if pool is not None:
+            pool.append(tape)
         return tape.replay, result
+
+
+def poison(tensor):
+    """With what would spoil a sum, or be out of range as an index."""
+    memory = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())
+    memory.fill_(torch.nan if tensor.is_floating_point() else 1 << 30 if tensor.element_size() >= 4 else 1)
+
+
+def install_for_replays(monkeypatch, device="cpu"):
+    """Each call that is replayed finds its padding poisoned, and on the CPU its whole pool."""
+
+    def load(self, args, sizes):
+        for tape in self.pool.handle if device == "cpu" else ():
+            for func, _, _, results in tape.operations:
+                for each in results if not func._schema.is_mutable and func is not aten._unsafe_view.default else ():
+                    poison(each)
+        for each in (*self._buffers.inputs.values(), *self._tangents):
+            poison(each)
+        return plain_load(self, args, sizes)
+
+    def allocate(plan, capacity, args, copied):
+        """A tape runs what it records, so it needs values."""
+        buffers = plain_allocate(plan, capacity, args, copied)
+        with _disable_current_modes(), torch.no_grad():
+            buffers.load(args)
+            buffers.load_numbers(plan, capacity, plan.sizes_of(args))
+        return buffers
+
+    plain_load, plain_allocate = Recording.load, Buffers.allocate
+    monkeypatch.setattr(Recording, "load", load)
+    if device == "cpu":
+        monkeypatch.setattr(gcnrt.replay.cuda, "backend", Pretend())
+        monkeypatch.setattr(Buffers, "allocate", allocate)
 
 
 def install(monkeypatch):

@@ -19,7 +19,9 @@ from gcnrt import Graph
 ROOT = Path(__file__).parents[1]
 
 # From the top down. Each may use those after it.
-PYTHON = "cli dropin profiling distributed loader datasets recording nn sampler compiler utils state ops mx".split()
+PYTHON = (
+    "cli dropin profiling distributed loader datasets recording nn sampler compiler replay utils state ops mx".split()
+)
 PYTHON += "graph passthrough choice devices modes forks units _pyg _dynamo _compat _native".split()
 NATIVE = "torch runtime analyzer kernels graph common".split()
 

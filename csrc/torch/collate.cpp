@@ -7,6 +7,7 @@
 #include "kernels/collate/pad.h"
 #include "torch/bindings.h"
 #include "torch/graph.h"
+#include "torch/operators.h"
 
 namespace gcnrt {
 namespace {
@@ -89,6 +90,27 @@ void pad_batch(std::vector<at::Tensor> tensors, const std::vector<at::Tensor>& b
   pad(scope.context(), {nodes, tensors[0].size(1), padded_nodes - nodes, counts.mutable_data_ptr<int64_t>()}, arrays);
 }
 
+// int32 [2, E]. `real` holds the sources, the targets and the edges that are no padding. See PaddedEdges.
+at::Tensor pad_edges_op(const at::Tensor& edge_index, int64_t sources, int64_t targets, bool flip, bool sources_wrap,
+                        bool targets_wrap, const at::Tensor& real, const at::Tensor& is_bad) {
+  const RawEdges raw = raw_edges(edge_index);
+  require(sources > 0 && targets > 0 && std::max(sources, targets) <= kMostNodes, "padded edges need 1 to ", kMostNodes,
+          " sources and targets");
+  check_device("real", real, edge_index.device());
+  check_device("is_bad", is_bad, edge_index.device());
+  require(real.numel() == 3 && real.is_contiguous() && is_bad.numel() == 1, "real holds 3 counts, and is_bad 1 flag");
+  const Scope scope(edge_index.device());
+  const at::Tensor ends = empty_tensor({2, raw.count}, at::kInt, edge_index.device());
+  pad_edges(scope.context(), {raw,
+                              flip,
+                              {sources_wrap, targets_wrap},
+                              {sources, targets},
+                              real.const_data_ptr<int64_t>(),
+                              ends.mutable_data_ptr<int>(),
+                              is_bad.mutable_data_ptr<int64_t>()});
+  return ends;
+}
+
 // `by_node` [5, nodes + 1] holds each direction's offsets, then its degrees, and the loops. `by_edge` [6, edges] holds
 // the sources, the targets, each direction's neighbours, and then its order.
 std::shared_ptr<Structure> adopt_batch(const at::Tensor& by_node, const at::Tensor& by_edge, std::array<bool, 2> sorted,
@@ -125,4 +147,11 @@ const Bindings collate_bindings([](py::module_& module) {
 });
 
 }  // namespace
+
+TORCH_LIBRARY_FRAGMENT(gcnrt_replay, library) {
+  define_operator(library, pad_edges_op, Synchronises::kNo,
+                  "pad_edges(Tensor edge_index, int sources, int targets, bool flip, bool sources_wrap, "
+                  "bool targets_wrap, Tensor real, Tensor(a!) is_bad) -> Tensor");
+}
+
 }  // namespace gcnrt

@@ -1,5 +1,6 @@
 """What Dynamo reads differently while it traces for gcnrt."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -12,27 +13,37 @@ from torch._dynamo import exc
 from torch._dynamo.source import AttrSource
 from torch._dynamo.variables import (
     AutogradFunctionVariable,
+    BuiltinVariable,
+    ConstantVariable,
+    SliceVariable,
     TensorVariable,
+    TupleVariable,
     UserFunctionVariable,
     builder,
     functions,
     nn_module,
 )
 from torch.fx.experimental import _config as shape_config
+from torch.fx.experimental.symbolic_shapes import DimDynamic, guard_or_false
 
 from gcnrt._dynamo.errors import Unsupported, explained, explanation_of
 
 REFUSE_FUNCTIONS = "refuse_autograd_functions"  # A setting of our own. Dynamo may inline just their `forward`.
+COUNT_MASKS = "count_masks"  # Another. See `Measures`.
 
 
 class Measures:
     """Functions from an integer tensor to an int, whose results for a graph's inputs are inputs too.
 
     Dynamo can guard and fetch an attribute, so each is a property of Tensor. `of_max` stands for `int(x.max())`.
+    With the setting COUNT_MASKS, `select(x, mask, of_mask(mask), dim)` stands for indexing with a mask.
     """
 
-    def __init__(self, readers: Mapping[Any, Callable[[torch.Tensor], int]], of_max: Any) -> None:
+    def __init__(
+        self, readers: Mapping[Any, Callable[[torch.Tensor], int]], of_max: Any, of_mask: Any, select: Any
+    ) -> None:
         self.names, self.of_max = {each: f"_gcnrt_{each.__name__}" for each in readers}, of_max
+        self.of_mask, self.select = of_mask, select
         for each, name in self.names.items():
             setattr(torch.Tensor, name, property(torch.compiler.disable(readers[each])))
 
@@ -42,11 +53,15 @@ class Measures:
         if given is None or given.pass_arg_as_tensor or type(ids := given.example) is not torch.Tensor:
             return None
         fake = node.meta["example_value"]
-        if ids.dtype not in (torch.int64, torch.int32) or ids.dim() == 0 or not ids.numel() or ids.is_meta:
+        dtypes = (torch.bool,) if measure is self.of_mask else (torch.int64, torch.int32)
+        if ids.dtype not in dtypes or ids.dim() == 0 or not ids.numel() or ids.is_meta:
             return None
         if not fake.is_inference() and fake._version:
             return None
-        return builder.VariableBuilder(tx, AttrSource(given.source, self.names[measure]))(measure(ids))
+        wrap = builder.VariableBuilder(tx, AttrSource(given.source, self.names[measure]))
+        if measure is self.of_mask:  # One compilation serves the masks of all splits.
+            return wrap.wrap_symint(measure(ids), DimDynamic.DYNAMIC)
+        return wrap(measure(ids))
 
 
 @contextmanager
@@ -61,6 +76,8 @@ def reading(
     with ExitStack() as stack:
         if (settings := dict(settings)).pop(REFUSE_FUNCTIONS, False):
             stack.enter_context(patch.object(AutogradFunctionVariable, "call_apply", _refuse_function))
+        if settings.pop(COUNT_MASKS, False):
+            stack.enter_context(patch.object(BuiltinVariable, "call_function", _calling_builtins(measures)))
         stack.enter_context(torch._dynamo.config.patch(settings))
         stack.enter_context(shape_config.patch(use_duck_shape=False))  # type: ignore[attr-defined]
         stack.enter_context(patch.object(nn_module, "initialize_lazy_module", _initialize_lazy))
@@ -79,6 +96,7 @@ def reading(
 _plain_call_wrapper = functions.WrapperUserFunctionVariable.call_function
 _plain_method = TensorVariable.call_method
 _plain_call = UserFunctionVariable.call_function
+_plain_builtin = BuiltinVariable.call_function
 _plain_initialize = nn_module.initialize_lazy_module
 
 
@@ -125,6 +143,35 @@ def _calling_forms(forms: Mapping[Any, Any], measures: Measures) -> Callable[...
         return _plain_call(UserFunctionVariable(form), tx, [*self.self_args(), *args], kwargs)
 
     return call_function
+
+
+def _calling_builtins(measures: Measures) -> Callable[..., Any]:
+    def call_function(self: Any, tx: Any, args: Any, kwargs: Any) -> Any:
+        if self.fn is operator.getitem and (found := _masking(*(each.realize() for each in args))) is not None:
+            x, mask, dim = found
+            if (count := measures.as_input(tx, measures.of_mask, mask.as_proxy().node)) is not None:
+                return _plain_call(
+                    UserFunctionVariable(measures.select), tx, [x, mask, count, ConstantVariable(dim)], {}
+                )
+        return _plain_builtin(self, tx, args, kwargs)
+
+    return call_function
+
+
+def _masking(x: Any, index: Any) -> tuple[Any, Any, int] | None:
+    """(x, the mask, its dimension), if whole slices and then a vector of truth values index a dense tensor."""
+    if type(x) is not TensorVariable:
+        return None
+    *slices, mask = (index.items or [index]) if type(index) is TupleVariable else [index]
+    if type(mask := mask.realize()) is not TensorVariable or mask.dtype != torch.bool:
+        return None
+    if not all(
+        type(s) is SliceVariable and s.is_python_constant() and s.as_python_constant() == slice(None) for s in slices
+    ):
+        return None
+    (rows, truths), dim = (each.as_proxy().node.meta["example_value"] for each in (x, mask)), len(slices)
+    is_plain = rows.layout == torch.strided and rows.device == truths.device and truths.dim() == 1 and rows.dim() > dim
+    return (x, mask, dim) if is_plain and guard_or_false(rows.shape[dim] == truths.shape[0]) else None
 
 
 def _calling_methods(measures: Measures) -> Callable[..., Any]:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import fx
 
@@ -58,6 +58,8 @@ class Account:
     joined_gemms: list[int] = field(default_factory=list)  # The size of each group.
     code: list[CodeType] = field(default_factory=list)  # Of the user's functions that it stands for.
     without_inductor: str | None = None  # Why, if it was asked for.
+    without_replay: str | None = None  # Why, if it runs on a GPU and that was known before compiling.
+    replayer: Any = None
     owner: type | None = None  # The class of the module in whose call the trace began.
     has_failed: bool = False  # If so, it runs as Dynamo gave it.
 

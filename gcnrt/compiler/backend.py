@@ -20,7 +20,7 @@ from gcnrt.compiler.aten.lowering import inline_calls
 from gcnrt.compiler.aten.masks import count_masks_early
 from gcnrt.compiler.aten.moves import mark_moves
 from gcnrt.compiler.aten.nodes import replace
-from gcnrt.compiler.aten.prelude import look_up_for_operators, split_prelude
+from gcnrt.compiler.aten.prelude import Prelude, look_up_for_operators, split_prelude
 from gcnrt.compiler.aten.programs import rewrite_regions
 from gcnrt.compiler.aten.saved import protect_saved
 from gcnrt.compiler.aten.siblings import join_siblings
@@ -28,17 +28,20 @@ from gcnrt.compiler.aten.tables import join_embeddings
 from gcnrt.compiler.aten.tracing import can_trace, to_aten
 from gcnrt.compiler.errors import is_users
 from gcnrt.compiler.gradients import keeping_none
+from gcnrt.compiler.replays import compile_for_replay, why_not_replayed
 
 _IS_REWRITTEN = "gcnrt_is_rewritten"  # Among the `meta` of a checkpoint's graph.
 _DEFAULTS = Choice(), None
 
 
-def compile_graph(module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool) -> Callable[..., Any]:
+def compile_graph(
+    module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool, replays: bool
+) -> Callable[..., Any]:
     """A fault of ours or of Inductor's leaves the graph as Dynamo gave it."""
     account = Account()
     log.end_trace()
     try:
-        run = _compiled(module, inputs, uses_inductor, account)
+        run = _compiled(module, inputs, uses_inductor, replays, account)
     except _dynamo.RESTARTS:
         raise
     except Exception as error:
@@ -49,7 +52,9 @@ def compile_graph(module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: 
     return log.noting(account, run)
 
 
-def _compiled(module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool, account: Account) -> Any:
+def _compiled(
+    module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool, replays: bool, account: Account
+) -> Any:
     if not can_trace(module):
         return _dynamo.inductor(module, inputs, rewrite_gemms) if uses_inductor else module.forward
     mode = _dynamo.fake_mode(inputs)
@@ -60,16 +65,28 @@ def _compiled(module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool
             return _runnable(rewritten)
         body = _lowered(rewritten, account, has_prelude=True)
         look_up_for_operators(body.graph)
-        prelude, edge_lists = split_prelude(body)
+        prelude = split_prelude(body)
         body.recompile()
     _dynamo.copy_identity(module, body)
-    compiled = keeping_none(rewritten.graph, _dynamo.inductor(body, [*inputs, *edge_lists], rewrite_gemms))
+    compiled = keeping_none(rewritten.graph, _by_inductor(body, inputs, prelude, mode, replays, account))
     plain = _runnable(rewritten)
 
     def run(*args: Any) -> Any:
-        return compiled(*args, *prelude(*args)) if (current.choice, current.precision) == _DEFAULTS else plain(*args)
+        return compiled(*args) if (current.choice, current.precision) == _DEFAULTS else plain(*args)
 
     return run
+
+
+def _by_inductor(
+    body: fx.GraphModule, inputs: Sequence[Any], prelude: Prelude, mode: Any, replays: bool, account: Account
+) -> Callable[..., Any]:
+    account.without_replay = why_not_replayed(body, inputs) if replays else ""
+    if account.without_replay is None:
+        account.replayer = compile_for_replay(body, inputs, prelude, mode)
+        return account.replayer
+    compiled = _dynamo.inductor(body, [*inputs, *(each.value for each in prelude.lists)], rewrite_gemms)
+    look_up = prelude.look_up
+    return lambda *args: compiled(*args, *look_up(*args))
 
 
 @contextmanager

@@ -15,25 +15,30 @@ from gcnrt.compiler import frames
 from gcnrt.compiler.accounts import Account
 from gcnrt.compiler.backend import compile_graph
 from gcnrt.compiler.log import Log, Runner, running, warn_of
+from gcnrt.replay import cuda
 from gcnrt.state import observed_walk
 
 
 @dataclass(unsafe_hash=True)  # Dynamo sets attributes on a backend.
 class Backend:
-    """For `torch.compile`. Its one option is `{"inductor": False}`."""
+    """For `torch.compile`. Its options are `{"inductor": False}` and `{"replay": False}`."""
 
     uses_inductor: bool = True
     is_for_layers: bool = False  # Whose traces are short, and serve graphs of any size.
+    replays: bool = True
 
     def settings(self, frame: Any, is_first: bool) -> dict[str, Any]:
         """Dynamo's, for a frame. One whose sizes will change is compiled for all sizes at once."""
         is_dynamic = self.is_for_layers or (is_first and frames.has_batch(frame))
-        return {"assume_static_by_default": False, "specialize_float": True} if is_dynamic else {}
+        settings = {_dynamo.COUNT_MASKS: self.uses_inductor and self.replays and cuda.backend.is_ready()}
+        return settings | ({"assume_static_by_default": False, "specialize_float": True} if is_dynamic else {})
 
     def __call__(self, module: Any, inputs: Sequence[Any], options: Mapping[str, Any] | None = None) -> Any:
-        if unknown := set(options or ()) - {"inductor"}:
-            raise ValueError(f"options has {', '.join(map(repr, sorted(unknown)))}, but gcnrt's only one is 'inductor'")
-        return compile_graph(module, inputs, (options or {}).get("inductor", self.uses_inductor))
+        if unknown := set(options or ()) - {"inductor", "replay"}:
+            names = ", ".join(map(repr, sorted(unknown)))
+            raise ValueError(f"options has {names}, but gcnrt's only ones are 'inductor' and 'replay'")
+        chosen = {"inductor": self.uses_inductor, "replay": self.replays, **(options or {})}
+        return compile_graph(module, inputs, chosen["inductor"], chosen["replay"])
 
 
 forks.lock(_dynamo.LOCK)

@@ -19,7 +19,7 @@ from gcnrt._pyg import is_data
 from gcnrt.compiler.accounts import Break
 from gcnrt.compiler.errors import Line, Untraceable, innermost
 from gcnrt.compiler.log import Log, note_fault, running
-from gcnrt.compiler.measures import largest_id, once
+from gcnrt.compiler.measures import largest_id, once, selected, true_count
 from gcnrt.compiler.traceable import FORMS
 from gcnrt.utils.dense_batch import largest_group
 
@@ -38,7 +38,9 @@ SETTINGS = {
     "recompile_limit": MOST_COMPILATIONS,
 }
 _BATCH_NAMES = ("batch", "ptr", "n_id", "batch_size")
-_MEASURES = _dynamo.Measures({each: once(each) for each in (largest_id, largest_group)}, largest_id)
+_MEASURES = _dynamo.Measures(
+    {each: once(each) for each in (largest_id, largest_group, true_count)}, largest_id, true_count, selected
+)
 _faults: "weakref.WeakKeyDictionary[CodeType, int]" = weakref.WeakKeyDictionary()
 
 # `torch.compile` has no entrance. Its log holds every graph that was compiled for a module, and not one call's.

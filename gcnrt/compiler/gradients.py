@@ -13,6 +13,8 @@ from gcnrt._compat import base_of
 from gcnrt.compiler.aten.derivatives import reached_from
 from gcnrt.compiler.aten.nodes import first
 
+_NODES = ("CompiledFunctionBackward", "ReplayedFunctionBackward")
+
 
 def keeping_none(graph: fx.Graph, run: Callable[..., Any]) -> Callable[..., Any]:
     """`run` is the compiled graph."""
@@ -26,7 +28,7 @@ def keeping_none(graph: fx.Graph, run: Callable[..., Any]) -> Callable[..., Any]
     def call(*args: Any) -> Any:
         results = run(*args)
         outputs = [(_whole(y), each) for y, each in zip(results, sources, strict=True) if _is_learned(y)]
-        node = next((y.grad_fn for y, _ in outputs if "CompiledFunction" in type(y.grad_fn).__name__), None)
+        node = next((y.grad_fn for y, _ in outputs if type(y.grad_fn).__name__ in _NODES), None)
         if node is not None:
             own = [(y.output_nr, each) for y, each in outputs if y.grad_fn is node]
             edges = [(at, _edge(args[at])) for at in uncertain if _is_learned(args[at])]

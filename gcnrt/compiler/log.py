@@ -38,6 +38,8 @@ class Log:
         lines.update(f"Runs on {v.runner}{at(v.line)}, because {v.reason}" for a in accounts for v in a.verdicts)
         lines.update(f"Joined {size} GEMMs" for each in accounts for size in each.joined_gemms)
         lines.update(f"Without Inductor, because {each.without_inductor}" for each in accounts if each.without_inductor)
+        lines.update(f"Not replayed, because {each.without_replay}" for each in accounts if each.without_replay)
+        lines.update(line for each in accounts if each.replayer for line in each.replayer.details())
         lines.update(f"Break{at(each.line)}: {each.reason}" for each in self.breaks)
         tensors = sorted((tensor for each in accounts for tensor in each.edge_tensors), key=lambda each: -each.bytes)
         lines.update(f"For each edge, {each.bytes:,} bytes of {each.operation}{at(each.line)}" for each in tensors)

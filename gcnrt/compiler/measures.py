@@ -9,13 +9,23 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from gcnrt._compat import version_or_none
+from gcnrt._compat import assume, version_or_none
 from gcnrt.compiler.log import running
 
 
 def largest_id(ids: Tensor) -> int:
     """What `int(ids.max())` becomes."""
     return int(ids.max())
+
+
+def true_count(mask: Tensor) -> int:
+    return int(mask.sum())
+
+
+def selected(x: Tensor, mask: Tensor, count: int, dim: int) -> Tensor:
+    """What `x[mask]` becomes, or `x[:, mask]`, given the `true_count`."""
+    assume(count >= 0)
+    return x.index_select(dim, mask.nonzero_static(size=count).squeeze(1))
 
 
 def once(measure: Callable[[Tensor], int]) -> Callable[[Tensor], int]:

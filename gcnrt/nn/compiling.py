@@ -22,7 +22,11 @@ backend = Backend()
 
 
 def compile(
-    model: Model, exclude: Excluded | Iterable[Excluded] = (), strict: bool = False, inductor: bool = True
+    model: Model,
+    exclude: Excluded | Iterable[Excluded] = (),
+    strict: bool = False,
+    inductor: bool = True,
+    replay: bool = True,
 ) -> Model:
     """Compiles a whole model, in place, and returns it. Its parameters and the keys of its `state_dict` stay.
 
@@ -37,6 +41,8 @@ def compile(
         exclude: modules that run as written, named as in `accelerate`. The trace breaks at each.
         strict: raise where the trace would break, and if compiling fails.
         inductor: False leaves the dense rest to torch's own kernels, and starts several times sooner.
+        replay: False launches each kernel on every call. Otherwise, on a GPU that would wait for the host, the forward
+            and backward passes become CUDA graphs, which serve batches of any size and keep their memory between calls.
 
     Example:
         >>> model = gcnrt.compile(Net().cuda())
@@ -49,7 +55,7 @@ def compile(
         _dynamo.leave_out(module)
     holders = [each for each in model.children() if not is_message_passing(each) and _has_graph_layer(each)]
     for module in set[Module]([model, *holders]) - skipped:
-        setattr(module, COMPILED_CALL, CompiledCall(module, Backend(inductor), strict))
+        setattr(module, COMPILED_CALL, CompiledCall(module, Backend(inductor, replays=replay), strict))
     return model
 
 
@@ -64,6 +70,7 @@ class CompiledCall:
 
     def __init__(self, module: Module, backend: Backend, is_strict: bool) -> None:
         self._module, self._entrance = module, Entrance(own_copy(call_uncompiled), backend, is_strict)
+        self.replays = backend.uses_inductor and backend.replays
         self._is_lazy = any(map(torch.nn.parameter.is_lazy, module.parameters()))
         self._hook_tables: list[Any] = []  # Those of PyG's that had a hook after so many had been made anywhere.
         self._hooks_made = -1

@@ -28,6 +28,10 @@ def make_capturable(optimizer: Optimizer, is_on_device: Callable[[Tensor], bool]
     return restore
 
 
+def is_fusable(optimizer: Optimizer) -> bool:
+    return all(_may_fuse(optimizer, group) for group in optimizer.param_groups)
+
+
 def return_counters(optimizer: Optimizer) -> None:
     """For plain running, which would wait for the GPU to read each count."""
     for group in optimizer.param_groups:

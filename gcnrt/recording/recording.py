@@ -10,12 +10,12 @@ from gcnrt._native import C
 from gcnrt.graph.identity import stamps_of, witnessing
 from gcnrt.recording import verdict
 from gcnrt.recording.arguments import Aliasing, Call, Inputs
-from gcnrt.recording.backend import Cuda
 from gcnrt.recording.gradients import Gradients, renew_accumulators
 from gcnrt.recording.guards import Cast, Guards
 from gcnrt.recording.memory import Memory
 from gcnrt.recording.nests import map_tensors
 from gcnrt.recording.watch import Unrecordable, Watch
+from gcnrt.replay.cuda import Cuda
 
 
 class Recording:

@@ -13,10 +13,10 @@ from gcnrt.devices import has_kernels
 from gcnrt.modes import is_eager
 from gcnrt.recording import fallback, verdict
 from gcnrt.recording.arguments import Call, Inputs
-from gcnrt.recording.backend import Cuda
 from gcnrt.recording.fallback import FallbackReason
 from gcnrt.recording.gradients import renew_accumulators
 from gcnrt.recording.guards import Cast, Guards
+from gcnrt.recording.in_parts import MOST_UNCOMPILED_BYTES, InParts, has_compiled_model
 from gcnrt.recording.masks import Masks
 from gcnrt.recording.memory import Memory
 from gcnrt.recording.nests import map_tensors
@@ -24,14 +24,15 @@ from gcnrt.recording.optimizers import return_counters
 from gcnrt.recording.recording import Recording
 from gcnrt.recording.warm_up import warm_up
 from gcnrt.recording.watch import Unrecordable, Watch
+from gcnrt.replay.cuda import backend
 from gcnrt.state import Finding
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-backend = Cuda()
 _NO_ARGUMENTS = Call((), {}, backend.holds)
 _WARM_UPS_PER_RECORDING = 3  # Two are the rule. The limit ends a run of calls that never repeat a situation.
+_FEW_FORMS = 2  # With more, a compiled model is left to pad its batches.
 _NEW_FORM = Finding("the arguments' shapes or values, a training flag or a mode of torch", None)
 _watching = threading.Lock()  # Watching sets switches of the whole process, so one step is watched at a time.
 
@@ -83,6 +84,7 @@ class CapturedStep(Generic[P, R]):
         self._masks = Masks(backend.holds)
         self._warm_ups = 0
         self._is_plain = False
+        self._in_parts: InParts | None = None  # For a step with a compiled model.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, such as that of a model which holds its step, records for itself."""
@@ -92,8 +94,12 @@ class CapturedStep(Generic[P, R]):
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if self._is_plain or not is_eager() or _watching.locked() or not backend.is_ready():
+        if not is_eager() or _watching.locked() or not backend.is_ready():
             return self._step(*args, **kwargs)
+        if self._is_plain:
+            return (
+                self._step(*args, **kwargs) if self._in_parts is None else self._in_parts.run(self._step, args, kwargs)
+            )
         C.raise_if_recording_met_bad_index()
         try:
             call = Call(args, kwargs, backend.holds) if args or kwargs else _NO_ARGUMENTS
@@ -103,9 +109,10 @@ class CapturedStep(Generic[P, R]):
         change: Finding | None = _NEW_FORM
         form = self._forms.get(call.signature)
         if form is None:
-            if not has_kernels(backend.current_device()):  # The guards need them for their checksums.
+            is_varied = self._in_parts is not None and call.offer is None and len(self._forms) >= _FEW_FORMS
+            if is_varied or not has_kernels(backend.current_device()):  # The guards need them for their checksums.
                 self._give_up(None)
-                return self._step(*args, **kwargs)
+                return self(*args, **kwargs)
             form = self._forms[call.signature] = _Form(Inputs(call), Cast(backend.current_device()))
         if (call.tensors or call.offer) and form.inputs.load(call):
             form.forget()
@@ -136,6 +143,11 @@ class CapturedStep(Generic[P, R]):
             return result
         is_new = form.cast.learn(watch)
         renew_accumulators(form.cast.leaves)  # A loss that the step stored would tie plain calls to the side stream.
+        if self._in_parts is None and has_compiled_model(watch):
+            self._in_parts = InParts(backend.holds)
+        if self._in_parts is not None and watch.made_bytes > MOST_UNCOMPILED_BYTES:
+            self._give_up(None)
+            return result
         if verdict.needs_gradient(watch, result):
             self._give_up(FallbackReason(fallback.NEEDS_GRADIENT))
             return result
@@ -180,8 +192,10 @@ class CapturedStep(Generic[P, R]):
         for form in self._forms.values():
             for optimizer in form.cast.optimizers:
                 return_counters(optimizer)
+                if self._in_parts is not None:
+                    self._in_parts.add(optimizer)
         self._is_plain, self._forms, self._masks = True, {}, Masks(backend.holds)
-        if reason is not None:
+        if reason is not None and self._in_parts is None:
             reason.warn(self._step)
 
 
@@ -192,6 +206,9 @@ def capture(step: Callable[P, R], *, max_recordings: int = 8) -> CapturedStep[P,
     replayed only if its Python changes nothing, and only while all that it reads is as it was: a changed shape,
     setting, training flag or `edge_index` records again. Any other step, such as one that counts, logs or prints, gets
     one warning that names the line and the remedy. It then runs plainly, as every step does on the CPU.
+
+    A model from `gcnrt.compile` replays its own passes, on batches of any size. Unless its step is tiny and can be
+    recorded whole, `capture` only adds a fused optimiser to those, and the step's Python runs on every call.
 
     Args:
         step: forward, loss, backward and optimiser. Its arguments may hold tensors, also in lists, dicts and PyG's

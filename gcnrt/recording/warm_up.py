@@ -6,10 +6,10 @@ from typing import Any
 from gcnrt._native import C
 from gcnrt.recording import fallback, verdict
 from gcnrt.recording.arguments import Call, Inputs
-from gcnrt.recording.backend import Cuda
 from gcnrt.recording.fallback import FallbackReason
 from gcnrt.recording.guards import Cast, modes
 from gcnrt.recording.watch import Watch
+from gcnrt.replay.cuda import Cuda
 
 
 def warm_up(step: Callable[..., Any], call: Call, inputs: Inputs, cast: Cast, watch: Watch, backend: Cuda) -> Any:

@@ -18,18 +18,19 @@ from gcnrt._compat import (
     FUSED_WRITERS,
     GLOBAL_HOOKS,
     TENSOR_HOOKS,
+    base_of,
     is_own_hook,
     no_torch_function,
     version_or_none,
 )
 from gcnrt.graph import access, relations
 from gcnrt.recording import fallback, optimizers
-from gcnrt.recording.backend import Cuda
 from gcnrt.recording.fallback import FallbackReason, here
 from gcnrt.recording.gradients import leaves_behind
 from gcnrt.recording.masks import Masks
 from gcnrt.recording.nests import numbers_in, tensors_in
 from gcnrt.recording.tracking import Tracking
+from gcnrt.replay.cuda import Cuda
 from gcnrt.state import Interrupted, Line, Source, Walk, observing
 
 _READS = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__", "__format__", "__repr__"}
@@ -54,6 +55,7 @@ class Watch(TorchFunctionMode):
         self.optimizers: dict[Optimizer, Line | None] = {}
         self.numbers: set[float] = set()  # That torch was given, or that the step returned.
         self.differentiated: set[int] = set()  # The ids of the leaves that a backward pass reached.
+        self.made_bytes = 0  # By the operations that it saw.
         self.fallback_reason: FallbackReason | None = None
         self._backend, self._masks, self._is_recording = backend, masks, is_recording
         self._thread, self._exits = threading.get_ident(), ExitStack()
@@ -120,6 +122,10 @@ class Watch(TorchFunctionMode):
         holds = self._backend.holds
         for tensor in results:
             self.tracking.note_result(tensor)
+            is_new = (
+                tensor.layout == torch.strided and base_of(tensor) is None and all(tensor is not x for x in operands)
+            )
+            self.made_bytes += tensor.numel() * tensor.element_size() if is_new and name != "__get__" else 0
         self.devices.update(tensor.device for tensor in results if holds(tensor))
         if results and not operands and self._has_drawn():
             self._meet(fallback.HOST_RANDOM)  # Draws on the CPU end in a new tensor, so this finds their line.

@@ -58,4 +58,25 @@ void pad(const Context& context, const RealRows& real, std::span<const PaddedArr
   }
 }
 
+void pad_edges(const Context& context, const PaddedEdges& edges) {
+  for_each(context, 2 * edges.raw.count, [=] GCNRT_HD(int64_t position) {
+    const int side = position >= edges.raw.count;
+    const int64_t edge = position - side * edges.raw.count, real_edges = edges.real[2];
+    const int64_t nodes = side ? edges.nodes[1] : edges.nodes[0], real_nodes = edges.real[side];
+    int64_t id;
+    if (edge >= real_edges) {
+      const int64_t first = nodes > real_nodes ? real_nodes : 0;
+      id = first + (edge - real_edges) * (nodes - first) / (edges.raw.count - real_edges);
+    } else {
+      id = edges.raw.at(side ^ int(edges.flip), edge);
+      if (id < 0 && (side ? edges.wraps[1] : edges.wraps[0])) id += real_nodes;
+      if (id < 0 || id >= real_nodes) {
+        *edges.is_bad = 1;
+        id = 0;
+      }
+    }
+    edges.ends[position] = id;
+  });
+}
+
 }  // namespace gcnrt

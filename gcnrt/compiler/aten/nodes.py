@@ -58,6 +58,17 @@ def shape_of(node: Any) -> tuple[Size, ...]:
     return tuple(map(size_of, value_of(node).shape))
 
 
+def expression_of(number: Any) -> Any:
+    """As `size_of`, for floats and truth values too."""
+    is_symbolic = isinstance(value := value_of(number), (torch.SymFloat, torch.SymBool))
+    return value.node.expr if is_symbolic else size_of(value)
+
+
+def symbols_of(*numbers: Any) -> set[Size]:
+    """Those in these expressions, symbolic numbers or nodes for one. Anything else has none."""
+    return {symbol for each in numbers for symbol in getattr(expression_of(each), "free_symbols", ())}
+
+
 def hint_of(count: Any) -> int | None:
     """What it was when traced, unless it depends on a tensor's values."""
     count = value_of(count)

@@ -5,7 +5,7 @@ and a wait. That list must be an input, because Inductor writes over what it has
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx
@@ -28,6 +28,28 @@ from gcnrt.compiler.aten.nodes import (
     value_of,
 )
 from gcnrt.graph import Graph, edge_list
+
+NODE_COUNTS = "gcnrt_node_counts"  # Among the `meta` of an input that is an edge list: its sources and its targets.
+_ROWS_OF_NODES = (("value", "query"), ("inputs", "extremes"), ("at_sources", "at_targets"))  # Operators' arguments.
+
+
+class EdgeList(NamedTuple):
+    """A Graph's own list as a fake tensor, and the arguments of its `find_graph`."""
+
+    value: Tensor
+    counts: tuple[Any, Any]
+    flip: bool
+    wraps: tuple[bool, bool]
+
+
+class Prelude(NamedTuple):
+    """Both functions take Dynamo's inputs, of which they read only `inputs`."""
+
+    look_up: Callable[..., Sequence[Tensor]]  # It gives the edge lists.
+    edges: Callable[..., Sequence[Tensor]]  # It gives the tensors that they are looked up by.
+    lists: list[EdgeList]
+    inputs: list[int]
+    tensor_inputs: list[int]
 
 
 def known_early(graph: fx.Graph) -> set[fx.Node]:
@@ -64,7 +86,7 @@ def look_up_for_operators(graph: fx.Graph) -> None:
     """Gives a look-up to each Graph that one of gcnrt's operators would find by itself."""
     counts, early, found = Counts(graph), known_early(graph), dict[Any, fx.Node]()
     for node in list(graph.nodes):
-        if (sizes := _node_counts(node)) is None or (edges := original(first(node))).target is own_edges:
+        if (sizes := node_counts(node)) is None or (edges := original(first(node))).target is own_edges:
             continue
         ends = [counts[size] for size in sizes]
         if first(node) in early and all(type(each) is int or each in early for each in ends):
@@ -73,32 +95,58 @@ def look_up_for_operators(graph: fx.Graph) -> None:
             node.update_arg(0, edge_list_of(found[edges, sizes]))
 
 
-def _node_counts(node: fx.Node) -> tuple[Size, Size] | None:
-    if node.target is torch.ops.gcnrt.attention.default:
-        return shape_of(argument(node, "value"))[0], shape_of(argument(node, "query"))[0]
+def node_counts(node: fx.Node) -> tuple[Size, Size] | None:
+    """The sources and the targets, if it is one of gcnrt's operators and finds a Graph by them."""
     is_ours = isinstance(node.target, Operator) and node.target.namespace == "gcnrt"
-    if is_ours and [each.name for each in schema_of(node.target).arguments[:3]] == ["edge_index", "sources", "targets"]:
+    names = [each.name for each in schema_of(node.target).arguments] if is_ours else []
+    if names[:3] == ["edge_index", "sources", "targets"]:
         return size_of(node.args[1]), size_of(node.args[2])
+    for sources, targets in _ROWS_OF_NODES:
+        if {"edge_index", sources, targets}.issubset(names):
+            return shape_of(argument(node, sources))[0], shape_of(argument(node, targets))[0]
     return None
 
 
-def split_prelude(module: fx.GraphModule) -> tuple[Callable[..., Sequence[Tensor]], list[Tensor]]:
-    """Makes the edge lists the last inputs. Returns what finds them from the others, and their fake values."""
-    graph, prelude = module.graph, fx.Graph()
+def split_prelude(module: fx.GraphModule) -> Prelude:
+    """Makes the edge lists the last inputs."""
+    graph = module.graph
     lists, inputs = graph.find_nodes(op="call_function", target=own_edges), graph.find_nodes(op="placeholder")
-    needed = {*inputs, *lists}
+    found = [first(node) for node in lists]
+    edges = _part(module, [*map(first, found)])
+    used = [at for at, node in enumerate(edges.graph.find_nodes(op="placeholder")) if node.users]
+    prelude = Prelude(
+        _part(module, lists).forward,
+        edges.forward,
+        [
+            EdgeList(value_of(node), (value_of(each.args[1]), value_of(each.args[2])), *each.args[3:])
+            for node, each in zip(lists, found, strict=True)
+        ],
+        used,
+        [at for at in used if is_plain(inputs[at])],
+    )
+    for at, node in enumerate(lists):
+        node.replace_all_uses_with(add_input(graph, f"edge_list_{at}", value_of(node)))
+    drop_unused(graph)
+    return prelude
+
+
+def add_input(graph: fx.Graph, name: str, value: Tensor) -> fx.Node:
+    with graph.inserting_after(graph.find_nodes(op="placeholder")[-1]):
+        node = graph.placeholder(name)
+    node.meta["val"] = value
+    _dynamo.copy_source(None, node)
+    return node
+
+
+def _part(module: fx.GraphModule, results: list[fx.Node]) -> fx.GraphModule:
+    """What computes these from the inputs."""
+    graph, part = module.graph, fx.Graph()
+    needed = {*graph.find_nodes(op="placeholder"), *results}
     for node in reversed(graph.nodes):
         needed.update(node.all_input_nodes if node in needed else ())
     copies: dict[fx.Node, fx.Node] = {}
     for node in (node for node in graph.nodes if node in needed):
-        copies[node] = prelude.node_copy(node, copies.__getitem__)
+        copies[node] = part.node_copy(node, copies.__getitem__)
         copies[node].meta = {}
-    prelude.output([copies[node] for node in lists])
-    for node in lists:
-        with graph.inserting_after(inputs[-1]):
-            inputs.append(graph.placeholder(f"edge_list_{len(inputs)}"))
-        inputs[-1].meta["val"] = value_of(node)
-        _dynamo.copy_source(None, inputs[-1])
-        node.replace_all_uses_with(inputs[-1])
-    drop_unused(graph)
-    return fx.GraphModule(module, prelude).forward, [*map(value_of, lists)]
+    part.output([copies[node] for node in results])
+    return fx.GraphModule(module, part)

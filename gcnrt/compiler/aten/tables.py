@@ -63,7 +63,7 @@ def _edge_maker(sizes: list[int], device: torch.device) -> Callable[[Tensor], Te
     def edges_of_embeddings(ids: Tensor) -> Tensor:
         """From the tables' rows to the rows of [rows, tables] ids. An id beyond its table reads no other table."""
         sources = torch.where(ids.clamp(min=0).minimum(limits - 1) == ids, ids + starts, -1)
-        targets = torch.arange(len(ids), device=device).unsqueeze(1).expand_as(sources)
+        targets = torch.arange(ids.shape[0], device=device).unsqueeze(1).expand_as(sources)
         return torch.stack([sources, targets]).flatten(1)
 
     return edges_of_embeddings

@@ -1,8 +1,10 @@
-"""Every CUDA call that `capture` makes. The tests put a stand-in for the CPU in its place."""
+"""Every CUDA call that `capture` and a replay make. The tests put a stand-in for the CPU in its place."""
 
 import functools
 import gc
+import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,13 +13,16 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from gcnrt._compat import abandon_graph_pool, free_cublas_workspaces
+from gcnrt._compat import abandon_graph_pool, free_cublas_workspaces, raw_stream, unowned
+from gcnrt._native import C
 
 T = TypeVar("T")
 
 _SYNCHRONISED = "called a synchronizing CUDA operation"
 # Warnings that watching causes, and that say nothing of the user's step.
 _NOISE = "Synchronization debug mode is a prototype|The AccumulateGrad node's stream"
+_POOL_SHARE = 1 / 6  # Of a GPU's memory that a model may keep between calls without having been asked to.
+_IDLE_HOMES = ("torch.utils.data", "torch._inductor", "torch._dynamo", "torch.multiprocessing")  # Of torch's threads.
 
 # torch's pinned memory allocator still points to a graph whose capture CUDA broke off, so it must never be freed.
 _broken_graphs: list[torch.cuda.CUDAGraph] = []
@@ -41,6 +46,57 @@ class Cuda:
 
     def current_device(self) -> torch.device:
         return torch.device("cuda", torch.cuda.current_device())
+
+    def current_stream(self, device: torch.device) -> Any:
+        return device, raw_stream(device)
+
+    def is_alone(self) -> bool:
+        """Whether no other thread is in code that uses torch. A draw on the GPU fails while a recording is made."""
+        frames = sys._current_frames()
+        del frames[threading.get_ident()]  # It would be a cycle.
+        scopes = (frame.f_globals for top in frames.values() for frame, _ in traceback.walk_stack(top))
+        return not any("torch" in each and not each.get("__name__", "").startswith(_IDLE_HOMES) for each in scopes)
+
+    def can_spare(self, device: torch.device, size: int) -> bool:
+        """For a pool of at least so many bytes, which are allocated now."""
+        free, total = torch.cuda.mem_get_info(device)
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return size <= total * _POOL_SHARE and 2 * size <= free + cached
+
+    def new_pool(self) -> Any:
+        return torch.cuda.graph_pool_handle()
+
+    def unowned(self, tensor: Tensor) -> Tensor:
+        """For one in a pool, which keeps its memory for as long as a CUDA graph uses the pool."""
+        return unowned(tensor)
+
+    def mark(self) -> Any:
+        """Of the work that the current stream has been given so far."""
+        (event := torch.cuda.Event()).record()
+        return event
+
+    def check_indices(self, mark: Any) -> None:
+        """Waits for the mark, and raises IndexError if a replayed kernel has met a bad index."""
+        mark.synchronize()
+        try:
+            C.raise_if_recording_met_bad_index()
+        except IndexError:
+            torch.cuda.current_stream().synchronize()  # Later kernels meet it again, which must not fail the next call.
+            with suppress(IndexError):
+                C.raise_if_recording_met_bad_index()
+            raise
+
+    def generator(self, device: torch.device) -> torch.Generator:
+        return torch.cuda.default_generators[device.index]
+
+    @contextmanager
+    def same_draws(self, device: torch.device) -> Iterator[None]:
+        """What the block draws is drawn again after it."""
+        state = self.generator(device).get_state()
+        try:
+            yield
+        finally:
+            self.generator(device).set_state(state)
 
     @contextmanager
     def side_stream(self, device: torch.device) -> Iterator[None]:
@@ -75,11 +131,11 @@ class Cuda:
             finally:
                 torch.cuda.set_sync_debug_mode(level)
 
-    def record(self, device: torch.device, run: Callable[[], T]) -> tuple[Callable[[], None], T]:
+    def record(self, device: torch.device, run: Callable[[], T], pool: Any = None) -> tuple[Callable[[], None], T]:
         """(a function that replays the GPU work of `run`, its result). None of that work has been done yet."""
         torch.cuda.synchronize(device)
         with self.side_stream(device), _nothing_borrowed():
-            graph, pool = _begin()
+            graph, pool = _begin(pool)
             try:
                 result = run()
             except BaseException:
@@ -88,6 +144,9 @@ class Cuda:
                 raise
             _end(graph, pool, device)
         return graph.replay, result
+
+
+backend = Cuda()
 
 
 @contextmanager
@@ -110,8 +169,8 @@ def _nothing_borrowed() -> Iterator[None]:
             gc.enable()
 
 
-def _begin() -> tuple[torch.cuda.CUDAGraph, Any]:
-    graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
+def _begin(pool: Any = None) -> tuple[torch.cuda.CUDAGraph, Any]:
+    graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle() if pool is None else pool
     with torch.inference_mode(False):  # The generator makes tensors here that every later graph writes to.
         graph.capture_begin(pool, capture_error_mode="thread_local")  # A data loader's threads may carry on.
     return graph, pool

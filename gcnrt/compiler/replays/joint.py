@@ -1,0 +1,95 @@
+"""Judges and pads the forward and backward operators, once AOTAutograd has written them out."""
+
+import functools
+import hashlib
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import fx
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+
+from gcnrt import _dynamo
+from gcnrt._compat import Operator, schema_of
+from gcnrt.compiler import padding
+from gcnrt.compiler.aten.effects import is_random, written_by
+from gcnrt.compiler.aten.nodes import Size, argument, first, hint_of, name_of, value_of
+from gcnrt.compiler.aten.prelude import NODE_COUNTS
+from gcnrt.compiler.padding.editor import tensors_of
+from gcnrt.compiler.padding.operators import is_declared
+from gcnrt.compiler.replays.symbols import nodes_of
+from gcnrt.replay.plan import Verdict
+
+UNJUDGED = Verdict("Inductor did not compile it").encoded()  # The last result, until the pass replaces it.
+_MOST_LATE_EDGES = 1 << 17  # Each operator on such edges builds a Graph for itself, in each replay.
+_CHECKING = ("gcnrt::pool", "gcnrt::checked_types", "gcnrt::typed_product", "gcnrt::typed_outer")
+
+
+@dataclass
+class JointPass:
+    """The last inputs are the edge lists, with these counts of sources and targets, and the slack."""
+
+    symbols: list[Size]
+    allowed: list[Size]
+    counts: Sequence[Sequence[object]]
+    written: list[int]
+
+    def identity(self) -> str:
+        return f"{_source_hash()} {self.symbols} {self.allowed} {self.counts} {self.written}"
+
+    def __call__(self, graph: fx.Graph) -> None:
+        output = graph.output_node()
+        if not any(
+            type(each) is int and each == UNJUDGED for each in first(output)
+        ):  # It is a branch or a loop's body.
+            return
+        *inputs, slack = _dynamo.primals_of(graph)
+        for node, counts in zip(reversed(inputs), reversed(self.counts), strict=False):
+            node.meta[NODE_COUNTS] = counts
+        reasons = (self._obstacle(node, inputs, value_of(slack).device) for node in graph.nodes)
+        if (reason := next(filter(None, reasons), None)) is not None:
+            verdict = Verdict(reason)
+        else:
+            checks_late = any(map(_checks_late, graph.nodes))
+            symbols = nodes_of(inputs, self.symbols)
+            refused = padding.pad(symbols, slack, [each for each in self.allowed if symbols[each] is not None])
+            verdict = Verdict(None, [(self.symbols.index(each), why) for each, why in refused.items()], checks_late)
+        output.args = (
+            [verdict.encoded() if type(each) is int and each == UNJUDGED else each for each in first(output)],
+        )
+
+    def _obstacle(self, node: fx.Node, inputs: list[fx.Node], device: torch.device) -> str | None:
+        target, tensors = node.target, tensors_of(node)
+        if any(each.device != device and (each.dim() or node.all_input_nodes or is_random(node)) for each in tensors):
+            if "attention" not in name_of(first(node) if target is operator.getitem else node):  # Its seed.
+                return f"{target} gives a tensor on another device"
+        if node.op != "call_function" or getattr(target, "__module__", None) in _dynamo.OPERATOR_HOMES:
+            return None
+        if not isinstance(target, Operator) or (target.namespace not in ("aten", "prims") and not is_declared(target)):
+            return f"it is not known whether {target} can be"
+        if free_unbacked_symbols(tensors) or name_of(node) in ("_local_scalar_dense", "_print"):
+            return f"{target} needs the host"
+        is_backward = node.meta.get(_dynamo.PASS_OF_NODE) == _dynamo.BACKWARD
+        for each in written_by(node):
+            if each.op == "placeholder" and (is_backward or each not in [inputs[at] for at in self.written]):
+                return "its backward pass, or code that was not traced, writes to an input"
+        if _has_late_edges(node) and (hint_of(value_of(argument(node, "edge_index")).shape[1]) or 0) > _MOST_LATE_EDGES:
+            return "it makes many edges as it goes, whose Graph would have no plans"
+        return None
+
+
+def _has_late_edges(node: fx.Node) -> bool:
+    edges = argument(node, "edge_index") if isinstance(node.target, Operator) else None
+    return edges is not None and NODE_COUNTS not in edges.meta
+
+
+def _checks_late(node: fx.Node) -> bool:
+    return isinstance(node.target, Operator) and (schema_of(node.target).name in _CHECKING or _has_late_edges(node))
+
+
+@functools.cache
+def _source_hash() -> str:
+    files = sorted([*Path(padding.__file__).parent.glob("*.py"), Path(__file__)])
+    return hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()

@@ -1,0 +1,169 @@
+"""Models of many kinds, replayed. Most take too long to compile for a CPU's share of the tests."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+import torch_geometric.nn as pyg
+from replay.pairs import WIDTH, Pair, batch, descend
+from torch import nn
+from torch_geometric.utils import add_self_loops, softmax
+
+import gcnrt
+
+on_gpu = pytest.mark.parametrize("device", [pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+
+
+class Model(nn.Module):
+    def __init__(self, body, layer=None):
+        super().__init__()
+        self.body, self.layer, self.linear = body, layer, nn.Linear(WIDTH, WIDTH)
+
+    def forward(self, data):
+        return self.body(self, self.linear(data.x), data)
+
+
+def layer(make, *fields):
+    return lambda: Model(lambda net, x, data: net.layer(x, *[data[name] for name in fields]), make())
+
+
+def perceptron():
+    return nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.BatchNorm1d(WIDTH), nn.Tanh())
+
+
+def forces(net, x, data):
+    pos = data.x.detach().requires_grad_()
+    lengths = (pos[data.edge_index[0]] - 2 * pos[data.edge_index[1]]).norm(dim=1, keepdim=True)
+    energy = pyg.global_add_pool(x.index_add(0, data.edge_index[1], x[data.edge_index[0]] * lengths.cos()), data.batch)
+    return torch.autograd.grad(energy.tanh().sum(), pos, create_graph=True)[0]
+
+
+def with_loops(net, x, data):
+    source, target = add_self_loops(data.edge_index, num_nodes=x.size(0))[0]
+    weights = softmax((x[source] * x[target]).sum(1), target, num_nodes=x.size(0))
+    return torch.zeros_like(x).index_add(0, target, weights[:, None] * x[source])
+
+
+EDGES, FEATURES = ("edge_index",), ("edge_index", "edge_attr")
+PADDED = {
+    "GCN": layer(lambda: pyg.GCNConv(WIDTH, WIDTH), *EDGES),
+    "weighted GCN": lambda: Model(
+        lambda net, x, data: net.layer(x, data.edge_index, net.linear(data.edge_attr)[:, 0].sigmoid()),
+        pyg.GCNConv(WIDTH, WIDTH, add_self_loops=False),
+    ),
+    "SAGE": layer(lambda: pyg.SAGEConv(WIDTH, WIDTH), *EDGES),
+    "SAGE's maximum": layer(lambda: pyg.SAGEConv(WIDTH, WIDTH, aggr="max"), *EDGES),
+    "GINE": layer(lambda: pyg.GINEConv(perceptron(), train_eps=True), *FEATURES),
+    "GAT": layer(lambda: pyg.GATConv(WIDTH, 4, heads=2), *EDGES),
+    "GATv2": layer(lambda: pyg.GATv2Conv(WIDTH, 4, heads=2, edge_dim=WIDTH, add_self_loops=False), *FEATURES),
+    "Transformer": layer(lambda: pyg.TransformerConv(WIDTH, 4, heads=2, edge_dim=WIDTH), *FEATURES),
+    "GEN": layer(lambda: pyg.GENConv(WIDTH, WIDTH, learn_t=True), *FEATURES),
+    "ResGated": layer(lambda: pyg.ResGatedGraphConv(WIDTH, WIDTH), *EDGES),
+    "GraphNorm": layer(lambda: pyg.GraphNorm(WIDTH), "batch"),
+    "Set2Set": layer(lambda: pyg.Set2Set(WIDTH, 2), "batch"),
+    "GPS": layer(lambda: pyg.GPSConv(WIDTH, pyg.GINConv(perceptron()), heads=2), "edge_index", "batch"),
+    "pools": lambda: Model(lambda net, x, data: pyg.global_max_pool(x - x.mean(0), data.batch) * data.y),
+    "forces": lambda: Model(forces),
+    "loops": lambda: Model(with_loops),
+}
+
+
+@on_gpu
+@pytest.mark.parametrize("name", PADDED)
+def test_padded_replays_match_the_model_as_written(device, name):
+    pair = Pair(PADDED[name](), device)
+    pair.train(pair.batches(3, 60) + pair.batches(5))
+    assert pair.replayer.replays >= 3 and "Not padded" not in pair.details(), pair.details()
+
+
+@on_gpu
+def test_inductors_own_code_is_replayed_in_float32_and_under_autocast(device, real_inductor):
+    pair = Pair(PADDED["GINE"](), device, torch.float32)
+    pair.train(pair.batches(3, 60) + pair.batches(5), rtol=1e-3, atol=1e-4)
+    assert pair.replayer.replays == 6
+    for data in pair.batches(3, 60) + pair.batches(3):
+        with torch.autocast(device, torch.bfloat16):
+            ours, theirs = pair.ours(data), pair.theirs(data)
+        descend(ours)
+        torch.testing.assert_close(ours.float(), theirs.float(), rtol=0, atol=0.1)
+    assert pair.replayer.replays == 4 and all(each.grad.isfinite().all() for each in pair.ours.parameters())
+
+
+def test_dropout_is_fresh_and_a_mask_that_is_given_costs_no_replay(device):
+    pair, x = Pair(Model(lambda net, x, data: F.dropout(x[data.mask] * 0 + 1, 0.5)), device), batch(device, 50)
+    del x.batch
+    x.mask, results = torch.arange(50, device=device) % 3 == 0, []
+    for _ in range(5):
+        results += descend(pair.ours(x))
+    assert pair.replayer.replays == 3 and not torch.equal(*results[-2:]) and {*results[-1].unique().tolist()} == {0, 2}
+    x.mask.data[1] = True
+    assert pair.ours(x).shape == (18, WIDTH) and pair.ours._compiled_call_impl.log.traces == 1
+
+
+@torch.library.custom_op("gcnrt::centred_for_a_test", mutates_args=())
+def centred(x: torch.Tensor) -> torch.Tensor:
+    return x - x.mean(0)
+
+
+centred.register_fake(torch.empty_like)
+
+
+def test_an_operator_that_has_not_declared_how_it_treats_rows_is_not_replayed(device):
+    pair = Pair(Model(lambda net, x, data: x * centred(data.x).tanh()), device)
+    assert pair.train(pair.batches(4)).replayer.replays == 0
+    assert "Not replayed, because it is not known whether gcnrt.centred_for_a_test" in pair.details()
+
+
+@on_gpu
+def test_what_cannot_be_padded_is_replayed_at_sizes_that_recur(device):
+    pair = Pair(Model(lambda net, x, data: x.sort(0).values.cumsum(0).tanh()), device)
+    assert pair.train([batch(device, nodes) for nodes in range(50, 55)]).replayer.replays == 0
+    assert pair.train(pair.batches(4, 60)).replayer.replays == 2 and "because of aten.sort" in pair.details()
+
+
+@on_gpu
+def test_a_bad_graph_id_raises_before_the_optimiser_runs(device):
+    pair = Pair(Model(lambda net, x, data: pyg.global_add_pool(x.tanh(), data.batch, data.y.size(0))), device)
+    pair.train([batch(device, nodes) for nodes in (58, 59, 60)] + pair.batches(2))
+    data = batch(device)
+    data.batch[-1] = 4
+    with pytest.raises(IndexError):
+        descend(pair.ours(data))
+    assert pair.train(pair.batches(1)).replayer.replays == 5
+
+
+@on_gpu
+def test_recordings_share_their_memory(device):
+    pair = Pair(Model(lambda net, x, data: net.linear(x.repeat(1, 64).tanh().view(-1, WIDTH)).tanh().mean()), device)
+    pair.train(pair.batches(4, 9000))
+    torch.cuda.empty_cache()
+    before = torch.cuda.memory_reserved()
+    pair.train(pair.batches(4, 2000) + pair.batches(4, 4000))
+    torch.cuda.empty_cache()
+    assert pair.replayer.recordings == 3 and torch.cuda.memory_reserved() <= before + (24 << 20)
+
+
+@on_gpu
+def test_a_recording_that_fails_leaves_the_model_running(device, monkeypatch):
+    pair, forward = Pair(PADDED["GINE"](), device), gcnrt.replay.passes.Passes.forward
+    monkeypatch.setattr(gcnrt.replay.passes.Passes, "forward", lambda self: (forward(self), torch.cuda.synchronize()))
+    assert pair.train(pair.batches(6)).replayer.replays == 0 and "recording it raised" in pair.details()
+    assert not torch.equal(torch.rand(9, device=device), torch.rand(9, device=device))
+
+
+@on_gpu
+def test_ddp_averages_the_gradients_of_replays(device, tmp_path):
+    torch.distributed.init_process_group("nccl", f"file://{tmp_path}/store", world_size=1, rank=0)
+    try:
+        pair = Pair(PADDED["GINE"](), device)
+        wrapped = {pair.ours: nn.parallel.DistributedDataParallel(pair.ours), pair.theirs: pair.theirs}
+        for data in pair.batches(3, 60) + pair.batches(4):
+            pair.agree(lambda model: descend(wrapped[model](data)))  # noqa: B023
+        assert pair.replayer.replays >= 3, pair.details()
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+@on_gpu
+def test_replay_can_be_switched_off(device):
+    pair = Pair(PADDED["SAGE"](), device, replay=False)
+    assert pair.train(pair.batches(4)).replayer is None
