@@ -6,7 +6,7 @@ The targets, on products~: a step on the same batches at twice PyG's speed, and 
 takes to train on; from pinned host memory with a fifth of the rows cached, in under 3.5 ms. A step is forward, loss,
 backward and Adam, in each of three ways of writing the model:
 
-    whole    every layer on every node
+    whole    every layer on every node. It is timed under gcnrt.compile too, for which the target is 4 times PyG
     trimmed  with PyG's trim_to_layer
     cut      each layer computes only the rows that the next one reads
 
@@ -102,14 +102,18 @@ def compare_steps(data: Data, widths: list[int], way: str, args: argparse.Namesp
     torch.manual_seed(0)
     theirs = Sage(widths, way).to(args.device)
     models = {"pyg": theirs, "gcnrt": gcnrt.accelerate(copy.deepcopy(theirs))}
+    if way == "whole":
+        models["compiled"] = gcnrt.compile(copy.deepcopy(theirs))
     batch = next(iter(loader_of(data, args, 1, 0)))
-    error = gradient_error(models["gcnrt"], theirs, lambda model: model(batch))
+    error = max(gradient_error(ours, theirs, lambda model: model(batch)) for ours in [*models.values()][1:])
     steps, rounds = {name: training_step(model) for name, model in models.items()}, []
     for seed in range(args.rounds + 1):  # The first warms up.
         batches = list(loader_of(data, args, BATCHES_PER_ROUND, seed))
         rounds.append({name: milliseconds_each(batches, step, args.device) for name, step in steps.items()})
-    pyg_ms, gcnrt_ms = (statistics.median(each[name] for each in rounds[1:]) for name in steps)
+    pyg_ms, gcnrt_ms, *compiled = (statistics.median(each[name] for each in rounds[1:]) for name in steps)
     times = {"pyg_ms": round(pyg_ms, 2), "gcnrt_ms": round(gcnrt_ms, 2), "speed_up": round(pyg_ms / gcnrt_ms, 2)}
+    for ms in compiled:
+        times |= {"compiled_ms": round(ms, 2), "compiled_speed_up": round(pyg_ms / ms, 2)}
     kernels = [row.kernel for row in gcnrt.report(models["gcnrt"])]
     return {"way": way, **times, "target": TARGET_SPEED_UP, "gradient_error": error, "kernels": kernels}
 

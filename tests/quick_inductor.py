@@ -17,5 +17,8 @@ def _as_it_is(module, inputs, **options):
 
 @contextmanager
 def installed():
-    with patch.object(compile_fx, "compile_fx_inner", _as_it_is), torch._functorch.config.patch(enable_autograd_cache=False):
+    with (
+        patch.object(compile_fx, "compile_fx_inner", _as_it_is),
+        torch._functorch.config.patch(enable_autograd_cache=False),
+    ):
         yield

@@ -15,7 +15,7 @@ from gcnrt import _dynamo
 from gcnrt._compat import Operator, schema_of
 from gcnrt.compiler import padding
 from gcnrt.compiler.aten.effects import is_random, written_by
-from gcnrt.compiler.aten.nodes import Size, argument, first, hint_of, name_of, value_of
+from gcnrt.compiler.aten.nodes import Size, argument, first, hint_of, name_of, symbols_of, value_of
 from gcnrt.compiler.aten.prelude import NODE_COUNTS
 from gcnrt.compiler.padding.editor import tensors_of
 from gcnrt.compiler.padding.operators import is_declared
@@ -62,9 +62,8 @@ class JointPass:
 
     def _obstacle(self, node: fx.Node, inputs: list[fx.Node], device: torch.device) -> str | None:
         target, tensors = node.target, tensors_of(node)
-        if any(each.device != device and (each.dim() or node.all_input_nodes or is_random(node)) for each in tensors):
-            if "attention" not in name_of(first(node) if target is operator.getitem else node):  # Its seed.
-                return f"{target} gives a tensor on another device"
+        if _needs_other_device(node, device):
+            return f"{target} works with a tensor on another device"
         if node.op != "call_function" or getattr(target, "__module__", None) in _dynamo.OPERATOR_HOMES:
             return None
         if not isinstance(target, Operator) or (target.namespace not in ("aten", "prims") and not is_declared(target)):
@@ -78,6 +77,17 @@ class JointPass:
         if _has_late_edges(node) and (hint_of(value_of(argument(node, "edge_index")).shape[1]) or 0) > _MOST_LATE_EDGES:
             return "it makes many edges as it goes, whose Graph would have no plans"
         return None
+
+
+def _needs_other_device(node: fx.Node, device: torch.device) -> bool:
+    """A constant number may lie on the CPU, as long as it is never copied. So may a fused attention's seed."""
+    given = [each.device == device for operand in node.all_input_nodes for each in tensors_of(operand)]
+    if node.target is torch.ops.prims.device_put.default or name_of(node) in ("copy", "copy_", "_to_copy"):
+        return not all(given) or value_of(node).device != device
+    if "attention" in name_of(first(node) if node.target is operator.getitem else node):
+        return False
+    is_constant = not (any(given) or is_random(node) or symbols_of(*node.all_input_nodes))
+    return any(each.device != device and (each.dim() or not is_constant) for each in tensors_of(node))
 
 
 def _has_late_edges(node: fx.Node) -> bool:
