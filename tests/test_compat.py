@@ -433,3 +433,25 @@ def test_hooks_on_saved_tensors_are_seen():
     with torch.autograd.graph.save_on_cpu():
         assert compat.has_saving_hooks()
     assert not compat.has_saving_hooks()
+
+
+def test_a_backward_pass_knows_whether_its_graph_is_kept():
+    y, seen = torch.ones(1, requires_grad=True) * 2, []
+    y.register_hook(lambda _: seen.append(compat.keeps_graph()))
+    y.backward(retain_graph=True)
+    y.backward()
+    assert seen == [True, False]
+
+
+def test_an_unowned_alias_has_the_same_memory_and_no_share_in_it():
+    x = torch.arange(12.0).view(3, 4).t()[1:]
+    alias = compat.unowned(x)
+    compat.foreach_copy([alias], compat.foreach_mul([x], 2))
+    assert x[0].tolist() == [2, 10, 18] and alias.stride() == x.stride()
+    assert compat.storage_identity(alias.untyped_storage()) != compat.storage_identity(x.untyped_storage())
+
+
+@pytest.mark.gpu
+def test_the_raw_stream_is_the_current_one():
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        assert compat.raw_stream(stream.device) == stream.cuda_stream

@@ -84,3 +84,18 @@ def test_a_hook_surrounds_the_conversions_of_its_kind_alone(backend, monkeypatch
     torch.compile(lambda x: x + 2, backend="eager")(torch.ones(1))
     assert backend.frames == [("<lambda>", True, False), ("<lambda>", False, False)]
     assert len(backend.graphs) == 1 and set(work) == {1, 10}
+
+
+def test_guards_on_sizes_become_a_formula():
+    found = []
+
+    def backend(module, inputs):
+        symbols = [each.node.expr for each in inputs if isinstance(each, torch.SymInt)]
+        guards, equals = _dynamo.guards_on(mode := _dynamo.fake_mode(inputs), symbols)
+        assert equals == symbols and "'x'" in _dynamo.name_of_symbol(mode, symbols[0])
+        assert not any(map(_dynamo.is_sharded, module.graph.find_nodes(op="placeholder")))
+        found.append(_dynamo.formula(symbols, guards))
+        return module.forward
+
+    torch.compile(lambda x: x + 1 if len(x) // 2 < 5 else x, backend=backend, dynamic=True)(torch.ones(4))
+    assert [all(found[0](size)) for size in (1, 2, 9, 10)] == [False, True, True, False]

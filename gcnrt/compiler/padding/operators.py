@@ -9,7 +9,7 @@ import torch
 from torch import fx
 
 from gcnrt._compat import schema_of
-from gcnrt.compiler.aten.nodes import argument, first, is_plain, shape_of, size_of, value_of
+from gcnrt.compiler.aten.nodes import Size, argument, first, is_plain, shape_of, size_of, value_of
 from gcnrt.compiler.aten.prelude import NODE_COUNTS, node_counts
 from gcnrt.compiler.padding import indexing
 from gcnrt.compiler.padding.editor import Editor, Refused
@@ -96,7 +96,7 @@ def edge_program(editor: Editor, node: fx.Node) -> None:
 def aggregate(editor: Editor, node: fx.Node) -> None:
     """Into a side of a fixed size, such as a table of embeddings, padding edges may still add zeros."""
     if _has_side_without_padding(editor, node):
-        sources, targets = node_counts(node)[:: -1 if argument(node, "transposed") else 1]
+        sources, targets = _counts(node)[:: -1 if argument(node, "transposed") else 1]
         if (argument(node, "norm"), argument(node, "reducer")) != ("none", "sum") or not editor.is_padded(
             sources, targets
         ):
@@ -110,7 +110,7 @@ def aggregate(editor: Editor, node: fx.Node) -> None:
 @declare("attention_backward", "gradient statistics edge_index query key value vector edge_key edge_value seed")
 def attention(editor: Editor, node: fx.Node) -> None:
     """The gradient of `vector` is a sum over all edges. Those of the padding must add finite values times zero."""
-    sources, targets = node_counts(node)
+    sources, targets = _counts(node)
     if _has_side_without_padding(editor, node):
         raise Refused(shape_of(argument(node, "edge_index"))[1])
     if argument(node, "self_loops") and sources != targets:  # A real node might get a loop from the padding.
@@ -132,9 +132,15 @@ def at_fixed_sizes(editor: Editor, node: fx.Node) -> None:
     raise Refused
 
 
+def _counts(node: fx.Node) -> tuple[Size, Size]:
+    counts = node_counts(node)
+    assert counts is not None
+    return counts
+
+
 def _has_side_without_padding(editor: Editor, node: fx.Node) -> bool:
     """Where padding edges must end at real nodes. Only the prelude's Graphs are padded, and only rows may be."""
-    edges, counts = argument(node, "edge_index"), node_counts(node)
+    edges, counts = argument(node, "edge_index"), _counts(node)
     if [*map(size_of, edges.meta.get(NODE_COUNTS, ()))] != [*counts]:
         raise Refused
     operands = [each for each in node.all_input_nodes if each is not edges and is_plain(each)]

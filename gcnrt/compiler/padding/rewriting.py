@@ -9,7 +9,7 @@ from torch import fx
 from gcnrt._compat import Operator, schema_of
 from gcnrt._dynamo import symbolic_kernels
 from gcnrt.compiler.aten.effects import drop_unused
-from gcnrt.compiler.aten.nodes import Size, argument, symbols_of, value_of
+from gcnrt.compiler.aten.nodes import Size, argument, size_of, symbols_of, value_of
 from gcnrt.compiler.padding import arithmetic, indexing, layouts, operators, reductions  # noqa: F401 (they hold rules)
 from gcnrt.compiler.padding.editor import Editor, Refused, is_pointwise, tensors_of
 from gcnrt.compiler.padding.rules import RULES, pointwise
@@ -59,7 +59,7 @@ def _apply_rule(editor: Editor, node: fx.Node) -> None:
 
 
 def _sizes(node: fx.Node) -> list[Size]:
-    return [size.node.expr for each in tensors_of(node) for size in each.shape if isinstance(size, torch.SymInt)]
+    return [size_of(size) for each in tensors_of(node) for size in each.shape]
 
 
 def _symbols_around(node: fx.Node) -> set[Size]:

@@ -79,7 +79,7 @@ def iota(editor: Editor, node: fx.Node) -> None:
 def pointwise(editor: Editor, node: fx.Node) -> None:
     """A size that it uses as a number is read from the device."""
     is_division = name_of(node) in ("div", "floor_divide", "remainder", "fmod")
-    if is_division and not value_of(node).is_floating_point() and is_plain(divisor := node.args[1]):
+    if is_division and not value_of(node).is_floating_point() and is_plain(divisor := argument(node, "other")):
         editor.update(other=editor.filled(divisor, 1))  # A CPU traps on zero.
     numbers = [each for each in node.all_input_nodes if not is_plain(each) and editor.is_padded(each)]
     if not numbers:

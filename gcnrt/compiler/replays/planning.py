@@ -18,6 +18,7 @@ from gcnrt.compiler.aten.nodes import (
     Size,
     expression_of,
     first,
+    hint_of,
     is_plain,
     name_of,
     shape_of,
@@ -68,7 +69,7 @@ def compile_for_replay(body: fx.GraphModule, inputs: Sequence[Any], prelude: Pre
     nodes, writes = graph.find_nodes(op="placeholder")[: len(inputs)], Writes(graph)
     symbols, device = sym.symbols_among(nodes), next(each.device for each in inputs if isinstance(each, Tensor))
     sizes_of, (operations, written_bytes) = sym.reader_of(nodes, symbols), sym.work_of(graph)
-    hints = [each.node.hint for each in sizes_of([*map(value_of, nodes)])]
+    hints = map(hint_of, sizes_of([*map(value_of, nodes)]))
     is_small = _dynamo.formula(symbols, written_bytes)(*hints) <= operations * MOST_PADDED_BYTES
     with no_dispatch_modes(), torch.inference_mode(False):
         no_slack = torch.zeros(max(len(symbols), 1), dtype=torch.int64, device=device)
