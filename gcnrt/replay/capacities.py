@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from gcnrt import _dynamo
 from gcnrt.replay.plan import Plan, Sizes
 
-_HEADROOM = 1.1  # Over the largest of the calls that a recording is made for.
+# Over the largest of the calls that a recording is made for, as a share of it. Between these bounds it is their range,
+# with which three calls give a size that holds about 99 in 100.
+_LEAST_HEADROOM, _MOST_HEADROOM = 0.04, 0.25
 _ALIGNMENT = 8  # GEMMs and guards tell a multiple of it from other sizes.
 _DEGREE_SLACK, _LEAST_DEGREE = 4, 32  # A padding node has at most so many times the mean degree, or so many edges.
 _MOST_GROWTHS = 64
@@ -45,9 +47,10 @@ class Capacities:
         """For calls that are alike. It holds the last, and those before as far as the guards let it."""
         capacity = calls[-1]
         for at in self.padded:
-            values = [each[at] for each in calls]
-            if min(values) != max(values):
-                capacity = self._raised(capacity, at, int(max(values) * _HEADROOM) + 1, max(values))
+            least, most = min(each[at] for each in calls), max(each[at] for each in calls)
+            if least != most:
+                headroom = min(max(most - least, most * _LEAST_HEADROOM), most * _MOST_HEADROOM)
+                capacity = self._raised(capacity, at, most + int(headroom) + 1, most)
         for _ in range(_MOST_GROWTHS):
             held = [each for each in calls if not any(map(int.__gt__, each, capacity))]
             for at in (crowded := set().union(*(self._crowded(capacity, each) for each in held))):

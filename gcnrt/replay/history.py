@@ -41,6 +41,8 @@ class History:
     def has_seen_edges(self, args: Sequence[Any]) -> bool:
         """A guess at whether the Graphs are those of a recent call."""
         tensors = [args[at] for at in self._plan.edge_inputs]
+        if not tensors:
+            return False
         versions = [*map(version_or_none, tensors)]
         if any(old == versions and _are(references, tensors) for references, old in tuple(self._edges)):
             return True
@@ -67,6 +69,9 @@ class History:
 
     def note_served(self, wish: Wish, recording: Any) -> None:
         self._steady[recording] = wish.calls[-1]
+        self.forget(wish)
+
+    def forget(self, wish: Wish) -> None:
         served = {*map(id, wish.calls)}
         self._calls = deque((each for each in self._calls if id(each) not in served), _REMEMBERED_CALLS)
 

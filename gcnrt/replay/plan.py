@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from gcnrt import _dynamo
+from gcnrt.graph.identity import stamps_of
 
 Sizes = tuple[int, ...]  # The value of each of a graph's symbols.
 Expression = Any  # An int, or one of SymPy's in those symbols.
@@ -88,6 +89,10 @@ class Plan:
     def work_at(self) -> Callable[..., Any]:
         """It stands for the GPU's time."""
         return _dynamo.formula(self.symbols, self.written_bytes + self.operations * _KERNEL_BYTES)
+
+    def stamps_of(self, args: Sequence[Any]) -> list[int]:
+        """Of all that its edges are made of, for one wait."""
+        return [*stamps_of([args[at] for at in self.edge_inputs])] if self.edge_inputs else []
 
     def is_host_bound(self, sizes: Sizes, is_padded: bool) -> bool:
         return self.work_at(*sizes) <= self.operations * (MOST_PADDED_BYTES if is_padded else MOST_BYTES)

@@ -23,6 +23,10 @@ class Pool:
         self.anchor: Any = None  # torch forgets a pool with its last CUDA graph, so the first is kept.
         self.lock = threading.Lock()
 
+    def renew(self) -> None:
+        """After a recording has failed, torch refuses its pool to all others. Earlier ones keep their memory."""
+        self.handle, self.anchor = cuda.backend.new_pool(), None
+
     def lease(self) -> "Lease | None":
         return Lease(self) if self.lock.acquire(blocking=False) else None
 

@@ -23,7 +23,8 @@ class Recording:
 
     Args:
         copied: the inputs that get a buffer. The others are read where they lie.
-        lists: the edge lists of Graphs that stay, and then `capacity` is exact. Otherwise each replay builds its own.
+        lists: the edge lists of Graphs that stay, and then `capacity` is exact and `stamps` are those of the tensors
+            that they were made of. Otherwise each replay builds its own.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Recording:
         self._plan, self.pool, self.capacity, self.lists = plan, pool, capacity, lists
         self.steady = [at for at in plan.tensors if at not in copied]
         self._placements = C.placements([args[at] for at in self.steady])
+        self.stamps = None if lists is None else plan.stamps_of(args)
         self._keeper = C.Keeper()
         with closing(self._keeper):
             self._record(args, copied, self._warm_up(args, copied))

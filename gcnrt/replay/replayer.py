@@ -12,15 +12,15 @@ from gcnrt.modes import is_eager
 from gcnrt.replay import cuda, pools
 from gcnrt.replay.capacities import Capacities
 from gcnrt.replay.function import replay
-from gcnrt.replay.history import History
+from gcnrt.replay.history import History, Wish
 from gcnrt.replay.passes import Unreplayable
 from gcnrt.replay.plan import Plan, Sizes, Verdict
 from gcnrt.replay.recording import Recording
 
 MOST_KEPT, MOST_MADE = 8, 32  # Recordings of one graph: at a time, and ever.
 _LEAST_USE = 0.35  # Of a recording's work that must be real for a call to be replayed on it.
-_GOOD_USE = 0.7  # Below it a call counts towards a smaller recording, while there are few.
-_recording = threading.Lock()
+_GOOD_USE = 0.82  # Below it a call counts towards a smaller recording, while there are few.
+_WORTHWHILE = 0.92  # That one must do less than this share of the work.
 
 
 class Replayer:
@@ -34,6 +34,7 @@ class Replayer:
         self._plan, self._device, self._history = plan, plan.no_slack.device, History(plan)
         self._verdict: Verdict | None = None  # The first call brings it.
         self._kept: list[Recording] = []  # The one that was used last is first.
+        self._noting = threading.Lock()
         self.fallback_reason: str | None = None
         self.calls = self.replays = self.recordings = 0
 
@@ -43,17 +44,23 @@ class Replayer:
         if self._verdict is None or self.fallback_reason is not None or not _may_replay(self._device):
             return self._launch(args, plan.look_up(*args))
         sizes = plan.sizes_of(args)
-        # The cache of Graphs is asked first only if it is likely to know them, since it builds those that it does not.
+        exact = [each for each in self._kept if each.lists is not None and each.capacity == sizes]
+        # The cache of Graphs builds those that it does not know, so for new edges a recording's own build comes first.
         expects_known = self._history.has_seen_edges(args)
-        if not expects_known and (results := self._replay_padded(args, sizes)) is not None:
+        if exact and (expects_known or not plan.edge_inputs):
+            stamps = plan.stamps_of(args)
+            if results := self._replay([each for each in exact if each.stamps == stamps], args, sizes):
+                return results
+        if not expects_known and (results := self._replay_padded(args, sizes)):
             return results
         lists = plan.look_up(*args)
-        results = self._replay_any([each for each in self._kept if _is_for(each, sizes, lists)], args, sizes)
-        if results is None and self._record(args, sizes, lists, is_served=False):
-            return self._replay_any(self._kept[:1], args, sizes) or self._launch(args, lists)
-        if results is None and expects_known:
-            results = self._replay_padded(args, sizes)
-        return self._launch(args, lists) if results is None else results
+        if results := self._replay([each for each in self._kept if _is_for(each, sizes, lists)], args, sizes):
+            return results
+        wish = self._wish(args, sizes, lists)
+        if wish is not None and wish.is_exact:
+            return self._record(wish, args, sizes, lists) or self._launch(args, lists)
+        results = self._replay(self._fitting(sizes), args, sizes) if expects_known else None
+        return results or self._record(wish, args, sizes, None) or self._launch(args, lists)
 
     def details(self) -> list[str]:
         """For `gcnrt.report`."""
@@ -72,19 +79,30 @@ class Replayer:
             verdict = Verdict.decoded(verdict)
             self._capacities = Capacities(self._plan, self._plan.paddable - {at for at, _ in verdict.refusals})
             self._verdict, self.fallback_reason = verdict, verdict.fallback_reason
-            self._history.note(args, self._plan.sizes_of(args), lists)
+            self._history.has_seen_edges(args)
+            self._wish(args, self._plan.sizes_of(args), lists)
         return results
 
-    def _replay_padded(self, args: Sequence[Any], sizes: Sizes) -> list[Any] | None:
+    def _fitting(self, sizes: Sizes) -> list[Recording]:
+        """Those that build their own Graphs, from the smallest up."""
         capacities = self._capacities
-        fitting = [each for each in self._kept if each.lists is None and capacities.holds(each.capacity, sizes)]
-        uses = {each: use for each in fitting if (use := capacities.use(sizes, each.capacity)) >= _LEAST_USE}
-        if uses and max(uses.values()) < _GOOD_USE and len(self._kept) < MOST_KEPT // 2:
-            if self._record(args, sizes, None, is_served=True):
-                return self._replay_any(self._kept[:1], args, sizes)
-        return self._replay_any(sorted(uses, key=uses.__getitem__, reverse=True), args, sizes)
+        holding = [each for each in self._kept if each.lists is None and capacities.holds(each.capacity, sizes)]
+        uses = {each: use for each in holding if (use := capacities.use(sizes, each.capacity)) >= _LEAST_USE}
+        return sorted(uses, key=uses.__getitem__, reverse=True)
 
-    def _replay_any(self, recordings: list[Recording], args: Sequence[Any], sizes: Sizes) -> list[Any] | None:
+    def _replay_padded(self, args: Sequence[Any], sizes: Sizes) -> list[Any] | None:
+        fitting, use = self._fitting(sizes), self._capacities.use
+        if fitting and len(self._kept) < MOST_KEPT // 2 and use(sizes, fitting[0].capacity) < _GOOD_USE:
+            wish = self._wish(args, sizes, None)
+            if wish is not None and use(wish.capacity, fitting[0].capacity) < _WORTHWHILE:
+                self._plan.look_up(*args)  # It checks the indices, which the warm-up follows.
+                if results := self._record(wish, args, sizes, None):
+                    return results
+            elif wish is not None:
+                self._history.forget(wish)
+        return self._replay(fitting, args, sizes)
+
+    def _replay(self, recordings: list[Recording], args: Sequence[Any], sizes: Sizes) -> list[Any] | None:
         """None if no recording serves, or if an index is bad: the look-up then raises the error that names it."""
         assert self._verdict is not None
         for recording in recordings:
@@ -101,39 +119,37 @@ class Replayer:
                 return replay(recording, lease, args, [*self._plan.results_at(*sizes)], self._verdict.checks_late)
         return None
 
-    def _record(self, args: Sequence[Any], sizes: Sizes, lists: Sequence[Tensor] | None, is_served: bool) -> bool:
-        """Notes a call that no recording serves well, and makes one if such calls recur. It is then the first kept."""
-        if self.recordings >= MOST_MADE or not _recording.acquire(blocking=False):
-            return False
-        try:
+    def _wish(self, args: Sequence[Any], sizes: Sizes, lists: Sequence[Tensor] | None) -> Wish | None:
+        """Notes a call that no recording serves well."""
+        if self.recordings >= MOST_MADE:
+            return None
+        with self._noting:
             self._history.note(args, sizes, lists)
-            if (wish := self._history.wish(self._capacities)) is None or is_profiling() or not cuda.backend.is_alone():
-                return False
-            if (lease := pools.first_free(self._device)) is None or lease.pool is None:
-                return False
-            if is_served:
-                self._plan.look_up(*args)  # It checks the indices, which the warm-up follows.
-            self.recordings += 1
-            recording = self._recording(args, lease.pool, wish, lists if wish.is_exact else None)
-            lease.end()
-            if recording is not None:
-                self._history.note_served(wish, recording)
-                self._kept = [recording, *self._kept[: MOST_KEPT - 1]]
-            return recording is not None
-        finally:
-            _recording.release()
+            return self._history.wish(self._capacities)
 
-    def _recording(self, args: Sequence[Any], pool: pools.Pool, wish: Any, lists: Any) -> Recording | None:
+    def _record(
+        self, wish: Wish | None, args: Sequence[Any], sizes: Sizes, lists: Sequence[Tensor] | None
+    ) -> list[Any] | None:
+        """And replays. While this thread is alone, no other records either."""
+        if wish is None or is_profiling() or not cuda.backend.is_alone():
+            return None
+        if (lease := pools.first_free(self._device)) is None or (pool := lease.pool) is None:
+            return None
+        self.recordings += 1
         try:
-            return Recording(self._plan, pool, args, wish.capacity, wish.copied, lists)
-        except IndexError:  # It may be that of an earlier call, which no other would raise again.
-            raise
-        except Unreplayable as error:
-            self.fallback_reason = str(error)
+            recording = Recording(self._plan, pool, args, wish.capacity, wish.copied, lists)
         except Exception as error:
-            self.fallback_reason = f"recording it raised {type(error).__name__}: {str(error).partition(chr(10))[0]}"
-        self._kept = []
-        return None
+            pool.renew()
+            if isinstance(error, IndexError):  # It may be that of an earlier call, which no other would raise again.
+                raise
+            summary = f"recording it raised {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            self.fallback_reason, self._kept = str(error) if isinstance(error, Unreplayable) else summary, []
+            return None
+        finally:
+            lease.end()
+        self._history.note_served(wish, recording)
+        self._kept = [recording, *self._kept[: MOST_KEPT - 1]]
+        return self._replay([recording], args, sizes)
 
 
 def _is_for(recording: Recording, sizes: Sizes, lists: Sequence[Tensor]) -> bool:

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from replay.pairs import WIDTH, Pair, batch, descend
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from torch_geometric.utils import add_self_loops, softmax
 
 import gcnrt
@@ -62,6 +63,7 @@ PADDED = {
     "Set2Set": layer(lambda: pyg.Set2Set(WIDTH, 2), "batch"),
     "GPS": layer(lambda: pyg.GPSConv(WIDTH, pyg.GINConv(perceptron()), heads=2), "edge_index", "batch"),
     "pools": lambda: Model(lambda net, x, data: pyg.global_max_pool(x - x.mean(0), data.batch) * data.y),
+    "a loss on nodes": lambda: Model(lambda net, x, data: F.mse_loss(x, data.x) + F.cross_entropy(x, data.kinds[:, 0])),
     "forces": lambda: Model(forces),
     "loops": lambda: Model(with_loops),
 }
@@ -80,7 +82,7 @@ def test_inductors_own_code_is_replayed_in_float32_and_under_autocast(device, re
     pair = Pair(PADDED["GINE"](), device, torch.float32)
     pair.train(pair.batches(3, 60) + pair.batches(5), rtol=1e-3, atol=1e-4)
     assert pair.replayer.replays == 6
-    for data in pair.batches(3, 60) + pair.batches(3):
+    for data in [batch(device, nodes, dtype=torch.float32) for nodes in (57, 58, 59, 55, 52, 56)]:
         with torch.autocast(device, torch.bfloat16):
             ours, theirs = pair.ours(data), pair.theirs(data)
         descend(ours)
@@ -132,6 +134,18 @@ def test_a_bad_graph_id_raises_before_the_optimiser_runs(device):
 
 
 @on_gpu
+def test_a_checkpoint_inside_the_model_drops_the_same_values_again(device):
+    def body(net, x, data):
+        return checkpoint(lambda x: F.dropout(x.exp(), 0.5) * x.size(0), x, use_reentrant=False)
+
+    pair = Pair(Model(body), device)
+    for nodes in (58, 59, 60, 55, 57):
+        y = pair.ours(batch(device, nodes))
+        torch.testing.assert_close(torch.autograd.grad(y.sum(), pair.ours.linear.bias)[0], y.sum(0))
+    assert pair.replayer.replays == 3, pair.details()
+
+
+@on_gpu
 def test_recordings_share_their_memory(device):
     pair = Pair(Model(lambda net, x, data: net.linear(x.repeat(1, 64).tanh().view(-1, WIDTH)).tanh().mean()), device)
     pair.train(pair.batches(4, 9000))
@@ -148,6 +162,8 @@ def test_a_recording_that_fails_leaves_the_model_running(device, monkeypatch):
     monkeypatch.setattr(gcnrt.replay.passes.Passes, "forward", lambda self: (forward(self), torch.cuda.synchronize()))
     assert pair.train(pair.batches(6)).replayer.replays == 0 and "recording it raised" in pair.details()
     assert not torch.equal(torch.rand(9, device=device), torch.rand(9, device=device))
+    monkeypatch.setattr(gcnrt.replay.passes.Passes, "forward", forward)
+    assert (other := Pair(PADDED["GCN"](), device)).train(other.batches(3, 60)).replayer.replays == 1
 
 
 @on_gpu

@@ -12,7 +12,8 @@ from torch.fx.experimental import _config as shape_config
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from gcnrt.compiler import padding
-from gcnrt.compiler.aten.nodes import shape_of
+from gcnrt.compiler.aten.nodes import is_plain, shape_of, value_of
+from gcnrt.compiler.replays.scalars import move_numbers, needs_other_device
 from gcnrt.compiler.replays.symbols import nodes_of
 
 WIDTH = 3
@@ -166,3 +167,20 @@ def test_a_bad_id_does_not_reach_the_padding(bad):
     real[3][7] = bad
     with pytest.raises(IndexError):
         call(module, real, (5, 3, 2), torch.eye(WIDTH, dtype=torch.float64))
+
+
+def test_sizes_that_are_computed_with_on_the_cpu_move_to_the_device():
+    """A meta tensor stands for the GPU's."""
+
+    def scaled(x):
+        return x * (2 / (torch.scalar_tensor(x.shape[0]) + 1))
+
+    graph = make_fx(scaled, tracing_mode="symbolic")(torch.ones(5, device="meta")).graph
+    like = value_of(next(iter(graph.nodes)))
+    assert not any(needs_other_device(node, like.device) for node in graph.nodes)
+    move_numbers(graph, like)
+    assert {value_of(node).device.type for node in graph.nodes if is_plain(node)} == {"meta"}
+    assert (
+        graph.find_nodes(op="call_function", target=torch.ops.aten.scalar_tensor.default)[0].kwargs["device"]
+        == like.device
+    )

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +13,12 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from gcnrt import _dynamo
 from gcnrt._compat import Operator, schema_of
 from gcnrt.compiler import padding
-from gcnrt.compiler.aten.effects import is_random, written_by
-from gcnrt.compiler.aten.nodes import Size, argument, first, hint_of, name_of, symbols_of, value_of
+from gcnrt.compiler.aten.effects import written_by
+from gcnrt.compiler.aten.nodes import Size, argument, first, hint_of, name_of, value_of
 from gcnrt.compiler.aten.prelude import NODE_COUNTS
 from gcnrt.compiler.padding.editor import tensors_of
 from gcnrt.compiler.padding.operators import is_declared
+from gcnrt.compiler.replays.scalars import move_numbers, needs_other_device
 from gcnrt.compiler.replays.symbols import nodes_of
 from gcnrt.replay.plan import Verdict
 
@@ -53,6 +53,7 @@ class JointPass:
             verdict = Verdict(reason)
         else:
             checks_late = any(map(_checks_late, graph.nodes))
+            move_numbers(graph, value_of(slack))
             symbols = nodes_of(inputs, self.symbols)
             refused = padding.pad(symbols, slack, [each for each in self.allowed if symbols[each] is not None])
             verdict = Verdict(None, [(self.symbols.index(each), why) for each, why in refused.items()], checks_late)
@@ -62,7 +63,7 @@ class JointPass:
 
     def _obstacle(self, node: fx.Node, inputs: list[fx.Node], device: torch.device) -> str | None:
         target, tensors = node.target, tensors_of(node)
-        if _needs_other_device(node, device):
+        if needs_other_device(node, device):
             return f"{target} works with a tensor on another device"
         if node.op != "call_function" or getattr(target, "__module__", None) in _dynamo.OPERATOR_HOMES:
             return None
@@ -79,17 +80,6 @@ class JointPass:
         return None
 
 
-def _needs_other_device(node: fx.Node, device: torch.device) -> bool:
-    """A constant number may lie on the CPU, as long as it is never copied. So may a fused attention's seed."""
-    given = [each.device == device for operand in node.all_input_nodes for each in tensors_of(operand)]
-    if node.target is torch.ops.prims.device_put.default or name_of(node) in ("copy", "copy_", "_to_copy"):
-        return not all(given) or value_of(node).device != device
-    if "attention" in name_of(first(node) if node.target is operator.getitem else node):
-        return False
-    is_constant = not (any(given) or is_random(node) or symbols_of(*node.all_input_nodes))
-    return any(each.device != device and (each.dim() or not is_constant) for each in tensors_of(node))
-
-
 def _has_late_edges(node: fx.Node) -> bool:
     edges = argument(node, "edge_index") if isinstance(node.target, Operator) else None
     return edges is not None and NODE_COUNTS not in edges.meta
@@ -101,5 +91,5 @@ def _checks_late(node: fx.Node) -> bool:
 
 @functools.cache
 def _source_hash() -> str:
-    files = sorted([*Path(padding.__file__).parent.glob("*.py"), Path(__file__)])
+    files = sorted([*Path(padding.__file__).parent.glob("*.py"), *Path(__file__).parent.glob("*.py")])
     return hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()

@@ -43,6 +43,8 @@ def why_not_replayed(body: fx.GraphModule, inputs: Sequence[Any]) -> str | None:
     tensors = [each for each in inputs if isinstance(each, Tensor)]
     if not any(map(cuda.backend.holds, tensors)) or sym.work_of(body.graph)[0] < _FEWEST_OPERATIONS:
         return ""
+    if not first(body.graph.output_node()):
+        return "it has no result"
     if len({each.device for each in tensors}) > 1:
         return "it is given a tensor on another device, or a float that changes"
     if not all(is_plain(each) or isinstance(value_of(each), (int, torch.SymInt)) for each in nodes):
