@@ -92,7 +92,7 @@ def test_guards_on_sizes_become_a_formula():
     def backend(module, inputs):
         symbols = [each.node.expr for each in inputs if isinstance(each, torch.SymInt)]
         guards, equals = _dynamo.guards_on(mode := _dynamo.fake_mode(inputs), symbols)
-        assert equals == symbols and "'x'" in _dynamo.name_of_symbol(mode, symbols[0])
+        assert equals == symbols and _dynamo.name_of_symbol(mode, symbols[0]) == "x.size(0)"
         assert not any(map(_dynamo.is_sharded, module.graph.find_nodes(op="placeholder")))
         found.append(_dynamo.formula(symbols, guards))
         return module.forward

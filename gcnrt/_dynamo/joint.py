@@ -1,6 +1,7 @@
 """The graph of the forward and the backward pass together, and the symbols in its sizes."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -75,8 +76,10 @@ def guards_on(mode: Any, symbols: Sequence[Any]) -> tuple[list[Any], list[Any]]:
 
 
 def name_of_symbol(mode: Any, symbol: Any) -> str:
+    """Such as `x.size(0)`, for `L['args'][0]._store._mapping['x'].size()[0]`."""
     sources = mode.shape_env.var_to_sources.get(symbol)
-    return sources[0].name if sources else str(symbol)
+    path = sources[0].name if sources else str(symbol)
+    return re.sub(r"\(\)\[(\d+)\]$", r"(\1)", re.sub(r"^.*\['(\w+)'\]", r"\1", path)).replace("._gcnrt_", "'s ")
 
 
 def formula(symbols: Sequence[Any], expressions: Any) -> Callable[..., Any]:

@@ -55,6 +55,8 @@ PADDED = {
     "SAGE's maximum": layer(lambda: pyg.SAGEConv(WIDTH, WIDTH, aggr="max"), *EDGES),
     "GINE": layer(lambda: pyg.GINEConv(perceptron(), train_eps=True), *FEATURES),
     "GAT": layer(lambda: pyg.GATConv(WIDTH, 4, heads=2), *EDGES),
+    "GAT with features on loops": layer(lambda: pyg.GATConv(WIDTH, 4, heads=2, edge_dim=WIDTH), *FEATURES),
+    "GATv2 with features on loops": layer(lambda: pyg.GATv2Conv(WIDTH, 4, heads=2, edge_dim=WIDTH), *FEATURES),
     "GATv2": layer(lambda: pyg.GATv2Conv(WIDTH, 4, heads=2, edge_dim=WIDTH, add_self_loops=False), *FEATURES),
     "Transformer": layer(lambda: pyg.TransformerConv(WIDTH, 4, heads=2, edge_dim=WIDTH), *FEATURES),
     "GEN": layer(lambda: pyg.GENConv(WIDTH, WIDTH, learn_t=True), *FEATURES),

@@ -15,6 +15,7 @@ from gcnrt.compiler.padding import indexing
 from gcnrt.compiler.padding.editor import Editor, Refused
 from gcnrt.compiler.padding.rules import Rewrite, rule, unchanged
 
+aten = torch.ops.aten
 # The tensors that each was declared with. One that has gained another may have come to mix rows in a new way.
 _TENSORS: dict[str, list[str]] = {}
 
@@ -110,15 +111,37 @@ def aggregate(editor: Editor, node: fx.Node) -> None:
 @declare("attention_backward", "gradient statistics edge_index query key value vector edge_key edge_value seed")
 def attention(editor: Editor, node: fx.Node) -> None:
     """The gradient of `vector` is a sum over all edges. Those of the padding must add finite values times zero."""
-    sources, targets = _counts(node)
-    if _has_side_without_padding(editor, node):
-        raise Refused(shape_of(argument(node, "edge_index"))[1])
-    if argument(node, "self_loops") and sources != targets:  # A real node might get a loop from the padding.
+    (sources, targets), edges = _counts(node), shape_of(argument(node, "edge_index"))[1]
+    with_loops = edges + targets if argument(node, "self_loops") else edges
+    if _has_side_without_padding(editor, node, with_loops):
+        raise Refused(edges)
+    if with_loops != edges and sources != targets:  # A real node might get a loop from the padding.
         raise Refused(sources, targets)
     if argument(node, "vector") is not None:
         for name in ("gradient", "query", "key", "value", "edge_key", "edge_value"):
             if argument(node, name) is not None:
                 editor.update(**{name: editor.cleared(argument(node, name))})
+    if with_loops != edges and editor.is_padded(edges):
+        _place_loops(editor, node, edges, with_loops)
+
+
+def _place_loops(editor: Editor, node: fx.Node, edges: Size, rows: Size) -> None:
+    """The operator has the loops' rows after the padding edges', where the rest of the graph has them before."""
+
+    def shifted(x: fx.Node, old: fx.Node, new: fx.Node) -> fx.Node:
+        places = editor.positions(rows)
+        loops = editor.emit(aten.add.Tensor, places, editor.emit(aten.sub.Tensor, old, new))
+        return editor.taken(x, 0, editor.where(editor.emit(aten.lt.Tensor, places, new), places, loops))
+
+    real, padded = editor.count(edges), editor.constant(editor.size(edges))
+    for name in ("edge_key", "edge_value"):
+        if (x := argument(node, name)) is not None and shape_of(x)[0] == rows:
+            editor.update(**{name: shifted(x, real, padded)})
+    for result in [each for each in node.users if shape_of(each)[0] == rows]:
+        users, editor.node = [*result.users], result.next
+        new = shifted(result, padded, real)
+        for user in users:
+            user.replace_input_with(result, new)
 
 
 @declare("maxk", "x")
@@ -138,13 +161,14 @@ def _counts(node: fx.Node) -> tuple[Size, Size]:
     return counts
 
 
-def _has_side_without_padding(editor: Editor, node: fx.Node) -> bool:
-    """Where padding edges must end at real nodes. Only the prelude's Graphs are padded, and only rows may be."""
+def _has_side_without_padding(editor: Editor, node: fx.Node, *other_rows: Size) -> bool:
+    """Where padding edges must end at real nodes. Only the prelude's Graphs are padded, and only their rows may be."""
     edges, counts = argument(node, "edge_index"), _counts(node)
     if [*map(size_of, edges.meta.get(NODE_COUNTS, ()))] != [*counts]:
         raise Refused
     operands = [each for each in node.all_input_nodes if each is not edges and is_plain(each)]
     widths = [size for each in operands for size in shape_of(each)[1:]]
-    if editor.is_padded(*widths):
-        raise Refused(*widths)
+    rows = {size for each in operands for size in shape_of(each)[:1]} - {*counts, shape_of(edges)[1], *other_rows}
+    if editor.is_padded(*widths, *rows):
+        raise Refused(*widths, *rows)
     return editor.is_padded(shape_of(edges)[1]) and not all(map(editor.is_padded, counts))

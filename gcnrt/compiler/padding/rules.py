@@ -41,7 +41,7 @@ def dim_of(node: fx.Node, default: int = 0) -> int:
 
 
 @rule("permute unsqueeze squeeze alias detach copy copy_ _to_copy native_dropout bernoulli rand_like randn_like")
-@rule("cumsum cumprod cummax cummin logcumsumexp")  # The padding comes last.
+@rule("cumsum cumprod cummax cummin logcumsumexp diagonal diagonal_scatter")  # The padding comes last.
 @rule("expand empty empty_strided empty_permuted rand randn randint", sizes="size stride")
 @rule("inductor_random inductor_randint inductor_force_stride_order", "prims", sizes="size stride")
 def unchanged(editor: Editor, node: fx.Node) -> None:
