@@ -56,6 +56,8 @@ Operator, OperatorBase, OperatorPacket = torch._ops.OpOverload, torch._ops.Opera
 schema_of: Callable[[Any], torch.FunctionSchema] = attrgetter("_schema")
 OPERATOR_MODULE = "torch._ops"  # An operator's `__module__` is this, a dot and its namespace.
 DISPATCHING_MODULES = (OPERATOR_MODULE, "torch._tensor")  # Their frames lie between a call and a function mode.
+# Their threads launch nothing on a GPU.
+WORKER_MODULES = ("torch.utils.data", "torch._inductor", "torch._dynamo", "torch.multiprocessing")
 DECORATING_MODULES = ("torch._compile", "torch._dynamo", "torch.utils._contextlib")
 
 # What is switched on. The public forms of the first two ask about one device, and cost several times as much.

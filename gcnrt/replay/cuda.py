@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from gcnrt._compat import abandon_graph_pool, free_cublas_workspaces, raw_stream, unowned
+from gcnrt._compat import WORKER_MODULES, abandon_graph_pool, free_cublas_workspaces, raw_stream, unowned
 from gcnrt._native import C
 
 T = TypeVar("T")
@@ -22,7 +22,6 @@ _SYNCHRONISED = "called a synchronizing CUDA operation"
 # Warnings that watching causes, and that say nothing of the user's step.
 _NOISE = "Synchronization debug mode is a prototype|The AccumulateGrad node's stream"
 _POOL_SHARE = 1 / 6  # Of a GPU's memory that a model may keep between calls without having been asked to.
-_IDLE_HOMES = ("torch.utils.data", "torch._inductor", "torch._dynamo", "torch.multiprocessing")  # Of torch's threads.
 
 # torch's pinned memory allocator still points to a graph whose capture CUDA broke off, so it must never be freed.
 _broken_graphs: list[torch.cuda.CUDAGraph] = []
@@ -55,7 +54,7 @@ class Cuda:
         frames = sys._current_frames()
         del frames[threading.get_ident()]  # It would be a cycle.
         scopes = (frame.f_globals for top in frames.values() for frame, _ in traceback.walk_stack(top))
-        return not any("torch" in each and not each.get("__name__", "").startswith(_IDLE_HOMES) for each in scopes)
+        return not any("torch" in each and not each.get("__name__", "").startswith(WORKER_MODULES) for each in scopes)
 
     def can_spare(self, device: torch.device, size: int) -> bool:
         """For a pool of at least so many bytes, which are allocated now."""

@@ -99,7 +99,8 @@ class Replayer:
                 if results := self._record(wish, args, sizes, None):
                     return results
             elif wish is not None:
-                self._history.forget(wish)
+                with self._noting:
+                    self._history.forget(wish)
         return self._replay(fitting, args, sizes)
 
     def _replay(self, recordings: list[Recording], args: Sequence[Any], sizes: Sizes) -> list[Any] | None:

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import threading
 
 import pytest
 import torch
@@ -223,3 +224,15 @@ def test_capture_adds_a_fused_optimiser_to_the_replays(pair, monkeypatch):
     before = pair.replayer.replays
     pair.agree(script, rtol=1e-5, atol=1e-6)
     assert pair.replayer.replays >= before + 5 and fused[7] is True
+
+
+def test_nothing_is_recorded_while_another_thread_uses_torch():
+    """A draw of its on the GPU would fail."""
+    release = threading.Event()
+    (thread := threading.Thread(target=lambda: release.wait())).start()
+    try:
+        assert not cuda.Cuda().is_alone()
+    finally:
+        release.set()
+        thread.join()
+    assert cuda.Cuda().is_alone()
