@@ -51,6 +51,7 @@ from gcnrt._dynamo.joint import (
     is_sharded,
     joint_pass,
     name_of_symbol,
+    needs_nodes_for_results,
     primals_of,
     symbolic_kernels,
 )
@@ -96,6 +97,7 @@ __all__ = [
     "joint_pass",
     "leave_out",
     "name_of_symbol",
+    "needs_nodes_for_results",
     "primals_of",
     "reading",
     "set_grad_enabled",

@@ -44,6 +44,11 @@ def has_other_joint_pass() -> bool:
     return config.joint_custom_post_pass is not None or config.triton.cudagraphs
 
 
+def needs_nodes_for_results() -> bool:
+    """Under DDP, which splits a graph at its buckets, AOTAutograd fails on a constant among a part's results."""
+    return torch._guards.TracingContext.get().fakify_first_call
+
+
 def primals_of(graph: fx.Graph) -> list[fx.Node]:
     """The inputs of the forward pass."""
     return [node for node in graph.find_nodes(op="placeholder") if not str(node.target).startswith("tangents")]

@@ -40,7 +40,7 @@ class Replayer:
 
     def __call__(self, *args: Any) -> Sequence[Any]:
         plan = self._plan
-        self.calls += 1
+        self.calls += is_eager()
         if self._verdict is None or self.fallback_reason is not None or not _may_replay(self._device):
             return self._launch(args, plan.look_up(*args))
         sizes = plan.sizes_of(args)

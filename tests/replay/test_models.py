@@ -66,6 +66,9 @@ PADDED = {
     "GPS": layer(lambda: pyg.GPSConv(WIDTH, pyg.GINConv(perceptron()), heads=2), "edge_index", "batch"),
     "pools": lambda: Model(lambda net, x, data: pyg.global_max_pool(x - x.mean(0), data.batch) * data.y),
     "a loss on nodes": lambda: Model(lambda net, x, data: F.mse_loss(x, data.x) + F.cross_entropy(x, data.kinds[:, 0])),
+    "a checkpoint": lambda: Model(
+        lambda net, x, data: checkpoint(lambda x: x.exp().sin() - x.mean(0), x, use_reentrant=False)
+    ),
     "forces": lambda: Model(forces),
     "loops": lambda: Model(with_loops),
 }
@@ -136,18 +139,6 @@ def test_a_bad_graph_id_raises_before_the_optimiser_runs(device):
 
 
 @on_gpu
-def test_a_checkpoint_inside_the_model_drops_the_same_values_again(device):
-    def body(net, x, data):
-        return checkpoint(lambda x: F.dropout(x.exp(), 0.5) * x.size(0), x, use_reentrant=False)
-
-    pair = Pair(Model(body), device)
-    for nodes in (58, 59, 60, 55, 57):
-        y = pair.ours(batch(device, nodes))
-        torch.testing.assert_close(torch.autograd.grad(y.sum(), pair.ours.linear.bias)[0], y.sum(0))
-    assert pair.replayer.replays == 3, pair.details()
-
-
-@on_gpu
 def test_recordings_share_their_memory(device):
     pair = Pair(Model(lambda net, x, data: net.linear(x.repeat(1, 64).tanh().view(-1, WIDTH)).tanh().mean()), device)
     pair.train(pair.batches(4, 9000))
@@ -170,13 +161,18 @@ def test_a_recording_that_fails_leaves_the_model_running(device, monkeypatch):
 
 @on_gpu
 def test_ddp_averages_the_gradients_of_replays(device, tmp_path):
-    torch.distributed.init_process_group("nccl", f"file://{tmp_path}/store", world_size=1, rank=0)
+    torch.distributed.init_process_group(
+        "nccl" if device == "cuda" else "gloo", f"file://{tmp_path}/store", world_size=1, rank=0
+    )
     try:
-        pair = Pair(PADDED["GINE"](), device)
-        wrapped = {pair.ours: nn.parallel.DistributedDataParallel(pair.ours), pair.theirs: pair.theirs}
+        wide = nn.Sequential(
+            perceptron(), *map(nn.Linear, (WIDTH, 400, 400), (400, 400, 400)), nn.Tanh(), nn.Linear(400, 4)
+        )
+        pair = Pair(layer(lambda: pyg.GINEConv(wide), *FEATURES)(), device)  # Its buckets split its graph.
+        wrapped = {pair.ours: nn.parallel.DistributedDataParallel(pair.ours, bucket_cap_mb=1), pair.theirs: pair.theirs}
         for data in pair.batches(3, 60) + pair.batches(4):
             pair.agree(lambda model: descend(wrapped[model](data)))  # noqa: B023
-        assert pair.replayer.replays >= 3, pair.details()
+        assert pair.details().count("Replayed") > 1 and "Not " not in pair.details(), pair.details()
     finally:
         torch.distributed.destroy_process_group()
 

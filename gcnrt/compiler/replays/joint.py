@@ -2,9 +2,11 @@
 
 import functools
 import hashlib
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import fx
@@ -14,7 +16,7 @@ from gcnrt import _dynamo
 from gcnrt._compat import Operator, schema_of
 from gcnrt.compiler import padding
 from gcnrt.compiler.aten.effects import written_by
-from gcnrt.compiler.aten.nodes import Size, argument, first, hint_of, name_of, value_of
+from gcnrt.compiler.aten.nodes import Size, argument, first, hint_of, insert, name_of, value_of
 from gcnrt.compiler.aten.prelude import NODE_COUNTS
 from gcnrt.compiler.padding.editor import tensors_of
 from gcnrt.compiler.padding.operators import is_declared
@@ -57,9 +59,10 @@ class JointPass:
             symbols = nodes_of(inputs, self.symbols)
             refused = padding.pad(symbols, slack, [each for each in self.allowed if symbols[each] is not None])
             verdict = Verdict(None, [(self.symbols.index(each), why) for each, why in refused.items()], checks_late)
-        output.args = (
-            [verdict.encoded() if type(each) is int and each == UNJUDGED else each for each in first(output)],
-        )
+        result: Any = verdict.encoded()
+        if _dynamo.needs_nodes_for_results():
+            result = insert(output, operator.add, result, 0)
+        output.args = ([result if type(each) is int and each == UNJUDGED else each for each in first(output)],)
 
     def _obstacle(self, node: fx.Node, inputs: list[fx.Node], device: torch.device) -> str | None:
         target, tensors = node.target, tensors_of(node)

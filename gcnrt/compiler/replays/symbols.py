@@ -1,12 +1,13 @@
 """The symbols in a graph's sizes, and how much work they make."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import sympy
 import torch
 from torch import fx
 
+from gcnrt._dynamo import CHECKPOINT
 from gcnrt.compiler.aten.nodes import Size, first, insert, is_plain, name_of, shape_of, size_of, symbols_of, value_of
 from gcnrt.compiler.aten.prelude import node_counts
 
@@ -55,13 +56,20 @@ def nodes_of(inputs: Sequence[fx.Node], symbols: Sequence[Size]) -> dict[Size, A
 def work_of(graph: fx.Graph) -> tuple[int, Size]:
     """(the operations that are no views, the bytes that they write)"""
     terms = []
-    for node in graph.nodes:
+    for node in _with_checkpointed(graph):
         if node.op == "call_function" and is_plain(node) and not getattr(node.target, "is_view", False):
             terms.append(bytes_of(node))
             if node_counts(node) is not None:
                 row = sympy.prod(shape_of(node)[1:]) * value_of(node).element_size()
                 terms[-1] += shape_of(first(node))[1] * (row // _CACHED_SHARE if isinstance(row, int) else row)
     return len(terms), sympy.Add(*terms)
+
+
+def _with_checkpointed(graph: fx.Graph) -> Iterator[fx.Node]:
+    for node in graph.nodes:
+        if node.target is CHECKPOINT and graph.owning_module is not None:
+            yield from _with_checkpointed(graph.owning_module.get_submodule(first(node).target).graph)  # type: ignore[arg-type]
+        yield node
 
 
 def bytes_of(node: fx.Node) -> Size:
