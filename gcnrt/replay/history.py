@@ -11,7 +11,7 @@ from gcnrt._compat import version_or_none
 from gcnrt.replay.capacities import Capacities
 from gcnrt.replay.plan import Plan, Sizes
 
-_CALLS_TO_RECORD = 3  # A recording costs about what five calls do, so a call that comes once or twice gets none.
+_CALLS_TO_RECORD = 3  # A recording costs what five or ten calls do, so a call that comes once or twice gets none.
 _REMEMBERED_CALLS, _REMEMBERED_EDGES = 12, 4  # The latter as for training, validation and test graphs.
 References = list["weakref.ref[Tensor]"]
 
