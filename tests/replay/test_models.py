@@ -106,7 +106,7 @@ def test_dropout_is_fresh_and_a_mask_that_is_given_costs_no_replay(device):
     assert pair.ours(x).shape == (18, WIDTH) and pair.ours._compiled_call_impl.log.traces == 1
 
 
-@torch.library.custom_op("gcnrt::centred_for_a_test", mutates_args=())
+@torch.library.custom_op("gcnrt_tests::centred", mutates_args=())
 def centred(x: torch.Tensor) -> torch.Tensor:
     return x - x.mean(0)
 
@@ -117,7 +117,7 @@ centred.register_fake(torch.empty_like)
 def test_an_operator_that_has_not_declared_how_it_treats_rows_is_not_replayed(device):
     pair = Pair(Model(lambda net, x, data: x * centred(data.x).tanh()), device)
     assert pair.train(pair.batches(4)).replayer.replays == 0
-    assert "Not replayed, because it is not known whether gcnrt.centred_for_a_test" in pair.details()
+    assert "Not replayed, because it is not known whether gcnrt_tests.centred" in pair.details()
 
 
 @on_gpu
