@@ -62,6 +62,7 @@ def use_every_operator():
     rows, operators = mx.quantize(x.detach(), "int8"), torch.ops.gcnrt
     mx.matmul(rows, rows.t(), out_element="e4m3").dequantize()
     operators.linear(x, matrices[0], x[0], weight[:NODES], "auto", False)
+    operators.finished_linear(x.detach(), matrices[0].detach(), x[0].detach(), x.detach(), "relu")
     operators.first_winner(edge_index, x.detach(), results[2].detach(), weight.detach())
     gcnrt.aggregate(graph, rows)
     program = f"target: load source float32 1 {WIDTH}, load type float32 1 {WIDTH}, mul 0 1 -> sum float32 2"
