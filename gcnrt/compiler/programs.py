@@ -24,7 +24,7 @@ class Program:
     after: Listing
     passes: list[str]
     verdicts: list[Verdict]
-    saved: dict[Any, Place]  # The inputs that it may save for the backward pass, by their keys.
+    saved: dict[tuple[str, Any], bool]  # See `_saved`.
 
     def describe(self) -> Description:
         return describe_compiled(self.before, self.after, self.passes, self.verdicts)
@@ -70,11 +70,18 @@ def _saved_by(node: Node) -> Iterable[Node]:
     return (arg for key, arg in enumerate(node.args) if key in reads)
 
 
-def _saved(flow: Flow) -> dict[Any, Place]:
-    saved = {}
-    for operand in (arg for node in flow.nodes() for arg in _saved_by(node)):
-        while _is_view(operand):
-            operand = operand.args[0]
-        if operand.op == "input":
-            saved[operand["key"]] = operand.place
+def _saved(flow: Flow) -> dict[tuple[str, Any], bool]:
+    """Each "input" or "weight" that it may save for the backward pass, and whether the code as written might not.
+
+    That saves a primitive's edge operands too. An edge program saves whatever it needs to compute its terms again.
+    """
+    saved: dict[tuple[str, Any], bool] = {}
+    for node in flow.nodes():
+        is_program = node.op == "edge_program"
+        for operand in _saved_by(node):
+            while _is_view(operand):
+                operand = operand.args[0]
+            if operand.op == "input" or (operand.op == "weight" and is_program):
+                key = operand.op, operand["key" if operand.op == "input" else "index"]
+                saved[key] = saved.get(key, False) or is_program or operand.place is not Place.EDGE
     return saved

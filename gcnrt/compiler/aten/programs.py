@@ -21,7 +21,7 @@ from gcnrt.compiler.target import target_of
 from gcnrt.graph import Graph
 
 PROGRAM = "gcnrt_program"  # Among the `meta` of a program's call.
-SAVED = "gcnrt_saved"  # Likewise: for each argument that it may save, by position, whether that is on the edges.
+SAVED = "gcnrt_saved"  # Likewise: for each argument that it may save, by position, whether it always needs a copy.
 _DATA = {Place.SOURCE: "sources", Place.TARGET: "targets", Place.EDGE_TYPE: "edges"}
 Ends = tuple[fx.Node, fx.Node, fx.Node | None]  # Markers that use the sources, the targets and the edges' types.
 
@@ -78,7 +78,8 @@ class _Rewriter:
         values = [*map(value_of, results), *(edges.new_empty(each.shape, dtype=each.dtype) for each in statistics)]
         call = insert(before, function, graph, *types, *tensors, value=values)
         call.meta |= {PROGRAM: program, ORIGIN: (region.ending or results[-1]).meta[ORIGIN]}
-        call.meta[SAVED] = {1 + len(types) + key: place is Place.EDGE for key, place in program.saved.items()}
+        starts = {"input": 1 + len(types), "weight": 1 + len(types) + len(operands.rows)}
+        call.meta[SAVED] = {starts[op] + key: needs_copy for (op, key), needs_copy in program.saved.items()}
         items = (insert(before, operator.getitem, call, at) for at in range(len(values)))
         for result in results:
             result.replace_all_uses_with(next(items), lambda user: user not in members)

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from gcnrt.compiler.aten.effects import pure, storage_of
-from gcnrt.compiler.aten.nodes import argument, insert, is_float, value_of
+from gcnrt._dynamo import enter_autocast, exit_autocast
+from gcnrt.compiler.aten.effects import OPAQUE, pure, storage_of
+from gcnrt.compiler.aten.nodes import argument, first, insert, is_float, value_of
 from gcnrt.compiler.aten.programs import SAVED
 from gcnrt.compiler.aten.tracing import IS_PARAMETER
 from gcnrt.modes import is_eager
@@ -33,11 +34,15 @@ def snapshot(x: Tensor) -> Tensor:
 
 
 def protect_saved(graph: fx.Graph, on_edges: bool) -> None:
-    """Without `on_edges`, a write to a tensor of edges is left for autograd to refuse. Under Inductor it cannot."""
+    """Without `on_edges`, a write to a primitive's edge tensor is for autograd to refuse. Under Inductor it cannot."""
     inputs = [each for each in graph.find_nodes(op="placeholder") if not each.meta.get(IS_PARAMETER)]
     exposed = {storage_of(each) for each in (*inputs, *graph.output_node().all_input_nodes)}
     copies: dict[fx.Node, fx.Node] = {}
     for node in list(graph.nodes) if torch.is_grad_enabled() else ():
+        if node.meta.get(OPAQUE) and node.target not in (enter_autocast, exit_autocast):
+            copies.clear()  # It may switch autograd, and a copy made under `no_grad` passes no gradient.
+        elif node.target is snapshot:
+            copies[first(node)] = node
         for at in _saved_by(node, on_edges):
             if is_float(operand := node.args[at]) and storage_of(operand) in exposed:
                 if operand not in copies:
@@ -49,9 +54,9 @@ def protect_saved(graph: fx.Graph, on_edges: bool) -> None:
 def _saved_by(node: fx.Node, on_edges: bool) -> list[int]:
     """The positions of those arguments."""
     saved: Any = node.meta.get(SAVED, {})
-    if on_edges and node.target is _OPERATORS.edge_map.default:
+    if node.target is _OPERATORS.edge_map.default and (on_edges or argument(node, "op") == "add_relu"):
         is_linear = argument(node, "op") in ("copy", "add", "sub") and argument(node, "reducer") in ("sum", "mean")
         return [] if is_linear else [3, 4]
     if on_edges and node.target is _OPERATORS.aggregate.default:
         return [3] if argument(node, "reducer") != "sum" or argument(node, "edge_weight") is not None else []
-    return [at for at, is_on_edges in saved.items() if on_edges or not is_on_edges]
+    return [at for at, is_unexpected in saved.items() if on_edges or is_unexpected]

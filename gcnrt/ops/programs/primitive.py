@@ -42,8 +42,8 @@ def _run(program: Program, edges: Edges, types: Tensor | None, operands: Sequenc
         _ = [each.dim() for each in operands]
     if can_generate(edges.edge_index.device) and (results := launch(program, edges, types, operands)) is not None:
         return results
-    with torch.no_grad():
-        return decomposed(program, edges, types, operands)
+    with torch.no_grad():  # Autograd would refuse a write to a result that is a view.
+        return [each.detach() for each in decomposed(program, edges, types, operands)]
 
 
 def _below_autograd(program: Program, edges: Edges, types: Tensor | None, operands: Sequence[Tensor]) -> Any:

@@ -72,3 +72,20 @@ def test_forces_are_differentiated_again(device):
     ours, theirs = pair_of(Function(body), device)
     assert_agree(ours, theirs, *graph(device))
     assert "Runs on a generated kernel" in details(ours)
+
+
+def test_operands_and_results_may_be_written_to_before_the_backward_pass(device):
+    def body(model, x, edge_index, e, centre):
+        return scatter((x[edge_index[0]] + e - centre).tanh(), edge_index[1], dim_size=len(x))
+
+    def gradients(model):
+        rows, features, centre = x * 1, e * 1, x.new_ones(WIDTH)
+        y = model(rows, edge_index, features, centre)
+        for each in (rows, features, centre, y):
+            each *= 2
+        return torch.autograd.grad(y.sin().sum(), (x, e))
+
+    (ours, theirs), (x, edge_index, e) = pair_of(Function(body), device, inductor=False), graph(device)
+    x.requires_grad_(), e.requires_grad_()
+    torch.testing.assert_close(gradients(ours), gradients(theirs))
+    assert "edge_program" in details(ours)

@@ -39,6 +39,17 @@ def test_a_residual_may_be_added_in_place_afterwards(device, name, speed_up):
     assert_agree(ours, theirs, *graph(device)[: LAYERS[name][1]])
 
 
+@pytest.mark.parametrize("name", ["bare", "GINEConv"])
+def test_a_pass_without_gradients_takes_none_from_the_next(device, name):
+    def body(self, x, *others):
+        with torch.no_grad():
+            teacher = self.block(x, *others)
+        return teacher * self.block(x, *others)
+
+    models, (x, *others) = pair_of(Function(body, block=LAYERS[name][0]()), device), graph(device)
+    torch.testing.assert_close(*(torch.autograd.grad(each(x.requires_grad_(), *others).sum(), x) for each in models))
+
+
 def test_what_only_an_unused_result_depends_on_gets_no_gradient(device):
     def body(self, x):
         h = self.linear(x)
