@@ -56,7 +56,7 @@ class FusedLayer:
             self.message, self.reduce, self.update, graph, sources, targets, edges, None
         )
         if isinstance(outcome, Program):
-            return outcome.run(graph, sources, targets, edges, weights)
+            return outcome.run(graph, *outcome.with_copies(sources, targets), edges, weights)
         try:
             results = Interpreter(self.message, self.reduce, self.update)(graph, ndata, edata)
         except Exception:

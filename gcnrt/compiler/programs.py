@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from gcnrt.compiler.batches import Data
 from gcnrt.compiler.codegen import VIEW_CALLS, generate
 from gcnrt.compiler.description import Description, describe_compiled, describe_refusal
 from gcnrt.compiler.errors import Line, Untraceable
@@ -28,6 +30,17 @@ class Program:
 
     def describe(self) -> Description:
         return describe_compiled(self.before, self.after, self.passes, self.verdicts)
+
+    def with_copies(self, sources: Data, targets: Data) -> tuple[Data, Data]:
+        """Of the nodes' learned rows that a generated kernel saves, so that `h += ...` may follow the call."""
+        if "generate_programs" not in self.passes or not torch.is_grad_enabled():
+            return sources, targets
+
+        def copied(data: Data) -> Data:
+            saved = {key: x for key, x in data.items() if ("input", key) in self.saved and torch.is_tensor(x)}
+            return {**data, **{key: x.clone() for key, x in saved.items() if x.requires_grad}}
+
+        return (copies := copied(sources)), copies if targets is sources else copied(targets)
 
 
 @dataclass

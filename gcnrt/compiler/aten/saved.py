@@ -57,6 +57,6 @@ def _saved_by(node: fx.Node, on_edges: bool) -> list[int]:
     if node.target is _OPERATORS.edge_map.default and (on_edges or argument(node, "op") == "add_relu"):
         is_linear = argument(node, "op") in ("copy", "add", "sub") and argument(node, "reducer") in ("sum", "mean")
         return [] if is_linear else [3, 4]
-    if on_edges and node.target is _OPERATORS.aggregate.default:
+    if node.target is _OPERATORS.aggregate.default and (on_edges or argument(node, "reducer") in ("max", "min")):
         return [3] if argument(node, "reducer") != "sum" or argument(node, "edge_weight") is not None else []
-    return [at for at, is_unexpected in saved.items() if on_edges or is_unexpected]
+    return [at for at, needs_copy in saved.items() if on_edges or needs_copy]

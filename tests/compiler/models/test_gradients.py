@@ -21,6 +21,7 @@ def gated(self, h, edge_index, e):
 LAYERS = {
     "bare": (lambda: Function(gated), 3),
     "GINEConv": (lambda: pyg.GINEConv(nn.Linear(WIDTH, WIDTH)), 3),
+    "GINConv": (lambda: pyg.GINConv(nn.Linear(WIDTH, WIDTH), aggr="max"), 2),
     "FeaStConv": (lambda: pyg.FeaStConv(WIDTH, WIDTH), 2),
 }
 
@@ -37,6 +38,19 @@ def test_a_residual_may_be_added_in_place_afterwards(device, name, speed_up):
     theirs = Function(body, block=LAYERS[name][0]()).to(device, torch.float64)
     speed_up((ours := copy.deepcopy(theirs)).block)
     assert_agree(ours, theirs, *graph(device)[: LAYERS[name][1]])
+
+
+@pytest.mark.parametrize("name", ["GINEConv", "GINConv"])
+def test_a_residual_may_be_added_in_place_without_inductor(device, name):
+    ours, theirs = pair_of(LAYERS[name][0](), device, inductor=False)
+    x, *others = graph(device)[: LAYERS[name][1]]
+
+    def gradient(model):
+        h = x.requires_grad_() * 1
+        h += model(h, *others)
+        return torch.autograd.grad(h.sin().sum(), x)
+
+    torch.testing.assert_close(gradient(ours), gradient(theirs))
 
 
 @pytest.mark.parametrize("name", ["bare", "GINEConv"])

@@ -156,3 +156,16 @@ def test_a_linear_map_of_a_difference_leaves_the_edges_and_keeps_its_digits_far_
 
     assert_as_accurate_over_draws(draw)
     assert runs[0][0].describe().edge_bytes_after == 0 or torch.cuda.get_device_capability() not in ((8, 0), (9, 0))
+
+
+def test_a_residual_may_be_added_in_place_after_a_generated_kernel(device):
+    functions = lambda e: {"m": (e.src["h"] + e.dst["h"]).tanh()}, lambda n: {"h": n.mailbox["m"].sum(1)}
+    graph, x = random_edges(9, 9, 40).graph(device), torch.randn(9, 4, dtype=torch.float64, device=device)
+
+    def gradient(layer):
+        h = x.requires_grad_() * 1
+        h += layer(graph, {"h": h})["h"]
+        return torch.autograd.grad(h.sin().sum(), x)
+
+    torch.testing.assert_close(gradient(layer := gcnrt.fuse(*functions)), gradient(gcnrt.interpret(*functions)))
+    assert "edge_program" in str(layer.describe())
