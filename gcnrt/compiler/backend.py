@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch.utils.checkpoint import checkpoint
+from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop
 
 from gcnrt import _dynamo
 from gcnrt.choice import Choice, current
 from gcnrt.compiler import log
 from gcnrt.compiler.accounts import Account, made_in
-from gcnrt.compiler.aten.effects import drop_unused, purify, storage_of
+from gcnrt.compiler.aten.effects import Writes, drop_unused, purify, storage_of
 from gcnrt.compiler.aten.gemms import send_to_linear
 from gcnrt.compiler.aten.late_gemms import rewrite_gemms
 from gcnrt.compiler.aten.lowering import inline_calls
@@ -136,16 +136,25 @@ def _lowered(module: fx.GraphModule, account: Account, has_prelude: bool) -> fx.
 
 def _runnable(module: fx.GraphModule) -> Callable[..., Any]:
     """Dynamo's checkpoint is only a mark for the compiler. Run as it is, it would keep everything."""
-    for _, inner in _checkpointed(module):
-        _runnable(inner)
     for node in module.graph.find_nodes(op="call_function", target=_dynamo.CHECKPOINT):
-        replace(node, _checkpoint, *node.args)
+        inner: Any = module.get_submodule(node.args[0].target)
+        _runnable(inner)
+        writes, inputs = Writes(inner.graph), inner.graph.find_nodes(op="placeholder")
+        replace(node, _checkpoint, tuple(at for at, each in enumerate(inputs) if writes.reach(each)), *node.args)
     module.recompile()
     return module.forward
 
 
-def _checkpoint(module: fx.GraphModule, *args: Any) -> Any:
-    return checkpoint(module.forward, *args, use_reentrant=False)
+def _checkpoint(written: Sequence[int], module: fx.GraphModule, *args: Any) -> Any:
+    """Dynamo has made arguments of the buffers. Autograd must not save those that change, such as a norm's counter."""
+    buffers = {at: args[at] for at in written}
+
+    def run(*given: Any) -> Any:
+        return module.forward(*(buffers.get(at, each) for at, each in enumerate(given)))
+
+    others = (None if at in buffers else each for at, each in enumerate(args))
+    with set_checkpoint_early_stop(not buffers):  # A program's running statistics are updated after all that it saves.
+        return checkpoint(run, *others, use_reentrant=False)
 
 
 def _checkpointed(module: fx.GraphModule) -> Iterator[tuple[str, Any]]:

@@ -1,7 +1,7 @@
 """Batch normalisation's statistics over all edges, from those of each target's."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 
 from gcnrt.modes import is_eager
 
@@ -14,6 +14,7 @@ def joined_moments(degrees: Tensor, centres: Tensor, deviations: Tensor) -> Tens
     return torch.cat([mean, squares / count, squares / (count - 1)])
 
 
+@fx.has_side_effect  # Dead code in a checkpoint's graph is found by torch's rules.
 def update_running(running_mean: Tensor, running_var: Tensor, mean: Tensor, variance: Tensor, momentum: float) -> None:
     """As in `batch_norm`, autograd does not see the write."""
     for running, value in ((running_mean, mean), (running_var, variance)):

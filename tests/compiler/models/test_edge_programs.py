@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from compiler.models.comparing import WIDTH, Function, assert_agree, details, graph, pair_of
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from torch_geometric.utils import scatter, softmax
 
 pytestmark = pytest.mark.usefixtures("generating")
@@ -88,4 +89,16 @@ def test_operands_and_results_may_be_written_to_before_the_backward_pass(device)
     (ours, theirs), (x, edge_index, e) = pair_of(Function(body), device, inductor=False), graph(device)
     x.requires_grad_(), e.requires_grad_()
     torch.testing.assert_close(gradients(ours), gradients(theirs))
+    assert "edge_program" in details(ours)
+
+
+@pytest.mark.parametrize("inductor", [False, True])
+def test_batch_normalisation_may_be_checkpointed(device, inductor):
+    def body(model, *given):
+        return checkpoint(edge_conv, model, *given, use_reentrant=False)
+
+    ours, theirs = pair_of(Function(body, norm=nn.BatchNorm1d(WIDTH)), device, inductor=inductor)
+    if inductor:  # It updates the running statistics once.
+        theirs.body = edge_conv
+    assert_agree(ours, theirs, *graph(device))
     assert "edge_program" in details(ours)
