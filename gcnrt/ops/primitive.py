@@ -146,6 +146,11 @@ def save(ctx: Any, *tensors: Tensor | None) -> None:
     ctx.save_for_forward(*tensors)
 
 
+def own_rows(x: Tensor) -> Tensor:
+    """For a primitive that saves its input where PyG saves gathered rows, so that `x += layer(x)` works as there."""
+    return x.clone() if is_eager() and x.grad_fn is not None and torch.is_grad_enabled() else x
+
+
 def autocast(operand: Tensor) -> Tensor:
     """In the type in which torch would run a GEMM."""
     if not is_autocast() or not operand.is_floating_point() or operand.dtype == torch.float64:

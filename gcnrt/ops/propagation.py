@@ -11,7 +11,7 @@ from gcnrt.choice import Choice
 from gcnrt.graph import Graph, explicit, is_normalized, operator_args, weight_type
 from gcnrt.modes import is_eager
 from gcnrt.ops import spmm
-from gcnrt.ops.primitive import wide
+from gcnrt.ops.primitive import own_rows, wide
 from gcnrt.ops.sparse_features import CBSR
 from gcnrt.ops.sparse_features.spgemm import spgemm
 from gcnrt.ops.ties import Winners
@@ -71,7 +71,7 @@ class Propagation:
             return spgemm(self.as_sum(x.dtype), x.values, x.indices, x.width, bias)
         if self.reduce in LINEAR_REDUCTIONS:
             return self.as_sum(x.dtype).differentiably(x, bias)
-        y = self._extreme(x)
+        y = self._extreme(own_rows(x))
         return y if bias is None else y + bias
 
     def _extreme(self, x: Tensor) -> Tensor:

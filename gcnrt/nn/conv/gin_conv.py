@@ -19,6 +19,7 @@ from gcnrt.nn.linear_layer import LinearLayer
 from gcnrt.nn.linear_maps import as_messages, is_bare
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import At, Propagation, conv, edge_map
+from gcnrt.ops.primitive import own_rows
 from gcnrt.ops.propagation import LINEAR_REDUCTIONS
 from gcnrt.passthrough import pass_through
 
@@ -114,7 +115,8 @@ class GINEConv(EdgeFeatureLayer, PygGINEConv, replaces=PygGINEConv):
         if is_shared:
             features = features.expand(*features.shape[:-2], graph.num_edges, -1)
         dtype, rank = torch.promote_types(x.dtype, features.dtype), max(x.dim(), features.dim())
-        operands = At(_rows_first(x.to(dtype), rank), "source"), At(_rows_first(features.to(dtype), rank), "edge")
+        x = own_rows(x.to(dtype))
+        operands = At(_rows_first(x, rank), "source"), At(_rows_first(features.to(dtype), rank), "edge")
         choice = choose(*self._kernel_options)
         y = self._noted(edge_map(graph, "add_relu", *operands, onto="target", reduce=self._reduction(), choice=choice))
         y = y if rank == 2 else y.movedim(0, -2).contiguous()

@@ -27,7 +27,8 @@ LAYERS = {
 
 
 @pytest.mark.parametrize(
-    ("name", "speed_up"), [*((name, gcnrt.compile) for name in LAYERS), ("FeaStConv", gcnrt.accelerate)]
+    ("name", "speed_up"),
+    [*((name, gcnrt.compile) for name in LAYERS), *((name, gcnrt.accelerate) for name in [*LAYERS][1:])],
 )
 def test_a_residual_may_be_added_in_place_afterwards(device, name, speed_up):
     def body(self, x, *others):
