@@ -3,6 +3,7 @@
 import ast
 import copy
 import dataclasses
+import importlib.util
 import operator
 import re
 import subprocess
@@ -205,6 +206,10 @@ def test_these_modules_lie_between_a_call_and_its_caller():
     assert set(compat.DISPATCHING_MODULES) <= {name for callers in calls.callers for name in callers}
     callers = torch.no_grad()(compat.disable_dynamo(lambda: [each.filename for each in traceback.extract_stack()]))()
     assert all(any(name.replace(".", "/") in file for file in callers) for name in compat.DECORATING_MODULES)
+
+
+def test_the_modules_of_torchs_own_threads_exist():
+    assert all(map(importlib.util.find_spec, compat.WORKER_MODULES))
 
 
 def test_autocast_is_seen_and_can_be_suspended():
