@@ -28,11 +28,9 @@ struct TileWalk {
     const int axes = search.points.dimensions;
     each_lane([&](int lane) {
       Real sums[kGroupQueries][kLanePoints] = {};
-      const auto* const own_points = tiles + tile * axes * kWarpLanes + lane;
-      const auto* const own_queries = groups + group * axes;
-      for (int64_t axis = 0; axis < axes; ++axis) {
-        const auto points = own_points[axis * kWarpLanes];
-        const auto queries = own_queries[axis];
+      for (int axis = 0; axis < axes; ++axis) {
+        const auto points = tiles[(tile * axes + axis) * kWarpLanes + lane];
+        const auto queries = groups[group * axes + axis];
         GCNRT_UNROLL for (int query = 0; query < kGroupQueries; ++query) {
           GCNRT_VECTORISE for (int point = 0; point < kLanePoints; ++point) {
             sums[query][point] = add_square(sums[query][point], points.of[point] - queries.of[query]);
@@ -57,8 +55,6 @@ struct TileWalk {
       measure(group, tile, distances);
       is_done = true;
       GCNRT_UNROLL for (int member = 0; member < kGroupQueries; ++member) {
-        if constexpr (std::is_same_v<Selection, NearestInTiles<Real>>)
-          selections[member].preview(distances[member], tile * kTilePoints, eligible[member]);
         GCNRT_UNROLL for (int point = 0; point < kLanePoints; ++point) {
           selections[member].offer(distances[member][point], tile * kTilePoints + point * kWarpLanes, eligible[member]);
         }

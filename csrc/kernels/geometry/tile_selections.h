@@ -63,17 +63,6 @@ struct NearestInTiles {
     begin(count, Real(INFINITY));
   }
 
-  // A look at a whole tile before its parts are offered spares the first of them most insertions.
-  template <int kParts>
-  GCNRT_HD void preview(const Lanes<Real> (&offered)[kParts], int first_id, const Eligible& eligible) {
-    if (worst != Real(INFINITY) || last_distance >= 0) return;
-    BoundInTiles<Real> bound;
-    bound.begin();
-    GCNRT_UNROLL for (int part = 0; part < kParts; ++part)
-        bound.offer(offered[part], first_id + part * kWarpLanes, eligible);
-    worst = bound.beyond(wanted);
-  }
-
   GCNRT_HD void offer(const Lanes<Real>& offered, int first_id, const Eligible& eligible) {
     if (!any_lane([&](int lane) { return offered[lane] < worst; })) return;
     uint32_t nearer = ballot([&](int lane) {

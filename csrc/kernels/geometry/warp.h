@@ -132,7 +132,7 @@ __global__ void for_each_warp_kernel(int64_t count, Body body) {
 template <class Body>
 void for_each_warp(const Context& context, int64_t count, int64_t work, const Body& body) {
 #ifdef __CUDACC__
-  constexpr int kThreads = 256;  // Neighbouring items read the same points, which L1 then keeps.
+  constexpr int kThreads = 128;
   if (context.on_gpu())
     return launch(context, for_each_warp_kernel<Body>, {ceil_div(count * kWarpLanes, kThreads), kThreads}, count, body);
 #endif

@@ -6,7 +6,7 @@ namespace gcnrt {
 namespace {
 
 // Enough loads to fill the bus, from so few threads that the kernels of a training step run beside them.
-constexpr int64_t kThreads = 32768;
+constexpr int64_t kThreads = 16384;
 constexpr int kLoadsInFlight = 4;
 constexpr int64_t kFewestToSort = 1 << 15;  // Fewer rows arrive before a sort would end.
 
@@ -15,14 +15,16 @@ struct alignas(kPackBytes) Pack {
 };
 
 // The places of the ids, in the order of their rows. Reading host memory at random is bound by the translation of
-// addresses, which neighbours share.
+// addresses, which neighbours share. Cached rows come last, so that the bus is full until they do.
 Buffer<int> reading_order(const Context& context, const Fetch& fetch) {
-  constexpr int kKeyBits = 16;
+  constexpr int kKeyBits = 15;
   const int dropped = std::max(ceil_log2(fetch.table_rows) - kKeyBits, 0);
-  const Buffer<int> keys =
-      tabulate<int>(context, fetch.count, [=] GCNRT_HD(int64_t place) { return int(fetch.ids[place] >> dropped); });
+  const Buffer<int> keys = tabulate<int>(context, fetch.count, [=] GCNRT_HD(int64_t place) {
+    const int64_t id = fetch.ids[place];
+    return fetch.slots && fetch.slots[id] >= 0 ? 1 << kKeyBits : int(id >> dropped);
+  });
   const Buffer<int> places = tabulate<int>(context, fetch.count, [] GCNRT_HD(int64_t place) { return int(place); });
-  return sort_pairs(context, keys.data(), places.data(), fetch.count, kKeyBits).values;
+  return sort_pairs(context, keys.data(), places.data(), fetch.count, kKeyBits + 1).values;
 }
 
 template <class Word>
