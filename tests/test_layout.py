@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 PYTHON = (
     "cli dropin profiling distributed loader datasets recording nn sampler compiler replay utils state ops mx".split()
 )
-PYTHON += "graph passthrough choice devices modes forks units _pyg _dynamo _compat _native".split()
+PYTHON += "graph passthrough choice devices modes forks ordering units _pyg _dynamo _compat _native".split()
 NATIVE = "torch runtime analyzer kernels graph common".split()
 
 

@@ -8,11 +8,12 @@ import torch
 from gcnrt._compat import no_autocast
 from gcnrt.choice import choose
 from gcnrt.compiler.expressions import NAMES, Expressions, operands
-from gcnrt.compiler.flow import VIEWS, Flow, Node, Place, in_order
+from gcnrt.compiler.flow import VIEWS, Flow, Node, Place
 from gcnrt.compiler.invariants import invariant_masks
 from gcnrt.compiler.passes.patterns import calls
 from gcnrt.compiler.runtime.given import kept_masks
 from gcnrt.graph import unweighted
+from gcnrt.ordering import in_order
 from gcnrt.state import Source
 
 VIEW_CALLS = ("select", "slice", "narrow", "chunk", "split", "split_with_sizes", "unbind")

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 
 from gcnrt.compiler.errors import Line
 from gcnrt.compiler.target import Target, Verdict
+from gcnrt.ordering import in_order
 
 Shape = tuple[int, ...]
 
@@ -113,18 +114,6 @@ class Flow:
         for used in (*self.effects, *self.outputs.values(), *(arg for node in nodes for arg in node.args)):
             used.uses += 1
         return nodes
-
-
-def in_order(roots: Iterable[Node]) -> list[Node]:
-    done: dict[Node, None] = {}
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        node, is_ready = stack.pop()
-        if is_ready:
-            done[node] = None
-        elif node not in done:
-            stack += [(node, True), *((arg, False) for arg in reversed(node.args))]
-    return list(done)
 
 
 def rewrite(flow: Flow, rule: Callable[[Node], Node | None], from_outputs: bool = False) -> bool:

@@ -1,6 +1,7 @@
 """Finds the masks of edges that depend only on integers and booleans, such as labels, and so seldom change."""
 
-from gcnrt.compiler.flow import Flow, Node, Place, in_order
+from gcnrt.compiler.flow import Flow, Node, Place
+from gcnrt.ordering import in_order
 
 _PER_ROW = ("pointwise", "broadcast", "reshape", "number")
 _PLAIN_PLACES = (Place.SOURCE, Place.TARGET, Place.NODE, Place.EDGE)

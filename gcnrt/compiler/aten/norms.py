@@ -11,9 +11,10 @@ from gcnrt.compiler.annotate.step import Value
 from gcnrt.compiler.aten.effects import storage_of
 from gcnrt.compiler.aten.nodes import ORIGIN, argument, insert, is_float, name_of, value_of
 from gcnrt.compiler.aten.rows import EDGES
-from gcnrt.compiler.flow import Node, Place, in_order
+from gcnrt.compiler.flow import Node, Place
 from gcnrt.compiler.runtime.moments import update_running
 from gcnrt.ops.primitive import wide
+from gcnrt.ordering import in_order
 
 _RUNNING = ("running_mean", "running_var")
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from gcnrt.ops.primitive import wide
 from gcnrt.ops.programs.functions import FUNCTIONS
 from gcnrt.ops.programs.program import CONSTANTS, EXTREMES, STORES, Program, Result, write
-from gcnrt.ops.programs.terms import MOST_SUMMED_COLUMNS, Term, apply, cast, in_order, load, replaced, total, where
+from gcnrt.ops.programs.terms import MOST_SUMMED_COLUMNS, Term, apply, cast, load, replaced, total, where
+from gcnrt.ordering import in_order
 
 # The dimensions, -2 for heads and -1 for columns, along which a term was repeated. Its gradient is a sum along them,
 # which is put off for as long as can be: at a node, it is taken once and not at each edge.

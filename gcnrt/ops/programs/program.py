@@ -12,7 +12,8 @@ import torch
 
 from gcnrt.ops.primitive import FLOATS, wide
 from gcnrt.ops.programs.functions import FUNCTIONS
-from gcnrt.ops.programs.terms import MOST_SUMMED_COLUMNS, Slot, Term, in_order, load, number, term
+from gcnrt.ops.programs.terms import MOST_SUMMED_COLUMNS, Slot, Term, load, number, term
+from gcnrt.ordering import in_order
 
 PLACES = ("source", "target", "edge", "type", "shared")
 STORES = ("edge", "edge_of_heads")  # They keep a term for each edge. The second sums over its heads.

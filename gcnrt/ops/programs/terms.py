@@ -1,13 +1,14 @@
 """Expressions of what an edge can read. Equal ones are one object, so common subexpressions need no search."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 
 from gcnrt.ops.primitive import wide
+from gcnrt.ordering import in_order
 
 MOST_COLUMNS = 1 << 20  # Of a row, as for every kernel.
 MOST_SUMMED_COLUMNS = 512  # Of a `total`, whose columns one warp must hold.
@@ -117,19 +118,6 @@ def cast(x: Term, dtype: torch.dtype) -> Term:
 def total(x: Term, width: int) -> Term:
     """The sum over each head's `width` columns."""
     return apply("total", x) if x.width > 1 else x * width
-
-
-def in_order(roots: Iterable[Term]) -> list[Term]:
-    """All that these are made of, operands first."""
-    done: dict[Term, None] = {}
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        each, is_ready = stack.pop()
-        if is_ready:
-            done[each] = None
-        elif each not in done:
-            stack += [(each, True), *((arg, False) for arg in reversed(each.args))]
-    return list(done)
 
 
 def replaced(root: Term, others: Mapping[Term, Term]) -> Term:
