@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 from torch import fx
 
-from gcnrt._compat import Operator
 from gcnrt.compiler.aten.effects import storage_of
 from gcnrt.compiler.aten.graphs import IS_LOOK_UP
 from gcnrt.compiler.aten.markers import gather_rows, reduce_rows, softmax_rows
-from gcnrt.compiler.aten.nodes import ORIGIN, Size, first, hint_of, is_float, name_of, shape_of, value_of
+from gcnrt.compiler.aten.nodes import ORIGIN, Size, first, hint_of, is_float, is_ours, name_of, shape_of, value_of
 from gcnrt.compiler.aten.programs import PROGRAM
 from gcnrt.compiler.aten.tables import sum_of_embeddings
 from gcnrt.compiler.errors import Line
@@ -98,14 +97,10 @@ def at(line: Line | None) -> str:
     return "" if line is None else f" at {os.path.basename(line.file)}:{line.number}"
 
 
-def _is_ours(node: fx.Node) -> bool:
-    return isinstance(node.target, Operator) and node.target.namespace == "gcnrt"
-
-
 def _has_edges(node: fx.Node) -> bool:
     if node.meta.get(IS_LOOK_UP):
         return any(PROGRAM in user.meta for user in node.users)
-    return _is_ours(node) and str(node.target).split(".")[1] in ("aggregate", "attention", "edge_map", "edge_softmax")
+    return is_ours(node) and str(node.target).split(".")[1] in ("aggregate", "attention", "edge_map", "edge_softmax")
 
 
 def _finding(node: fx.Node) -> tuple[str, tuple[str, ...]] | None:
@@ -118,7 +113,7 @@ def _finding(node: fx.Node) -> tuple[str, tuple[str, ...]] | None:
         return "a softmax over groups of rows", ("pool",)
     if node.target is reduce_rows and (len(shape_of(node)) > 1 or node.args[5] != "sum"):
         return f"the {node.args[5]} of groups of rows", ("pool",)
-    if _is_ours(node) and (name := str(node.target).split(".")[1]) not in _HELPERS:
+    if is_ours(node) and (name := str(node.target).split(".")[1]) not in _HELPERS:
         return "one of gcnrt's own calls", (name,)
     return None
 

@@ -5,8 +5,19 @@ import math
 import torch
 from torch import fx
 
-from gcnrt._compat import Operator
-from gcnrt.compiler.aten.nodes import argument, calls, first, hint_of, insert, is_float, name_of, shape_of, value_of
+from gcnrt.compiler.aten.nodes import (
+    argument,
+    calls,
+    first,
+    hint_of,
+    insert,
+    is_float,
+    is_ours,
+    name_of,
+    replace,
+    shape_of,
+    value_of,
+)
 from gcnrt.devices import has_kernels
 from gcnrt.ops.dense.rules import Linear, finished_linear
 
@@ -49,8 +60,7 @@ def _join_batch(node: fx.Node) -> None:
     pairs = insert(node, Linear.operator, left, right, None, None, "auto", False)
     blocks = insert(node, aten.view.default, pairs, [count, rows, count, columns])
     blocks = insert(node, aten.permute.default, insert(node, aten.diagonal.default, blocks, 0, 0, 2), [2, 0, 1])
-    node.replace_all_uses_with(insert(node, aten.clone.default, blocks, memory_format=torch.contiguous_format))
-    node.graph.erase_node(node)
+    replace(node, aten.clone.default, blocks, memory_format=torch.contiguous_format)
 
 
 def _fuse_epilogue(gemm: fx.Node) -> None:
@@ -106,5 +116,4 @@ def _is_read_whole(node: fx.Node) -> bool:
 
 
 def _is_opaque(node: fx.Node) -> bool:
-    is_ours = isinstance(node.target, Operator) and node.target.namespace == "gcnrt"
-    return is_ours or node.op in ("placeholder", "output") or name_of(node) in _LIBRARY_CALLS
+    return is_ours(node) or node.op in ("placeholder", "output") or name_of(node) in _LIBRARY_CALLS

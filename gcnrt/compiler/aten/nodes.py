@@ -24,6 +24,11 @@ def name_of(node: Any) -> str:
     return node.target.overloadpacket.__name__ if is_aten else ""
 
 
+def is_ours(node: fx.Node) -> bool:
+    """Whether it calls one of gcnrt's operators."""
+    return isinstance(node.target, Operator) and node.target.namespace == "gcnrt"
+
+
 def calls(node: Any, function: Any) -> bool:
     return isinstance(node, fx.Node) and node.target is function
 

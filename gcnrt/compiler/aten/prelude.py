@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, fx
 
 from gcnrt import _dynamo
-from gcnrt._compat import Operator, schema_of
+from gcnrt._compat import schema_of
 from gcnrt.compiler.aten.effects import Writes, drop_unused, is_pure, pure
 from gcnrt.compiler.aten.graphs import look_up
 from gcnrt.compiler.aten.indices import original
@@ -22,6 +22,7 @@ from gcnrt.compiler.aten.nodes import (
     first,
     hint_of,
     insert,
+    is_ours,
     is_plain,
     shape_of,
     size_of,
@@ -97,8 +98,7 @@ def look_up_for_operators(graph: fx.Graph) -> None:
 
 def node_counts(node: fx.Node) -> tuple[Size, Size] | None:
     """The sources and the targets, if it is one of gcnrt's operators and finds a Graph by them."""
-    is_ours = isinstance(node.target, Operator) and node.target.namespace == "gcnrt"
-    names = [each.name for each in schema_of(node.target).arguments] if is_ours else []
+    names = [each.name for each in schema_of(node.target).arguments] if is_ours(node) else []
     if names[:3] == ["edge_index", "sources", "targets"]:
         return size_of(node.args[1]), size_of(node.args[2])
     for sources, targets in _ROWS_OF_NODES:
