@@ -67,7 +67,7 @@ is_jit_tracing = torch._C._is_tracing
 is_profiling = torch.autograd._profiler_enabled
 function_mode_count = torch._C._len_torch_function_stack
 _dispatch_mode_count = torch._C._len_torch_dispatch_stack
-_are_transforms_active = torch._C._are_functorch_transforms_active
+are_transforms_active = torch._C._are_functorch_transforms_active
 
 # Context managers that switch something.
 below_autograd = torch._C._AutoDispatchBelowAutograd
@@ -95,14 +95,12 @@ def is_eager() -> bool:
     """True if tensors are what they seem, so that the extension may be called without going through the dispatcher."""
     if is_dynamo_compiling() or _compiler._is_compiling_flag:  # `is_compiling`, in half its time.
         return False
-    return not (
-        _dispatch_mode_count() or _are_transforms_active() or is_jit_tracing() or forward_ad._current_level >= 0
-    )
+    return not (_dispatch_mode_count() or are_transforms_active() or is_jit_tracing() or forward_ad._current_level >= 0)
 
 
 def is_transforming() -> bool:
     """True under torch.func's transforms and forward-mode differentiation."""
-    return _are_transforms_active() or forward_ad._current_level >= 0
+    return are_transforms_active() or forward_ad._current_level >= 0
 
 
 def is_in_backward() -> bool:

@@ -45,3 +45,13 @@ def test_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set GCNRT_TEST_DATA to the folder of real graphs and files")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """So that a model of a few small layers is compiled in blocks."""
+    from gcnrt.compiler.blocks import invariants, repeats
+
+    monkeypatch.setattr(repeats, "LEAST_SAVED", 4)
+    for module in invariants, repeats:
+        monkeypatch.setattr(module, "LEAST_BLOCK", 3)

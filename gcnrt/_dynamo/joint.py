@@ -44,8 +44,8 @@ def has_other_joint_pass() -> bool:
     return config.joint_custom_post_pass is not None or config.triton.cudagraphs
 
 
-def needs_nodes_for_results() -> bool:
-    """Under DDP, which splits a graph at its buckets, AOTAutograd fails on a constant among a part's results."""
+def is_cut_by_ddp() -> bool:
+    """DDP splits a graph at its buckets, and calls what a backend makes of each part once on fake tensors."""
     return torch._guards.TracingContext.get().fakify_first_call
 
 

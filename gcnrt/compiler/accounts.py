@@ -55,6 +55,7 @@ class Account:
     edge_bytes_saved: int = 0
     verdicts: list[Verdict] = field(default_factory=list)
     joined_gemms: list[int] = field(default_factory=list)  # The size of each group.
+    repeats: list[int] = field(default_factory=list)  # Of each block that was compiled once.
     code: list[CodeType] = field(default_factory=list)  # Of the user's functions that it stands for.
     without_inductor: str | None = None  # Why, if it was asked for.
     without_replay: str | None = None  # Why, if it runs on a GPU and that was known before compiling.

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -26,6 +27,7 @@ from gcnrt.compiler.aten.saved import protect_saved
 from gcnrt.compiler.aten.siblings import join_siblings
 from gcnrt.compiler.aten.tables import join_embeddings
 from gcnrt.compiler.aten.tracing import can_trace, to_aten
+from gcnrt.compiler.blocks import compile_in_blocks
 from gcnrt.compiler.errors import is_users
 from gcnrt.compiler.gradients import keeping_none
 from gcnrt.compiler.replays import compile_for_replay, why_not_replayed
@@ -82,9 +84,13 @@ def _by_inductor(
 ) -> Callable[..., Any]:
     account.without_replay = why_not_replayed(body, inputs) if replays else ""
     if account.without_replay is None:
-        account.replayer = compile_for_replay(body, inputs, prelude, mode)
+        account.replayer = compile_for_replay(body, inputs, prelude, mode, account.repeats)
         return account.replayer
-    compiled = _dynamo.inductor(body, [*inputs, *(each.value for each in prelude.lists)], rewrite_gemms)
+    inputs, inductor = (
+        [*inputs, *(each.value for each in prelude.lists)],
+        partial(_dynamo.inductor, rewrite=rewrite_gemms),
+    )
+    compiled = compile_in_blocks(body, inputs, mode, inductor, account.repeats)
     look_up = prelude.look_up
     return lambda *args: compiled(*args, *look_up(*args))
 

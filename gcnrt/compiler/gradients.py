@@ -16,14 +16,15 @@ from gcnrt.compiler.aten.nodes import first
 _NODES = ("CompiledFunctionBackward", "ReplayedFunctionBackward")
 
 
-def keeping_none(graph: fx.Graph, run: Callable[..., Any]) -> Callable[..., Any]:
-    """`run` is the compiled graph."""
+def keeping_none(graph: fx.Graph, run: Callable[..., Any], may_be_unused: bool = False) -> Callable[..., Any]:
+    """`run` is the compiled graph. Autograd also visits one whose results later parts use for no gradient at all."""
     inputs = graph.find_nodes(op="placeholder")
     reached = [reached_from([each] if isinstance(each, fx.Node) else []) for each in first(graph.output_node())]
     sources = [frozenset(at for at, each in enumerate(inputs) if each in found) for found in reached]
-    if len({each for each in sources if each}) < 2:
+    kinds = {each for each in sources if each} | ({frozenset[int]()} if may_be_unused else set())
+    if len(kinds) < 2:
         return run
-    uncertain = frozenset().union(*sources) - frozenset.intersection(*filter(None, sources))
+    uncertain = frozenset.union(*kinds) - frozenset.intersection(*kinds)
 
     def call(*args: Any) -> Any:
         results = run(*args)

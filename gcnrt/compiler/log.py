@@ -37,6 +37,7 @@ class Log:
         lines.update(f"Found {f.found}{at(f.line)}: {', '.join(f.became)}" for a in accounts for f in a.findings)
         lines.update(f"Runs on {v.runner}{at(v.line)}, because {v.reason}" for a in accounts for v in a.verdicts)
         lines.update(f"Joined {size} GEMMs" for each in accounts for size in each.joined_gemms)
+        lines.update(f"Compiled once a block that runs {count} times" for each in accounts for count in each.repeats)
         lines.update(f"Without Inductor, because {each.without_inductor}" for each in accounts if each.without_inductor)
         lines.update(f"Not replayed, because {each.without_replay}" for each in accounts if each.without_replay)
         lines.update(line for each in accounts if each.replayer for line in each.replayer.details())

@@ -44,7 +44,7 @@ def to_dense_batch(
             max_num_nodes = _positive(largest_group(batch))
     graphs = _positive(int(batch.max()) + 1) if batch_size is None else batch_size
     batch = batch.long()
-    counts = batch.new_zeros(graphs).scatter_add_(0, batch, batch.new_ones(x.size(0)))
+    counts = batch.new_zeros(graphs).scatter_add(0, batch, batch.new_ones(x.size(0)))
     length = _positive(int(counts.max())) if max_num_nodes is None else max_num_nodes
 
     # A node that does not fit goes to a spare row at the end, so that no size depends on how many there are.
@@ -53,7 +53,7 @@ def to_dense_batch(
     places = torch.where(within < length, batch * length + within, spare)
     rows = torch.as_tensor(fill_value, dtype=x.dtype, device=x.device).repeat([spare + 1] + row_shape)
     rows[places] = x
-    mask = x.new_zeros(spare + 1, dtype=torch.bool).index_fill_(0, places, True)
+    mask = places.new_zeros(spare + 1, dtype=torch.bool).index_fill(0, places, True)
     return rows[:spare].view([graphs, length] + row_shape), mask[:spare].view(graphs, length)
 
 

@@ -82,6 +82,21 @@ def test_padded_replays_match_the_model_as_written(device, name):
     assert pair.replayer.replays >= 3 and "Not padded" not in pair.details(), pair.details()
 
 
+class Stack(nn.ModuleList):
+    def forward(self, x, *others):
+        for each in self:
+            x = each(x, *others)
+        return x
+
+
+@pytest.mark.parametrize("name", ["GINE", pytest.param("GPS", marks=pytest.mark.gpu)])
+def test_blocks_that_were_compiled_once_are_replayed_together(device, small_blocks, name):
+    fields = FEATURES if name == "GINE" else (*EDGES, "batch")
+    pair = Pair(layer(lambda: Stack(PADDED[name]().layer for _ in range(3)), *fields)(), device)
+    pair.train(pair.batches(3, 60) + pair.batches(3))
+    assert pair.replayer.replays >= 3 and "Compiled once" in pair.details() and "Not padded" not in pair.details()
+
+
 @on_gpu
 def test_inductors_own_code_is_replayed_in_float32_and_under_autocast(device, real_inductor):
     pair = Pair(PADDED["GINE"](), device, torch.float32)

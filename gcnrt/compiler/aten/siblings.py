@@ -3,7 +3,7 @@
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import torch
@@ -21,14 +21,14 @@ FEWEST_TO_STACK = 3  # Stacking the operands of two costs the launch that it sav
 
 def join_siblings(graph: fx.Graph) -> list[int]:
     """Returns the size of each group."""
-    # Joined to one that learns, a GEMM's weight would get zeros in place of None, or its result need a gradient.
-    learners, needing = reached_from([graph.output_node()]), needing_gradients(graph)
+    # Joined to one that learns from other results, a GEMM's weight would get zeros in place of None.
+    reaches, needing = [reached_from([each]) for each in graph.output_node().all_input_nodes], needing_gradients(graph)
+    learners = set().union(*reaches)
     writes, sizes = Writes(graph), []
     for start, nodes, end in list(_runs(graph, writes)):
         results: dict[fx.Node, fx.Node] = {}
-        for group in _groups(
-            [(node, read_gemm(node, writes) if node in learners else None) for node in nodes], needing
-        ):
+        gemms = [(node, read_gemm(node, writes) if node in learners else None) for node in nodes]
+        for group in _groups(gemms, lambda node: (node in needing, *(node in each for each in reaches))):
             join, before = _side_by_side if group[0].x is group[1].x else _stacked, group[-1].node
             whole = join([each.typed() for each in group], before)
             for at, gemm in enumerate(group):
@@ -54,14 +54,14 @@ def _runs(graph: fx.Graph, writes: Writes) -> Iterator[tuple[fx.Node, list[fx.No
             start, run = node, []
 
 
-def _groups(run: list[tuple[fx.Node, Gemm | None]], needing: set[fx.Node]) -> list[list[Gemm]]:
+def _groups(run: list[tuple[fx.Node, Gemm | None]], gradients_of: Callable[[fx.Node], Hashable]) -> list[list[Gemm]]:
     """GEMMs that have as many others before them cannot depend on each other."""
     depths: dict[fx.Node, int] = {}
     by_input: dict[tuple[Hashable, fx.Node], list[Gemm]] = defaultdict(list)
     for node, gemm in run:
         depths[node] = bool(gemm) + max((depths.get(each, 0) for each in node.all_input_nodes), default=0)
         if gemm and _is_small(gemm):
-            by_input[(depths[node], value_of(node).dtype, node in needing), gemm.x].append(gemm)
+            by_input[(depths[node], value_of(node).dtype, gradients_of(node)), gemm.x].append(gemm)
     by_shape: dict[Hashable, list[Gemm]] = defaultdict(list)
     for (kind, x), (gemm, *others) in by_input.items():
         if not others and len(shape_of(x)) == 2:

@@ -11,7 +11,15 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode, make_fx, track_te
 from torch.fx.experimental.symbolic_shapes import PropagateUnbackedSymInts
 
 from gcnrt import _dynamo
-from gcnrt._compat import Operator, OperatorPacket, is_autocast, no_dispatch_modes, no_torch_function, tree_map_only
+from gcnrt._compat import (
+    Operator,
+    OperatorPacket,
+    are_transforms_active,
+    is_autocast,
+    no_dispatch_modes,
+    no_torch_function,
+    tree_map_only,
+)
 from gcnrt._pyg import PATCHING_MODULE
 from gcnrt.compiler.aten.effects import OPAQUE
 from gcnrt.compiler.aten.nodes import ORIGIN, value_of
@@ -92,7 +100,8 @@ def _is_transparent(node: fx.Node) -> bool:
         return node.target not in _AUTOGRAD_METHODS
     if node.op != "call_function" or isinstance(node.target, (Operator, OperatorPacket)):
         return node.op not in ("call_module", "get_attr")
-    return getattr(node.target, "__module__", None) in (*_dynamo.OPERATOR_HOMES, PATCHING_MODULE)
+    home = getattr(node.target, "__module__", None)
+    return home in (*_dynamo.OPERATOR_HOMES, PATCHING_MODULE) or node.target is are_transforms_active
 
 
 def _origin(node: fx.Node) -> Origin:

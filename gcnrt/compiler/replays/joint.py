@@ -3,8 +3,8 @@
 import functools
 import hashlib
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from gcnrt import _dynamo
 from gcnrt._compat import Operator, schema_of
 from gcnrt.compiler import padding
-from gcnrt.compiler.aten.effects import written_by
+from gcnrt.compiler.aten.effects import Writes, written_by
+from gcnrt.compiler.aten.late_gemms import rewrite_gemms
 from gcnrt.compiler.aten.nodes import Size, argument, first, hint_of, insert, name_of, value_of
 from gcnrt.compiler.aten.prelude import NODE_COUNTS
 from gcnrt.compiler.padding.editor import tensors_of
@@ -27,6 +28,43 @@ from gcnrt.replay.plan import Verdict
 UNJUDGED = Verdict("Inductor did not compile it").encoded()  # The last result, until the pass replaces it.
 _MOST_LATE_EDGES = 1 << 17  # Each operator on such edges builds a Graph for itself, in each replay.
 _CHECKING = ("gcnrt::pool", "gcnrt::checked_types", "gcnrt::typed_product", "gcnrt::typed_outer")
+
+
+@dataclass
+class Judge:
+    """Compiles the parts of a graph with a JointPass each, and joins their verdicts."""
+
+    symbols: list[Size]
+    allowed: list[Size]
+    counts: Sequence[Sequence[object]]
+    heard: set[int] = field(default_factory=set)
+
+    def compile(self, part: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Sequence[Any]]:
+        output, writes = part.graph.output_node(), Writes(part.graph)
+        written = [at for at, each in enumerate(part.graph.find_nodes(op="placeholder")) if writes.reach(each)]
+        output.args = ((*first(output), UNJUDGED),)
+        part.recompile()
+        rewrite = JointPass(self.symbols, self.allowed, self.counts, written)
+        with _dynamo.joint_pass(rewrite, rewrite.identity()):
+            compiled = _dynamo.inductor(part, inputs, rewrite_gemms)
+
+        def run(*args: Any) -> Sequence[Any]:
+            *results, verdict = compiled(*args)
+            self.heard.add(verdict)
+            return results
+
+        return run
+
+    def verdict(self) -> int:
+        """Once every part has run."""
+        return _joined(frozenset(self.heard))
+
+
+@functools.cache
+def _joined(verdicts: frozenset[int]) -> int:
+    reasons, refusals, checks = zip(*map(Verdict.decoded, sorted(verdicts)), strict=True)
+    refused = dict(pair for each in refusals for pair in each)
+    return Verdict(next(filter(None, reasons), None), [*refused.items()], any(checks)).encoded()
 
 
 @dataclass
@@ -60,7 +98,7 @@ class JointPass:
             refused = padding.pad(symbols, slack, [each for each in self.allowed if symbols[each] is not None])
             verdict = Verdict(None, [(self.symbols.index(each), why) for each, why in refused.items()], checks_late)
         result: Any = verdict.encoded()
-        if _dynamo.needs_nodes_for_results():
+        if _dynamo.is_cut_by_ddp():  # AOTAutograd then fails on a constant among the results.
             result = insert(output, operator.add, result, 0)
         output.args = ([result if type(each) is int and each == UNJUDGED else each for each in first(output)],)
 

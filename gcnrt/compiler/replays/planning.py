@@ -13,7 +13,6 @@ from gcnrt import _dynamo
 from gcnrt._compat import FakeTensor, no_dispatch_modes
 from gcnrt.compiler import padding
 from gcnrt.compiler.aten.effects import Writes
-from gcnrt.compiler.aten.late_gemms import rewrite_gemms
 from gcnrt.compiler.aten.nodes import (
     Size,
     expression_of,
@@ -27,8 +26,9 @@ from gcnrt.compiler.aten.nodes import (
     value_of,
 )
 from gcnrt.compiler.aten.prelude import Prelude, add_input
+from gcnrt.compiler.blocks import compile_in_blocks
 from gcnrt.compiler.replays import symbols as sym
-from gcnrt.compiler.replays.joint import UNJUDGED, JointPass
+from gcnrt.compiler.replays.joint import Judge
 from gcnrt.ops.primitive import PLAIN_TENSORS
 from gcnrt.replay import cuda
 from gcnrt.replay.plan import MOST_PADDED_BYTES, EdgeList, Plan, Sizes
@@ -65,8 +65,10 @@ def why_not_replayed(body: fx.GraphModule, inputs: Sequence[Any]) -> str | None:
     return "Inductor has been given CUDA graphs or a pass of someone else's" if _dynamo.has_other_joint_pass() else None
 
 
-def compile_for_replay(body: fx.GraphModule, inputs: Sequence[Any], prelude: Prelude, mode: Any) -> Replayer:
-    """`body` gains an input, the slack, and a result, the verdict."""
+def compile_for_replay(
+    body: fx.GraphModule, inputs: Sequence[Any], prelude: Prelude, mode: Any, repeats: list[int]
+) -> Replayer:
+    """`body` gains an input, the slack. `repeats` is for `compile_in_blocks`."""
     graph, output = body.graph, body.graph.output_node()
     nodes, writes = graph.find_nodes(op="placeholder")[: len(inputs)], Writes(graph)
     symbols, device = sym.symbols_among(nodes), next(each.device for each in inputs if isinstance(each, Tensor))
@@ -90,15 +92,15 @@ def compile_for_replay(body: fx.GraphModule, inputs: Sequence[Any], prelude: Pre
     # Fused attention has no rule, and on small graphs it is no faster than its GEMMs.
     splits_attention = bool(allowed) and any(name_of(node) == sym.ATTENTION for node in graph.nodes)
     add_input(graph, "slack", slack)
-    output.args = ((*first(output), UNJUDGED),)
-    body.recompile()
-    rewrite = JointPass(symbols, allowed, [each.counts for each in prelude.lists], facts["written"])
-    with _dynamo.joint_pass(rewrite, rewrite.identity()):
-        with sdpa_kernel(SDPBackend.MATH) if splits_attention else nullcontext():
-            compiled = _dynamo.inductor(body, [*inputs, *(each.value for each in prelude.lists), slack], rewrite_gemms)
+    judge, lists = (
+        Judge(symbols, allowed, [each.counts for each in prelude.lists]),
+        [each.value for each in prelude.lists],
+    )
+    with sdpa_kernel(SDPBackend.MATH) if splits_attention else nullcontext():
+        compiled = compile_in_blocks(body, [*inputs, *lists, slack], mode, judge.compile, repeats, len(lists) + 1)
     guards, equals = _dynamo.guards_on(mode, symbols)
     plan = Plan(
-        compiled=compiled,
+        compiled=lambda *args: (*compiled(*args), judge.verdict()),
         no_slack=no_slack,
         symbols=symbols,
         names=[_dynamo.name_of_symbol(mode, each) for each in symbols],

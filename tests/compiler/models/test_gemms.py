@@ -41,6 +41,13 @@ def towers(self, x):
     return self.last((self.wide(torch.cat(hidden, 1)) + hidden[0]).relu()), *hidden
 
 
+def test_gemms_of_results_that_the_loss_leaves_out_get_no_gradient(device):
+    model = Function(lambda self, x: (self.linear(x).sin(), self.other(x).cos()), other=torch.nn.Linear(WIDTH, WIDTH))
+    ours, _ = pair_of(model, device)
+    ours(rows(device, 9))[0].sum().backward()
+    assert ours.linear.weight.grad is not None and ours.other.weight.grad is None
+
+
 def test_the_gradients_of_stacked_weights_are_one_gemm_and_stay_apart(device, real_inductor):
     parts = torch.nn.ModuleList(torch.nn.Linear(WIDTH, WIDTH) for _ in range(3))
     ours, theirs = pair_of(Function(towers, towers=parts, last=torch.nn.Linear(WIDTH, 2)), device)

@@ -1,0 +1,127 @@
+"""A block that repeats is compiled once, and the model gives what it gave."""
+
+import pytest
+import torch
+import torch_geometric.nn as pyg
+from compiler.models.comparing import WIDTH, assert_agree, details, graph, pair_of
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+from torch_geometric.utils import degree
+
+from gcnrt import _dynamo
+
+pytestmark = pytest.mark.usefixtures("small_blocks")
+
+
+class Layer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm, self.side = pyg.GraphConv(WIDTH, WIDTH), nn.BatchNorm1d(WIDTH), nn.Linear(WIDTH, WIDTH)
+
+    def forward(self, x, edge_index):
+        return self.norm(self.conv(x, edge_index)).tanh()
+
+
+class Deep(nn.Module):
+    """`step` takes a layer, x, the edges and a list, which is returned beside the last x."""
+
+    def __init__(self, step, is_tied=False):
+        super().__init__()
+        self.step, self.first = step, nn.Linear(WIDTH, WIDTH)
+        self.layers = nn.ModuleList([Layer()] * 4 if is_tied else [Layer() for _ in range(4)])
+
+    def forward(self, x, edge_index):
+        x, kept = self.first(x).sin(), []
+        for layer in self.layers:
+            x = self.step(layer, x, edge_index, kept)
+        return x.cos(), kept
+
+
+def residual(layer, x, edge_index, kept):
+    return x + layer(x, edge_index)
+
+
+def keeping(layer, x, edge_index, kept):
+    kept.append(layer.side(x).tanh())
+    return layer(x, edge_index)
+
+
+def scaled_by_degree(layer, x, edge_index, kept):
+    return layer(x, edge_index) / degree(edge_index[1], len(x), x.dtype).add(1).sqrt()[:, None] * len(x) ** -0.5
+
+
+def with_a_teacher(layer, x, edge_index, kept):
+    with torch.no_grad():
+        teacher = layer.side(x).sigmoid()
+    return layer(x, edge_index) * teacher
+
+
+def in_place(layer, x, edge_index, kept):
+    y = layer(x, edge_index).clone()
+    y[:, :2].mul_(2)
+    return y.relu_() + x
+
+
+def checkpointed(layer, x, edge_index, kept):
+    return checkpoint(lambda x: (x + layer.conv(x, edge_index).tanh()).sin(), x, use_reentrant=False)
+
+
+@pytest.mark.parametrize("step", [residual, keeping, scaled_by_degree, with_a_teacher, in_place, checkpointed])
+def test_a_deep_model_agrees(device, step):
+    ours, theirs = pair_of(Deep(step), device)
+    assert_agree(ours, theirs, *graph(device)[:2])
+    assert "Compiled once a block that runs" in details(ours)
+
+
+def test_a_tied_block_serves_changing_sizes_and_evaluation(device, monkeypatch):
+    compiled, inductor = [], _dynamo.inductor
+    monkeypatch.setattr(
+        _dynamo, "inductor", lambda part, *args, **kw: compiled.append(part) or inductor(part, *args, **kw)
+    )
+    ours, theirs = pair_of(Deep(scaled_by_degree, is_tied=True), device)
+    for nodes in 21, 25, 30:
+        assert_agree(ours, theirs, *graph(device, nodes, 3 * nodes + 1)[:2])
+    with torch.no_grad():
+        assert_agree(ours.eval(), theirs.eval(), *graph(device)[:2])
+    assert len(compiled) == 3 * 3
+
+
+def test_a_frozen_layer_is_compiled_apart(device):
+    model = Deep(residual)
+    model.first.requires_grad_(False), model.layers[0].requires_grad_(False)
+    assert_agree(*pair_of(model, device), *graph(device)[:2])
+
+
+def detaching(layer, x, edge_index, kept):
+    return layer(x.detach(), edge_index)
+
+
+@pytest.mark.parametrize(("step", "loss"), [(keeping, lambda out: out[1][1]), (detaching, lambda out: out[0])])
+def test_a_parameter_that_the_loss_does_not_reach_gets_no_gradient(device, step, loss):
+    ours, theirs = pair_of(Deep(step), device)
+    args = graph(device)[:2]
+    for model in ours, theirs:
+        loss(model(*args)).sum().backward()
+    torch.testing.assert_close(*([each.grad for each in model.parameters()] for model in (ours, theirs)))
+    assert "Compiled once" in details(ours)
+
+
+def test_a_gradient_inside_the_model_keeps_it_whole(device):
+    class Forces(Deep):
+        def forward(self, x, edge_index):
+            x = x.clone().requires_grad_()
+            return torch.autograd.grad(super().forward(x, edge_index)[0].sum(), x, create_graph=True)
+
+    ours, theirs = pair_of(Forces(lambda layer, x, *_: (x + layer.side(x).tanh()).sin().exp().cos()), device)
+    assert_agree(ours, theirs, *graph(device)[:2])
+    assert "Compiled once" not in details(ours)
+
+
+def test_a_mask_in_the_loss_stays_in_the_last_part(device):
+    class Masked(Deep):
+        def forward(self, x, edge_index):
+            return super().forward(x, edge_index)[0][x[:, 0] > 0].mean()
+
+    ours, theirs = pair_of(Masked(residual), device)
+    assert_agree(ours, theirs, *graph(device)[:2])
+    assert "Compiled once" in details(ours)
