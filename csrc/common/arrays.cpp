@@ -69,6 +69,7 @@ void exclusive_sum(const Context& context, const T* values, T* sums, int64_t cou
 template <class Key>
 SortedPairs<Key> sort_pairs(const Context& context, const Key* keys, const int* values, int count, int bits) {
   if (count == 0) return {};
+  const auto span = context.span("gcnrt::sort");
   bits = std::max(bits, 1);
   if constexpr (kWithCuda) {
     if (context.on_gpu()) return gpu::sort_pairs(context, keys, values, count, bits);

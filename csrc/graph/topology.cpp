@@ -196,6 +196,8 @@ std::shared_ptr<const Csr> Topology::csr(const Context& context, Direction direc
       csr.indices = ends_.slice(neighbours - ends_.data(), edge_count());
     } else if (given.indices.size() > 0) {
       csr.indices = given.indices;
+    } else if (given.order.size() > 0) {
+      csr.indices = gather(context, neighbours, given.order);
     } else if (const auto order = memo_.peek<EdgeOrder>(context, {direction})) {
       csr.indices = gather(context, neighbours, order->edges);
     } else {

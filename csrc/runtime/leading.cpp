@@ -2,7 +2,7 @@
 
 #include "common/arrays.h"
 #include "common/errors.h"
-#include "graph/ready.h"
+#include "graph/join.h"
 
 namespace gcnrt {
 
@@ -21,7 +21,7 @@ std::shared_ptr<Structure> leading_part(const Context& context, const std::share
   Topology& topology = whole->topology;
   const Buffer<int>& ends = topology.ends(context);
   const ReadySide given = topology.ready() ? topology.ready()->sides[kForward] : ReadySide{};
-  const Buffer<int> indptr = given.indptr.size() > 0 ? given.indptr : topology.csr(context, kForward)->indptr;
+  const Buffer<int> indptr = filled_offsets(context, topology);
   require(topology.sorted(kForward) && part.edges <= topology.edge_count() && part.filled_rows < indptr.size() &&
               part.filled_rows <= part.targets,
           "this is no leading part of the graph");

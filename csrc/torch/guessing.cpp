@@ -19,9 +19,9 @@ bool were_right(const Guessing::Guesses& guesses) {
   return std::ranges::all_of(guesses, [](const auto& guess) { return are_current(guess.first, guess.second); });
 }
 
-py::object ahead_of_checks(const py::object& run, const py::args& args) {
+py::object ahead_of_checks(const py::object& run, const py::args& args, const py::kwargs& keywords) {
   const auto call = [&] {
-    PyObject* const result = PyObject_Call(run.ptr(), args.ptr(), nullptr);
+    PyObject* const result = PyObject_Call(run.ptr(), args.ptr(), keywords.ptr());
     return result ? py::reinterpret_steal<py::object>(result) : throw py::error_already_set();
   };
   if (calls_before_guessing > 0) {

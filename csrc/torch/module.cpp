@@ -56,6 +56,7 @@ double time_settings(const Graph& graph, const at::Tensor& x, const at::Tensor& 
 void bind_graph(py::module_& module) {
   py::class_<Structure, std::shared_ptr<Structure>>(module, "Structure")
       .def("edge_index", lend_edge_index, WithoutGil())
+      .def("is_adopted", [](const Structure& structure) { return structure.topology.ready() != nullptr; })
       .def("may_have_loops",
            [](const Structure& structure) {
              const Topology& topology = structure.topology;

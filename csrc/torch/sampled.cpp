@@ -1,6 +1,6 @@
 // What is made of a sample: its graphs, their leading parts, and its rows of a table in host memory.
 #include "common/errors.h"
-#include "graph/ready.h"
+#include "graph/join.h"
 #include "kernels/sample/fetch.h"
 #include "runtime/leading.h"
 #include "torch/bindings.h"
@@ -9,17 +9,58 @@
 namespace gcnrt {
 namespace {
 
-// `ends` is an int32 edge list that is known to be in range, and is sorted by that row. No one may write to it.
-std::shared_ptr<Structure> adopt_edges(const at::Tensor& ends, int sources, int targets, int sorted_row,
-                                       bool may_repeat_loops) {
+void check_node_counts(int64_t sources, int64_t targets) {
+  for (const int64_t nodes : {sources, targets}) {
+    require(nodes >= 0 && nodes <= kMostNodes, "a graph has 0 to ", kMostNodes, " nodes, but this one has ", nodes);
+  }
+}
+
+// `ends` is an int32 edge list that is known to be in range, and is sorted by that row if any. No one may write to it.
+// If its targets are those of `like`, it shares that graph's rows.
+std::shared_ptr<Structure> adopt_edges(const at::Tensor& ends, int64_t sources, int64_t targets,
+                                       std::optional<int> sorted_row, bool may_repeat_loops,
+                                       const std::shared_ptr<Structure>& like) {
+  check_node_counts(sources, targets);
+  const Scope scope(ends.device());
   const auto ready = std::make_shared<ReadyEdges>();
   ready->count = raw_edges(ends).count;
   ready->ends = {share_memory(ends, at::kInt).memory(), ends.numel()};
   ready->may_repeat_loops = may_repeat_loops;
   ready->sides[kBackward].rows = sources;
   ready->sides[kForward].rows = targets;
-  ready->sides[sorted_row == 0 ? kBackward : kForward].sorted = true;
-  return std::make_shared<Structure>(Scope(ends.device()).context(), ready);
+  if (sorted_row) ready->sides[*sorted_row == 0 ? kBackward : kForward].sorted = true;
+  if (like) {
+    Topology& topology = like->topology;
+    ReadySide& forward = ready->sides[kForward];
+    const Buffer<int> indptr = filled_offsets(scope.context(), topology);
+    forward.indptr = {std::shared_ptr<void>(like, indptr.data()), indptr.size()};  // As in `leading_part`.
+    forward.order = topology.edge_order(scope.context(), kForward);
+    forward.sorted = topology.sorted(kForward);
+    if (topology.ready()) forward.most_degree = topology.ready()->sides[kForward].most_degree;
+  }
+  return std::make_shared<Structure>(scope.context(), ready);
+}
+
+// A part is the members of JoinedPart, and the first has a graph. Also returns the JoinedEdgeFacts.
+auto join_graphs(const std::vector<std::tuple<const Graph*, int64_t, int64_t, int, int64_t, int>>& given,
+                 int64_t sources, int64_t targets) {
+  check_node_counts(sources, targets);
+  require(!given.empty() && std::get<0>(given[0]), "the first part needs a graph");
+  const c10::Device device = std::get<0>(given[0])->device();
+  std::vector<JoinedPart> parts;
+  for (const auto& [graph, nodes, first_source, stride, first_target, label] : given) {
+    require<RuntimeError>(!graph || graph->device() == device, "the relations' edges are on different devices");
+    parts.push_back({graph ? &graph->structure()->topology : nullptr, int(nodes), int(first_source), stride,
+                     int(first_target), label});
+  }
+  const int64_t edges = edge_count(parts);
+  require(edges <= kMostEdges, "a graph has at most ", kMostEdges, " edges, but this one has ", edges);
+  const Scope scope(device);
+  const auto span = scope.context().span("gcnrt::prepare");
+  const at::Tensor labels = empty_tensor({edges}, at::kInt, device), degrees = empty_tensor({edges}, at::kInt, device);
+  const auto ready = std::make_shared<ReadyEdges>(join(
+      scope.context(), parts, sources, targets, {labels.mutable_data_ptr<int>(), degrees.mutable_data_ptr<int>()}));
+  return std::tuple(std::make_shared<Structure>(scope.context(), ready), labels, degrees);
 }
 
 // table[ids], on the device of the ids. For a GPU the table must be pinned. See Fetch for the cache and the slots.
@@ -48,7 +89,13 @@ at::Tensor fetch(const at::Tensor& table, const at::Tensor& ids, const OptionalT
 }
 
 const Bindings sampled_bindings([](py::module_& module) {
-  module.def("adopt_edges", adopt_edges, WithoutGil());
+  module.def("adopt_edges", adopt_edges, py::arg(), py::arg(), py::arg(), py::arg(), py::arg(), py::arg() = nullptr,
+             WithoutGil());
+  module.def("join_graphs", join_graphs, WithoutGil());
+  module.def(
+      "build_csr",
+      [](const Graph& graph) { graph.structure()->topology.csr(Scope(graph.device()).context(), kForward); },
+      WithoutGil());
   module.def("fetch_rows", fetch, WithoutGil());
   module.def("has_repeated_loops", [](const Graph& graph) { return graph.structure()->topology.has_repeated_loops(); });
   module.def(

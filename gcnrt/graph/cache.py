@@ -12,6 +12,7 @@ from gcnrt.graph import inputs
 from gcnrt.graph.graph import Graph, adopt, is_recording
 from gcnrt.graph.identity import IdentityCache, Stamps, queue_stamps
 from gcnrt.graph.leading import first_hops, is_prefix
+from gcnrt.graph.ready import is_ready
 from gcnrt.modes import is_eager
 
 graphs, BUDGET = C.graphs, C.BUDGET
@@ -62,6 +63,19 @@ def graphs_of(edge_lists: Sequence[Tensor], counts: Sequence[tuple[int, int]]) -
         return [graph_of(*each) for each in zip(edge_lists, counts, strict=True)]
     found = zip(edge_lists, plains, queue_stamps(*plains), counts, strict=True)
     return [find_graph(edges, plain, stamp, nodes, False) for edges, plain, stamp, nodes in found]
+
+
+def graphs_of_batch(edge_lists: Sequence[Tensor], counts: Sequence[tuple[int, int]]) -> list[Graph] | None:
+    """The same, if a loader has brought them all. None if they would have to be built one by one."""
+
+    def is_brought(edges: Tensor, nodes: tuple[int, int]) -> bool:
+        if (kept := graphs.unchecked(edges, (nodes, False))) is not None:
+            return is_ready(kept[0])
+        return (base := base_of(edges)) is not None and graphs.unchecked(base, _SAMPLE) is not None
+
+    if not all(map(is_brought, edge_lists, counts)) or not may_cache(edge_lists[0]) or is_recording(edge_lists[0]):
+        return None
+    return graphs_of(edge_lists, counts)
 
 
 def has_stamp(values: Any, edges: Tensor) -> bool:

@@ -1,16 +1,14 @@
 """The graphs of several relations, between several sets of nodes, as one graph."""
 
-import weakref
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from gcnrt._native import C
 from gcnrt.graph.cache import may_cache
-from gcnrt.graph.graph import Graph, lasting
-from gcnrt.graph.identity import IdentityCache
+from gcnrt.graph.graph import Graph
+from gcnrt.graph.ready import Part, is_ready, join, joined_once
 from gcnrt.graph.relations import Listed, Pairs, Relations, can_count, checked_ends
 
 
@@ -22,9 +20,6 @@ class Place(NamedTuple):
     first_target: int
 
 
-_joined: IdentityCache[Pairs] = IdentityCache(C.Budget(variants=1, values=128))
-
-
 def joint_source_pairs(graphs: Sequence[Graph], places: Sequence[Place], nodes: int) -> Pairs:
     """The source pairs of one or more graphs, in rising order of relation, joined on `nodes` nodes.
 
@@ -32,6 +27,8 @@ def joint_source_pairs(graphs: Sequence[Graph], places: Sequence[Place], nodes: 
     """
 
     def build() -> Pairs:
+        if all(map(is_ready, graphs)):
+            return _of_batch(graphs, places, nodes)
         ends = [torch.stack([checked_ends(graph, 0), checked_ends(graph, 1)]) for graph in graphs]
         shifted = [
             torch.stack([own[0] + at.first_source, own[1] + at.first_target])
@@ -41,10 +38,20 @@ def joint_source_pairs(graphs: Sequence[Graph], places: Sequence[Place], nodes: 
         relations = Relations(Graph(torch.cat(shifted, 1), nodes), torch.cat(types))
         return Pairs(relations, "source", None if can_count(ends[0]) else _every_source(graphs, places, ends))
 
-    if not may_cache(graphs[0]._edge_index):
-        return build()
-    key = tuple(map(weakref.ref, graphs)), tuple(places), nodes
-    return _joined.get(graphs[0], (), key, lambda: lasting(build))
+    return joined_once(graphs, (*places, nodes), build) if may_cache(graphs[0]._edge_index) else build()
+
+
+def _of_batch(graphs: Sequence[Graph], places: Sequence[Place], nodes: int) -> Pairs:
+    """Finding the distinct pairs would take a sort. There is one for each edge or each source, whichever are fewer."""
+    parts = [
+        Part(own, at.first_source, 1, at.first_target, at.relation) for own, at in zip(graphs, places, strict=True)
+    ]
+    graph, types, _ = join(parts, nodes, nodes)
+    relations = Relations(graph, types, limit=places[-1].relation + 1)
+    if graph.num_edges > sum(each.num_sources for each in graphs):
+        return Pairs(relations, "source", _every_source(graphs, places, [each._edge_index for each in graphs]))
+    listed = graph._edge_index[0].long(), relations.types, torch.arange(graph.num_edges, device=graph.device)
+    return Pairs(relations, "source", listed, are_edges=True)
 
 
 def _every_source(graphs: Sequence[Graph], places: Sequence[Place], ends: Sequence[Tensor]) -> Listed:

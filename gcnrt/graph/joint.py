@@ -8,7 +8,7 @@ import functools
 import itertools
 import weakref
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +16,7 @@ from torch import Tensor
 from gcnrt.graph.cache import graphs, may_cache
 from gcnrt.graph.graph import Graph, is_recording, lasting
 from gcnrt.graph.identity import queue_stamps
+from gcnrt.graph.ready import Part, join, joined_once
 
 
 class Schema(NamedTuple):
@@ -57,27 +58,60 @@ def joint_graph(schema: Schema, edges: Sequence[Tensor], nodes: tuple[int, ...],
     return graphs.peek(edges[0], stamps, key) if is_recording(edges[0]) else graphs.get(edges[0], stamps, key, build)
 
 
-def _build(schema: Schema, edges: Sequence[Tensor], nodes: tuple[int, ...], dtype: torch.dtype) -> Graph:
-    """The same few launches and one synchronisation, however many relations there are."""
-    slots, device = slots_of(schema), edges[0].device
-    rows = [nodes[root] for root in schema.roots]
+def joint_graph_of_batch(schema: Schema, parts: Sequence[Graph], nodes: tuple[int, ...], dtype: torch.dtype) -> Graph:
+    """The same of each relation's Graph, with no check, sort or synchronisation."""
+
+    def build() -> Graph:
+        layout = _layout(schema, nodes)
+        own = [*parts, *layout.rows]
+        places = zip(own, layout.first_slots, layout.strides, layout.first_rows, layout.means, strict=True)
+        graph, is_mean, degrees = join([*map(Part._make, places)], *layout.counts)
+        return graph._with_weights(degrees.pow_(is_mean).to(dtype).reciprocal_()) if any(schema.means) else graph
+
+    return joined_once(parts, (schema, nodes, dtype), build)
+
+
+class _Layout(NamedTuple):
+    """The lists go on after the relations: an output's root is one more, with an edge from each node to itself."""
+
+    counts: tuple[int, int]  # The graph's sources and targets.
+    rows: list[int]  # Of each output.
+    first_slots: list[int]
+    strides: list[int]
+    first_rows: list[int]
+    means: list[bool]
+
+
+def _layout(schema: Schema, nodes: tuple[int, ...]) -> _Layout:
+    slots, rows, sources = slots_of(schema), [nodes[root] for root in schema.roots], schema.sources + schema.roots
     first_slots = [0, *itertools.accumulate(count * each for count, each in zip(nodes, slots.counts, strict=True))]
     first_rows = [0, *itertools.accumulate(rows)]
+    return _Layout(
+        (first_slots[-1], first_rows[-1]),
+        rows,
+        [first_slots[kind] + slot for kind, slot in zip(sources, slots.of_relations + slots.of_outputs, strict=True)],
+        [slots.counts[kind] for kind in sources],
+        [first_rows[output] for output in schema.outputs] + first_rows[:-1],
+        [*schema.means, *[False] * len(rows)],
+    )
 
-    # An output's root is one more relation, with an edge from each node to itself.
-    own = torch.arange(max(rows), device=device).expand(2, -1)
-    lists = [*edges, *(own[:, :count] for count in rows)]
-    sources, outputs = schema.sources + schema.roots, (*schema.outputs, *range(len(rows)))
-    first_degrees = [0, *itertools.accumulate(rows[output] for output in outputs)]
-    facts: dict[str, list[int]] = {
+
+def _build(schema: Schema, edges: Sequence[Tensor], nodes: tuple[int, ...], dtype: torch.dtype) -> Graph:
+    """The same few launches and one synchronisation, however many relations there are."""
+    layout, device = _layout(schema, nodes), edges[0].device
+    own = torch.arange(max(layout.rows), device=device).expand(2, -1)
+    lists = [*edges, *(own[:, :count] for count in layout.rows)]
+    targets = [layout.rows[output] for output in schema.outputs] + layout.rows
+    first_degrees = [0, *itertools.accumulate(targets)]
+    facts: dict[str, Any] = {
         "edges": [each.shape[1] for each in lists],
-        "sources": [nodes[source] for source in sources],
-        "targets": [rows[output] for output in outputs],
-        "stride": [slots.counts[source] for source in sources],
-        "slot": [first_slots[s] + slot for s, slot in zip(sources, slots.of_relations + slots.of_outputs, strict=True)],
-        "row": [first_rows[output] for output in outputs],
+        "sources": [nodes[source] for source in schema.sources + schema.roots],
+        "targets": targets,
+        "stride": layout.strides,
+        "slot": layout.first_slots,
+        "row": layout.first_rows,
         "degree": first_degrees[:-1],
-        "mean": [*schema.means, *[False] * len(rows)],
+        "mean": layout.means,
     }
     table = dict(
         zip(facts, torch.tensor([*facts.values()]).to(device, non_blocking=device.type == "cuda"), strict=True)
@@ -87,7 +121,7 @@ def _build(schema: Schema, edges: Sequence[Tensor], nodes: tuple[int, ...], dtyp
     fits = (source >= 0) & (source < table["sources"][relation]) & (target >= 0) & (target < table["targets"][relation])
     ends = torch.stack([source * table["stride"][relation] + table["slot"][relation], target + table["row"][relation]])
     try:
-        graph = Graph(ends.where(fits, -1), (first_slots[-1], first_rows[-1]))
+        graph = Graph(ends.where(fits, -1), layout.counts)
     except IndexError as error:
         raise _first_error(edges, facts["sources"], facts["targets"]) or error from None
     if not any(schema.means):

@@ -12,6 +12,7 @@ from gcnrt.graph.access import kept
 from gcnrt.graph.cache import cache_on, may_cache
 from gcnrt.graph.graph import Graph, is_recording, lasting
 from gcnrt.graph.identity import IdentityCache, Stamps, queue_stamps
+from gcnrt.graph.ready import made_of, with_sources
 from gcnrt.modes import is_eager
 
 T = TypeVar("T")
@@ -81,14 +82,17 @@ class Pairs(Keeper):
         nodes, types: [P] int64.
         graph: the same edges in the same order, without weights, with that end's nodes replaced by the pairs.
         of_edges: [E], each edge's pair.
+        limit: that of the Relations.
     """
 
-    def __init__(self, relations: "Relations", side: str, listed: Listed | None = None) -> None:
+    def __init__(
+        self, relations: "Relations", side: str, listed: Listed | None = None, are_edges: bool = False
+    ) -> None:
         graph, end = relations.graph, SIDES.index(side)
         super().__init__(graph._edge_index)
-        self.side, self.edge_type = side, relations.types
+        self.side, self.edge_type, self.limit = side, relations.types, relations.limit
         self.num_nodes = graph.num_targets if end else graph.num_sources
-        self._other_end = graph._edge_index[1 - end], graph.num_sources if end else graph.num_targets
+        self._base, self._are_edges = graph, are_edges
         self.nodes, self.types, self.of_edges = listed or _distinct(
             checked_ends(graph, end), relations.types, self.num_nodes
         )
@@ -100,10 +104,10 @@ class Pairs(Keeper):
     @property
     def graph(self) -> Graph:
         def build() -> Graph:
-            others, count = self._other_end
+            base = self._base
             if self.side == "source":
-                return Graph(torch.stack([self.of_edges.int(), others.int()]), (self.count, count))
-            return Graph(torch.stack([others.int(), self.of_edges.int()]), (count, self.count))
+                return with_sources(base, self.of_edges, self.count, self._are_edges)
+            return made_of(base, (base._edge_index[0], self.of_edges), (base.num_sources, self.count))
 
         return self.keep("graph", build)
 
@@ -112,8 +116,8 @@ class Pairs(Keeper):
         """An edge from each pair to its node."""
 
         def build() -> Graph:
-            each = torch.arange(self.count, device=self.nodes.device)
-            return Graph(torch.stack([each, self.nodes]), (self.count, self.num_nodes))
+            each = torch.arange(self.count, dtype=torch.int32, device=self.nodes.device)
+            return made_of(self._base, (each, self.nodes), (self.count, self.num_nodes), sorted_row=0)
 
         return self.keep("members", build)
 
@@ -127,8 +131,9 @@ def _distinct(nodes: Tensor, types: Tensor, num_nodes: int) -> Listed:
 class Relations(Keeper):
     """A graph's edges with a type for each, and all that is derived from the two. Weights are no part of it."""
 
-    def __init__(self, graph: Graph, edge_type: Any) -> None:
+    def __init__(self, graph: Graph, edge_type: Any, limit: int | None = None) -> None:
         super().__init__(graph._edge_index)
+        self.limit = limit  # A loader's batch comes with one. All types are then below it, and none is negative.
         self.graph = graph._with_weights(None)  # Another object, so that the graph which keeps this is in no cycle.
         types = check_types("edge_type", edge_type, graph.num_edges, "edges", graph.device)
         self.types = types.to(torch.int64, copy=True)
@@ -161,6 +166,22 @@ def relations_of(graph: Graph, edge_type: Tensor | None = None, stamps: Stamps =
     if edge_type is not None:
         return made_from(cache_on(graph, "typed"), edge_type, None, lambda: Relations(graph, edge_type), stamps)
     return kept(graph, Relations, lambda: Relations(graph, types))
+
+
+def attach_types(graph: Graph, edge_type: Any) -> None:
+    """Lets `relations_of` find a batch's types checked, and its target pairs ready. Bad ones are left to a layer."""
+    is_vector = (
+        type(edge_type) is Tensor and edge_type.layout == torch.strided and edge_type.shape == (graph.num_edges,)
+    )
+    if not (is_vector and edge_type.dtype in _INTEGERS and graph.num_edges and may_cache(edge_type)):
+        return
+    relations = relations_of(graph, edge_type)
+    least, most = torch.stack(relations.types.aminmax()).tolist()
+    if least >= 0:
+        relations.limit = most + 1
+        pairs = relations.pairs("target")
+        for each in pairs.graph, pairs.members:
+            C.build_csr(each._native())
 
 
 def pairs_of(graph: Graph, side: str) -> Pairs:

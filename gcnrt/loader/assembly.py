@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gcnrt._pyg import values_of
+from gcnrt.graph.relations import attach_types
 from gcnrt.loader.attributes import Attribute, attributes_of
 from gcnrt.loader.prefetch import PrefetchStream
 from gcnrt.loader.row_cache import RowCache
@@ -69,9 +70,11 @@ class Assembler:
         self._prefetch.hand_over(made)
         if self.source.outdates(sample):
             return self.batch(data, draw)
-        sample.attach_graphs()
+        graphs = sample.attach_graphs()
         for key, own in attributes.items():
             fields[key] |= self._rows(key, own, sample, from_host=False)
+        if None in graphs:
+            attach_types(graphs[None], fields[None].get("edge_type"))
         return self._filled(copy.copy(data), fields, sample)
 
     def _filled(self, batch: Any, fields: Fields, sample: Sample) -> Any:

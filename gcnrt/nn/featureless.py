@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from gcnrt.choice import Choice
-from gcnrt.graph import edge_list, with_weights
+from gcnrt.graph import with_weights
 from gcnrt.graph.cache import cache_on
 from gcnrt.graph.graph import Graph
+from gcnrt.graph.ready import with_sources
 from gcnrt.graph.relations import Relations, checked_ends, made_from
 from gcnrt.modes import is_eager
 from gcnrt.ops import Propagation, conv
@@ -20,8 +21,7 @@ def renamed(relations: Relations, ids: Tensor, count: int) -> Relations:
 
     def build() -> Relations:
         graph, names = relations.graph, checked_types(ids, count, "x", "nodes in the weight")
-        ends = torch.stack([names[checked_ends(graph, 0)], edge_list(graph)[1].int()])
-        return Relations(Graph(ends, (count, graph.num_targets)), relations.types)
+        return Relations(with_sources(graph, names[checked_ends(graph, 0)], count), relations.types, relations.limit)
 
     return made_from(cache_on(relations.graph, "renamed"), ids, count, build) if is_eager() else build()
 
@@ -37,12 +37,11 @@ def look_up(relations: Relations, weight: Tensor, bias: Tensor | None, reduce: s
 
     def build() -> Graph:
         graph = relations.graph
-        rows = checked_relations(relations.types, count).long() * sources + checked_ends(graph, 0)
+        rows = checked_relations(relations.types, count, relations.limit).long() * sources + checked_ends(graph, 0)
         if is_linear:
-            table = Graph(torch.stack([rows, edge_list(graph)[1].long()]), (count * sources, graph.num_targets))
-            return with_weights(table, _shares(relations, reduce, weight.dtype))
+            return with_weights(with_sources(graph, rows, count * sources), _shares(relations, reduce, weight.dtype))
         pairs = relations.pairs("target")
-        return Graph(torch.stack([rows, pairs.of_edges]), (count * sources, pairs.count))
+        return with_sources(pairs.graph, rows, count * sources)
 
     table = relations.keep(("table", count, reduce, weight.dtype), build)
     if is_linear:
@@ -64,8 +63,8 @@ def look_up_in_bases(
 
     def build() -> Rgcn:
         graph = relations.graph
-        ends = torch.stack([checked_relations(relations.types, count), edge_list(graph)[1].int()])
-        pairs = Relations(Graph(ends, (count, graph.num_targets)), checked_ends(graph, 0)).pairs("source")
+        by_relation = with_sources(graph, checked_relations(relations.types, count, relations.limit), count)
+        pairs = Relations(by_relation, checked_ends(graph, 0)).pairs("source")
         edges = with_weights(pairs.graph, _shares(relations, reduce, bases.dtype))
         return Rgcn(True, pairs.members, pair_offsets(pairs, sources), edges, "sum", choice)
 

@@ -118,15 +118,27 @@ class Layer(NamesakeOfLayer):
         try:
             y = self(*args, **kwargs)
         finally:
-            left = self._take_epilogue()
+            left = _offers.by_layer.pop(id(self), None)
         return y if left is None else left(y)
 
-    def _has_epilogue(self) -> bool:
-        return id(self) in _offers.by_layer
+    def _bare_maps(self) -> tuple[Any, ...] | None:
+        """Its linear maps, if they are bare and nobody could tell if the layer ran twice."""
+        return None
 
-    def _take_epilogue(self) -> Epilogue | None:
-        """That of `_call_with`, which the caller must then apply."""
-        return _offers.by_layer.pop(id(self), None)
+    def _start(self, run: Callable[..., Any], *args: Any) -> Any:
+        """run(*args). If that may be repeated, it starts before the edges have been checked.
+
+        It also gets any `epilogue` of `_call_with`, which it must apply, and as `bare` any `_bare_maps`.
+        """
+        if not is_eager():
+            return run(*args)
+        epilogue, bare = _offers.by_layer.pop(id(self), None), self._bare_maps()
+        found: dict[str, Any] = {} if epilogue is None else {"epilogue": epilogue}
+        if bare is None:
+            return run(*args, **found)
+        if epilogue is not None and epilogue.dropout:
+            return run(*args, bare=bare, **found)
+        return C.ahead_of_checks(run, *args, bare=bare, **found)
 
     def _fallback_reason(self) -> str | None:
         """Why this layer runs PyG's code whatever its input."""

@@ -5,13 +5,10 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from gcnrt._native import C
 from gcnrt.choice import choose
 from gcnrt.graph import Graph
-from gcnrt.modes import is_eager
 from gcnrt.nn.bipartite import BipartiteLayer
 from gcnrt.nn.edges import broadcast, edges_for_pyg, is_matrix, size_for_pyg
-from gcnrt.nn.linear_maps import Modules
 from gcnrt.nn.partitioned import Partitioned
 from gcnrt.ops import Propagation
 
@@ -30,34 +27,22 @@ class LinearLayer(BipartiteLayer):
             cls._arguments = frozenset(inspect.signature(replaces.forward).parameters)
 
     def _convolve(self, propagation: Propagation, x: Tensor, root: Any, *args: Any, **kwargs: Any) -> Tensor:
-        """The formula, for the sources' features and the targets' or None. The rest is what `_forward` was given."""
+        """The formula, for the sources' features and the targets' or None. The rest is from `_forward` and `_start`."""
         raise NotImplementedError
-
-    def _bare_maps(self) -> Modules | None:
-        """Its linear maps, if they are bare and nobody could tell if `_convolve` ran twice.
-
-        That may then start before its edges have been checked. It is given them as `bare`, and need not ask again.
-        """
-        return None
 
     def _forward(self, x: Any, edges: Any, weight: Tensor | None = None, size: Any = None, **others: Any) -> Tensor:
         if isinstance(edges, Partitioned):
             return edges._convolve(self, x, weight, size, others)
         if not self._uses_kernels_on_pair(x, edges):
             return self._run_pyg(x, edges, weight, size, others)
-        if is_eager():
-            if epilogue := self._take_epilogue():
-                others["epilogue"] = epilogue
-            if (bare := self._bare_maps()) is not None:
-                others["bare"] = bare
-                if not (epilogue and epilogue.dropout):
-                    return C.ahead_of_checks(self._run, x, edges, weight, size, others)
-        return self._run(x, edges, weight, size, others)
+        return self._start(self._run, x, edges, weight, size, others)
 
-    def _run(self, x: Any, edges: Any, weight: Tensor | None, size: Any, others: dict[str, Any]) -> Tensor:
+    def _run(
+        self, x: Any, edges: Any, weight: Tensor | None, size: Any, others: dict[str, Any], **found: Any
+    ) -> Tensor:
         graph, x, root = self._read_graph(x, edges, weight, size)
         propagation = Propagation(graph, self._reduction(), choose(*self._kernel_options), is_matrix(edges))
-        return self._noted(self._convolve(propagation, x, root, **others))
+        return self._noted(self._convolve(propagation, x, root, **others, **found))
 
     def _read_graph(self, x: Any, edges: Any, weight: Tensor | None, size: Any) -> tuple[Graph, Tensor, Any]:
         return self._read(x, edges, broadcast(weight, edges), size, "edge_weight" in self._arguments)

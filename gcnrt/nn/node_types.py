@@ -10,13 +10,17 @@ from torch_geometric.nn import HeteroDictLinear
 
 from gcnrt._compat import has_hooks, is_autocast
 from gcnrt.graph.relations import Keeper
-from gcnrt.modes import is_eager
 from gcnrt.nn.linear_maps import is_bare
 from gcnrt.ops.fused import FusedOp, Tensors, fused
 from gcnrt.ops.typed_gemm import offsets_of, typed_gemm, typed_outer
 
 # Multiply-adds for each type, beyond which torch's faster GEMMs repay their calls. From benchmarks/typed.py.
 MOST_GPU_MULTIPLY_ADDS, MOST_CPU_MULTIPLY_ADDS = 1 << 28, 1 << 16
+
+
+def are_bare(maps: Any) -> bool:
+    """Whether nobody could tell that this module of linear maps by type was not called."""
+    return type(maps) is HeteroDictLinear and not has_hooks(maps) and all(map(is_bare, maps.lins.values()))
 
 
 class NodeTypes:
@@ -26,14 +30,8 @@ class NodeTypes:
         self.counts, self.keeper = counts, keeper
 
     def can_stack(self, maps: Any, features: Sequence[Tensor]) -> bool:
-        """Whether nobody could tell that `maps` was not called on the first types' features, and it is worth it."""
-        if (
-            not is_eager()
-            or is_autocast()
-            or type(maps) is not HeteroDictLinear
-            or has_hooks(maps)
-            or len(features) < 2
-        ):
+        """Whether one launch serves bare `maps` on the first types' features, and is worth it."""
+        if is_autocast() or len(features) < 2:
             return False
         first, lins = features[0], maps.lins
         most = (MOST_GPU_MULTIPLY_ADDS if first.is_cuda else MOST_CPU_MULTIPLY_ADDS) * len(features)
@@ -42,7 +40,7 @@ class NodeTypes:
         shape = maps.out_channels, first.shape[1]
         for name, x in zip(self.counts, features, strict=False):
             lin = lins[name]
-            if not is_bare(lin) or lin.bias is None or lin.weight.shape != shape:
+            if lin.bias is None or lin.weight.shape != shape:
                 return False
             if x.layout != torch.strided or x.shape[1] != shape[1] or x.dtype != first.dtype:
                 return False

@@ -9,14 +9,17 @@ from torch import Tensor
 from gcnrt._compat import CHILDREN, PARAMETERS, has_hooks, is_autocast
 from gcnrt._native import C
 from gcnrt.choice import choose
+from gcnrt.graph.cache import graphs_of_batch
 from gcnrt.graph.decision import from_native
-from gcnrt.graph.joint import Schema, joint_graph
+from gcnrt.graph.joint import Schema, joint_graph, joint_graph_of_batch
+from gcnrt.graph.leading import rows_in_use
 from gcnrt.modes import is_eager
 from gcnrt.nn import fallback
 from gcnrt.nn.conv.sage_conv import SAGEConv
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.layer import LAST_CALL
 from gcnrt.nn.linear_maps import is_bare
+from gcnrt.nn.shared_roots import sharing_roots
 from gcnrt.ops.fused import fused
 from gcnrt.ops.joint_sage import JointSage, packing_for
 from gcnrt.ops.primitive import PLAIN_TENSORS, wide
@@ -58,22 +61,37 @@ def convolve_together(
     if not is_eager() or fallback.in_torch() or len(convs) < 2 or (traced := _trace(features, outputs)) is None:
         return None
     xs, wiring = traced
-    if not _are_plain(xs, edges) or not _is_thrifty(wiring, xs, edges):
+    if not _are_plain(xs, edges):
         return None
     reductions = [_linear_reduction(conv) for conv in convs]
     if None in reductions or len({conv._kernel_options for conv in convs}) > 1:
         return None
-    if (found := _parameters(convs, wiring, xs)) is None:
-        return None
-    (parameters, biased), dtype = found, _gemm_type(xs, found[0][0])
-    if dtype is None:
+    if (found := _parameters(convs, wiring, xs)) is None or (dtype := _gemm_type(xs, found[0][0])) is None:
         return None
     schema = Schema(wiring.sources, wiring.outputs, tuple(each == "mean" for each in reductions), wiring.roots)
-    nodes = tuple([x.shape[0] for x in xs])
-    graph = joint_graph(schema, edges, nodes, wide(dtype))
+    return C.ahead_of_checks(_run, convs, schema, xs, edges, *found, dtype)
+
+
+def _run(
+    convs: Sequence[Any],
+    schema: Schema,
+    xs: list[Tensor],
+    edges: Sequence[Tensor],
+    parameters: list[Tensor],
+    biased: tuple[bool, ...],
+    dtype: torch.dtype,
+) -> Any:
+    nodes, choice = tuple([x.shape[0] for x in xs]), choose(*convs[0]._kernel_options)
+    rows = [nodes[root] for root in schema.roots]
+    counts = [(nodes[source], rows[output]) for source, output in zip(schema.sources, schema.outputs, strict=True)]
+    if (graphs := graphs_of_batch(edges, counts)) is None:
+        graph = joint_graph(schema, edges, nodes, wide(dtype)) if _is_thrifty(counts, edges) else None
+    elif _is_thrifty([(each.num_sources, (rows_in_use(each) or each).num_targets) for each in graphs], edges):
+        graph = joint_graph_of_batch(schema, graphs, nodes, wide(dtype))
+    else:
+        return sharing_roots(convs, schema, xs, graphs, choice)
     if graph is None or (packing := packing_for(schema, xs, biased)) is None:
         return None
-    choice, rows = choose(*convs[0]._kernel_options), [nodes[root] for root in schema.roots]
     op = JointSage(schema, packing, graph, choice, parameters[0].shape[0], len(xs), rows)
     sums = fused(op, *[x if x.dtype == dtype else x.to(dtype) for x in xs], *parameters)
     call = JointCall(C.last_decision(), len(convs))
@@ -107,11 +125,9 @@ def _is_edge_list(edges: Any, device: torch.device) -> bool:
     return edges.dtype in (torch.int64, torch.int32) and edges.dim() == 2 and edges.shape[0] == 2
 
 
-def _is_thrifty(wiring: _Wiring, xs: Sequence[Tensor], edges: Sequence[Tensor]) -> bool:
+def _is_thrifty(counts: Sequence[tuple[int, int]], edges: Sequence[Tensor]) -> bool:
     """Together, every relation projects all its sources. One by one, it could project its targets instead."""
-    nodes = [x.shape[0] for x in xs]
-    sources = sum(nodes[source] for source in wiring.sources)
-    targets = sum(nodes[wiring.roots[output]] for output in wiring.outputs)
+    sources, targets = map(sum, zip(*counts, strict=True))
     return sources <= FREE_ROWS + 2 * targets + sum(each.shape[1] for each in edges) // 4
 
 

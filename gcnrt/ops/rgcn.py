@@ -159,17 +159,21 @@ def required_side(reduce: str, per_relation: bool) -> str | None:
 
 def decide(relations: Relations, sizes: Sequence[int], dtype: torch.dtype, required: str | None = None) -> Decision:
     """The side for a weight of these sizes, as the analyzer chooses it, or the side that is required."""
-    graph, counts = relations.graph, [relations.pairs(side).count for side in SIDES]
+    graph, is_batch = relations.graph, relations.limit is not None and required != "source"
+    counts = [graph.num_edges if is_batch and side == "source" else relations.pairs(side).count for side in SIDES]
     shape, device = (heads_of(sizes), sizes[-2], sizes[-1]), C.describe_device(graph.device)
     at_targets, estimates, reason = C.choose_typed_side(graph.num_edges, counts, shape, dtype, device)
     candidates = [
         Candidate(f"{side}_pairs", f"{count} pairs", None, None, estimate, None, 0.0, True)
         for side, count, estimate in zip(SIDES, counts, estimates, strict=True)
     ]
-    if required is not None:
-        only = candidates[SIDES.index(required)]
-        reason = f"Multiplies once for each of the {only.settings} at the {required}s, as a maximum or a minimum must."
-        return Decision(only.kernel, reason, (only,))
+    if required or is_batch:
+        side = required or "target"
+        only, why = (
+            candidates[SIDES.index(side)],
+            "as a maximum or a minimum must" if required else "which came with the batch",
+        )
+        return Decision(only.kernel, f"Multiplies once for each of the {only.settings} at the {side}s, {why}.", (only,))
     chosen, other = candidates[::-1] if at_targets else candidates
     return Decision(chosen.kernel, reason, (chosen, other))
 

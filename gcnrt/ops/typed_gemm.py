@@ -38,7 +38,10 @@ def segments_of(types: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return made_from(_segments, types, count, build)
 
 
-def checked_relations(edge_type: Tensor, count: int) -> Tensor:
+def checked_relations(edge_type: Tensor, count: int, limit: int | None = None) -> Tensor:
+    """As int32. `limit` is that of their Relations."""
+    if limit is not None and limit <= count:
+        return edge_type.int()
     return checked_types(edge_type, count, "edge_type", "relations in the weight")
 
 
@@ -46,6 +49,8 @@ def pair_offsets(pairs: Pairs, count: int) -> Tensor:
     """Where each of `count` relations starts among the pairs. Raises IndexError if an edge has another."""
 
     def build() -> Tensor:
+        if pairs.limit is not None and pairs.limit <= count:
+            return offsets_of(pairs.types, count)
         types = checked_relations(pairs.edge_type, count)
         # Read from the checked copy, because a compiler drops an operator whose result is not used.
         return offsets_of(pairs.types.int().scatter(0, pairs.of_edges, types), count)

@@ -85,10 +85,10 @@ class Sample:
         """Whether each drawn edge is the one that its id names in these lists. It waits for a GPU."""
         return self._drawn.matches(list(edge_lists), self.population.is_reversed)
 
-    def attach_graphs(self) -> None:
+    def attach_graphs(self) -> dict[Type, Graph]:
         """Lets layers on the current stream find each relation's Graph through its `edge_index`."""
         if not has_kernels(self.device) or not self.edges:
-            return
+            return {}
         repeats = [self._may_repeat or self.population.repeats_loops[each] for each in self.edges]
         most = [None if ALL in each else max(each) for each in zip(*self._fanouts or (), strict=True)]
         structures = self._arrays.structures(list(zip(most or [None] * len(repeats), repeats, strict=True)))
@@ -97,6 +97,7 @@ class Sample:
         if moves.are_reported:
             for (name, edges), may_repeat_loops in zip(self.edges.items(), repeats, strict=True):
                 when_moved(edges.edge_index, self._attacher(name, may_repeat_loops))
+        return dict(zip(self.edges, graphs, strict=True))
 
     def output(self, metadata: Any) -> Any:
         """In PyG's form."""

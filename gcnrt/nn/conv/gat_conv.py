@@ -11,10 +11,8 @@ from torch_geometric.nn import GATConv as PygGATConv
 from torch_geometric.typing import OptPairTensor, Size
 
 from gcnrt._compat import is_autocast, members
-from gcnrt._native import C
 from gcnrt.choice import choose
 from gcnrt.graph import Graph, graph_of
-from gcnrt.modes import is_eager
 from gcnrt.nn.attending import LoopingAttentionLayer, asks_for_weights
 from gcnrt.nn.edges import edges_for_pyg, size_for_pyg
 from gcnrt.nn.linear_maps import Modules, bare_weight, is_bare, through
@@ -23,7 +21,7 @@ from gcnrt.nn.partitioned import Partitioned
 from gcnrt.nn.pyg import EdgeIndex, Edges, SparseTensor
 from gcnrt.nn.returned_weights import beside_scored_edges
 from gcnrt.ops import Operands, gat, score_heads
-from gcnrt.ops.epilogue import NO_EPILOGUE
+from gcnrt.ops.epilogue import NO_EPILOGUE, Epilogue
 from gcnrt.passthrough import pass_through
 
 
@@ -92,29 +90,33 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
                 weighs = asks_for_weights(return_attention_weights)
                 return edge_index._attend(self, x, edge_attr, size, weighs)
             if self._uses_kernels_with(x, edge_index, edge_attr):
-                given = x, edge_index, edge_attr, size, asks_for_weights(return_attention_weights)
-                bare = self._bare_maps() if is_eager() and edge_attr is None else None
-                return self._convolve(*given) if bare is None else C.ahead_of_checks(self._convolve, *given, bare)
+                weighs = asks_for_weights(return_attention_weights)
+                return self._start(self._convolve, x, edge_index, edge_attr, size, weighs)
             size = size_for_pyg(edge_index, size)
             edge_index = edges_for_pyg(edge_index, None)[0]
         output = self._pyg_forward(x, edge_index, edge_attr, size, return_attention_weights)
         return narrowed(output, edge_index, return_attention_weights) if torch.jit.is_scripting() else output
 
     def _bare_maps(self) -> Modules | None:
-        """As LinearLayer's: None unless a call may run twice, and so start before its edges have been checked."""
-        if (self.training and self.dropout) or self._has_epilogue():
+        if (self.training and self.dropout) or self.lin_edge is not None:
             return None
         res, lin = members(self, "res", "lin")
         return (lin,) if res is None and is_bare(lin) else None
 
     def _convolve(
-        self, x: Any, edges: Edges, edge_attr: Tensor | None, size: Size, weighs: bool, bare: Modules = ()
+        self,
+        x: Any,
+        edges: Edges,
+        edge_attr: Tensor | None,
+        size: Size,
+        weighs: bool,
+        epilogue: Epilogue = NO_EPILOGUE,
+        bare: Modules = (),
     ) -> Any:
         graph, x, root, edge_attr = self._read_with(x, edges, edge_attr, size)
         if root is None and size is None and self.add_self_loops and isinstance(edges, EdgeIndex):
             # PyG then gives every source a loop, which may add to the targets that the EdgeIndex counts.
             graph = graph_of(edges, (graph.num_sources, max(graph.num_sources, graph.num_targets)))
-        epilogue = (None if weighs or torch.compiler.is_dynamo_compiling() else self._take_epilogue()) or NO_EPILOGUE
         (res, lin), scoring = members(self, "res", "lin"), self._scoring("additive")
         residual = None if res is None or root is None else res(root)
         edge_attr = None if edge_attr is None or self.lin_edge is None else edge_attr

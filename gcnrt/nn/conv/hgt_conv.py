@@ -8,7 +8,7 @@ from torch_geometric.nn import HeteroLinear
 from torch_geometric.nn import HGTConv as PygHGTConv
 from torch_geometric.typing import EdgeType, NodeType
 
-from gcnrt._compat import CHILDREN, has_hooks
+from gcnrt._compat import CHILDREN, has_hooks, members
 from gcnrt.choice import choose
 from gcnrt.graph import Graph
 from gcnrt.graph.cache import graphs_of
@@ -17,7 +17,8 @@ from gcnrt.graph.relations import Pairs
 from gcnrt.nn import fallback
 from gcnrt.nn.edges import REVERSED, edges_for_pyg, is_matrix, read_edges
 from gcnrt.nn.layer import Layer
-from gcnrt.nn.node_types import NodeTypes
+from gcnrt.nn.linear_maps import Modules
+from gcnrt.nn.node_types import NodeTypes, are_bare
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import Operands, Scoring, attend, project_pairs
 from gcnrt.passthrough import pass_through
@@ -45,7 +46,7 @@ class HGTConv(Layer, PygHGTConv, replaces=PygHGTConv):
         """
         edges = self._in_order(edge_index_dict)
         if self._uses_kernels_on(x_dict, edges):
-            return self._convolve(x_dict, edges)
+            return self._start(self._convolve, x_dict, edges)
         edges = {name: edges_for_pyg(each, None)[0] for name, each in edges.items()}
         return self._pyg_forward(x_dict, edges)  # type: ignore[return-value]
 
@@ -72,13 +73,18 @@ class HGTConv(Layer, PygHGTConv, replaces=PygHGTConv):
             reason = reason or fallback.in_edges(each, True, False, "sum")
         return reason is None or self._yields(reason)
 
-    def _convolve(self, x_dict: dict[NodeType, Tensor], edges: dict[EdgeType, Any]) -> dict[NodeType, Tensor]:
+    def _bare_maps(self) -> Modules | None:
+        return () if all(map(are_bare, members(self, "kqv_lin", "out_lin"))) else None
+
+    def _convolve(
+        self, x_dict: dict[NodeType, Tensor], edges: dict[EdgeType, Any], bare: Modules | None = None
+    ) -> dict[NodeType, Tensor]:
         names = [name for name in self.in_channels if name in x_dict]
         targeted = [name for name in names if name in self.dst_node_types]
         counts = {name: x_dict[name].shape[0] for name in targeted + [name for name in names if name not in targeted]}
         pairs, width = self._source_pairs(edges, counts), self.out_channels
         nodes, features = NodeTypes(counts, pairs), [x_dict[name] for name in counts]
-        x = torch.cat(features) if nodes.can_stack(self.kqv_lin, features) else None
+        x = torch.cat(features) if bare is not None and nodes.can_stack(self.kqv_lin, features) else None
         if x is None:
             projected = self.kqv_lin(x_dict)
             y = self._attend(pairs, torch.cat([projected[name] for name in counts]), edges)
@@ -86,7 +92,9 @@ class HGTConv(Layer, PygHGTConv, replaces=PygHGTConv):
             y = self._attend(pairs, nodes.linear(self.kqv_lin, x), edges)
         parts = dict(zip(targeted, y.split(list(counts.values())), strict=False))
         has_skips = any(x_dict[name].shape[-1] == width for name in targeted)
-        if (x is not None or not has_skips) and nodes.can_stack(self.out_lin, list(parts.values())):
+        if (x is not None or (bare is not None and not has_skips)) and nodes.can_stack(
+            self.out_lin, list(parts.values())
+        ):
             return nodes.gated_linear(self.out_lin, y, targeted, self.skip if has_skips else None, x)
         results = self.out_lin(parts)
         return {name: self._with_skip(name, results[name], x_dict[name]) for name in targeted}

@@ -8,7 +8,7 @@ from torch_geometric.nn import FastRGCNConv as PygFastRGCNConv
 from torch_geometric.nn import RGCNConv as PygRGCNConv
 from torch_geometric.typing import OptTensor
 
-from gcnrt._compat import is_autocast
+from gcnrt._compat import CHILDREN, is_autocast
 from gcnrt._pyg import USES_SEGMENT_MATMUL
 from gcnrt.choice import Choice, choose
 from gcnrt.graph import Graph, edge_list, is_normalized
@@ -18,6 +18,7 @@ from gcnrt.nn import fallback
 from gcnrt.nn.edges import REVERSED, is_matrix, read_edges
 from gcnrt.nn.featureless import look_up, look_up_in_bases, renamed
 from gcnrt.nn.layer import LAST_CALL, Layer
+from gcnrt.nn.linear_maps import Modules
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops.rgcn import check_rows, rgcn
 from gcnrt.passthrough import pass_through
@@ -53,7 +54,7 @@ class RGCNConv(Layer, PygRGCNConv, replaces=PygRGCNConv):
         """
         if not torch.jit.is_scripting():
             if self._uses_kernels_on(x, edge_index):
-                return self._convolve(x, edge_index, edge_type)
+                return self._start(self._convolve, x, edge_index, edge_type)
             edge_index, edge_type = _for_pyg(edge_index, edge_type)
         return self._pyg_forward(x, edge_index, edge_type)
 
@@ -77,7 +78,10 @@ class RGCNConv(Layer, PygRGCNConv, replaces=PygRGCNConv):
         reason = fallback.in_torch() or self._fallback_reason() or fallback.in_features(self.weight, -2, False)
         return reason is None or self._yields(reason)
 
-    def _convolve(self, x: Any, edges: Any, edge_type: Tensor | None) -> Tensor:
+    def _bare_maps(self) -> Modules | None:
+        return None if "parametrizations" in self.__dict__[CHILDREN] else ()
+
+    def _convolve(self, x: Any, edges: Any, edge_type: Tensor | None, bare: Modules = ()) -> Tensor:
         senders, root = x if isinstance(x, tuple) else (x, x)
         counts = [self.in_channels_l if each is None else each.shape[0] for each in (senders, root)]
         relations = _read(edges, edge_type, (counts[0], counts[1]), self.flow == REVERSED)
