@@ -59,7 +59,7 @@ std::optional<Variant> with_best_pipeline(Variant variant, const Gemm& gemm, con
 }
 
 // The bytes that the busiest multiprocessor moves, and more where too few warps hide their latency. This only orders
-// the candidates: trials choose among them.
+// the candidates: autotuning chooses among them.
 double burden(const Gemm& gemm, const Variant& variant, const Device& device) {
   constexpr double kWarpsToHide = 2;
   const Tiling& tiling = variant.tiling;

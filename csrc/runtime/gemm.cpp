@@ -67,7 +67,7 @@ std::shared_ptr<const Profiles> profiles_of(int device, bool may_measure) {
 Choice decide(const Context& context, const Problem& problem, const Device& device, const Profile& profile,
               const PlanRunner& run) {
   const Choice estimate = choose(problem, device, profile);
-  if (!is_worth_autotuning(problem, device, estimate)) return estimate;
+  if (estimate.is_profiled() && !is_worth_autotuning(problem, device, estimate)) return estimate;
   const bool tall = problem.layout == Layout::kTall;
   const int rows = tall ? leading_bits(problem.rows) : problem.rows;
   const int depth = tall ? problem.depth : leading_bits(problem.depth);
@@ -79,6 +79,9 @@ Choice decide(const Context& context, const Problem& problem, const Device& devi
     if (tuning.states.size() > kMostSizes / 2) tuning.states.clear();
   }
   TuningState<Choice>& state = tuning.states[key];
+  // Without a profile this test takes a search of its own, so its answer is kept.
+  if (!state.settled && !estimate.is_profiled() && !is_worth_autotuning(problem, device, estimate))
+    state.settle(estimate);
   if (state.settled) return *state.settled;
   if (!run || !state.count_call(context, 1, estimate.is_profiled() ? kPayback : kAtOnce)) return estimate;
   lock.unlock();  // Other threads take the estimate meanwhile, and for good if autotuning fails.
