@@ -16,6 +16,8 @@ from gcnrt.sampler.population import Population, Type
 from gcnrt.sampler.sample import Sample
 from gcnrt.sampler.source import Source, stores_of
 
+IDS = ("n_id", "e_id", "input_id")
+
 Fields = dict[Type, dict[str, Any]]  # What a loader adds to each store of a batch. None removes an attribute.
 Draw = Callable[[Population], tuple[Sample, Fields]]
 
@@ -23,11 +25,17 @@ Draw = Callable[[Population], tuple[Sample, Fields]]
 class Assembler:
     """Sends batches to `device`: by default the graph's GPU, else that of any attribute of `data`, else the CPU.
 
-    With `tells_ids`, they have what PyG's loaders of nodes and links tell of every store.
+    With `tells_ids`, they have what PyG's loaders of nodes and links tell of every store. Those ids go to
+    `ids_device` if there is one.
     """
 
     def __init__(
-        self, data: Any, source: Source, device: torch.device | str | int | None, tells_ids: bool = False
+        self,
+        data: Any,
+        source: Source,
+        device: torch.device | str | int | None,
+        tells_ids: bool = False,
+        ids_device: str | None = None,
     ) -> None:
         graph_device = source.population().device
         if device is None:
@@ -38,7 +46,7 @@ class Assembler:
         if graph_device.type == "cuda" and graph_device != self.device:
             raise ValueError(f"device is {self.device}, but the graph is on {graph_device}, and its batches stay there")
         self.cache: RowCache | None = None
-        self._tells_ids = tells_ids
+        self._tells_ids, self._ids_device = tells_ids, torch.device(ids_device or self.device)
         self._prefetch = PrefetchStream(self.device)
 
     def start_epoch(self) -> None:
@@ -57,9 +65,9 @@ class Assembler:
         }
         with self._prefetch.working(), torch.inference_mode(False):  # Slices of an inference tensor do not lead to it.
             sample, added = draw(population)
-            fields, made = _ids_and_counts(sample) if self._tells_ids else {None: {}}, sample.tensors()
+            fields, made = self._ids_and_counts(sample) if self._tells_ids else {None: {}}, sample.tensors()
             for key, values in added.items():
-                values = {name: self._here(value) for name, value in values.items()}
+                values = {name: self._placed(name, value) for name, value in values.items()}
                 fields.setdefault(key, {}).update(values)
                 made += filter(torch.is_tensor, values.values())
                 attributes[key] = [each for each in attributes.get(key, ()) if each.name not in values]
@@ -97,8 +105,18 @@ class Assembler:
                     values[name] = value
         return batch
 
-    def _here(self, value: Any) -> Any:
-        return value.to(self.device, non_blocking=self.device.type == "cuda") if isinstance(value, Tensor) else value
+    def _placed(self, name: str, value: Any) -> Any:
+        device = self._ids_device if name in IDS else self.device
+        return value.to(device, non_blocking=device.type == "cuda") if isinstance(value, Tensor) else value
+
+    def _ids_and_counts(self, sample: Sample) -> Fields:
+        """The data's own `n_id` and `e_id` take the place of these."""
+        fields: Fields = {}
+        for key, edges in sample.edges.items():
+            fields[key] = {"e_id": self._placed("e_id", edges.e_id), "num_sampled_edges": edges.counts}
+        for key, nodes in sample.nodes.items():
+            fields.setdefault(key, {}).update(n_id=self._placed("n_id", nodes.n_id), num_sampled_nodes=nodes.counts)
+        return fields
 
     def _rows(self, key: Type, attributes: list[Attribute], sample: Sample, from_host: bool) -> dict[str, Any]:
         rows = {}
@@ -113,11 +131,3 @@ class Assembler:
 def stores_by_type(data: Any) -> dict[Type, Any]:
     """The one that has no type is a Data's only one, or that of a HeteroData as a whole."""
     return dict([(None, data.stores[0]), *stores_of(data, True), *stores_of(data, False)])
-
-
-def _ids_and_counts(sample: Sample) -> Fields:
-    """The data's own `n_id` and `e_id` take the place of these."""
-    fields: Fields = {key: {"e_id": each.e_id, "num_sampled_edges": each.counts} for key, each in sample.edges.items()}
-    for key, nodes in sample.nodes.items():
-        fields.setdefault(key, {}).update(n_id=nodes.n_id, num_sampled_nodes=nodes.counts)
-    return fields

@@ -8,13 +8,12 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from gcnrt._pyg import SAMPLING_METHODS
-from gcnrt.loader.assembly import Assembler, Fields, stores_by_type
+from gcnrt.loader.assembly import Assembler, Fields
 from gcnrt.loader.epochs import SamplingLoader, inherits
 from gcnrt.loader.row_cache import RowCache
 from gcnrt.sampler import NeighborSampler
 from gcnrt.sampler.sample import Sample
 
-IDS = ("n_id", "e_id", "input_id")
 TRIAL_BATCHES = 64  # For choosing the rows to cache.
 
 
@@ -49,9 +48,9 @@ class SeededLoader(SamplingLoader):
         )
         self.device, self.cached_share = device, cached_share
         if self._is_ours:
-            self._assembler = Assembler(self.data, sampler.source, device, tells_ids=True)
+            ids_device = "cpu" if self._leaves_ids_on_cpu and device is None else None
+            self._assembler = Assembler(self.data, sampler.source, device, True, ids_device)
             self.device = self._assembler.device
-            self._moves_ids = self._leaves_ids_on_cpu and device is None and self.device.type != "cpu"
             self._assembler.cache = RowCache(cached_share, self._trials, self.device)
         elif device is not None or cached_share:
             raise ValueError(
@@ -64,14 +63,7 @@ class SeededLoader(SamplingLoader):
         return self._is_ours and self.transform_sampler_output is None
 
     def _finish(self, batch: Any) -> Any:
-        for store, whole in self._stores_beside(batch) if self._moves_ids else ():
-            store.update({name: store[name].cpu() for name in IDS if name in store and name not in whole})
         return batch if self.transform is None else self.transform(batch)
-
-    def _stores_beside(self, batch: Any) -> list[tuple[Any, Any]]:
-        """Each of a batch's, with that of the data. Links may be of a type that the data lacks."""
-        whole = stores_by_type(self.data)
-        return [(store, whole.get(key, ())) for key, store in stores_by_type(batch).items()]
 
     def _trials(self) -> Iterator[Sample]:
         """Samples like those of an epoch, which leave the script's random numbers alone."""
