@@ -55,6 +55,9 @@ def conv(
             op.skip_empty_rows()
         if is_linear and op.plan(inputs, first):
             return fused(op, *inputs)
+        if not is_linear and root is x and root_weight is not None and learns(root_weight) and not is_autocast():
+            op.propagation = op.propagation.along(op.propagation.graph)
+            op.propagation.are_rows_saved = True
     if weight is not None and first is None:
         first = op.propagation.aggregates_first(x, weight) if is_linear else not of_projections
     op.first = bool(first)

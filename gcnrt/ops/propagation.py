@@ -27,6 +27,7 @@ class Propagation:
     """
 
     is_partitioned = False  # If it is, there is no `graph`.
+    are_rows_saved = False  # Whether PyG's layer too would save its rows for the backward pass.
 
     def __init__(self, graph: Graph, reduce: str, choice: Choice, first_wins: bool = False) -> None:
         self.graph, self.reduce, self.choice, self.first_wins = graph, reduce, choice, first_wins
@@ -71,7 +72,7 @@ class Propagation:
             return spgemm(self.as_sum(x.dtype), x.values, x.indices, x.width, bias)
         if self.reduce in LINEAR_REDUCTIONS:
             return self.as_sum(x.dtype).differentiably(x, bias)
-        y = self._extreme(own_rows(x))
+        y = self._extreme(x if self.are_rows_saved else own_rows(x))
         return y if bias is None else y + bias
 
     def _extreme(self, x: Tensor) -> Tensor:

@@ -140,3 +140,16 @@ def test_large_products_run_on_our_kernels_in_both_directions(case):
     exact = outputs(case.build(torch_geometric.nn, "cuda", torch.float32).double(), x.detach().double())
     for our, their, reference in zip(found, outputs(theirs, x), exact, strict=True):
         assert_as_accurate_as_torch(our, their, reference.detach().cpu())
+
+
+@pytest.mark.parametrize("learns_root", [False, True])
+def test_a_maximum_copies_its_rows_only_if_pyg_would_not_save_them(device, learns_root):
+    x, edge_index, _ = random_inputs(device)
+    layer = gcnrt.nn.SAGEConv(WIDTH, WIDTH, aggr="max").to(x)
+    layer.lin_r.requires_grad_(learns_root)
+    rows, saved = x.requires_grad_() * 2, []
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda each: saved.append(each.data_ptr()) or each, lambda each: each
+    ):
+        layer(rows, edge_index)
+    assert saved.count(rows.data_ptr()) == 2 * learns_root  # By the maximum, and by the root's map.
