@@ -10,7 +10,7 @@ from reference import Edges, random_edges, seeded_like
 from gcnrt import Graph
 from gcnrt.choice import choose
 from gcnrt.ops import edge_primitives
-from gcnrt.ops.programs import Program, Result, edge_program, write
+from gcnrt.ops.programs import Program, Result, edge_program, primitive, write
 from gcnrt.ops.programs.terms import Slot, apply, cast, load, total, where
 
 TYPES = 5
@@ -137,6 +137,16 @@ def derivatives(function, operands, device, dtype, order):
         latest = torch.autograd.grad(mixture, leaves, create_graph=step < order - 1, materialize_grads=True)
         found = [*found, *latest]
     return [each.detach().cpu() for each in found]
+
+
+def programs_of(cases, monkeypatch, order):
+    """All that they and their derivatives run."""
+    found, run = {}, primitive._run
+    with monkeypatch.context() as patch:
+        patch.setattr(primitive, "_run", lambda program, *args: found.setdefault(program, run)(program, *args))
+        for case in cases:
+            derivatives(case.ours, case.operands(), "cpu", case.program.operands[0].dtype, order)
+    return list(found)
 
 
 def assert_matches_float64(case, device, order=2):

@@ -1,27 +1,17 @@
-// Runs a generated pass on tensors. gcnrt/ops/programs compiles it, and defines the operator edge_program.
+// Runs a generated pass or network on tensors. gcnrt/ops/programs compiles it, and defines the operators.
+#include <algorithm>
+#include <bit>
+
+#include "kernels/edge_network/loaded.h"
 #include "kernels/edge_program/loaded.h"
 #include "runtime/edge_passes.h"
 #include "torch/bindings.h"
-#include "torch/heads.h"
+#include "torch/program_call.h"
 #include "torch/recorder.h"
 #include "torch/registry.h"
 
 namespace gcnrt {
 namespace {
-
-// An operand or a result: [rows, heads, width], without the heads if there is one, and without rows if it is shared.
-struct ProgramSlot {
-  std::string place;  // "source", "target", "edge", "type" or "shared".
-  at::ScalarType type;
-  int heads, width;
-
-  c10::SmallVector<int64_t, 3> sizes(int64_t rows) const {
-    c10::SmallVector<int64_t, 3> all;
-    if (place != "shared") all.push_back(rows);
-    if (heads > 1) all.push_back(heads);
-    return all.push_back(width), all;
-  }
-};
 
 // How a pass is laid out. Each edge loads `gathered` rows of the pass's shape from elsewhere than its own row.
 struct ProgramLayout {
@@ -31,22 +21,6 @@ struct ProgramLayout {
   int heads, width, gathered;
   int pack, lanes, state_bytes;
 };
-
-// Its own memory, if a lane can load `pack` columns of it at once.
-Heads view_slot(at::Tensor& tensor, const ProgramSlot& slot, int pack) {
-  const auto view = [&] {
-    const int64_t rows = slot.place != "shared" && tensor.size(0) > 1 ? tensor.stride(0) : 0;
-    return std::pair(rows, slot.heads > 1 ? tensor.stride(-2) : 0);
-  };
-  const auto [rows, heads] = view();
-  const int64_t size = tensor.element_size(),
-                alignment = std::min<int64_t>(slot.width > 1 ? pack * size : 1, kPackBytes);
-  const bool usable = is_readable(tensor) && is_adjacent(tensor, -1) &&
-                      std::max(rows, slot.heads * heads) <= INT32_MAX / 8 &&
-                      (reinterpret_cast<int64_t>(tensor.const_data_ptr()) | (rows | heads) * size) % alignment == 0;
-  if (!usable) tensor = dense_as(tensor, slot.type);
-  return {tensor.const_data_ptr(), int(view().first), int(view().second)};
-}
 
 class ProgramKernel {
  public:
@@ -62,56 +36,21 @@ class ProgramKernel {
     check_device("edge_index", edge_index, device_, "the program");
     const Graph graph = plain_graph(edge_index, sources, targets);
     const Choice choice = make_choice(kernel, group_size, threads_per_block, false, false);
-    const int edges = rows_at(graph, Place::kEdge);
-    const auto rows_of = [&](const ProgramSlot& slot) -> int64_t {
-      return slot.place == "source" ? sources : slot.place == "target" ? targets : edges;
-    };
-    require(operands.size() == layout_.operands.size(), "the program takes ", layout_.operands.size(),
-            " operands, but is given ", operands.size());
-
-    std::vector<Heads> tensors;
-    int64_t tensor_bytes = 0, type_count = -1;
-    bool by_edge = false;
-    for (size_t i = 0; i < operands.size(); ++i) {
-      const ProgramSlot& slot = layout_.operands[i];
-      at::Tensor& operand = operands[i];
-      check_device("an operand", operand, device_);
-      if (slot.place == "type" && type_count < 0 && operand.dim() > 0) type_count = operand.size(0);
-      const auto sizes = slot.sizes(slot.place == "type" ? type_count : rows_of(slot));
-      require(operand.sizes() == at::IntArrayRef(sizes) && operand.scalar_type() == slot.type, "operand ", i, " is ",
-              operand.scalar_type(), operand.sizes(), ", but the program and the graph need ", slot.type,
-              at::IntArrayRef(sizes));
-      tensors.push_back(view_slot(operand, slot, layout_.pack));
-      tensor_bytes += operand.nbytes();
-      by_edge |= slot.place == "edge" || slot.place == "type";
-    }
-    require(type_count < 0 || (types && types->sizes() == at::IntArrayRef{edges} && types->device() == device_),
-            "the program needs a type for each of the graph's ", edges, " edges, on its device");
-    const at::Tensor ids = type_count < 0 ? at::Tensor() : dense_as(*types, at::kLong);
-    const EdgeTypes edge_types{ids.defined() ? ids.const_data_ptr<int64_t>() : nullptr,
-                               int(std::min(type_count, kMostNodes))};
-
-    std::vector<at::Tensor> results;
-    const bool skips_edges = !graph.structure()->topology.measured();
-    for (const ProgramSlot& slot : layout_.results) {
-      at::Tensor& result = results.emplace_back(empty_tensor(slot.sizes(rows_of(slot)), slot.type, device_));
-      if (edges == 0 || (skips_edges && slot.place == "edge")) result.zero_();
-      tensors.push_back({result.mutable_data_ptr()});
-      tensor_bytes += result.nbytes();
-      by_edge |= slot.place == "edge";
-    }
-    if (edges == 0) return results;
+    ProgramCall call(std::move(operands), {sources, targets, rows_at(graph, Place::kEdge)}, device_);
+    call.take_operands(layout_.operands, types, layout_.pack);
+    call.make_results(layout_.results, !graph.structure()->topology.measured());
+    if (call.counts.edges == 0) return call.results;
 
     const Scope scope(device_);
     keep_if_recording(scope.context(), graph.structure());
     const bool packed = layout_.lanes < layout_.width && layout_.width >= pack_columns(shape_.dtype);
     run_edge_pass(scope.context(),
-                  {*graph.structure(), layout_.by_source ? kBackward : kForward, by_edge, tensor_bytes},
+                  {*graph.structure(), layout_.by_source ? kBackward : kForward, call.by_edge, call.bytes},
                   edge_pass_request(Primitive::kEdgeReduction, shape_, packed, layout_.gathered, choice),
                   [&](const Context& within, const Traversal& traversal, const Settings& settings) {
-                    loaded_.run(within, tensors, edge_types, traversal, settings.threads_per_block);
+                    loaded_.run(within, call.tensors, call.types, traversal, settings.threads_per_block);
                   });
-    return results;
+    return call.results;
   }
 
  private:
@@ -119,6 +58,62 @@ class ProgramKernel {
   RowShape shape_;
   c10::Device device_;
   LoadedProgram loaded_;
+};
+
+class NetworkKernel {
+ public:
+  NetworkKernel(std::vector<ProgramSlot> operands, std::vector<ProgramSlot> results, bool by_source,
+                std::array<int, 4> blocking, const std::string& cubin, c10::Device device)
+      : operands_(std::move(operands)),
+        results_(std::move(results)),
+        direction_(by_source ? kBackward : kForward),
+        device_(device),
+        loaded_(Scope(device).context(), cubin.data(), std::bit_cast<network::Blocking>(blocking), sums_of(results_)) {}
+
+  // Without a graph, `sources` is the number of rows.
+  std::vector<at::Tensor> run(const OptionalTensor& edge_index, int64_t sources, int64_t targets,
+                              const OptionalTensor& types, std::vector<at::Tensor> operands) const {
+    if (edge_index) check_device("edge_index", *edge_index, device_, "the program");
+    const auto structure = edge_index ? find_structure(*edge_index, sources, targets) : nullptr;
+    const int64_t count = structure ? structure->topology.edge_count() : sources;
+    require(count >= 0 && count <= kMostEdges, "the program has ", count, " rows, but the limit is ", kMostEdges);
+    ProgramCall call(std::move(operands), {sources, targets, count}, device_);
+    call.take_operands(operands_, types, std::nullopt);
+    call.make_results(results_, false);
+    if (count == 0) return call.results;
+    require<IndexError>(sources > 0 && targets > 0 && (!call.type_ids.defined() || call.types.count > 0),
+                        "the program has edges, but no rows for them to read");
+
+    const Scope scope(device_);
+    const Context& context = scope.context();
+    network::SortedEdges edges{.count = int(count), .types = call.types};
+    if (structure) {
+      keep_if_recording(context, structure);
+      Topology& topology = structure->topology;
+      const EdgeList list = topology.edges(context, kForward);
+      edges.sources = list.sources, edges.targets = list.targets, edges.nodes = topology.rows(direction_);
+      if (std::ranges::any_of(sums_of(results_), &network::Sum::is_onto_nodes)) {
+        edges.order = topology.edge_order(context, direction_).data();
+        edges.indptr = topology.csr(context, direction_)->indptr.data();
+      }
+    }
+    loaded_.run(context, call.tensors, edges);
+    return call.results;
+  }
+
+ private:
+  static std::vector<network::Sum> sums_of(const std::vector<ProgramSlot>& results) {
+    std::vector<network::Sum> sums;
+    for (const ProgramSlot& slot : results) {
+      if (slot.place != "edge") sums.push_back({slot.width, slot.place != "shared"});
+    }
+    return sums;
+  }
+
+  std::vector<ProgramSlot> operands_, results_;
+  Direction direction_;
+  c10::Device device_;
+  network::LoadedNetwork loaded_;
 };
 
 const Bindings edge_program_bindings([](py::module_& module) {
@@ -129,6 +124,9 @@ const Bindings edge_program_bindings([](py::module_& module) {
   py::class_<ProgramKernel>(module, "ProgramKernel")
       .def(py::init<const ProgramLayout&, const std::string&, c10::Device>())
       .def("run", &ProgramKernel::run, WithoutGil());
+  py::class_<NetworkKernel>(module, "NetworkKernel")
+      .def(py::init<Slots, Slots, bool, std::array<int, 4>, const std::string&, c10::Device>())
+      .def("run", &NetworkKernel::run, WithoutGil());
 });
 
 }  // namespace

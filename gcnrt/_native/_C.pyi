@@ -346,6 +346,21 @@ class ProgramKernel:
         *settings: Any,
     ) -> list[Tensor]: ...
 
+class NetworkKernel:
+    def __init__(
+        self,
+        operands: list[ProgramSlot],
+        results: list[ProgramSlot],
+        by_source: bool,
+        blocking: tuple[int, ...],
+        cubin: bytes,
+        device: torch.device,
+        /,
+    ) -> None: ...
+    def run(
+        self, edge_index: Tensor | None, sources: int, targets: int, types: Tensor | None, operands: Sequence[Tensor], /
+    ) -> list[Tensor]: ...
+
 class MxKernel:
     def __init__(self, variant: MxVariant, cubin: bytes, device: torch.device, /) -> None: ...
 

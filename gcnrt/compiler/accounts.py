@@ -14,7 +14,7 @@ from gcnrt.compiler.aten.effects import storage_of
 from gcnrt.compiler.aten.graphs import IS_LOOK_UP
 from gcnrt.compiler.aten.markers import gather_rows, reduce_rows, softmax_rows
 from gcnrt.compiler.aten.nodes import ORIGIN, Size, first, hint_of, is_float, is_ours, name_of, shape_of, value_of
-from gcnrt.compiler.aten.programs import PROGRAM
+from gcnrt.compiler.aten.programs import LENGTH, PROGRAM
 from gcnrt.compiler.aten.tables import sum_of_embeddings
 from gcnrt.compiler.errors import Line
 from gcnrt.compiler.target import Verdict
@@ -105,6 +105,8 @@ def _has_edges(node: fx.Node) -> bool:
 
 
 def _finding(node: fx.Node) -> tuple[str, tuple[str, ...]] | None:
+    if LENGTH in node.meta:
+        return "a perceptron", ("edge_program",)
     if program := node.meta.get(PROGRAM):
         has_reduction = any(row.operation.startswith("reduce") for row in program.before.rows)
         return "messages" if has_reduction else "work on edges", (*program.after.primitives,) or ("work on nodes",)
@@ -120,6 +122,8 @@ def _finding(node: fx.Node) -> tuple[str, tuple[str, ...]] | None:
 
 
 def _edge_tensors(node: fx.Node, lengths: set[Size]) -> Iterator[EdgeTensor]:
+    if LENGTH in node.meta and node.meta[LENGTH] not in lengths:
+        return
     if program := node.meta.get(PROGRAM):
         yield from (EdgeTensor(row.operation, row.edge_bytes, row.line) for row in program.after.rows if row.edge_bytes)
     elif not lengths.isdisjoint(shape := shape_of(node)):

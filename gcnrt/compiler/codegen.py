@@ -40,7 +40,8 @@ def generate(flow: Flow, has_autocast: bool) -> Callable[..., dict[Any, torch.Te
         for each, is_borrowed in zip(results, _borrowed(flow), strict=True)
     ]
     pairs = (f"{source.constant(key)}: {variable}" for key, variable in zip(flow.outputs, results, strict=True))
-    source.lines = ["graph, choice = unweighted(graph), choose()", *lines, f"return {{{', '.join(pairs)}}}"]
+    start = ["graph, choice = unweighted(graph), choose()"] * flow.has_graph
+    source.lines = [*start, *lines, f"return {{{', '.join(pairs)}}}"]
     return source.define("program", "graph, sources, targets, edges, weights")
 
 

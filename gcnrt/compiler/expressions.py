@@ -12,6 +12,7 @@ from gcnrt.compiler.passes.patterns import unshaped
 from gcnrt.compiler.runtime import rows
 from gcnrt.compiler.runtime.moments import joined_moments
 from gcnrt.compiler.runtime.parts import linear_of_part
+from gcnrt.compiler.runtime.perceptrons import perceptron
 from gcnrt.compiler.runtime.reductions import Factors, extreme, reduce_integers, rgcn_op
 from gcnrt.ops import At, Operands, Propagation, Scoring, attend, conv, edge_map, edge_softmax, gat, project_pairs
 from gcnrt.ops.edge_primitives import Edges
@@ -21,7 +22,7 @@ from gcnrt.state import Source
 
 _OPS = (At, Operands, Propagation, attend, conv, edge_map, edge_softmax, gat, project_pairs, typed_linear, linear)
 _FUNCTIONS: tuple[Any, ...] = (*_OPS, Factors, extreme, linear_of_part, reduce_integers, rgcn_op)
-_FUNCTIONS += (Edges, edge_program, joined_moments)
+_FUNCTIONS += (Edges, edge_program, joined_moments, perceptron)
 NAMES = {"torch": torch, "rows": rows, **{function.__name__: function for function in _FUNCTIONS}}
 # A number stands for an operand, and a name for the node's `place`, its `dtype` or one of its attributes.
 _TEMPLATES = {
@@ -132,6 +133,8 @@ class Expressions:
     def _edge_program(self, node: Node, *args: str) -> str:
         """A shared number may be on the CPU, as torch allows."""
         slots = node["program"].operands
+        if node["program"].rows == "edge":
+            return f"perceptron({self.constant(node['program'])}, {', '.join(args)})"
         given = (
             x + ".to(graph.device)" * (s.place == "shared" and s.shape == (1,))
             for x, s in zip(args, slots, strict=True)

@@ -100,6 +100,7 @@ class Flow:
     effects: list[Node]  # They change a module's buffers, so they run in this order even if nothing uses them.
     is_square: bool  # Sources and targets are the same nodes, with the same data.
     has_pairs: bool = True  # Whether work may move to the (node, edge type) pairs, which a trace cannot count.
+    has_graph: bool = True  # Without one, the "edges" are any rows, and all work is on them.
     target: Target = Target()
     verdicts: list[Verdict] = field(default_factory=list)
 

@@ -17,6 +17,7 @@ class Target(NamedTuple):
     generates: bool = False
     has_fast_float64: bool = False
     degree: float = 0.0  # Edges for each node, in the graph that was traced.
+    edges: int = 0
 
     def recomputes(self, inputs: int, outputs: int) -> bool:
         """Whether a kernel applies a linear map of these widths itself, and so never stores its result.
@@ -38,4 +39,4 @@ def target_of(device: torch.device, edges: int | None, nodes: int | None) -> Tar
     if not can_generate(device):
         return Target()
     is_fast = device.type != "cuda" or torch.cuda.get_device_capability(device) in _FAST_FLOAT64
-    return Target(True, is_fast, edges / nodes if edges and nodes else 0.0)
+    return Target(True, is_fast, edges / nodes if edges and nodes else 0.0, edges or 0)

@@ -14,6 +14,7 @@ _HEADERS = (
     *(f"kernels/mx/{name}" for name in ("format.h", "codes.*", "variant.h", "kernel/*")),
     *(f"kernels/edge_pass/{name}" for name in ("edge_pass.h", "lane.cuh", "rows.cuh", "running_softmax.h")),
     *("kernels/edge_program/pass.h", "kernels/edge_program/kernel.cuh", "kernels/sag/groups.h"),
+    *("kernels/edge_network/job.h", "kernels/edge_network/*.cuh"),
 )
 # common/nvrtc.cuh stands in for these.
 _HOST_HEADERS = (

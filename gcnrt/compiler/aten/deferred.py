@@ -1,11 +1,15 @@
 """Work on given edge tensors that waits for the region which reads it, since a generated kernel may absorb it."""
 
+import math
+
 from torch import fx
 
 from gcnrt.compiler.aten.effects import is_barrier
 from gcnrt.compiler.aten.markers import gather_rows
 from gcnrt.compiler.aten.nodes import ORIGIN, first, hint_of, is_float, name_of, shape_of, value_of
+from gcnrt.compiler.generation import network_choice
 from gcnrt.compiler.generation.layouts import ARITHMETIC
+from gcnrt.compiler.generation.networks import WIDEST
 from gcnrt.compiler.generation.pointwise import RULES
 from gcnrt.compiler.target import target_of
 
@@ -31,9 +35,19 @@ class Deferred:
             self._chains[node] = length
 
 
+def may_be_in_network(node: fx.Node) -> bool:
+    """Whether it is a linear map of rows enough, and columns few enough, for the analyzer to consider."""
+    if name_of(node) != "linear" or not is_float(node) or not target_of(value_of(node).device, None, None).generates:
+        return False
+    *rows, columns = (hint_of(size) or 0 for size in value_of(node).shape)
+    return bool(rows) and math.prod(rows) >= network_choice.FEWEST_ROWS and columns <= WIDEST
+
+
 def _may_wait(node: fx.Node) -> bool:
     if name_of(node) == "linear":
-        return len(shape_of(node)) == 2 and (_makes_matrices(node) or _is_recomputed(node))
+        return len(shape_of(node)) == 2 and (
+            _makes_matrices(node) or _is_recomputed(node) or (len(node.users) == 1 and may_be_in_network(node))
+        )
     return len(node.users) == 1 and name_of(node) in (*ARITHMETIC, *_VIEWS, *RULES)
 
 

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import fx
 
+from gcnrt.compiler.aten.late_networks import finish_networks
 from gcnrt.compiler.aten.nodes import (
     argument,
     calls,
@@ -29,6 +30,7 @@ LEAST_DEPTH, MOST_OUTPUTS_OF_ALL_PAIRS = 1024, 1 << 18
 
 
 def rewrite_gemms(graph: fx.Graph) -> None:
+    finish_networks(graph)
     for node in graph.find_nodes(op="call_function", target=aten.bmm.default):
         if _is_deep_batch(node):
             _join_batch(node)

@@ -12,6 +12,7 @@ from gcnrt.compiler.aten.graphs import Graphs
 from gcnrt.compiler.aten.indices import End
 from gcnrt.compiler.aten.markers import MARKERS
 from gcnrt.compiler.aten.nodes import ORIGIN, hint_of, insert, size_of, value_of
+from gcnrt.compiler.aten.perceptrons import Perceptron, find_perceptrons
 from gcnrt.compiler.aten.regions import Region, find_regions
 from gcnrt.compiler.aten.rows import EDGES, Given
 from gcnrt.compiler.flow import Flow, Node, Place
@@ -22,12 +23,17 @@ from gcnrt.graph import Graph
 
 PROGRAM = "gcnrt_program"  # Among the `meta` of a program's call.
 SAVED = "gcnrt_saved"  # Likewise: for each argument that it may save, by position, whether it always needs a copy.
+LENGTH = "gcnrt_length"  # Likewise, if it is a perceptron, which takes no graph: the size of its first dimension.
 _DATA = {Place.SOURCE: "sources", Place.TARGET: "targets", Place.EDGE_TYPE: "edges"}
 Ends = tuple[fx.Node, fx.Node, fx.Node | None]  # Markers that use the sources, the targets and the edges' types.
 
 
 def rewrite_regions(graph: fx.Graph) -> None:
-    find_regions(graph, _Rewriter(graph).close)
+    rewriter = _Rewriter(graph)
+    find_regions(graph, rewriter.close)
+    drop_unused(graph)
+    for perceptron in find_perceptrons(graph):
+        rewriter.fuse(perceptron)
     drop_unused(graph)
 
 
@@ -37,6 +43,11 @@ class _Operands:
 
     rows: list[Given]
     weights: list[Given]
+
+    def saved_by(self, program: Program, start: int) -> dict[int, bool]:
+        """See SAVED. `start` is the position of the first."""
+        starts = {"input": start, "weight": start + len(self.rows)}
+        return {starts[op] + key: needs_copy for (op, key), needs_copy in program.saved.items()}
 
 
 class _Rewriter:
@@ -59,12 +70,8 @@ class _Rewriter:
         flow.target = target_of(
             edges.device, hint_of(edges.shape[0]), max(hint_of(end.args[2]) or 0 for end in ends[:2])
         )
-        operands, has_autocast = _number_inputs(flow), results[0].meta[ORIGIN].has_autocast
-        if (
-            key := (_outline(flow), flow.target, has_autocast)
-        ) not in self._programs:  # A repeated block is compiled once.
-            self._programs[key] = compile_flow(flow, has_autocast)
-        program = self._programs[key]
+        operands = _number_inputs(flow)
+        program = self._compiled(flow, results[0].meta[ORIGIN].has_autocast)
         if region.ending is None and program.after.edge_bytes >= program.before.edge_bytes:
             return
         dims = [
@@ -78,13 +85,40 @@ class _Rewriter:
         values = [*map(value_of, results), *(edges.new_empty(each.shape, dtype=each.dtype) for each in statistics)]
         call = insert(before, function, graph, *types, *tensors, value=values)
         call.meta |= {PROGRAM: program, ORIGIN: (region.ending or results[-1]).meta[ORIGIN]}
-        starts = {"input": 1 + len(types), "weight": 1 + len(types) + len(operands.rows)}
-        call.meta[SAVED] = {starts[op] + key: needs_copy for (op, key), needs_copy in program.saved.items()}
+        call.meta[SAVED] = operands.saved_by(program, start=1 + len(types))
         items = (insert(before, operator.getitem, call, at) for at in range(len(values)))
         for result in results:
             result.replace_all_uses_with(next(items), lambda user: user not in members)
         for norm in region.norms:
             norm.hand_over(before, next(items), next(items))
+
+    def fuse(self, perceptron: Perceptron) -> None:
+        """If the analyzer makes a network of it."""
+        values, length, before = perceptron
+        results = [each for each in values if not values.keys() >= each.users.keys()]
+        flow = Flow({at: values[each].node for at, each in enumerate(results)}, [], False, False, has_graph=False)
+        start = next(iter(values))
+        flow.target = target_of(value_of(start).device, hint_of(value_of(start).shape[0]), None)
+        operands = _number_inputs(flow)
+        program = self._compiled(flow, start.meta[ORIGIN].has_autocast)
+        if not program.after.primitives:
+            return
+
+        @pure
+        def network(*tensors: Tensor) -> list[Tensor]:
+            return list(program.run(None, (), (), tensors, tensors[len(operands.rows) :]).values())
+
+        tensors = [each.node for each in (*operands.rows, *operands.weights)]
+        call = insert(before, network, *tensors, value=[*map(value_of, results)])
+        call.meta |= {PROGRAM: program, ORIGIN: start.meta[ORIGIN], SAVED: operands.saved_by(program, 0), LENGTH: length}
+        for at, result in enumerate(results):
+            result.replace_all_uses_with(insert(before, operator.getitem, call, at), lambda user: user not in values)
+
+    def _compiled(self, flow: Flow, has_autocast: bool) -> Program:
+        """A repeated block is compiled once."""
+        if (key := (_outline(flow), flow.target, has_autocast)) not in self._programs:
+            self._programs[key] = compile_flow(flow, has_autocast)
+        return self._programs[key]
 
     def _ends(self, region: Region, before: fx.Node) -> Ends | None:
         """None unless it has two. With one row of an `edge_index`, it borrows the other from a marker elsewhere."""
@@ -134,7 +168,7 @@ def _number_inputs(flow: Flow) -> _Operands:
 def _outline(flow: Flow) -> Hashable:
     numbers: dict[Node, int] = {node: at for at, node in enumerate(flow.nodes())}
     rows = [(n.op, [*map(numbers.get, n.args)], n.place, n.shape, n.dtype, n.attrs, n.line) for n in numbers]
-    return repr((rows, [*map(numbers.get, flow.outputs.values())], flow.is_square))
+    return repr((rows, [*map(numbers.get, flow.outputs.values())], flow.is_square, flow.has_graph))
 
 
 def _caller(program: Program, dims: list[Any], result_dims: list[Any]) -> Callable[..., list[Tensor]]:

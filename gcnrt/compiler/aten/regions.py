@@ -56,7 +56,7 @@ def find_regions(graph: fx.Graph, close: Callable[[Region, fx.Node], None]) -> N
         finder.visit(node)
 
 
-def _escapes(node: fx.Node) -> bool:
+def escapes(node: fx.Node) -> bool:
     """Whether the user may ask for a gradient at it, so that later work must really be computed from it."""
     return any(user.op == "output" or is_barrier(user) for user in node.users)
 
@@ -85,7 +85,7 @@ class _Finder:
                 self._close(node.all_input_nodes, node)
                 if may_move:
                     self._deferred.offer(node)
-        if node in self._open and _escapes(node):
+        if node in self._open and escapes(node):
             self._close([node], next(each for each in _following(node) if each not in self._open))
 
     def _close(self, members: Iterable[fx.Node], before: fx.Node) -> None:
@@ -97,7 +97,7 @@ class _Finder:
     def _join(self, node: fx.Node) -> bool:
         """Whether it needs no open region to be closed."""
         if node.target is gather_rows:
-            if _is_worth_moving(node) and not _escapes(node):
+            if _is_worth_moving(node) and not escapes(node):
                 self._gathered[node] = shape_of(node.args[1])[0]
             return False
         is_ending = node.target in (reduce_rows, softmax_rows)
@@ -113,7 +113,7 @@ class _Finder:
         new = Region(lengths.pop(), ending=node if is_ending else None)
         if not (self._read_ending(node, new) if is_ending else self._read_rows(node, new)):
             return False
-        if not regions and node in new.values and _only_views(new.values[node].node) and not _escapes(node):
+        if not regions and node in new.values and _only_views(new.values[node].node) and not escapes(node):
             self._gathered[node] = new.length
             return True
         region, *others = [*regions, new]
@@ -164,7 +164,7 @@ class _Finder:
         region.others = [node] if has_several else []
         for result in node.users if has_several else [node]:
             value = (
-                None if self._writes.reach(result) or (has_several and _escapes(result)) else self._read(result, region)
+                None if self._writes.reach(result) or (has_several and escapes(result)) else self._read(result, region)
             )
             if value is None:
                 return False

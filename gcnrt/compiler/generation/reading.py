@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 
 from gcnrt.compiler import build
-from gcnrt.compiler.flow import Node, Place
-from gcnrt.compiler.generation.layouts import ARITHMETIC, RESHAPES, View, is_computable, operand_views
+from gcnrt.compiler.flow import Node, Place, Shape
+from gcnrt.compiler.generation.layouts import ARITHMETIC, RESHAPES, View, is_computable, operand_views, summed_columns
 from gcnrt.compiler.generation.pointwise import as_term
 from gcnrt.compiler.passes.patterns import calls
 from gcnrt.ops.programs.terms import Slot, Term, apply, cast, load, number, total, where
@@ -20,14 +20,14 @@ class Operand(NamedTuple):
     slot: Slot
     column: int | None = None  # Of a linear map's input or weight, if it is just one.
 
-    def given(self) -> Node:
-        """As the kernel takes it."""
+    def given(self, lead: Shape = ()) -> Node:
+        """As the kernel takes it. `lead` is the dimensions that a perceptron's rows have before their columns."""
         x = build.cast(self.node, self.slot.dtype)
         if self.column is not None:
             count = x.shape[-1]
             x = x if x.has_rows else build.reshape(build.permute(x, (1, 0)), (x.width,))
             x = build.split(x, [x.width // count] * count)[self.column]
-        return build.reshape(x, self.slot.shape)
+        return build.reshape(x, lead * x.has_rows + self.slot.shape)
 
 
 class Reader:
@@ -83,7 +83,7 @@ class Reader:
 
     def _computed(self, node: Node, args: list[Term]) -> Term:
         """16-bit arithmetic is done in float32, and rounded only where a cast says so."""
-        x, width = args[0], self.layout[1]
+        x, width = args[0], summed_columns(node)
         if node.op in ARITHMETIC:
             return apply(node.op, *args)
         if node.op == "cast":

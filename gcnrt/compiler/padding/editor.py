@@ -122,6 +122,9 @@ class Editor:
             self._cleared[x] = self._cleared[new] = new
         return self._cleared[x]
 
+    def note_cleared(self, x: fx.Node) -> None:
+        self._cleared[x] = x
+
     def taken(self, x: fx.Node, dim: int, positions: fx.Node) -> fx.Node:
         """The rows at these positions. Those for the padding may be out of range."""
         return self.emit(aten.index.Tensor, x, [*[None] * dim, self.in_range(positions, shape_of(x)[dim])])

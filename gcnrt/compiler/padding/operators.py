@@ -13,7 +13,9 @@ from gcnrt.compiler.aten.nodes import Size, argument, first, is_plain, shape_of,
 from gcnrt.compiler.aten.prelude import NODE_COUNTS, node_counts
 from gcnrt.compiler.padding import indexing
 from gcnrt.compiler.padding.editor import Editor, Refused
+from gcnrt.compiler.padding.networks import mask_network
 from gcnrt.compiler.padding.rules import Rewrite, rule, unchanged
+from gcnrt.ops.programs import parse
 
 aten = torch.ops.aten
 # The tensors that each was declared with. One that has gained another may have come to mix rows in a new way.
@@ -86,11 +88,19 @@ def edge_map(editor: Editor, node: fx.Node) -> None:
 
 @declare("edge_program", "edge_index types operands", sizes="sources targets")
 def edge_program(editor: Editor, node: fx.Node) -> None:
-    """Its results belong to sources, targets or edges. A shared operand's gradient is summed by other operators."""
-    if _has_side_without_padding(editor, node) and not all(editor.is_padded(y.shape[0]) for y in value_of(node)):
+    """Unless it is a network, a shared operand's gradient is summed by other operators."""
+    reaches_real_nodes = _has_side_without_padding(editor, node)
+    if parse(argument(node, "program")).is_network:
+        mask_network(editor, node, shape_of(first(node))[1], reaches_real_nodes)
+    elif reaches_real_nodes and not all(editor.is_padded(y.shape[0]) for y in value_of(node)):
         raise Refused(shape_of(first(node))[1])
     if (types := argument(node, "types")) is not None:
         editor.update(types=editor.filled(types, 0))
+
+
+@declare("row_program", "operands", sizes="rows")
+def row_program(editor: Editor, node: fx.Node) -> None:
+    mask_network(editor, node, size_of(first(node)), False)
 
 
 @declare("aggregate", "edge_index x edge_weight loop_weight bias", sizes="sources targets")

@@ -1,7 +1,12 @@
 """Work on edges that no one primitive covers becomes edge programs, each of which is one generated kernel."""
 
+import math
+
 from gcnrt.compiler.flow import Flow, Node, Place, rewrite
 from gcnrt.compiler.generation.choice import GENERATED, Group, groups_of, verdict_on
+from gcnrt.compiler.generation.network_choice import NETWORK, verdict_on_network
+from gcnrt.compiler.generation.network_reading import NetworkReader
+from gcnrt.compiler.generation.networks import find_networks
 from gcnrt.compiler.generation.reading import Operand
 from gcnrt.compiler.generation.sinks import find_sinks
 from gcnrt.compiler.passes.accumulation import find_accumulations
@@ -15,7 +20,10 @@ def generate_programs(flow: Flow) -> bool:
     """Work on (node, edge type) pairs is already shared among edges, and stays with the primitives."""
     if not flow.target.generates or any(node.origin in _PAIRS for node in flow.nodes()):
         return False
+    if not flow.has_graph:
+        return _generate_networks(flow)
     find_accumulations(flow)
+    has_networks = _generate_networks(flow)
     for node in flow.nodes():
         if node.op == "linear" and len(node.shape) == 1 and flow.target.recomputes(node.args[0].width, node.width):
             node.attrs = {"is_narrow": True}
@@ -24,6 +32,18 @@ def generate_programs(flow: Flow) -> bool:
         flow.verdicts.append(verdict := verdict_on(group))
         if verdict.runner is GENERATED:
             replacements |= _program(group, list(keys))
+    return rewrite(flow, replacements.get) or has_networks
+
+
+def _generate_networks(flow: Flow) -> bool:
+    networks, replacements = find_networks(flow), dict[Node, Node]()
+    members = {node for network in networks for node in network.members}
+    for network in networks:
+        reader = NetworkReader(network, flow.has_graph, members)
+        rows = flow.target.edges * math.prod(network.lead)
+        flow.verdicts.append(verdict := verdict_on_network(reader.program, rows, network.members[0].line))
+        if verdict.runner is NETWORK:
+            replacements |= reader.replacements()
     return rewrite(flow, replacements.get)
 
 

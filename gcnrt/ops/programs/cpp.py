@@ -8,6 +8,10 @@ TYPES = {torch.float32: "float", torch.float64: "double", torch.float16: "Half",
 TYPES[torch.bool] = "bool"
 
 
+def literal(number: str) -> str:
+    return {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}.get(number, number)
+
+
 def each_column(is_wide: bool, statement: str) -> str:
     """For each of a lane's columns `i`, or else once."""
     return f"lane.each([&](int i) {{ {statement} }});" if is_wide else statement

@@ -2,31 +2,46 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from gcnrt._compat import no_autocast
 from gcnrt.ops.edge_primitives import At, Edges
 from gcnrt.ops.programs.functions import FUNCTIONS
 from gcnrt.ops.programs.program import EXTREMES, STORES, Program, Result
-from gcnrt.ops.programs.terms import Term
+from gcnrt.ops.programs.terms import GEMMS, Slot, Term
+
+Rows = Edges | int  # What a program runs over: a graph's edges, or just so many rows.
 
 
-def decomposed(program: Program, edges: Edges, types: Tensor | None, operands: Sequence[Tensor]) -> list[Tensor]:
+def count_of(edges: Rows) -> int:
+    return edges.edge_index.shape[1] if isinstance(edges, Edges) else edges
+
+
+def shape_of(slot: Slot, edges: Rows) -> tuple[int, ...]:
+    """Of a tensor that does not belong to types."""
+    if slot.place in ("edge", "shared"):
+        return slot.shape if slot.place == "shared" else (count_of(edges), *slot.shape)
+    return getattr(edges, f"{slot.place}s"), *slot.shape
+
+
+def decomposed(program: Program, edges: Rows, types: Tensor | None, operands: Sequence[Tensor]) -> list[Tensor]:
     _check(program, edges, operands)
     values = _Values(edges, types, operands)
     for each in program.terms:
         values.add(each)
     results = (values.result(each, program.rows).to(each.dtype) for each in program.results)
-    return [y.squeeze(1) if slot.heads == 1 else y for y, slot in zip(results, program.slots, strict=True)]
+    return [y.squeeze(-2) if slot.heads == 1 else y for y, slot in zip(results, program.slots, strict=True)]
 
 
-def _check(program: Program, edges: Edges, operands: Sequence[Tensor]) -> None:
+def _check(program: Program, edges: Rows, operands: Sequence[Tensor]) -> None:
     if len(operands) != len(program.operands):
         raise ValueError(f"the program takes {len(program.operands)} operands, but is given {len(operands)}")
-    counts = {"source": (edges.sources,), "target": (edges.targets,), "edge": edges.edge_index.shape[1:], "shared": ()}
     for at, (x, slot) in enumerate(zip(operands, program.operands, strict=True)):
-        if (x.dtype, x.shape) != (slot.dtype, shape := (*counts.get(slot.place, x.shape[:1]), *slot.shape)):
+        shape = (*x.shape[:1], *slot.shape) if slot.place == "type" else shape_of(slot, edges)
+        if (x.dtype, x.shape) != (slot.dtype, shape):
             needed = f"the program and the graph need {slot.dtype}{list(shape)}"
             raise ValueError(f"operand {at} is {x.dtype}{list(x.shape)}, but {needed}")
 
@@ -34,7 +49,7 @@ def _check(program: Program, edges: Edges, operands: Sequence[Tensor]) -> None:
 class _Values:
     """Each is [edges or 1, heads, width]."""
 
-    def __init__(self, edges: Edges, types: Tensor | None, operands: Sequence[Tensor]) -> None:
+    def __init__(self, edges: Any, types: Tensor | None, operands: Sequence[Tensor]) -> None:
         self._edges, self._types, self._operands = edges, types, operands
         self._of: dict[Term, Tensor] = {}
 
@@ -44,6 +59,8 @@ class _Values:
             value = self._load(x)
         elif x.op == "number":
             value = self._operands[0].new_full((1, 1, 1), float(x.detail[0]), dtype=x.dtype)
+        elif x.op in GEMMS:
+            value = self._gemm(x, *args)
         elif x.op in ("is_max", "is_min"):  # A kernel may have found the extreme, and rounded otherwise.
             value = self._attains(self._whole(x.args[0]), x.args[1].detail[1].place, x.op[-3:])
         else:
@@ -58,8 +75,14 @@ class _Values:
             return rows.index_select(0, self._types)  # type: ignore[arg-type]
         return self._spread(rows, slot.place) if slot.place in ("source", "target") else rows
 
+    def _gemm(self, y: Term, x: Tensor, matrix: Tensor) -> Tensor:
+        rounded = x.to(y.args[1].detail[1].dtype).to(y.dtype).squeeze(1)
+        with no_autocast():
+            rows = rounded.expand(-1, matrix.shape[2 if y.op == "linear" else 1])
+            return FUNCTIONS[y.op].torch(rows, matrix.squeeze(0)).unsqueeze(1)
+
     def _whole(self, x: Term) -> Tensor:
-        return self._of[x].expand(self._edges.edge_index.shape[1], x.heads, x.width)
+        return self._of[x].expand(count_of(self._edges), x.heads, x.width)
 
     def _spread(self, x: Tensor, rows: str) -> Tensor:
         return self._edges.map("copy", At(x, rows))
@@ -82,6 +105,8 @@ class _Values:
         x, *others = map(self._whole, result.terms)
         if how in STORES:
             return x.clone(memory_format=torch.contiguous_format) if how == "edge" else x.sum(1, keepdim=True)
+        if how == "overall":
+            return x.sum(0)
         if how == "peak":
             return self._peak(x, rows)
         if how == "weighed":

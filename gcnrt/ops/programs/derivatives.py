@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from gcnrt.ops.primitive import wide
 from gcnrt.ops.programs.functions import FUNCTIONS
+from gcnrt.ops.programs.networks.gradient import passes_for
 from gcnrt.ops.programs.program import CONSTANTS, EXTREMES, STORES, Program, Result, write
-from gcnrt.ops.programs.terms import MOST_SUMMED_COLUMNS, Term, apply, cast, load, replaced, total, where
+from gcnrt.ops.programs.terms import GEMMS, MOST_SUMMED_COLUMNS, Term, apply, cast, load, replaced, total, where
 from gcnrt.ordering import in_order
 
 # The dimensions, -2 for heads and -1 for columns, along which a term was repeated. Its gradient is a sum along them,
@@ -26,6 +27,7 @@ class Piece(NamedTuple):
     key: int
     pending: tuple[int, ...]
     shape: tuple[int, int]
+    factor: int | None = None  # For a network's matrix, the key of the rows that those of `key` are multiplied with.
 
 
 class Gradient(NamedTuple):
@@ -39,11 +41,21 @@ class Gradient(NamedTuple):
 def gradient_of(program: Program, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> Gradient:
     """For the `wanted` operands, from the `given` gradients of results."""
     seeds, divisions = _seeds(program, given)
-    parts = [
-        (at, *_as_result(program, at, pending, each))
-        for at, sums in _backpropagate(program, wanted, seeds).items()
-        for pending, each in sums.items()
-    ]
+    grads, next_key = _backpropagate(program, wanted, seeds), len(program.operands) + 2 * len(program.results)
+    if program.is_network:
+        passes, parts = passes_for(program, {at: sums[_NOTHING] for at, sums in grads.items()}, next_key)
+        pieces = [Piece(at, key, (), shape, *factor) for at, (key, *factor), shape in parts]
+    else:
+        passes, pieces = _passes(program, grads, next_key)
+    reads = {key for _, keys in passes for key in keys} | {divisor for _, divisor in divisions}
+    reads |= {key for piece in pieces for key in (piece.key, piece.factor) if key is not None}
+    return Gradient(divisions, passes, pieces, frozenset(reads))
+
+
+def _passes(
+    program: Program, grads: dict[int, dict[Pending, Term]], next_key: int
+) -> tuple[list[tuple[Program, list[int]]], list[Piece]]:
+    parts = [(at, *_as_result(program, at, *each)) for at, sums in grads.items() for each in sums.items()]
     places = [program.operands[at].place for at, _, _ in parts]
     # What belongs to neither end comes from a pass that is needed anyway.
     default = "source" if "source" in places and "target" not in places else "target"
@@ -52,7 +64,6 @@ def gradient_of(program: Program, wanted: tuple[bool, ...], given: tuple[bool, .
         groups["heads" if result.how == "edge_of_heads" else place if place in groups else default].append(index)
 
     passes, pieces, stored = list[tuple[Program, list[int]]](), list[Piece](), dict[Term, Term]()
-    next_key = len(program.operands) + 2 * len(program.results)
     for name, members in groups.items():
         keys: dict[Result, int] = {}
         for at, result, pending in (parts[index] for index in members):
@@ -65,8 +76,7 @@ def gradient_of(program: Program, wanted: tuple[bool, ...], given: tuple[bool, .
             passes.append(write(heavier_end(program) if name == "heads" else name, keys))
             next_key += len(keys)
         stored |= {each.terms[0]: load(key, each.slot(name)) for each, key in keys.items() if each.how == "edge"}
-    reads = {key for _, keys_read in passes for key in keys_read} | {divisor for _, divisor in divisions}
-    return Gradient(divisions, passes, pieces, frozenset(reads))
+    return passes, pieces
 
 
 def heavier_end(program: Program) -> str:
@@ -129,7 +139,11 @@ def _backpropagate(
             parts = FUNCTIONS[x.op].gradient(grad, kept.get(x, x), *x.args)  # type: ignore[misc]
             for arg, part in zip(x.args, parts, strict=True):
                 repeated = {dim for dim, a, b in ((-2, arg.heads, x.heads), (-1, arg.width, x.width)) if a < b}
-                if part is not None and arg in varies:
+                if part is None or arg not in varies:
+                    continue
+                if program.is_network:  # Its widths differ, so a sum over columns cannot be put off.
+                    add(arg, pending, total(part, x.width) if -1 in repeated and x.op not in GEMMS else part)
+                else:
                     add(arg, pending | repeated, part)
     loads = [x for x in terms if x.op == "load" and x in varies and sums[x]]
     can_sum = program.width <= MOST_SUMMED_COLUMNS

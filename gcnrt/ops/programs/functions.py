@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from gcnrt.ops.programs.terms import Term, apply, cast, where
+from gcnrt.ops.programs.terms import Term, apply, cast, gemm, total, where
 
 
 class Function(NamedTuple):
@@ -37,6 +37,13 @@ def _of_extreme(grad: Term, a: Term, b: Term) -> tuple[Term, Term]:
     """For the larger of the two. Where they tie, each gets half."""
     shared = where(apply("eq", a, b), grad * 0.5, grad)
     return where(a < b, 0, shared), where(a > b, 0, shared)
+
+
+def _of_linear(grad: Term, y: Term, x: Term, matrix: Term) -> tuple[Term, Term]:
+    """An x of one column stands for all of the matrix's."""
+    grad_x = gemm("transposed" if y.op == "linear" else "linear", grad, matrix)
+    grad_matrix = apply("outer", grad, x) if y.op == "linear" else apply("outer", x, grad)
+    return total(grad_x, grad_x.width) if x.width == 1 else grad_x, grad_matrix
 
 
 def _weigh(logit: torch.Tensor, peak: torch.Tensor) -> torch.Tensor:
@@ -81,6 +88,9 @@ FUNCTIONS = {
     # Whether a value is its row's extreme, which an earlier pass has found. Every pass computes the same bits.
     "is_max": Function("{0} == {1}", operator.eq),
     "is_min": Function("{0} == {1}", operator.eq),
+    # Only a network has these. They take [edges, in] rows and a matrix.
+    "linear": Function("", lambda x, matrix: x @ matrix.t(), _of_linear),
+    "transposed": Function("", operator.matmul, _of_linear),
     # These take their Term's `detail` too.
     "cast": Function("{type}({0})", torch.Tensor.to, lambda g, y, x: (cast(g, x.dtype),)),
     "round": Function("widen(narrow<{detail}>({0}))", lambda x, dtype: x.to(dtype).to(x.dtype), lambda g, y, x: (g,)),

@@ -1,25 +1,36 @@
 """Compiles each program once for each GPU. The machine code is kept on disk."""
 
+import functools
 import math
+import os
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gcnrt import forks
 from gcnrt._native import C
+from gcnrt.choice import current
 from gcnrt.mx import nvrtc
 from gcnrt.ops.edge_primitives import Edges
+from gcnrt.ops.programs.decomposition import Rows
+from gcnrt.ops.programs.networks.blocking import blocking_of
+from gcnrt.ops.programs.networks.source import NetworkSource
 from gcnrt.ops.programs.program import Program
 from gcnrt.ops.programs.source import Source
 from gcnrt.ops.programs.tiling import LONG_ROW
 
 # A thread that goes through all heads at each edge is far slower than the analyzer expects of one.
 _SERIAL_GROUP_SIZE = 8
+_MOST_COMPILERS = 8
+MOST_GEMMS = 32  # Of a kernel, whose code is all unrolled. Only high derivatives have more.
 
-_Key = tuple[Program, torch.device, bool]
-_loaded: dict[_Key, C.ProgramKernel | None] = {}
+_Key = tuple[Program, torch.device, bool]  # With whether rows are long, or for a network whether it is portable.
+_loaded: dict[_Key, Any] = {}
+_compiling: dict[_Key, Future[Any]] = {}
 _lock = forks.lock()
 
 
@@ -27,8 +38,10 @@ def can_generate(device: torch.device) -> bool:
     return device.type == "cuda" and nvrtc.is_available()
 
 
-def launch(program: Program, edges: Edges, types: Tensor | None, operands: Sequence[Tensor]) -> list[Tensor] | None:
+def launch(program: Program, edges: Rows, types: Tensor | None, operands: Sequence[Tensor]) -> list[Tensor] | None:
     """None if its kernel does not compile or load."""
+    if program.is_network or not isinstance(edges, Edges):
+        return _launch_network(program, edges, types, operands)
     count, rows = edges.edge_index.shape[1], edges.targets if program.rows == "target" else edges.sources
     settings = edges.settings
     if program.sums_heads and settings[:2] == ("auto", 0) and 2 * count > _SERIAL_GROUP_SIZE * rows:
@@ -38,19 +51,70 @@ def launch(program: Program, edges: Edges, types: Tensor | None, operands: Seque
     return None if kernel is None else kernel.run(*edges[:3], types, operands, *settings)
 
 
-def _load(key: _Key) -> C.ProgramKernel | None:
-    program, device, has_long_rows = key
+def _launch_network(program: Program, edges: Rows, types: Tensor | None, operands: Sequence[Tensor]) -> Any:
+    graph = edges[:3] if isinstance(edges, Edges) else (None, edges, edges)
+    key = program, (operands[0] if graph[0] is None else graph[0]).device, current.choice.portable
+    kernel = _loaded.get(key) or _load(key)
+    return None if kernel is None else kernel.run(*graph, types, operands)
+
+
+def _load(key: _Key) -> Any:
+    program = key[0]
     with _lock:
         if key not in _loaded:
-            source, (major, minor) = Source(program, has_long_rows), torch.cuda.get_device_capability(device)
             try:
-                _loaded[key] = C.ProgramKernel(
-                    _layout(source), nvrtc.cubin_for(source.cuda(), 10 * major + minor), device
-                )
+                _loaded[key] = (_network if program.is_network else _pass)(*key)
             except RuntimeError as error:
                 warnings.warn(f"gcnrt runs an edge program as primitives, because {error}", stacklevel=2)
                 _loaded[key] = None
         return _loaded[key]
+
+
+def _pass(program: Program, device: torch.device, has_long_rows: bool) -> C.ProgramKernel:
+    source = Source(program, has_long_rows)
+    return C.ProgramKernel(_layout(source), nvrtc.cubin_for(source.cuda(), _capability(device)), device)
+
+
+def compile_ahead(program: Program, device: torch.device) -> None:
+    """Starts on a network that is about to be run. Each takes seconds, so several are compiled side by side."""
+    if can_generate(device) and program.is_network and _is_for_tensor_cores(program):
+        with _lock:
+            if (key := (program, device, False)) not in _loaded and key not in _compiling:
+                _compiling[key] = _compilers().submit(_network_code, *key)
+
+
+@functools.cache
+def _compilers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_COMPILERS), "gcnrt-nvrtc")
+
+
+def _is_for_tensor_cores(program: Program) -> bool:
+    has_float64 = any(each.dtype == torch.float64 for each in program.terms + program.slots)
+    return len(program.gemms) <= MOST_GEMMS and not has_float64
+
+
+def _network_code(program: Program, device: torch.device, is_portable: bool) -> tuple[tuple[int, ...], bytes]:
+    shared_bytes = torch.cuda.get_device_properties(device).shared_memory_per_block_optin
+    source, capability = NetworkSource(program, blocking_of(program.gemms, shared_bytes)), _capability(device)
+    cubin = nvrtc.cubin_for(source.cuda(with_wgmma=capability == 90 and not is_portable), capability)
+    return (source.threads, source.steps, source.step_bytes, source.shared_bytes), cubin
+
+
+def _network(program: Program, device: torch.device, is_portable: bool) -> C.NetworkKernel | None:
+    if not _is_for_tensor_cores(program):
+        return None
+    started = _compiling.pop((program, device, is_portable), None)
+    code = started.result() if started else _network_code(program, device, is_portable)
+    return C.NetworkKernel(*_slots(program), program.rows == "source", *code, device)
+
+
+def _capability(device: torch.device) -> int:
+    major, minor = torch.cuda.get_device_capability(device)
+    return 10 * major + minor
+
+
+def _slots(program: Program) -> tuple[list[C.ProgramSlot], list[C.ProgramSlot]]:
+    return [C.ProgramSlot(*slot) for slot in program.operands], [C.ProgramSlot(*slot) for slot in program.slots]
 
 
 def _layout(source: Source) -> C.ProgramLayout:
@@ -60,6 +124,5 @@ def _layout(source: Source) -> C.ProgramLayout:
         slot.bytes for slot in (*program.operands, *program.slots) if slot.place not in (program.rows, "shared")
     )
     gathered = math.ceil(moved / (source.row_heads * program.width * dtype.itemsize))
-    operands, results = ([C.ProgramSlot(*slot) for slot in each] for each in (program.operands, program.slots))
     sizes = source.row_heads, program.width, max(gathered, 1), tiling.pack, tiling.lanes, source.state_bytes
-    return C.ProgramLayout(operands, results, program.rows == "source", dtype, *sizes)
+    return C.ProgramLayout(*_slots(program), program.rows == "source", dtype, *sizes)

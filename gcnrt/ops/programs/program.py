@@ -1,6 +1,8 @@
 """A program is one pass over the edges of each row. Its text says all there is to it, and so serves as its name.
 
 target: load source float32 1 64, load edge float32 1 64, add 0 1, relu 2 -> sum float32 3
+
+One that is a network has GEMMs, or terms of several widths. Its rows may be "edge", which needs no graph.
 """
 
 import functools
@@ -12,7 +14,7 @@ import torch
 
 from gcnrt.ops.primitive import FLOATS, wide
 from gcnrt.ops.programs.functions import FUNCTIONS
-from gcnrt.ops.programs.terms import MOST_SUMMED_COLUMNS, Slot, Term, load, number, term
+from gcnrt.ops.programs.terms import GEMMS, MOST_SUMMED_COLUMNS, Slot, Term, load, number, term
 from gcnrt.ordering import in_order
 
 PLACES = ("source", "target", "edge", "type", "shared")
@@ -22,6 +24,7 @@ EXTREMES = ("max", "min", "pyg_max", "pyg_min")
 CONSTANTS = ("degree", "peak", *(f"{each}_ties" for each in EXTREMES))  # They have no gradient.
 # "weighed" sums exp(logit - peak) * value, "deviation" the squares of value - "centre", and "centre" is a mean.
 REDUCERS = ("sum", "mean", "weighed", "centre", "deviation", *EXTREMES, *CONSTANTS)
+NETWORK_RESULTS = ("edge", "sum", "overall")  # The last is a sum over all edges.
 _TYPES = {str(dtype).removeprefix("torch."): dtype for dtype in FLOATS}
 
 
@@ -35,7 +38,8 @@ class Result(NamedTuple):
     def slot(self, rows: str) -> Slot:
         heads = 1 if self.how == "edge_of_heads" else max((each.heads for each in self.terms), default=1)
         width = max((each.width for each in self.terms), default=1)
-        return Slot("edge" if self.how in STORES else rows, self.dtype, heads, width)
+        place = "edge" if self.how in STORES else "shared" if self.how == "overall" else rows
+        return Slot(place, self.dtype, heads, width)
 
     @property
     def companion(self) -> "Result | None":
@@ -51,7 +55,7 @@ class Result(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Program:
     text: str
-    rows: str  # "target" or "source": whose edges it takes together.
+    rows: str  # "target", "source" or "edge": whose edges it takes together.
     operands: tuple[Slot, ...]
     terms: tuple[Term, ...]  # Operands first. A load's key is its position among the operands.
     results: tuple[Result, ...]
@@ -68,6 +72,15 @@ class Program:
     def slots(self) -> tuple[Slot, ...]:
         """Of the results."""
         return tuple(each.slot(self.rows) for each in self.results)
+
+    @functools.cached_property
+    def gemms(self) -> list[Term]:
+        return [each for each in self.terms if each.op in GEMMS]
+
+    @functools.cached_property
+    def is_network(self) -> bool:
+        has_widths = len({each.width for each in self.terms} - {1}) > 1
+        return bool(self.gemms) or has_widths or self.rows == "edge" or "shared" in (s.place for s in self.slots)
 
     @property
     def sums_heads(self) -> bool:
@@ -125,10 +138,12 @@ def _parsed(text: str) -> Program:
 def _check(program: Program) -> None:
     """A kernel trusts the sizes."""
     unknown = {each.op for each in program.terms} - {"load", "number", *FUNCTIONS}
-    unknown |= {each.how for each in program.results} - {*STORES, *REDUCERS}
-    unknown |= {each.place for each in program.operands} - {*PLACES} | {program.rows} - {*PLACES[:2]}
+    unknown |= {each.how for each in program.results} - {*STORES, *REDUCERS, *NETWORK_RESULTS}
+    unknown |= {each.place for each in program.operands} - {*PLACES} | {program.rows} - {*PLACES[:3]}
     if unknown:
         raise ValueError(f"unknown words: {', '.join(sorted(unknown))}")
+    if program.is_network:
+        return _check_network(program)
     if any(each.heads not in (1, program.heads) or each.width not in (1, program.width) for each in program.terms):
         raise ValueError("its operands do not broadcast")
     if lacking := {each.companion for each in program.results} - {None, *program.results}:
@@ -137,3 +152,23 @@ def _check(program: Program) -> None:
         raise ValueError("a pass that sums over heads does nothing else")
     if program.width > MOST_SUMMED_COLUMNS and any(each.op == "total" for each in program.terms):
         raise ValueError(f"it sums over {program.width} columns, but the limit is {MOST_SUMMED_COLUMNS}")
+
+
+def _check_network(program: Program) -> None:
+    for each in program.terms:
+        rows, width = each.args, each.args[0].width if each.op == "total" else each.width
+        if each.op in GEMMS:
+            x, matrix = each.args
+            if matrix.op != "load" or matrix.detail[1].place != "shared" or 1 in (matrix.heads, matrix.width):
+                raise ValueError("a GEMM needs a shared matrix")
+            rows, width = (x,), matrix.width if each.op == "linear" else matrix.heads
+        if any(x.heads > 1 or x.width not in (1, width) for x in rows):
+            raise ValueError("its operands do not broadcast")
+    if any(each.how not in NETWORK_RESULTS or [x.heads for x in each.terms] != [1] for each in program.results):
+        raise ValueError("a network only stores and sums rows")
+    if program.rows == "edge" and any(s.place not in ("edge", "shared") for s in program.operands):
+        raise ValueError("it gathers, but has no graph")
+    if program.rows == "edge" and any(each.how == "sum" for each in program.results):
+        raise ValueError("it sums onto nodes, but has no graph")
+    if (widest := max(program.heads, program.width)) > MOST_SUMMED_COLUMNS:
+        raise ValueError(f"it is {widest} columns wide, but the limit is {MOST_SUMMED_COLUMNS}")

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from gcnrt.ops.programs.accumulators import State
-from gcnrt.ops.programs.cpp import TYPES, block, each_column, method
+from gcnrt.ops.programs.cpp import TYPES, block, each_column, literal, method
 from gcnrt.ops.programs.functions import FUNCTIONS
 from gcnrt.ops.programs.program import STORES, Program
 from gcnrt.ops.programs.terms import Slot, Term
 from gcnrt.ops.programs.tiling import occupancy_of, tiling_of
 
-_SPECIAL_NUMBERS = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
 _VISIT = "const Visit& visit"
 
 
@@ -110,7 +109,7 @@ class Source:
         if x.op == "load":
             return f"const auto& {name} = {'own' if self._is_own(x.detail[1]) else 'loaded'}.x{x.detail[0]};"
         if x.op == "number":
-            return f"const {dtype} {name} = {_SPECIAL_NUMBERS.get(x.detail[0], x.detail[0])};"
+            return f"const {dtype} {name} = {literal(x.detail[0])};"
         args = [self._column(arg) for arg in x.args]
         if x.op == "total":
             return f"const {dtype} {name} = total_of<{dtype}>(lane, [&](int i) {{ return {args[0]}; }});"

@@ -12,6 +12,7 @@ from gcnrt.ordering import in_order
 
 MOST_COLUMNS = 1 << 20  # Of a row, as for every kernel.
 MOST_SUMMED_COLUMNS = 512  # Of a `total`, whose columns one warp must hold.
+GEMMS = ("linear", "transposed")  # Rows times the transpose of a shared [out, in] matrix, or times the matrix itself.
 _TESTS = ("gt", "ge", "eq", "ne", "and", "or", "not", "is_max", "is_min")
 
 
@@ -86,6 +87,10 @@ def term(op: str, args: tuple[Term, ...], detail: Any) -> Term:
     if op == "number":
         return Term(op, args, detail, detail[1], 1, 1)
     dtype = torch.bool if op in _TESTS else detail if op == "cast" else args[-1].dtype
+    if op in GEMMS:
+        return Term(op, args, detail, dtype, 1, args[1].heads if op == "linear" else args[1].width)
+    if op == "outer":  # An edge's share of a matrix's gradient. No program holds one.
+        return Term(op, args, detail, dtype, args[0].width, args[1].width)
     width = 1 if op == "total" else max(arg.width for arg in args)
     return Term(op, args, detail, dtype, max(arg.heads for arg in args), width)
 
@@ -118,6 +123,12 @@ def cast(x: Term, dtype: torch.dtype) -> Term:
 def total(x: Term, width: int) -> Term:
     """The sum over each head's `width` columns."""
     return apply("total", x) if x.width > 1 else x * width
+
+
+def gemm(op: str, x: Term, matrix: Term) -> Term:
+    """One of GEMMS, which rounds x to the type of the loaded matrix."""
+    is_rounded = x.op == "round" and x.detail == matrix.detail[1].dtype
+    return apply(op, x.args[0] if is_rounded else x, matrix)
 
 
 def replaced(root: Term, others: Mapping[Term, Term]) -> Term:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from edge_programs import TYPES, assert_matches_float64, derivatives, random_case
+from edge_programs import TYPES, assert_matches_float64, programs_of, random_case
 
 from gcnrt._native.store import Store
 from gcnrt._native.toolchain import find_cxx
@@ -50,16 +50,6 @@ def run_on_host(function, program, edges, types, operands):
     counts = len(groups), len(split_rows), GROUP_SIZE, TYPES, Source(program).row_heads, program.width
     function(ctypes.byref(Call((ctypes.addressof(views), types.data_ptr(), *(x.data_ptr() for x in arrays)), counts)))
     return results
-
-
-def programs_of(cases, monkeypatch, order):
-    """All that they and their derivatives run."""
-    found, run = {}, primitive._run
-    with monkeypatch.context() as patch:
-        patch.setattr(primitive, "_run", lambda program, *args: found.setdefault(program, run)(program, *args))
-        for case in cases:
-            derivatives(case.ours, case.operands(), "cpu", case.program.operands[0].dtype, order)
-    return list(found)
 
 
 def use_host(programs, folder, monkeypatch):

@@ -1,0 +1,54 @@
+// The instructions that only networks need.
+#pragma once
+
+#include "common/ptx.cuh"
+
+namespace gcnrt::ptx {
+
+#define GCNRT_READ(cache, type, operands, ...) \
+  asm volatile("ld.global.nc" cache type " " operands ";" : __VA_ARGS__ : "l"(from))
+#define GCNRT_READ_WORDS(cache)                                                                                      \
+  if constexpr (kBytes == 16) {                                                                                      \
+    GCNRT_READ(cache, ".v4.b32", "{%0,%1,%2,%3}, [%4]", "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])); \
+  } else if constexpr (kBytes == 8) {                                                                                \
+    GCNRT_READ(cache, ".v2.b32", "{%0,%1}, [%2]", "=r"(words[0]), "=r"(words[1]));                                   \
+  } else if constexpr (kBytes == 4) {                                                                                \
+    GCNRT_READ(cache, ".b32", "%0, [%1]", "=r"(words[0]));                                                           \
+  } else {                                                                                                           \
+    GCNRT_READ(cache, ".u16", "%0, [%1]", "=r"(words[0]));                                                           \
+  }
+
+// A read-only load, which may pass stores. Two of them are never merged, so a row can be let go and read again.
+template <int kBytes, bool kStaysInL1>
+__device__ __forceinline__ void read_words(uint32_t* words, const void* from) {
+  if constexpr (kStaysInL1) {
+    GCNRT_READ_WORDS("")
+  } else {
+    GCNRT_READ_WORDS(".L1::no_allocate")
+  }
+}
+
+#undef GCNRT_READ_WORDS
+#undef GCNRT_READ
+
+__device__ __forceinline__ void prefetch_to_l2(const void* sector) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(sector));
+}
+
+// As round_pair, but an infinity becomes the largest finite bfloat16.
+__device__ __forceinline__ uint32_t round_finite_pair(float low, float high) {
+  uint32_t pair;
+  asm("cvt.rn.satfinite.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+__device__ __forceinline__ uint32_t round_half_pair(float low, float high) {
+  uint32_t pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+// The compiler must have the word here, and cannot keep what it was made from instead.
+__device__ __forceinline__ void settle(uint32_t& word) { asm volatile("" : "+r"(word)); }
+
+}  // namespace gcnrt::ptx

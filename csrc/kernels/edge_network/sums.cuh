@@ -1,0 +1,128 @@
+// Sums over edges. A network's kernel writes parts of them in float32, and a second joins those in a fixed order.
+#pragma once
+
+#include "kernels/edge_network/slice.cuh"
+
+namespace gcnrt::network {
+
+// For each node, by a scan over the runs of edges that share one. `parts` has a row for each node and then one for each
+// slice. A slice's first run goes to the slice's row, since it may continue the one before.
+template <int kWidth, class Value>
+__device__ __forceinline__ void sum_onto_nodes(const Slice& slice, const Pair<int>& ends, int nodes, const Heads& parts,
+                                               const Value& value) {
+  const int quad = this_lane() / kQuadLanes;
+  const int node[2] = {slice.wanted[0] ? ends[0] : -1, slice.wanted[1] ? ends[1] : -1};
+  const int first = __shfl_sync(kWholeWarp, node[0], 0), next = __shfl_down_sync(kWholeWarp, node[0], kQuadLanes);
+  const int earlier = __shfl_up_sync(kWholeWarp, node[1], kQuadLanes);
+  const bool is_one_run = node[0] == node[1], continues = quad > 0 && earlier == node[0];
+  const bool ends_run[2] = {!is_one_run && node[0] >= 0, (quad == 7 || next != node[1]) && node[1] >= 0};
+  bool reaches_back[3];
+#pragma unroll
+  for (int step = 0; step < 3; ++step)
+    reaches_back[step] = (__shfl_up_sync(kWholeWarp, node[1], kQuadLanes << step) == node[1]) & (quad >= 1 << step);
+  float* rows[2];
+#pragma unroll
+  for (int e = 0; e < 2; ++e)
+    rows[e] = row_of<float>(parts, node[e] == first ? int64_t{nodes} + slice.number : node[e], padded(kWidth));
+
+#pragma unroll
+  for (int span = 0; span < spans_of(kWidth); ++span) {
+    float sums[2][4];
+#pragma unroll
+    for (int at = 0; at < 4; ++at) {
+      float head = value(value_at(span, 0, at)), tail = value(value_at(span, 1, at));
+      if (is_one_run) tail += head;
+#pragma unroll
+      for (int step = 0; step < 3; ++step) {
+        const float other = __shfl_up_sync(kWholeWarp, tail, kQuadLanes << step);
+        if (reaches_back[step]) tail += other;
+      }
+      const float before = __shfl_up_sync(kWholeWarp, tail, kQuadLanes);
+      sums[0][at] = continues ? head + before : head, sums[1][at] = tail;
+    }
+#pragma unroll
+    for (int e = 0; e < 2; ++e) {
+      if (ends_run[e]) store_span<float, padded(kWidth)>(rows[e], span, [&](int at) { return sums[e][at]; });
+    }
+  }
+}
+
+// A thread for each four columns of a node.
+template <class T, int kWidth>
+__device__ void join_node_sums(const SortedEdges& edges, const Heads& parts, const Heads& result) {
+  constexpr int kThreads = padded(kWidth) / 4;
+  for (int64_t item = thread_index(); item < int64_t{edges.nodes} * kThreads; item += gridDim.x * kHelperThreads) {
+    const int node = item / kThreads, span = item % kThreads / kQuadLanes;
+    const int begin = edges.indptr[node], end = edges.indptr[node + 1];
+    double sums[4] = {};
+    const auto add = [&](int64_t row) {
+      const float4 part = *reinterpret_cast<float4*>(row_of<float>(parts, row, padded(kWidth)) + first_column(span));
+      sums[0] += part.x, sums[1] += part.y, sums[2] += part.z, sums[3] += part.w;
+    };
+    if (begin < end && begin % kSliceRows != 0) add(node);
+#pragma unroll 4
+    for (int slice = ceil_div(begin, kSliceRows); slice < ceil_div(end, kSliceRows); ++slice)
+      add(int64_t{edges.nodes} + slice);
+    store_span<T, kWidth>(row_of<T>(result, node, kWidth), span, [&](int at) { return float(sums[at]); });
+  }
+}
+
+// Over all of a warp's slices. Of each two spans, a lane keeps the one column of its eight that its quad's number names.
+template <int kWidth>
+struct OverallSum {
+  static constexpr int kKept = ceil_div(spans_of(kWidth), 2);
+  float kept[kKept] = {};
+
+  template <class Value>
+  __device__ __forceinline__ void add(const Slice& slice, const Value& value) {
+#pragma unroll
+    for (int k = 0; k < kKept; ++k) {
+      float sums[8] = {};
+#pragma unroll
+      for (int j = 0; j < 8; ++j) {
+#pragma unroll
+        for (int e = 0; e < 2; ++e) {
+          if (2 * k + j / 4 < spans_of(kWidth) && slice.wanted[e]) sums[j] += value(value_at(2 * k + j / 4, e, j % 4));
+        }
+      }
+      halve<4>(sums), halve<2>(sums), halve<1>(sums);
+      kept[k] += sums[0];
+    }
+  }
+
+  // `parts` has a row for each warp.
+  __device__ void write(const Heads& parts) const {
+    const int quad = this_lane() / kQuadLanes;
+    float* const row = row_of<float>(parts, thread_index() / kWarpLanes, padded(kWidth));
+#pragma unroll
+    for (int k = 0; k < kKept; ++k) {
+      if (2 * k + quad / 4 < spans_of(kWidth)) row[first_column(2 * k + quad / 4) + quad % 4] = kept[k];
+    }
+  }
+
+  // Two lanes each take one half of both their sums.
+  template <int kHalf>
+  __device__ __forceinline__ static void halve(float (&sums)[8]) {
+    const bool is_upper = this_lane() & kQuadLanes * kHalf;
+#pragma unroll
+    for (int j = 0; j < kHalf; ++j) {
+      const float own = is_upper ? sums[j + kHalf] : sums[j], given = is_upper ? sums[j] : sums[j + kHalf];
+      sums[j] = own + __shfl_xor_sync(kWholeWarp, given, kQuadLanes * kHalf);
+    }
+  }
+};
+
+// A warp for each column.
+template <class T, int kWidth>
+__device__ void join_overall_sum(int warps, const Heads& parts, const Heads& result) {
+  for (int column = thread_index() / kWarpLanes; column < kWidth; column += gridDim.x * kHelperThreads / kWarpLanes) {
+    double own = 0;
+#pragma unroll 8
+    for (int warp = this_lane(); warp < warps; warp += kWarpLanes) own += row_of<float>(parts, warp, padded(kWidth))[column];
+    float sum = own;
+    for (int distance = 1; distance < kWarpLanes; distance *= 2) sum += __shfl_xor_sync(kWholeWarp, sum, distance);
+    if (this_lane() == 0) row_of<T>(result, 0, kWidth)[column] = narrow<T>(sum);
+  }
+}
+
+}  // namespace gcnrt::network

@@ -1,0 +1,166 @@
+"""Writes a network as the C++ that csrc/kernels/edge_network runs on each warp's slice of a tile."""
+
+from collections.abc import Iterator
+
+import torch
+
+from gcnrt.ops.programs.cpp import TYPES, block, literal
+from gcnrt.ops.programs.functions import FUNCTIONS
+from gcnrt.ops.programs.networks.blocking import GROUP_THREADS, RING_OFFSET, Blocking, sizes_of, steps_of, stream_of
+from gcnrt.ops.programs.networks.schedule import Loop, is_streamed, schedule
+from gcnrt.ops.programs.program import Program
+from gcnrt.ops.programs.terms import GEMMS, Term
+
+_TENSORS, _EDGES = "const Tensors& tensors", "const SortedEdges& edges"
+
+
+class NetworkSource:
+    """`struct` defines `Generated`, and `cuda` is the whole file. The tensors are the operands, results and sums' parts."""
+
+    def __init__(self, program: Program, blocking: Blocking) -> None:
+        self.program, self.blocking, self._tasks = program, blocking, schedule(program)
+        self.sums = [at for at, each in enumerate(program.results) if each.how != "edge"]
+        self._gemms = [each for each in self._tasks if isinstance(each, Term) and each.op in GEMMS]
+        self.steps, self.step_bytes = stream_of(self._gemms, blocking.panel)
+        self.threads, self.shared_bytes = blocking.warpgroups * GROUP_THREADS, blocking.stages * self.step_bytes
+        self.shared_bytes += RING_OFFSET
+        self._names: dict[Term, str] = {}
+
+    def cuda(self, with_wgmma: bool) -> str:
+        return (
+            f"// {self.program.text}\n#define GCNRT_WGMMA_ENGINE {int(with_wgmma)}\n"
+            f'#include "kernels/edge_network/kernel.cuh"\n\nnamespace gcnrt::network {{\n\n{self.struct()}\n'
+            "}  // namespace gcnrt::network\n\nGCNRT_NETWORK_KERNELS(gcnrt::network::Generated)\n"
+        )
+
+    def struct(self) -> str:
+        program, blocking = self.program, self.blocking
+        overall = [at for at in self.sums if program.results[at].how == "overall"]
+        members = [
+            f"using Tensors = ProgramTensors<{len(program.operands) + len(program.results) + len(self.sums)}>;",
+            f"static constexpr int kThreads = {self.threads}, kPanel = {blocking.panel}, kDelayNs = {blocking.delay_ns};",
+            f"static constexpr int kSteps = {self.steps}, kStepBytes = {self.step_bytes}, kStages = {blocking.stages};",
+            f"static constexpr bool kHasGraph = {int(program.rows != 'edge')};",
+            *(f"OverallSum<{program.slots[at].width}> sum{at};" for at in overall),
+            *block(f"static void pack({_TENSORS}, int step, uint8_t* packed)", self._packs()),
+            "template <class Ring>",
+            *block(f"__forceinline__ void run({_TENSORS}, {_EDGES}, Slice& slice, Ring& ring)", self._run()),
+            *block(f"void finish({_TENSORS})", (f"sum{at}.write({self._parts(at)});" for at in overall)),
+            *block(f"static void join({_TENSORS}, {_EDGES}, int warps, int sum)", self._joins()),
+        ]
+        return "\n".join(block("struct Generated", members, ";")) + "\n"
+
+    def _result(self, at: int) -> str:
+        return f"tensors.at[{len(self.program.operands) + at}]"
+
+    def _parts(self, at: int) -> str:
+        return self._result(len(self.program.results) + self.sums.index(at))
+
+    def _packs(self) -> Iterator[str]:
+        first = 0
+        for gemm in self._gemms:
+            end, (key, _) = first + steps_of(gemm, self.blocking.panel)[0], gemm.args[1].detail
+            call = f"pack_step<{_form(gemm)}, {int(gemm.op != 'linear')}, kPanel>"
+            yield f"if (step < {end}) return {call}(tensors.at[{key}], step - {first}, packed);"
+            first = end
+
+    def _joins(self) -> Iterator[str]:
+        for index, at in enumerate(self.sums):
+            slot, is_overall = self.program.slots[at], self.program.results[at].how == "overall"
+            name, given = ("join_overall_sum", "warps") if is_overall else ("join_node_sums", "edges")
+            call = f"{name}<{TYPES[slot.dtype]}, {slot.width}>({given}, {self._parts(at)}, {self._result(at)})"
+            yield f"if (sum == {index}) {call};"
+
+    def _run(self) -> Iterator[str]:
+        yield from ["slice.find_types(edges.types);"] * any(slot.place == "type" for slot in self.program.operands)
+        phases = self._first_reads()
+        for number, task in enumerate(self._tasks):
+            if isinstance(task, int):
+                yield self._write(task)
+            elif isinstance(task, Loop):
+                yield from self._loop(task.terms, number)
+            elif task.op == "total":
+                yield f"Pair<float> {self._name(task, number)};"
+                yield f"sum_columns<{task.args[0].width}>({self._names[task]}, {self._values(task.args[0])});"
+            else:  # Memory works on the next phase's rows meanwhile.
+                yield from (_prefetch(x, x.detail[1].place) for x in phases[self._gemms.index(task) + 1])
+                if task is self._gemms[-1]:
+                    yield from (_prefetch(x, "next_edge") for x in phases[0] if x.detail[1].place == "edge")
+                yield f"float {self._name(task, number)}[values_of({task.width})];"
+                yield f"linear<{_form(task)}, kPanel>(ring, {self._names[task]}, {self._values(task.args[0])});"
+
+    def _first_reads(self) -> list[list[Term]]:
+        """The rows that each phase is the first to load."""
+        phases: list[list[Term]] = [[]]
+        for task in self._tasks:
+            if isinstance(task, Loop):
+                phases[-1] += [x for x in task.terms if is_streamed(x) and not any(x in each for each in phases)]
+            elif task in self._gemms:
+                phases.append([])
+        return phases
+
+    def _name(self, x: Term, task: int) -> str:
+        self._names[x] = f"t{self.program.terms.index(x)}_{task}"
+        return self._names[x]
+
+    def _value(self, x: Term, is_wide: bool = True) -> str:
+        """At a lane's value `i`, or else at its edge `i`."""
+        if x.op == "number":
+            return f"float({literal(x.detail[0])})"
+        return f"{self._names[x]}[{'edge_of(i)' if is_wide and x.width == 1 else 'i'}]"
+
+    def _values(self, x: Term) -> str:
+        return f"[&](int i) {{ return {self._value(x)}; }}"
+
+    def _loop(self, terms: list[Term], number: int) -> Iterator[str]:
+        width, loads, body, tests = terms[0].width, list[str](), list[str](), dict[Term, str]()
+        for x in terms:
+            name, is_bits = self._name(x, number), x.dtype == torch.bool and width > 1
+            yield f"Bits<{width}> {name};" if is_bits else _declaration(x, name)
+            if x.op != "load":
+                args = [tests.get(arg) or self._value(arg, width > 1) for arg in x.args]
+                value = FUNCTIONS[x.op].source.format(*args, type=TYPES[x.dtype], detail=TYPES.get(x.detail))
+                tests |= {x: f"is_{name}"} if is_bits else {}
+                body += [f"const bool is_{name} = {value};", f"{name}.set(i, is_{name});"] * is_bits
+                body += [f"{name}[i] = {value};"] * (not is_bits)
+                continue
+            key, slot = x.detail
+            given, stored = f"tensors.at[{key}], slice.{slot.place}", TYPES[slot.dtype]
+            if width == 1:
+                yield f"load_numbers<{stored}>({name}, {given});"
+            else:
+                loads.append(f"load_span<{stored}, {width}, {int(slot.place == 'shared')}>({name}, {given}, span);")
+        if width == 1:
+            yield from _unrolled("i", "0", "2", body)
+        else:
+            values = _unrolled("i", "span * kSpanValues", "(span + 1) * kSpanValues", body)
+            yield from _unrolled("span", "0", f"spans_of({width})", [*loads, *values])
+        later = [task for task in self._tasks[number + 1 :] if isinstance(task, Loop)]
+        read_later = {arg for task in later for x in task.terms for arg in x.args if arg not in task.terms}
+        yield from (f"{self._names[x]}.settle();" for x in tests if x in read_later)
+
+    def _write(self, at: int) -> str:
+        result, slot = self.program.results[at], self.program.slots[at]
+        values = self._values(result.terms[0])
+        if result.how == "edge":
+            return f"store_rows<{TYPES[slot.dtype]}, {slot.width}>(slice, {self._result(at)}, {values});"
+        if result.how == "overall":
+            return f"sum{at}.add(slice, {values});"
+        return f"sum_onto_nodes<{slot.width}>(slice, slice.{slot.place}, edges.nodes, {self._parts(at)}, {values});"
+
+
+def _form(gemm: Term) -> str:
+    return ", ".join([TYPES[gemm.args[1].detail[1].dtype], *map(str, sizes_of(gemm))])
+
+
+def _declaration(x: Term, name: str) -> str:
+    return f"Pair<{TYPES[x.dtype]}> {name};" if x.width == 1 else f"float {name}[values_of({x.width})];"
+
+
+def _prefetch(x: Term, rows: str) -> str:
+    key, slot = x.detail
+    return f"prefetch<{slot.bytes}, {TYPES[slot.dtype]}>(tensors.at[{key}], slice.{rows});"
+
+
+def _unrolled(index: str, first: str, end: str, lines: list[str]) -> list[str]:
+    return ["#pragma unroll", *block(f"for (int {index} = {first}; {index} < {end}; ++{index})", lines)] * bool(lines)
