@@ -19,6 +19,7 @@ from gcnrt.ops.programs.terms import Slot, apply, gemm, load, total, where
 ACTIVATIONS = [
     (lambda x: apply("tanh", x), torch.tanh),
     (lambda x: x * apply("sigmoid", x), F.silu),
+    (lambda x: apply("softplus", x, 20.0), F.softplus),
     (lambda x: apply("relu", x), torch.relu),
     (lambda x: where(x > 0, x, x * 0.1), lambda x: F.leaky_relu(x, 0.1)),
 ]
@@ -108,7 +109,7 @@ def random_network(seed, dtype=torch.float32, widths=(3, 16, 22, 40), edges=150)
     rng, net = random.Random(seed), Builder(dtype)
     rows = ("target", "source", "edge", "target")[seed % 4]
     places = ["edge"] if rows == "edge" else ["source", "target", "type", "edge"]
-    activations = ACTIVATIONS[: 2 if dtype.itemsize == 2 else None]
+    activations = ACTIVATIONS[: 3 if dtype.itemsize == 2 else None]
     x = first = net.load(rng.choice(places), rng.choice(widths))
     stored, depth = [], rng.randint(2, 3)
     for layer in range(depth):

@@ -63,7 +63,7 @@ class ProgramKernel {
 class NetworkKernel {
  public:
   NetworkKernel(std::vector<ProgramSlot> operands, std::vector<ProgramSlot> results, bool by_source,
-                std::array<int, 4> blocking, const std::string& cubin, c10::Device device)
+                std::array<int, 5> blocking, const std::string& cubin, c10::Device device)
       : operands_(std::move(operands)),
         results_(std::move(results)),
         direction_(by_source ? kBackward : kForward),
@@ -125,7 +125,7 @@ const Bindings edge_program_bindings([](py::module_& module) {
       .def(py::init<const ProgramLayout&, const std::string&, c10::Device>())
       .def("run", &ProgramKernel::run, WithoutGil());
   py::class_<NetworkKernel>(module, "NetworkKernel")
-      .def(py::init<Slots, Slots, bool, std::array<int, 4>, const std::string&, c10::Device>())
+      .def(py::init<Slots, Slots, bool, std::array<int, 5>, const std::string&, c10::Device>())
       .def("run", &NetworkKernel::run, WithoutGil());
 });
 

@@ -31,6 +31,33 @@ __device__ __forceinline__ void read_words(uint32_t* words, const void* from) {
 #undef GCNRT_READ_WORDS
 #undef GCNRT_READ
 
+// A store that is left out without a branch, so the work around it can still be interleaved.
+template <int kBytes>
+__device__ __forceinline__ void write_words(void* to, const uint32_t* words, bool wanted) {
+#define GCNRT_WRITE(type, operands, ...)                                                               \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p st.global" type " [%0], " operands "; }" ::"l"(to), \
+               "r"(int{wanted}), __VA_ARGS__)
+  if constexpr (kBytes == 16) {
+    GCNRT_WRITE(".v4.b32", "{%2,%3,%4,%5}", "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
+  } else if constexpr (kBytes == 8) {
+    GCNRT_WRITE(".v2.b32", "{%2,%3}", "r"(words[0]), "r"(words[1]));
+  } else if constexpr (kBytes == 4) {
+    GCNRT_WRITE(".b32", "%2", "r"(words[0]));
+  } else {
+    GCNRT_WRITE(".u16", "%2", "r"(words[0]));
+  }
+#undef GCNRT_WRITE
+}
+
+// Four floats that this thread alone writes and reads, through L2.
+__device__ __forceinline__ void put_away(float* to, const float* four) {
+  asm volatile("st.global.cg.v4.f32 [%0], {%1,%2,%3,%4};" ::"l"(to), "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3]));
+}
+
+__device__ __forceinline__ void take_back(float* four, const float* from) {
+  asm volatile("ld.global.cg.v4.f32 {%0,%1,%2,%3}, [%4];" : "=f"(four[0]), "=f"(four[1]), "=f"(four[2]), "=f"(four[3]) : "l"(from));
+}
+
 __device__ __forceinline__ void prefetch_to_l2(const void* sector) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(sector));
 }
@@ -46,6 +73,13 @@ __device__ __forceinline__ uint32_t round_half_pair(float low, float high) {
   uint32_t pair;
   asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
+}
+
+// Within two units in the last place. The exact quotient has a branch, behind which a lane's values would queue.
+__device__ __forceinline__ float quotient(float dividend, float divisor) {
+  float result;
+  asm("div.full.f32 %0, %1, %2;" : "=f"(result) : "f"(dividend), "f"(divisor));
+  return result;
 }
 
 // The compiler must have the word here, and cannot keep what it was made from instead.

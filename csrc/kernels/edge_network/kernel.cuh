@@ -1,28 +1,27 @@
 // The kernels of a generated network. gcnrt/ops/programs/networks/source.py writes the Network, and only NVRTC compiles it.
 #pragma once
 
+#include "kernels/edge_network/activations.cuh"
 #include "kernels/edge_network/linear.cuh"
 #include "kernels/edge_network/ring.cuh"
 #include "kernels/edge_network/sums.cuh"
 
 namespace gcnrt::network {
 
-inline constexpr int kGroupThreads = 128;
-
-// A block stays, and takes every so-manyth tile.
+// A block stays, and takes every so-manyth tile. The warps' stashes follow the packed weights.
 template <class Network>
 __device__ __forceinline__ void run_tiles(const typename Network::Tensors& tensors, const SortedEdges& edges,
-                                          const uint8_t* packed, uint8_t* shared) {
+                                          uint8_t* packed, uint8_t* shared) {
   constexpr int kWarps = Network::kThreads / kWarpLanes;
   const int tiles = ceil_div(ceil_div(edges.count, kWarps * kSliceRows) - blockIdx.x, gridDim.x);
   await_previous_kernel();
   Ring<Network::kSteps, Network::kStepBytes, Network::kStages, kWarps> ring(shared, packed, tiles);
-  // Out of step, one warpgroup has the tensor cores while another waits for memory.
-  if (Network::kDelayNs > 0 && tiles > 1) __nanosleep(threadIdx.x / kGroupThreads * Network::kDelayNs);
 
   Network network;
   Slice slice;
   int number = thread_index() / kWarpLanes;
+  float* const stashes = reinterpret_cast<float*>(packed + Network::kSteps * Network::kStepBytes);
+  slice.stash = stashes + number * Network::kStashValues * kWarpLanes + this_lane() * 4;
   slice.look_ahead(edges, number);
 #pragma unroll 1
   for (int tile = 0; tile < tiles; ++tile) {

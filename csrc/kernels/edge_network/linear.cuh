@@ -21,28 +21,36 @@ __device__ __forceinline__ void start_product(float* sums, const uint32_t (&left
   }
 }
 
-template <int kColumns, bool kAdds, class S>
-__device__ __forceinline__ void multiply(float* sums, S& step, uint32_t weights) {
-  const uint32_t cores = __shfl_sync(kWholeWarp, wgmma::start(weights), 0) | wgmma::strides(kCoreBytes, 0);
-  const auto pin_sums = [&] {
+template <int kCount>
+__device__ __forceinline__ void pin_sums(float* sums) {
 #pragma unroll
-    for (int i = 0; i < kColumns / 2; ++i) wgmma::pin(sums[i]);
-  };
+  for (int i = 0; i < kCount; ++i) wgmma::pin(sums[i]);
+}
+
+template <int kColumns, bool kAdds, class S>
+__device__ __forceinline__ void start_unit(float* sums, S& step, uint32_t weights) {
+  const uint32_t cores = __shfl_sync(kWholeWarp, wgmma::start(weights), 0) | wgmma::strides(kCoreBytes, 0);
   wgmma::pin(step.left);
-  if constexpr (kAdds) pin_sums();
   wgmma::begin();
   S::for_each_product([&](int left, int right, int span, bool is_first) {
     start_product<kColumns, S::F::kInput, S::kOctetBytes>(
         sums, step.left[left][span], cores + S::core_offset(0, right, 2 * span) / kPackBytes, kAdds || !is_first);
   });
-  wgmma::end();
-  pin_sums();
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Waits for a unit, behind which so many have been started. Until then its registers must be left alone.
+template <int kColumns, int kLater, class S>
+__device__ __forceinline__ void await_unit(float* sums, S& step) {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kLater) : "memory");
+  wgmma::pin(step.left);
+  pin_sums<kColumns / 2>(sums);
 }
 
 #else
 
 template <int kColumns, bool kAdds, class S>
-__device__ __forceinline__ void multiply(float* sums, const S& step, uint32_t weights) {
+__device__ __forceinline__ void start_unit(float* sums, const S& step, uint32_t weights) {
   const int lane = this_lane();
   const uint32_t lines = weights + S::core_offset(lane / 16, 0, lane / 8 % 2) + lane % 8 * kPackBytes;
 #pragma unroll
@@ -60,40 +68,71 @@ __device__ __forceinline__ void multiply(float* sums, const S& step, uint32_t we
   }
 }
 
+template <int kColumns, int kLater, class S>
+__device__ void await_unit(float*, S&) {}
+
 #endif
 
-// The tensor cores truncate, which would bias a long float32 sum: each step is summed apart, and added with rounding.
-template <int kColumns, int kPanel, bool kAdds, class S, class Ring>
-__device__ __forceinline__ void multiply_panels(Ring& ring, S& step, float* y) {
-  constexpr int kOwn = lesser(kColumns, kPanel);
-  if constexpr (kAdds && S::F::kTerms > 1) {
-    float of_step[kOwn / 2];
-    multiply<kOwn, false>(of_step, step, ring.await());
-    ring.release();
-#pragma unroll
-    for (int i = 0; i < kOwn / 2; ++i) y[i] += of_step[i];
-  } else {
-    multiply<kOwn, kAdds>(y, step, ring.await());
-    ring.release();
-  }
-  if constexpr (kColumns > kOwn) multiply_panels<kColumns - kOwn, kPanel, kAdds>(ring, step, y + kOwn / 2);
-}
+// y = x times the matrix whose steps the ring brings next. `x(i)` gives a lane's values once `fetch(span)` is called.
+//
+// A step is multiplied in units of 64 columns. While one runs, the lanes finish the one before and prepare the next.
+template <class T, int kIn, int kOut, int kPanel, int kUnit, class Ring, class Fetch, class Value>
+struct Linear {
+  static constexpr int kStepSpans = Form<T>::kDepth / kSpanColumns;
+  Ring& ring;
+  float* y;
+  const Fetch& fetch;
+  const Value& x;
 
-// y = x times the matrix whose steps the ring brings next. `x(i)` gives a lane's values, which are rounded to T.
-template <class T, int kIn, int kOut, int kPanel, int kFirstSpan = 0, class Ring, class Value>
-__device__ __forceinline__ void linear(Ring& ring, float (&y)[values_of(kOut)], const Value& x) {
-  constexpr int kSpans = lesser(Form<T>::kDepth / kSpanColumns, spans_of(kIn) - kFirstSpan);
-  Step<T, kSpans> step;
+  template <int kFirstSpan, class Finish>
+  __device__ __forceinline__ void from_step(const Finish& finish_previous) const {
+    constexpr int kSpans = lesser(kStepSpans, spans_of(kIn) - kFirstSpan);
+    Step<T, kSpans> step;
 #pragma unroll
-  for (int word = 0; word < 4 * kSpans; ++word) {
-    const int i = kFirstSpan * kSpanValues + 2 * word;
-    uint32_t words[Form<T>::kTerms];
-    Form<T>::split(is_column<kIn>(i) ? x(i) : 0, is_column<kIn>(i + 1) ? x(i + 1) : 0, words);
+    for (int word = 0; word < 4 * kSpans; ++word) {
+      const int i = kFirstSpan * kSpanValues + 2 * word;
+      if (word % 4 == 0) fetch(kFirstSpan + word / 4);
+      uint32_t words[Form<T>::kTerms];
+      Form<T>::split(is_column<kIn>(i) ? x(i) : 0, is_column<kIn>(i + 1) ? x(i + 1) : 0, words);
 #pragma unroll
-    for (int term = 0; term < Form<T>::kTerms; ++term) step.left[term][word / 4][word % 4] = words[term];
+      for (int term = 0; term < Form<T>::kTerms; ++term) step.left[term][word / 4][word % 4] = words[term];
+    }
+    from_unit<kFirstSpan, 0>(step, 0, finish_previous);
   }
-  multiply_panels<padded(kOut), kPanel, (kFirstSpan > 0)>(ring, step, y);
-  if constexpr (kFirstSpan + kSpans < spans_of(kIn)) linear<T, kIn, kOut, kPanel, kFirstSpan + kSpans>(ring, y, x);
+
+  // The tensor cores truncate, which would bias a long float32 sum: each step is summed apart, and added with rounding.
+  template <int kFirstSpan, int kFirst, class S, class Finish>
+  __device__ __forceinline__ void from_unit(S& step, uint32_t panel, const Finish& finish_previous) const {
+    constexpr int kColumns = lesser(kUnit, padded(kOut) - kFirst), kEnd = kFirst + kColumns;
+    constexpr bool kApart = kFirstSpan > 0 && Form<T>::kTerms > 1, kIsLastStep = kFirstSpan + kStepSpans >= spans_of(kIn);
+    constexpr bool kIsLast = kIsLastStep && kEnd == padded(kOut);
+    // Two units in flight never share their sums.
+    constexpr bool kRunsAlone = kIsLast || kUnit == 128 || (Form<T>::kTerms == 1 && kColumns == padded(kOut));
+    float of_step[kColumns / 2], *const own = y + kFirst / 2, *const sums = kApart ? of_step : own;
+    if constexpr (kFirst % kPanel == 0) panel = ring.await();
+    start_unit<kColumns, (kFirstSpan > 0 && !kApart)>(sums, step, panel + S::core_offset(kFirst % kPanel / 8, 0, 0));
+    finish_previous();
+    const auto finish = [&] {
+      await_unit<kColumns, !kRunsAlone>(sums, step);
+      if constexpr (kEnd % kPanel == 0 || kEnd == padded(kOut)) ring.release();
+#pragma unroll
+      for (int i = 0; i < kApart * kColumns / 2; ++i) own[i] += of_step[i];
+    };
+    if constexpr (kRunsAlone) finish();
+    const auto finish_later = [&] {
+      if constexpr (!kRunsAlone) finish();
+    };
+    if constexpr (kEnd < padded(kOut)) {
+      from_unit<kFirstSpan, kEnd>(step, panel, finish_later);
+    } else if constexpr (!kIsLast) {
+      from_step<kFirstSpan + kStepSpans>(finish_later);
+    }
+  }
+};
+
+template <class T, int kIn, int kOut, int kPanel, int kUnit, class Ring, class Fetch, class Value>
+__device__ __forceinline__ void linear(Ring& ring, float (&y)[values_of(kOut)], const Fetch& fetch, const Value& x) {
+  Linear<T, kIn, kOut, kPanel, kUnit, Ring, Fetch, Value>{ring, y, fetch, x}.template from_step<0>([] {});
 }
 
 }  // namespace gcnrt::network

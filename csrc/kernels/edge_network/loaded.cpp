@@ -28,8 +28,9 @@ void LoadedNetwork::run(const Context& context, std::vector<Heads> tensors, Sort
     tensors.push_back({parts.emplace_back(context, rows * width).data()});
     joining_threads = std::max(joining_threads, sum.is_onto_nodes ? edges.nodes * width / 4 : width * kWarpLanes);
   }
-  const Bytes weights(context, blocking_.steps * blocking_.step_bytes);
-  void* packed = weights.data();
+  const int64_t stash_bytes = int64_t{blocks} * blocking_.threads * blocking_.stash_bytes;
+  const Bytes workspace(context, blocking_.steps * blocking_.step_bytes + stash_bytes);
+  void* packed = workspace.data();
 
   // Packing starts only once all operands are written, so the next kernel's read-only loads cannot come too early.
   void* to_pack[] = {tensors.data(), &packed};

@@ -9,7 +9,7 @@ namespace gcnrt::network {
 
 // See gcnrt/ops/programs/networks/blocking.py.
 struct Blocking {
-  int threads, steps, step_bytes, shared_bytes;
+  int threads, steps, step_bytes, shared_bytes, stash_bytes;  // The last is for each thread.
 };
 
 // A result that is a sum over each node's edges, or else over all.

@@ -24,26 +24,26 @@ class Ring {
     for (int stage = threadIdx.x / kWarpLanes; stage < kStages; stage += kWarps) request(stage, stage);
   }
 
-  // The address of the next step's weights.
+  // The address of the next step's weights. It may be asked for before the last one's are released.
   __device__ __forceinline__ uint32_t await() {
-    stage_at(index()).landed.wait(parity_);
-    return ptx::shared_address(weights_at(index()));
+    const Cursor at = kHoldsAll ? Cursor{awaited_++, 0} : head_.advance();
+    stage_at(at.stage).landed.wait(at.parity);
+    return ptx::shared_address(weights_at(at.stage));
   }
 
   __device__ __forceinline__ void release() {
     if constexpr (!kHoldsAll) {
-      if (is_last_to_leave() && unrequested_ > 0) {
-        stage_at(stage_).free.wait(parity_);
-        request(stage_, (step_ + kStages) % kSteps);
+      const Cursor at = tail_.advance();
+      if (is_last_to_leave(stage_at(at.stage)) && unrequested_ > 0) {
+        stage_at(at.stage).free.wait(at.parity);
+        request(at.stage, (released_ + kStages) % kSteps);
       }
-      --unrequested_;
-      if (++stage_ == kStages) stage_ = 0, parity_ ^= 1;
+      --unrequested_, ++released_;
     }
-    ++step_;
   }
 
   // This tells the compiler the number of each step.
-  __device__ __forceinline__ void begin_tile() { step_ = 0; }
+  __device__ __forceinline__ void begin_tile() { awaited_ = released_ = 0, tail_ = head_; }
 
  private:
   static constexpr bool kHoldsAll = kStages == kSteps, kWithTma = GCNRT_WGMMA_ENGINE;
@@ -55,14 +55,24 @@ class Ring {
     unsigned leavers;  // Modulo the warps.
   };
   static_assert(kStages * sizeof(Stage) <= kRingOffset);
+  static_assert(kHoldsAll || kStages >= 2);
 
-  __device__ int index() const { return kHoldsAll ? step_ : stage_; }
+  struct Cursor {
+    int stage = 0, parity = 0;
+
+    // Returns where it was.
+    __device__ Cursor advance() {
+      const Cursor old = *this;
+      if (++stage == kStages) stage = 0, parity ^= 1;
+      return old;
+    }
+  };
+
   __device__ Stage& stage_at(int stage) const { return reinterpret_cast<Stage*>(shared_)[stage]; }
   __device__ uint8_t* weights_at(int stage) const { return shared_ + kRingOffset + stage * kStepBytes; }
 
   // With TMA, only the first lane learns of it.
-  __device__ __forceinline__ bool is_last_to_leave() {
-    Stage& stage = stage_at(stage_);
+  __device__ __forceinline__ bool is_last_to_leave(Stage& stage) {
     __syncwarp();
     if (this_lane() < kArrivingLanes) stage.free.arrive();
     const bool is_last = this_lane() == 0 && atomicInc(&stage.leavers, kWarps - 1) == kWarps - 1;
@@ -85,7 +95,8 @@ class Ring {
 
   uint8_t* shared_;
   const uint8_t* packed_;
-  int unrequested_, step_ = 0, stage_ = 0, parity_ = 0;
+  int unrequested_, awaited_ = 0, released_ = 0;
+  Cursor head_, tail_;
 };
 
 }  // namespace gcnrt::network

@@ -39,6 +39,9 @@ struct Slice {
   Pair<bool> exists, wanted;  // A graph built during a recording may have skipped an edge that exists.
   Pair<int> edge, source, target, type, shared = {};
   Pair<int> next_edge;  // In the warp's next slice.
+  float* stash;  // The lane's first four values in it. See gcnrt/ops/programs/networks/registers.py.
+
+  __device__ bool has_skipped() const { return exists[0] != wanted[0] || exists[1] != wanted[1]; }
 
   __device__ void look_ahead(const SortedEdges& edges, int64_t slice) {
 #pragma unroll
@@ -118,19 +121,27 @@ __device__ __forceinline__ void prefetch(const Heads& tensor, const Pair<int>& r
   }
 }
 
+template <class T>
+__device__ __forceinline__ uint32_t word_of(const float* values, int at) {
+  if constexpr (sizeof(T) == 4) return __float_as_uint(values[at]);
+  const float low = values[2 * at], high = values[2 * at + 1];
+  return std::is_same_v<T, Half> ? ptx::round_half_pair(low, high) : ptx::round_pair(low, high);
+}
+
 // Writes `value(column)` to a lane's four columns of a span in one row.
 template <class T, int kWidth, class Value>
-__device__ __forceinline__ void store_span(T* row, int span, const Value& value) {
+__device__ __forceinline__ void store_span(T* row, bool wanted, int span, const Value& value) {
   constexpr int kPack = pack_of(kWidth);
-  struct alignas(kPack * sizeof(T)) Pack {
-    T at[kPack];
-  };
 #pragma unroll
   for (int first = 0; first < 4; first += kPack) {
-    Pack pack;
+    float values[4] = {};
+    uint32_t words[4];
 #pragma unroll
-    for (int at = 0; at < kPack; ++at) pack.at[at] = narrow<T>(value(first + at));
-    if (is_column<kWidth>(value_at(span, 0, first))) *reinterpret_cast<Pack*>(row + first_column(span) + first) = pack;
+    for (int at = 0; at < kPack; ++at) values[at] = value(first + at);
+#pragma unroll
+    for (int at = 0; at < int(sizeof(T)); ++at) words[at] = word_of<T>(values, at);
+    ptx::write_words<kPack * sizeof(T)>(row + first_column(span) + first, words,
+                                        wanted & is_column<kWidth>(value_at(span, 0, first)));
   }
 }
 
@@ -145,11 +156,34 @@ __device__ __forceinline__ void store_rows(const Slice& slice, const Heads& resu
 #pragma unroll
   for (int e = 0; e < 2; ++e) {
     T* const row = row_of<T>(result, slice.edge[e], kWidth);
-    if (!slice.exists[e]) continue;
 #pragma unroll
     for (int span = 0; span < spans_of(kWidth); ++span)
-      store_span<T, kWidth>(row, span, [&](int at) { return slice.wanted[e] ? value(value_at(span, e, at)) : 0; });
+      store_span<T, kWidth>(row, slice.wanted[e], span, [&](int at) { return value(value_at(span, e, at)); });
   }
+}
+
+template <class T, int kWidth>
+__device__ void clear_skipped(const Slice& slice, const Heads& result) {
+#pragma unroll
+  for (int e = 0; e < 2; ++e) {
+    const int end = slice.exists[e] && !slice.wanted[e] ? kWidth : 0;
+#pragma unroll 1
+    for (int column = threadIdx.x % kQuadLanes; column < end; column += kQuadLanes)
+      row_of<T>(result, slice.edge[e], kWidth)[column] = T{};
+  }
+}
+
+// A span of a value that waits outside the registers, so many of a lane's values into the stash.
+__device__ __forceinline__ void stash_span(const float* values, const Slice& slice, int offset, int span) {
+#pragma unroll
+  for (int i = span * kSpanValues; i < (span + 1) * kSpanValues; i += 4)
+    ptx::put_away(slice.stash + (offset + i) * kWarpLanes, values + i);
+}
+
+__device__ __forceinline__ void fetch_span(float* values, const Slice& slice, int offset, int span) {
+#pragma unroll
+  for (int i = span * kSpanValues; i < (span + 1) * kSpanValues; i += 4)
+    ptx::take_back(values + i, slice.stash + (offset + i) * kWarpLanes);
 }
 
 // The sum over each edge's columns.

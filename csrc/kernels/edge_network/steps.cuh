@@ -9,7 +9,7 @@ namespace gcnrt::network {
 
 inline constexpr int kCoreBytes = 128;
 
-// gcnrt/ops/programs/networks/blocking.py counts the steps with the same numbers.
+// gcnrt/ops/programs/networks/steps.py counts the steps with the same numbers.
 template <class T>
 struct Form {
   static constexpr int kTerms = sizeof(T) == 4 ? 3 : 1, kDepth = sizeof(T) == 4 ? 32 : 128;

@@ -41,9 +41,7 @@ __device__ __forceinline__ void sum_onto_nodes(const Slice& slice, const Pair<in
       sums[0][at] = continues ? head + before : head, sums[1][at] = tail;
     }
 #pragma unroll
-    for (int e = 0; e < 2; ++e) {
-      if (ends_run[e]) store_span<float, padded(kWidth)>(rows[e], span, [&](int at) { return sums[e][at]; });
-    }
+    for (int e = 0; e < 2; ++e) store_span<float, padded(kWidth)>(rows[e], ends_run[e], span, [&](int at) { return sums[e][at]; });
   }
 }
 
@@ -63,7 +61,7 @@ __device__ void join_node_sums(const SortedEdges& edges, const Heads& parts, con
 #pragma unroll 4
     for (int slice = ceil_div(begin, kSliceRows); slice < ceil_div(end, kSliceRows); ++slice)
       add(int64_t{edges.nodes} + slice);
-    store_span<T, kWidth>(row_of<T>(result, node, kWidth), span, [&](int at) { return float(sums[at]); });
+    store_span<T, kWidth>(row_of<T>(result, node, kWidth), true, span, [&](int at) { return float(sums[at]); });
   }
 }
 

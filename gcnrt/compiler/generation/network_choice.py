@@ -5,7 +5,7 @@ import torch
 from gcnrt.compiler.errors import Line
 from gcnrt.compiler.target import Verdict
 from gcnrt.ops.programs import Program
-from gcnrt.ops.programs.networks.blocking import padded, sizes_of
+from gcnrt.ops.programs.networks.steps import padded, sizes_of
 from gcnrt.ops.programs.terms import Term
 
 NETWORK, APART = "a generated network", "GEMMs of their own"

@@ -25,9 +25,8 @@ def _elu(self: Term, alpha: float = 1, scale: float = 1, input_scale: float = 1)
 
 
 def _softplus(self: Term, beta: float = 1, threshold: float = 20) -> Term:
-    is_linear = self * beta > threshold
-    soft = apply("log1p", apply("exp", where(is_linear, 0, self * beta)))
-    return where(is_linear, self, soft if beta == 1 else soft / beta)
+    soft = apply("softplus", self * beta, threshold)
+    return soft if beta == 1 else soft / beta
 
 
 def _gelu(self: Term, approximate: str = "none") -> Term:

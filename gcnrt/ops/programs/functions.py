@@ -25,7 +25,7 @@ def power(x: Term, exponent: float) -> Term:
         return x if exponent == 1 else power(x, exponent - 1) * x
     if exponent in (-0.5, -1):
         return 1 / power(x, -exponent)
-    return apply("sqrt", x) if exponent == 0.5 else apply("pow", x, exponent)
+    return apply("root", x) if exponent == 0.5 else apply("pow", x, exponent)
 
 
 def _of_power(grad: Term, y: Term, x: Term, exponent: Term) -> tuple[Term | None, None]:
@@ -44,6 +44,15 @@ def _of_linear(grad: Term, y: Term, x: Term, matrix: Term) -> tuple[Term, Term]:
     grad_x = gemm("transposed" if y.op == "linear" else "linear", grad, matrix)
     grad_matrix = apply("outer", grad, x) if y.op == "linear" else apply("outer", x, grad)
     return total(grad_x, grad_x.width) if x.width == 1 else grad_x, grad_matrix
+
+
+def _softplus(x: torch.Tensor, threshold: torch.Tensor) -> torch.Tensor:
+    """The branch that is not taken gets a harmless operand, since zero times infinity would reach the gradient."""
+    return torch.where(x > threshold, x, torch.where(x > threshold, 0, x).exp().log1p())
+
+
+def _of_softplus(grad: Term, y: Term, x: Term, threshold: Term) -> tuple[Term, None]:
+    return grad * apply("sigmoid", where(x > threshold, math.inf, x)), None
 
 
 def _weigh(logit: torch.Tensor, peak: torch.Tensor) -> torch.Tensor:
@@ -65,10 +74,12 @@ FUNCTIONS = {
     "log": Function("log({0})", torch.log, lambda g, y, x: (g / x,)),
     "log1p": Function("log1p({0})", torch.log1p, lambda g, y, x: (g / (x + 1),)),
     "sqrt": Function("sqrt({0})", torch.sqrt, lambda g, y, x: (g / (y * 2),), True),
+    "root": Function("sqrt({0})", torch.sqrt, lambda g, y, x: (g / (y * 2),)),  # As a power, whose result torch drops.
     "pow": Function("pow({0}, {1})", torch.pow, _of_power),
     "sin": Function("sin({0})", torch.sin, lambda g, y, x: (g * apply("cos", x),)),
     "cos": Function("cos({0})", torch.cos, lambda g, y, x: (g * -apply("sin", x),)),
     "tanh": Function("tanh({0})", torch.tanh, lambda g, y, x: (g * (1 - y * y),), True),
+    "softplus": Function("{0} > {1} ? {0} : log1p(exp({0}))", _softplus, _of_softplus),  # With its threshold.
     "sigmoid": Function("1 / (1 + exp(-{0}))", torch.sigmoid, lambda g, y, x: (g * (1 - y) * y,), True),
     "erf": Function("erf({0})", torch.erf, lambda g, y, x: (g * (apply("exp", -(x * x)) * _ERF_SLOPE),)),
     "relu": Function("{0} < 0 ? 0 : {0}", torch.relu, lambda g, y, x: (where(y <= 0, 0, g),), True),

@@ -95,9 +95,9 @@ def _is_for_tensor_cores(program: Program) -> bool:
 
 def _network_code(program: Program, device: torch.device, is_portable: bool) -> tuple[tuple[int, ...], bytes]:
     shared_bytes = torch.cuda.get_device_properties(device).shared_memory_per_block_optin
-    source, capability = NetworkSource(program, blocking_of(program.gemms, shared_bytes)), _capability(device)
+    source, capability = NetworkSource(program, blocking_of(program, shared_bytes)), _capability(device)
     cubin = nvrtc.cubin_for(source.cuda(with_wgmma=capability == 90 and not is_portable), capability)
-    return (source.threads, source.steps, source.step_bytes, source.shared_bytes), cubin
+    return source.sizes, cubin
 
 
 def _network(program: Program, device: torch.device, is_portable: bool) -> C.NetworkKernel | None:

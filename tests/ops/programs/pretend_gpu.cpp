@@ -57,8 +57,8 @@ auto __shfl_up_sync(unsigned mask, auto value, int by) { return __shfl_sync(mask
 auto __shfl_down_sync(unsigned mask, auto value, int by) { return __shfl_sync(mask, value, threadIdx.x % 32 + by); }
 void __syncwarp() { of_warps[threadIdx.x / 32].meet(32); }
 void __syncthreads() { of_block.meet(blockDim.x); }
-void __nanosleep(int) {}
 float __uint_as_float(uint32_t bits) { return gcnrt::reinterpret_bits<float>(bits); }
+uint32_t __float_as_uint(float value) { return gcnrt::reinterpret_bits<uint32_t>(value); }
 unsigned atomicInc(unsigned* counter, unsigned most) { return std::exchange(*counter, (*counter + 1) % (most + 1)); }
 
 namespace gcnrt {
@@ -81,6 +81,7 @@ enum class Input { kFloat16, kBFloat16 };
 uint32_t shared_address(const uint8_t* pointer) { return pointer - shared; }
 void publish_barriers() {}
 void prefetch_to_l2(const void*) {}
+float quotient(float dividend, float divisor) { return dividend / divisor; }
 void settle(uint32_t&) {}
 
 template <int kBytes>
@@ -93,6 +94,15 @@ void read_words(uint32_t* words, const void* from) {
   if (uintptr_t(from) % kBytes != 0) abort();
   memcpy(words, from, kBytes);
 }
+
+template <int kBytes>
+void write_words(void* to, const uint32_t* words, bool wanted) {
+  if (wanted && uintptr_t(to) % kBytes != 0) abort();
+  if (wanted) memcpy(to, words, kBytes);
+}
+
+void put_away(float* to, const float* four) { std::copy_n(four, 4, to); }
+void take_back(float* four, const float* from) { std::copy_n(from, 4, four); }
 
 uint32_t round_pair(float low, float high) { return narrow<BFloat16>(low).bits | narrow<BFloat16>(high).bits << 16; }
 uint32_t round_half_pair(float low, float high) { return narrow<Half>(low).bits | narrow<Half>(high).bits << 16; }
@@ -156,7 +166,7 @@ void launch(unsigned blocks, unsigned count, std::function<void()> kernel) {
 
 template <class Network>
 void run(const typename Network::Tensors& tensors, const SortedEdges& edges, int blocks, int sums) {
-  std::vector<uint8_t> packed(Network::kSteps * Network::kStepBytes, 0xff);
+  std::vector<uint8_t> packed(Network::kSteps * Network::kStepBytes + blocks * Network::kThreads * Network::kStashValues * 4, 0xff);
   launch(Network::kSteps, kHelperThreads,
          [&] { Network::pack(tensors, blockIdx.x, &packed[blockIdx.x * Network::kStepBytes]); });
   launch(blocks, Network::kThreads, [&] { run_tiles<Network>(tensors, edges, packed.data(), shared); });

@@ -17,8 +17,9 @@ from gcnrt.mx import nvrtc
 from gcnrt.ops.programs import edge_program, parse, primitive
 from gcnrt.ops.programs.decomposition import count_of
 from gcnrt.ops.programs.edits import with_mask
-from gcnrt.ops.programs.networks.blocking import Blocking, blocking_of, padded, stream_of
+from gcnrt.ops.programs.networks.blocking import Blocking, blocking_of
 from gcnrt.ops.programs.networks.source import NetworkSource
+from gcnrt.ops.programs.networks.steps import padded, stream_of
 
 pytestmark = pytest.mark.filterwarnings("error:gcnrt runs an edge program as primitives")
 GEMM = "load edge float32 1 8, load shared float32 5 8, linear 0 1"
@@ -60,8 +61,8 @@ class SortedEdges(ctypes.Structure):
 
 
 def small_blocking(program):
-    """So that the weights go round the ring, and a block takes several tiles."""
-    return Blocking(1, 32, min(stream_of(program.gemms, 32)[0], 3), 0)
+    """So that the weights go round the ring, values wait in the stash, and a block takes several tiles."""
+    return Blocking(1, 50, 32, 16, min(stream_of(program.gemms, 32)[0], 3))
 
 
 def pretend(function, program, edges, types, operands):
@@ -115,7 +116,7 @@ def test_the_kernels_are_as_accurate_as_torch_on_a_pretended_gpu(tmp_path, monke
 @pytest.mark.parametrize(("seed", "dtype", "capability"), [(0, "float32", 90), (1, "bfloat16", 80), (6, "float32", 80)])
 def test_a_networks_gradient_compiles(monkeypatch, seed, dtype, capability):
     program = programs_of([random_network(seed, getattr(torch, dtype))], monkeypatch, order=1)[1]
-    source = NetworkSource(program, blocking_of(program.gemms, shared_bytes=20_000 if capability == 90 else 99_000))
+    source = NetworkSource(program, blocking_of(program, shared_bytes=20_000 if capability == 90 else 99_000))
     cubin = nvrtc.compile_cubin(source.cuda(with_wgmma=capability == 90), capability)
     assert cubin.startswith(b"\x7fELF") and b"gcnrt_network_join" in cubin
 

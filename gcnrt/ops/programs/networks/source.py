@@ -6,12 +6,15 @@ import torch
 
 from gcnrt.ops.programs.cpp import TYPES, block, literal
 from gcnrt.ops.programs.functions import FUNCTIONS
-from gcnrt.ops.programs.networks.blocking import GROUP_THREADS, RING_OFFSET, Blocking, sizes_of, steps_of, stream_of
+from gcnrt.ops.programs.networks.blocking import GROUP_THREADS, RING_OFFSET, Blocking
+from gcnrt.ops.programs.networks.registers import Stash, Wait
 from gcnrt.ops.programs.networks.schedule import Loop, is_streamed, schedule
+from gcnrt.ops.programs.networks.steps import sizes_of, steps_of, stream_of
 from gcnrt.ops.programs.program import Program
 from gcnrt.ops.programs.terms import GEMMS, Term
 
 _TENSORS, _EDGES = "const Tensors& tensors", "const SortedEdges& edges"
+_WITHOUT_BRANCHES = {"div": "ptx::quotient({0}, {1})", "sigmoid": "sigmoid({0})", "softplus": "softplus({0}, {1})"}
 
 
 class NetworkSource:
@@ -21,9 +24,10 @@ class NetworkSource:
         self.program, self.blocking, self._tasks = program, blocking, schedule(program)
         self.sums = [at for at, each in enumerate(program.results) if each.how != "edge"]
         self._gemms = [each for each in self._tasks if isinstance(each, Term) and each.op in GEMMS]
-        self.steps, self.step_bytes = stream_of(self._gemms, blocking.panel)
-        self.threads, self.shared_bytes = blocking.warpgroups * GROUP_THREADS, blocking.stages * self.step_bytes
-        self.shared_bytes += RING_OFFSET
+        self._stash = Stash(program, self._tasks, blocking.registers)
+        steps, size = stream_of(self._gemms, blocking.panel)
+        shared_bytes = RING_OFFSET + blocking.stages * size
+        self.sizes = blocking.warpgroups * GROUP_THREADS, steps, size, shared_bytes, 4 * self._stash.size  # See loaded.h.
         self._names: dict[Term, str] = {}
 
     def cuda(self, with_wgmma: bool) -> str:
@@ -34,12 +38,13 @@ class NetworkSource:
         )
 
     def struct(self) -> str:
-        program, blocking = self.program, self.blocking
+        program, (*_, panel, unit, stages), (threads, steps, size, *_) = self.program, self.blocking, self.sizes
         overall = [at for at in self.sums if program.results[at].how == "overall"]
         members = [
             f"using Tensors = ProgramTensors<{len(program.operands) + len(program.results) + len(self.sums)}>;",
-            f"static constexpr int kThreads = {self.threads}, kPanel = {blocking.panel}, kDelayNs = {blocking.delay_ns};",
-            f"static constexpr int kSteps = {self.steps}, kStepBytes = {self.step_bytes}, kStages = {blocking.stages};",
+            f"static constexpr int kThreads = {threads}, kPanel = {panel}, kUnit = {unit};",
+            f"static constexpr int kStashValues = {self._stash.size};",
+            f"static constexpr int kSteps = {steps}, kStepBytes = {size}, kStages = {stages};",
             f"static constexpr bool kHasGraph = {int(program.rows != 'edge')};",
             *(f"OverallSum<{program.slots[at].width}> sum{at};" for at in overall),
             *block(f"static void pack({_TENSORS}, int step, uint8_t* packed)", self._packs()),
@@ -75,19 +80,24 @@ class NetworkSource:
         yield from ["slice.find_types(edges.types);"] * any(slot.place == "type" for slot in self.program.operands)
         phases = self._first_reads()
         for number, task in enumerate(self._tasks):
-            if isinstance(task, int):
-                yield self._write(task)
-            elif isinstance(task, Loop):
-                yield from self._loop(task.terms, number)
-            elif task.op == "total":
-                yield f"Pair<float> {self._name(task, number)};"
-                yield f"sum_columns<{task.args[0].width}>({self._names[task]}, {self._values(task.args[0])});"
-            else:  # Memory works on the next phase's rows meanwhile.
+            waits = self._stash.fetched_by(number)
+            fetches = [self._fetch(each) for each in waits]
+            if isinstance(task, Loop):
+                yield from self._loop(task.terms, number, fetches)
+            elif isinstance(task, Term) and task.op in GEMMS:  # Memory works on the next phase's rows meanwhile.
                 yield from (_prefetch(x, x.detail[1].place) for x in phases[self._gemms.index(task) + 1])
                 if task is self._gemms[-1]:
                     yield from (_prefetch(x, "next_edge") for x in phases[0] if x.detail[1].place == "edge")
-                yield f"float {self._name(task, number)}[values_of({task.width})];"
-                yield f"linear<{_form(task)}, kPanel>(ring, {self._names[task]}, {self._values(task.args[0])});"
+                yield _declaration(task, name := self._name(task, number))
+                fetch = f"[&](int span) {{ {' '.join(fetches)} }}"
+                yield f"linear<{_form(task)}, kPanel, kUnit>(ring, {name}, {fetch}, {self._values(task.args[0])});"
+                yield from _each_span(task.width, self._stashes([task], number))
+            else:
+                yield from _each_span(waits[0].value.width, fetches) if waits else ()
+                yield from [self._write(task)] if isinstance(task, int) else self._total(task, number)
+        stores = [(at, slot) for at, slot in enumerate(self.program.slots) if slot.place == "edge"]
+        clears = (f"clear_skipped<{TYPES[s.dtype]}, {s.width}>(slice, {self._result(at)});" for at, s in stores)
+        yield from block("if (slice.has_skipped())", clears)
 
     def _first_reads(self) -> list[list[Term]]:
         """The rows that each phase is the first to load."""
@@ -112,32 +122,47 @@ class NetworkSource:
     def _values(self, x: Term) -> str:
         return f"[&](int i) {{ return {self._value(x)}; }}"
 
-    def _loop(self, terms: list[Term], number: int) -> Iterator[str]:
-        width, loads, body, tests = terms[0].width, list[str](), list[str](), dict[Term, str]()
-        for x in terms:
-            name, is_bits = self._name(x, number), x.dtype == torch.bool and width > 1
-            yield f"Bits<{width}> {name};" if is_bits else _declaration(x, name)
-            if x.op != "load":
-                args = [tests.get(arg) or self._value(arg, width > 1) for arg in x.args]
-                value = FUNCTIONS[x.op].source.format(*args, type=TYPES[x.dtype], detail=TYPES.get(x.detail))
-                tests |= {x: f"is_{name}"} if is_bits else {}
-                body += [f"const bool is_{name} = {value};", f"{name}.set(i, is_{name});"] * is_bits
-                body += [f"{name}[i] = {value};"] * (not is_bits)
-                continue
-            key, slot = x.detail
-            given, stored = f"tensors.at[{key}], slice.{slot.place}", TYPES[slot.dtype]
-            if width == 1:
-                yield f"load_numbers<{stored}>({name}, {given});"
+    def _load(self, x: Term) -> str:
+        key, slot = x.detail
+        given, stored = f"{self._names[x]}, tensors.at[{key}], slice.{slot.place}", TYPES[slot.dtype]
+        if x.width == 1:
+            return f"load_numbers<{stored}>({given});"
+        return f"load_span<{stored}, {x.width}, {int(slot.place == 'shared')}>({given}, span);"
+
+    def _fetch(self, wait: Wait) -> str:
+        if wait.value.op == "load":
+            return self._load(wait.value)
+        return f"fetch_span({self._names[wait.value]}, slice, {self._stash.offsets[wait[:2]]}, span);"
+
+    def _stashes(self, made: list[Term], task: int) -> list[str]:
+        offsets = self._stash.offsets
+        return [f"stash_span({self._names[x]}, slice, {offsets[x, task]}, span);" for x in made if (x, task) in offsets]
+
+    def _loop(self, terms: list[Term], number: int, fetches: list[str]) -> Iterator[str]:
+        width, body, tests = terms[0].width, list[str](), dict[Term, str]()
+        yield from (_declaration(x, self._name(x, number)) for x in terms)
+        for x in (x for x in terms if x.op != "load"):
+            name, args = self._names[x], [tests.get(arg) or self._value(arg, width > 1) for arg in x.args]
+            source = (width > 1 and _WITHOUT_BRANCHES.get(x.op)) or FUNCTIONS[x.op].source
+            value = source.format(*args, type=TYPES[x.dtype], detail=TYPES.get(x.detail))
+            if x.dtype == torch.bool and width > 1:
+                tests[x] = f"is_{name}"
+                body += [f"const bool is_{name} = {value};", f"{name}.set(i, is_{name});"]
             else:
-                loads.append(f"load_span<{stored}, {width}, {int(slot.place == 'shared')}>({name}, {given}, span);")
+                body.append(f"{name}[i] = {value};")
+        loads = [self._load(x) for x in terms if x.op == "load"]
         if width == 1:
-            yield from _unrolled("i", "0", "2", body)
+            yield from (*loads, *_unrolled("i", "0", "2", body))
         else:
             values = _unrolled("i", "span * kSpanValues", "(span + 1) * kSpanValues", body)
-            yield from _unrolled("span", "0", f"spans_of({width})", [*loads, *values])
+            yield from _each_span(width, [*fetches, *loads, *values, *self._stashes(terms, number)])
         later = [task for task in self._tasks[number + 1 :] if isinstance(task, Loop)]
         read_later = {arg for task in later for x in task.terms for arg in x.args if arg not in task.terms}
         yield from (f"{self._names[x]}.settle();" for x in tests if x in read_later)
+
+    def _total(self, x: Term, number: int) -> list[str]:
+        name, (summed,) = self._name(x, number), x.args
+        return [_declaration(x, name), f"sum_columns<{summed.width}>({name}, {self._values(summed)});"]
 
     def _write(self, at: int) -> str:
         result, slot = self.program.results[at], self.program.slots[at]
@@ -154,12 +179,18 @@ def _form(gemm: Term) -> str:
 
 
 def _declaration(x: Term, name: str) -> str:
-    return f"Pair<{TYPES[x.dtype]}> {name};" if x.width == 1 else f"float {name}[values_of({x.width})];"
+    if x.width == 1:
+        return f"Pair<{TYPES[x.dtype]}> {name};"
+    return f"Bits<{x.width}> {name};" if x.dtype == torch.bool else f"float {name}[values_of({x.width})];"
 
 
 def _prefetch(x: Term, rows: str) -> str:
     key, slot = x.detail
     return f"prefetch<{slot.bytes}, {TYPES[slot.dtype]}>(tensors.at[{key}], slice.{rows});"
+
+
+def _each_span(width: int, lines: list[str]) -> list[str]:
+    return _unrolled("span", "0", f"spans_of({width})", lines)
 
 
 def _unrolled(index: str, first: str, end: str, lines: list[str]) -> list[str]:
