@@ -48,6 +48,19 @@ def test_data():
 
 
 @pytest.fixture
+def every_network(monkeypatch):
+    """Each network that the compiler finds becomes one program, whatever its size, type and device."""
+    from gcnrt.compiler import target
+    from gcnrt.compiler.generation import network_choice
+    from gcnrt.compiler.passes import generation
+
+    monkeypatch.setattr(target, "can_generate", lambda device: True)
+    monkeypatch.setattr(network_choice, "FEWEST_ROWS", 0)
+    verdict = target.Verdict(network_choice.NETWORK, "the test says so", None)
+    monkeypatch.setattr(generation, "verdict_on_network", lambda program, rows, line: verdict._replace(line=line))
+
+
+@pytest.fixture
 def small_blocks(monkeypatch):
     """So that a model of a few small layers is compiled in blocks."""
     from gcnrt.compiler.blocks import invariants, repeats

@@ -79,7 +79,9 @@ class Network:
     def operands(self):
         rows = {"source": self.given.sources, "target": self.given.targets, "edge": self.given.count, "type": TYPES}
         made = (
-            torch.randn(rows[s.place], s.width) if s.place in rows else torch.randn(s.shape) / s.width ** (0.5 * (s.heads > 1))
+            torch.randn(rows[s.place], s.width)
+            if s.place in rows
+            else torch.randn(s.shape) / s.width ** (0.5 * (s.heads > 1))
             for s in self.program.operands
         )
         return [x.to(slot.dtype) for x, slot in zip(made, self.program.operands, strict=True)]

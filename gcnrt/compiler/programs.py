@@ -1,6 +1,6 @@
 """A flow, optimised and written out as Python."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,8 +58,9 @@ class Refusal:
 
 
 def compile_flow(flow: Flow, has_autocast: bool) -> Program:
-    before, passes = listing_of(flow), optimize(flow)
-    return Program(generate(flow, has_autocast), before, listing_of(flow), passes, flow.verdicts, _saved(flow))
+    before, as_written = listing_of(flow), _saved(flow, {})
+    passes, saved = optimize(flow), _saved(flow, as_written)
+    return Program(generate(flow, has_autocast), before, listing_of(flow), passes, flow.verdicts, saved)
 
 
 def _is_view(node: Node) -> bool:
@@ -83,10 +84,10 @@ def _saved_by(node: Node) -> Iterable[Node]:
     return (arg for key, arg in enumerate(node.args) if key in reads)
 
 
-def _saved(flow: Flow) -> dict[tuple[str, Any], bool]:
+def _saved(flow: Flow, as_written: Container[tuple[str, Any]]) -> dict[tuple[str, Any], bool]:
     """Each "input" or "weight" that it may save for the backward pass, and whether the code as written might not.
 
-    That saves a primitive's edge operands too. An edge program saves whatever it needs to compute its terms again.
+    That saves gathered rows, and not the nodes'. An edge program saves whatever it needs to compute its terms again.
     """
     saved: dict[tuple[str, Any], bool] = {}
     for node in flow.nodes():
@@ -96,5 +97,6 @@ def _saved(flow: Flow) -> dict[tuple[str, Any], bool]:
                 operand = operand.args[0]
             if operand.op == "input" or (operand.op == "weight" and is_program):
                 key = operand.op, operand["key" if operand.op == "input" else "index"]
-                saved[key] = saved.get(key, False) or is_program or operand.place is not Place.EDGE
+                is_new = is_program or operand.place is not Place.EDGE or key not in as_written
+                saved[key] = saved.get(key, False) or is_new
     return saved

@@ -113,7 +113,10 @@ class EdgeMap(Primitive):
         result = output if reducer in ("max", "min") else None
         ctx.save_for_forward(edge_index, result, left, right, gated)
         is_linear = op in ("copy", "add", "sub") and result is None
-        ctx.save_for_backward(edge_index, result, *((None, None) if is_linear else (left, right)), None)
+        saved = [None, None] if is_linear else [left, right]
+        if op == "mul" and result is None:  # As in torch, each is kept for the other's gradient.
+            saved = [each if ctx.needs_input_grad[other] else None for each, other in ((left, 4), (right, 3))]
+        ctx.save_for_backward(edge_index, result, *saved, None)
 
     @staticmethod
     def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]

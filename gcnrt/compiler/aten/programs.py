@@ -110,7 +110,12 @@ class _Rewriter:
 
         tensors = [each.node for each in (*operands.rows, *operands.weights)]
         call = insert(before, network, *tensors, value=[*map(value_of, results)])
-        call.meta |= {PROGRAM: program, ORIGIN: start.meta[ORIGIN], SAVED: operands.saved_by(program, 0), LENGTH: length}
+        call.meta |= {
+            PROGRAM: program,
+            ORIGIN: start.meta[ORIGIN],
+            SAVED: operands.saved_by(program, 0),
+            LENGTH: length,
+        }
         for at, result in enumerate(results):
             result.replace_all_uses_with(insert(before, operator.getitem, call, at), lambda user: user not in values)
 

@@ -34,26 +34,32 @@ def snapshot(x: Tensor) -> Tensor:
 
 
 def protect_saved(graph: fx.Graph, on_edges: bool) -> None:
-    """Without `on_edges`, a write to a primitive's edge tensor is for autograd to refuse. Under Inductor it cannot."""
+    """Without `on_edges`, a write to what the code as written saves too is for autograd to refuse. Inductor cannot."""
     inputs = [each for each in graph.find_nodes(op="placeholder") if not each.meta.get(IS_PARAMETER)]
     exposed = {storage_of(each) for each in (*inputs, *graph.output_node().all_input_nodes)}
     copies: dict[fx.Node, fx.Node] = {}
+
+    def copy_of(operand: fx.Node) -> fx.Node:
+        if is_float(operand) and storage_of(operand) in exposed and operand not in copies:
+            copies[operand] = insert(
+                node, snapshot, operand, value=value_of(operand).new_empty(value_of(operand).shape)
+            )
+        return copies[operand] if storage_of(operand) in exposed and operand in copies else operand
+
     for node in list(graph.nodes) if torch.is_grad_enabled() else ():
         if node.meta.get(OPAQUE) and node.target not in (enter_autocast, exit_autocast):
             copies.clear()  # It may switch autograd, and a copy made under `no_grad` passes no gradient.
         elif node.target is snapshot:
             copies[first(node)] = node
         for at in _saved_by(node, on_edges):
-            if is_float(operand := node.args[at]) and storage_of(operand) in exposed:
-                if operand not in copies:
-                    value = value_of(operand)
-                    copies[operand] = insert(node, snapshot, operand, value=value.new_empty(value.shape))  # type: ignore[index]
-                node.update_arg(at, copies[operand])  # type: ignore[index]
+            node.update_arg(at, fx.node.map_arg(node.args[at], copy_of))
 
 
 def _saved_by(node: fx.Node, on_edges: bool) -> list[int]:
     """The positions of those arguments."""
     saved: Any = node.meta.get(SAVED, {})
+    if node.target is _OPERATORS.edge_program.default:
+        return [4]
     if node.target is _OPERATORS.edge_map.default and (on_edges or argument(node, "op") == "add_relu"):
         is_linear = argument(node, "op") in ("copy", "add", "sub") and argument(node, "reducer") in ("sum", "mean")
         return [] if is_linear else [3, 4]

@@ -23,7 +23,9 @@ class NetworkReader(Reader):
         self.network, self._has_graph = network, has_graph
         self._results = {sink: self._result(sink) for sink in network.sinks}
         places = {each.slot.place for each in self.operands} | {sink.place.value for sink in network.sinks}
-        rows = "edge" if places <= {"edge", "shared"} and any(s.slot.place == "edge" for s in self.operands) else "target"
+        rows = (
+            "edge" if places <= {"edge", "shared"} and any(s.slot.place == "edge" for s in self.operands) else "target"
+        )
         self.program, self._order = write(rows, dict.fromkeys(self._results.values()))
 
     def replacements(self) -> dict[Node, Node]:
@@ -31,8 +33,12 @@ class NetworkReader(Reader):
         operands, lead = list(self._keys), () if self._has_graph else self.network.lead
         args = tuple(operands[key].given(lead) for key in self._order)
         outputs = {
-            result: Node("edge_program", args, Place(s.place), lead + s.shape, s.dtype, {"program": self.program, "item": at})
-            for at, (result, s) in enumerate(zip(dict.fromkeys(self._results.values()), self.program.slots, strict=True))
+            result: Node(
+                "edge_program", args, Place(s.place), lead + s.shape, s.dtype, {"program": self.program, "item": at}
+            )
+            for at, (result, s) in enumerate(
+                zip(dict.fromkeys(self._results.values()), self.program.slots, strict=True)
+            )
         }
         return {sink: _finished(sink, outputs[result]) for sink, result in self._results.items()}
 

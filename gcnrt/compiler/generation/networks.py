@@ -35,7 +35,11 @@ def parts_of(x: Node) -> tuple[Node, ...]:
 
 def can_hold(node: Node, has_graph: bool) -> bool:
     """Whether a network's kernel can compute it."""
-    if node.place is not Place.EDGE or not 0 < columns_of(node) <= WIDEST or (has_graph and node.width != columns_of(node)):
+    if (
+        node.place is not Place.EDGE
+        or not 0 < columns_of(node) <= WIDEST
+        or (has_graph and node.width != columns_of(node))
+    ):
         return False
     if node.op == "linear":
         is_narrow = all(0 < columns_of(part) <= WIDEST for part in parts_of(node.args[0]))

@@ -18,8 +18,9 @@ from gcnrt.nn.edges import edges_for_pyg, size_for_pyg
 from gcnrt.nn.linear_layer import LinearLayer
 from gcnrt.nn.linear_maps import as_messages, is_bare
 from gcnrt.nn.pyg import Edges
-from gcnrt.ops import At, Propagation, conv, edge_map
+from gcnrt.ops import Propagation, conv
 from gcnrt.ops.primitive import own_rows
+from gcnrt.ops.programs.rectified import reduce_rectified
 from gcnrt.ops.propagation import LINEAR_REDUCTIONS
 from gcnrt.passthrough import pass_through
 
@@ -112,13 +113,13 @@ class GINEConv(EdgeFeatureLayer, PygGINEConv, replaces=PygGINEConv):
                 f"edge_attr is {features.shape[-1]} wide and x {x.shape[-1]}, so their dimensionalities do not match. "
                 f"Make the layer with edge_dim={features.shape[-1]}"
             )
+        else:
+            features = own_rows(features)
         if is_shared:
             features = features.expand(*features.shape[:-2], graph.num_edges, -1)
         dtype, rank = torch.promote_types(x.dtype, features.dtype), max(x.dim(), features.dim())
-        x = own_rows(x.to(dtype))
-        operands = At(_rows_first(x, rank), "source"), At(_rows_first(features.to(dtype), rank), "edge")
-        choice = choose(*self._kernel_options)
-        y = self._noted(edge_map(graph, "add_relu", *operands, onto="target", reduce=self._reduction(), choice=choice))
+        operands = _rows_first(own_rows(x.to(dtype)), rank), _rows_first(features.to(dtype), rank)
+        y = self._noted(reduce_rectified(graph, *operands, self._reduction(), choose(*self._kernel_options)))
         y = y if rank == 2 else y.movedim(0, -2).contiguous()
         return self.nn(y if root is None else torch.addcmul(y, root, 1 + self.eps))
 

@@ -26,7 +26,9 @@ _LIBRARY.define(
     "str kernel, int group_size, int threads_per_block) -> Tensor[]",
     tags=(torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe),  # As for every operator that finds a graph.
 )
-_LIBRARY.define("row_program(SymInt rows, Tensor[] operands, str program) -> Tensor[]", tags=torch.Tag.pt2_compliant_tag)
+_LIBRARY.define(
+    "row_program(SymInt rows, Tensor[] operands, str program) -> Tensor[]", tags=torch.Tag.pt2_compliant_tag
+)
 _FEWEST_STACKED = 4  # For this many sums, a copy costs less than their launches.
 ON_EDGES, ON_ROWS = torch.ops.gcnrt.edge_program.default, torch.ops.gcnrt.row_program.default
 

@@ -63,6 +63,41 @@ def test_a_matrix_for_each_edge_is_never_made(device):
     assert "bytes of linear" not in details(ours) and "edge_program" in details(ours)
 
 
+def test_an_infinite_feature_stays_one_through_an_edges_matrix(device):
+    def body(model, x, edge_index, e):
+        messages = (x[edge_index[0], None] @ model.matrices(e).view(-1, WIDTH, 4)).squeeze(1)
+        return scatter(messages, edge_index[1], dim_size=len(x))
+
+    ours, theirs = pair_of(Function(body, matrices=nn.Linear(WIDTH, WIDTH * 4)), device, inductor=False)
+    x, edge_index, e = graph(device)
+    x[3, 1], x[5, 0], x[7, 2] = torch.inf, -torch.inf, torch.nan
+    assert (y := theirs(x, edge_index, e)).isinf().any()
+    torch.testing.assert_close(ours(x, edge_index, e), y, equal_nan=True)
+    assert "bytes of linear" not in details(ours)
+
+
+WRITTEN_LATER = {
+    "a root": lambda model, s, d, e: (s * d + e + 9).pow(0.5),
+    "a concatenation": lambda model, s, d, e: model.wide(torch.cat([s, d, e], 1)),
+    "a product with constants": lambda model, s, d, e: s.detach() * e,
+}
+
+
+@pytest.mark.parametrize("name", WRITTEN_LATER)
+def test_what_torch_does_not_save_may_be_written_to(device, name):
+    def body(model, x, edge_index, e):
+        return WRITTEN_LATER[name](model, x[edge_index[0]], x[edge_index[1]], e)
+
+    def gradient(model):
+        y = model(x, edge_index, features := e * 1).mul_(2)
+        features.mul_(2)
+        return torch.autograd.grad(y.sin().sum(), e)
+
+    (ours, theirs), (x, edge_index, e) = pair_of(Function(body), device, inductor=False), graph(device)
+    e.requires_grad_()
+    torch.testing.assert_close(gradient(ours), gradient(theirs))
+
+
 def test_forces_are_differentiated_again(device):
     def body(model, x, edge_index, e):
         (source, target), pos = edge_index, x.detach().requires_grad_()

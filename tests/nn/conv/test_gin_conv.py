@@ -6,6 +6,7 @@ from nn.layer_cases import GINE, NODES, WIDTH, assert_same, each, edge_features,
 from torch.profiler import ProfilerActivity, profile
 
 import gcnrt
+from gcnrt.ops.programs import kernels
 
 UNPROJECTED = GINE.using(edge_dim=None)
 
@@ -54,3 +55,17 @@ def test_edge_features_of_the_wrong_length_are_named():
     x, edge_index, _ = random_inputs()
     with pytest.raises(ValueError, match=r"edge_attr has shape \[5, 3\], but the graph has 20 edges"):
         GINE.build()(x, edge_index[:, :20], edge_features(5, x))
+
+
+@pytest.mark.parametrize("aggr", ["sum", "mean"])
+@pytest.mark.parametrize("generates", [False, True])
+def test_encoded_features_may_be_updated_in_place_afterwards(device, monkeypatch, aggr, generates):
+    monkeypatch.setattr(kernels, "can_generate", lambda device: generates)
+    x, edge_index, _ = random_inputs(device)
+    edge_attr = edge_features(edge_index.shape[1], x, WIDTH)
+
+    def call(layer):
+        y = layer(x, edge_index, encoded := edge_attr * 2)
+        return y + encoded.add_(1).mean()
+
+    assert_same(*UNPROJECTED.using(aggr=aggr).pair(device), call, x.requires_grad_(), edge_attr.requires_grad_())

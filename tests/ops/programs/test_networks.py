@@ -95,7 +95,9 @@ def use_pretended_gpu(programs, folder, monkeypatch):
     subprocess.run([*find_cxx(), *flags, folder / "all.cpp", "-o", folder / "all.so"], check=True)
     library, run = ctypes.CDLL(folder / "all.so"), primitive._run
     functions = {each: getattr(library, f"run{at}") for at, each in enumerate(programs)}
-    monkeypatch.setattr(primitive, "_run", lambda p, *args: pretend(functions[p], p, *args) if p in functions else run(p, *args))
+    monkeypatch.setattr(
+        primitive, "_run", lambda p, *args: pretend(functions[p], p, *args) if p in functions else run(p, *args)
+    )
 
 
 @pytest.mark.parametrize("seed", range(8))

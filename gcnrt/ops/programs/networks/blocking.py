@@ -28,4 +28,6 @@ def blocking_of(program: Program, shared_bytes: int) -> Blocking:
     warpgroups = next((count for count, stash in stashes if stash.fits and not stash.waits), min(_REGISTERS))
     steps, size = stream_of(program.gemms, _PANEL)
     fitting = min((shared_bytes - RING_OFFSET) // max(size, 1), _MOST_RESIDENT_STEPS)
-    return Blocking(warpgroups, _REGISTERS[warpgroups], _PANEL, _UNIT, steps if steps <= fitting else min(fitting, _STAGES))
+    return Blocking(
+        warpgroups, _REGISTERS[warpgroups], _PANEL, _UNIT, steps if steps <= fitting else min(fitting, _STAGES)
+    )

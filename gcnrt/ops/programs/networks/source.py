@@ -27,7 +27,13 @@ class NetworkSource:
         self._stash = Stash(program, self._tasks, blocking.registers)
         steps, size = stream_of(self._gemms, blocking.panel)
         shared_bytes = RING_OFFSET + blocking.stages * size
-        self.sizes = blocking.warpgroups * GROUP_THREADS, steps, size, shared_bytes, 4 * self._stash.size  # See loaded.h.
+        self.sizes = (
+            blocking.warpgroups * GROUP_THREADS,
+            steps,
+            size,
+            shared_bytes,
+            4 * self._stash.size,
+        )  # See loaded.h.
         self._names: dict[Term, str] = {}
 
     def cuda(self, with_wgmma: bool) -> str:
