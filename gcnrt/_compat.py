@@ -34,7 +34,7 @@ is_batched = torch._C._functorch.is_legacy_batchedtensor  # By `autograd.grad(is
 coo_indices, coo_values, entry_count = Tensor._indices, Tensor._values, Tensor._nnz  # Coalesced or not.
 coo_to_csr = torch._convert_indices_from_coo_to_csr
 flatten_tensors, unflatten_tensors = torch._utils._flatten_dense_tensors, torch._utils._unflatten_dense_tensors
-foreach_copy, foreach_mul = torch._foreach_copy_, torch._foreach_mul
+foreach_mul = torch._foreach_mul
 TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")  # Attributes.
 FUSED_WRITERS = ("_fused", "_amp")  # How the names begin of the operations that write to all of their tensors.
 
@@ -54,8 +54,6 @@ GLOBAL_HOOKS = [  # The tables of hooks on all modules and all optimisers.
 # Operators.
 Operator, OperatorBase, OperatorPacket = torch._ops.OpOverload, torch._ops.OperatorBase, torch._ops.OpOverloadPacket
 schema_of: Callable[[Any], torch.FunctionSchema] = attrgetter("_schema")
-OPERATOR_MODULE = "torch._ops"  # An operator's `__module__` is this, a dot and its namespace.
-DISPATCHING_MODULES = (OPERATOR_MODULE, "torch._tensor")  # Their frames lie between a call and a function mode.
 # Their threads launch nothing on a GPU.
 WORKER_MODULES = ("torch.utils.data", "torch._inductor", "torch._dynamo", "torch.multiprocessing")
 DECORATING_MODULES = ("torch._compile", "torch._dynamo", "torch.utils._contextlib")
@@ -83,7 +81,7 @@ disable_dynamo = torch._disable_dynamo  # `torch.compiler.disable`, without the 
 assume = torch._check  # Tells a tracer a fact about sizes that depend on data. It is checked when the code runs.
 script_overload, script_overload_method = torch.jit._overload, torch.jit._overload_method
 UNSCRIPTED_ATTRIBUTES = torch.jit._recursive.ignored_attributes  # The names that TorchScript skips in a module.
-tree_map_only = torch.utils._pytree.tree_map_only
+tree_leaves, tree_map_only = torch.utils._pytree.tree_leaves, torch.utils._pytree.tree_map_only
 GetAttrKey, register_pytree_node = torch.utils._pytree.GetAttrKey, torch.utils._pytree.register_pytree_node
 
 # Profiling.

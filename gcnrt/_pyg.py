@@ -30,7 +30,6 @@ USES_SEGMENT_MATMUL = "_use_segment_matmul_heuristic_output"  # RGCNConv makes i
 
 GENERATED_PROPAGATE = "_jinja_propagate"  # A class's. PyG binds it to a layer when it has finished explaining it.
 PATCHING_MODULE = "torch_geometric.hash_tensor"  # It replaces `torch.index_select` and `torch.select` with wrappers.
-GENERATED_MODULES = ("_propagate", "_edge_updater")  # How the names end of the modules that PyG writes for a layer.
 SAMPLING_METHODS = "sample_from_nodes", "sample_from_edges", "_sample"  # A NeighborSampler's subclass may have its own.
 COLLATE_CLUSTERS = "_collate"  # So may a ClusterLoader's.
 

@@ -4,7 +4,7 @@ import contextlib
 import importlib
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves
 
 import gcnrt.graph.cache
@@ -148,9 +148,8 @@ def install_for_replays(monkeypatch, device="cpu"):
     def allocate(plan, capacity, args, copied):
         """A tape runs what it records, so it needs values."""
         buffers = plain_allocate(plan, capacity, args, copied)
-        with _disable_current_modes(), torch.no_grad():
-            buffers.load(args)
-            buffers.load_numbers(plan, capacity, plan.sizes_of(args))
+        with _disable_current_modes():
+            buffers.load(plan, capacity, args, plan.sizes_of(args))
         return buffers
 
     plain_load, plain_allocate = Recording.load, Buffers.allocate
@@ -162,7 +161,8 @@ def install_for_replays(monkeypatch, device="cpu"):
 
 def install(monkeypatch):
     monkeypatch.setattr(gcnrt.recording.step, "backend", Pretend())
-    monkeypatch.setattr(gcnrt.graph.cache, "is_eager", lambda: True)  # The tape alone would turn the cache off.
+    # The tape alone would turn the cache off.
+    monkeypatch.setattr(gcnrt.graph.cache, "is_eager", lambda: type(_get_current_dispatch_mode()).__name__ != "Tracer")
     monkeypatch.setattr(torch, "get_rng_state", lambda: torch.zeros(1))  # This generator stands for the GPU's.
     for name in ("adam", "rmsprop", "nadam"):
         module = importlib.import_module(f"torch.optim.{name}")

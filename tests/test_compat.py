@@ -189,21 +189,16 @@ def test_a_module_can_be_called_past_all_hooks():
         assert module(3) == 6 and calls == []
 
 
-def test_operators_have_a_class_a_schema_a_home_and_a_binding():
+def test_operators_have_a_class_a_schema_and_a_binding():
     add = torch.ops.aten.add_
     assert isinstance(add, compat.OperatorPacket) and isinstance(add.Tensor, compat.Operator)
     assert issubclass(compat.Operator, compat.OperatorBase)
     schema = compat.schema_of(add.Tensor)
     assert schema.is_mutable and [each.name for each in schema.arguments] == ["self", "other", "alpha"]
-    assert add.__module__ == add.Tensor.__module__ == f"{compat.OPERATOR_MODULE}.aten"
     assert compat.python_binding("add") is torch.add and compat.python_binding("gelu") is torch.nn.functional.gelu
 
 
 def test_these_modules_lie_between_a_call_and_its_caller():
-    x = torch.ones(2)
-    with Calls() as calls:
-        torch.ops.aten.neg(x), x.split(1)
-    assert set(compat.DISPATCHING_MODULES) <= {name for callers in calls.callers for name in callers}
     callers = torch.no_grad()(compat.disable_dynamo(lambda: [each.filename for each in traceback.extract_stack()]))()
     assert all(any(name.replace(".", "/") in file for file in callers) for name in compat.DECORATING_MODULES)
 
@@ -451,7 +446,7 @@ def test_a_backward_pass_knows_whether_its_graph_is_kept():
 def test_an_unowned_alias_has_the_same_memory_and_no_share_in_it():
     x = torch.arange(12.0).view(3, 4).t()[1:]
     alias = compat.unowned(x)
-    compat.foreach_copy([alias], compat.foreach_mul([x], 2))
+    alias.copy_(*compat.foreach_mul([x], 2))
     assert x[0].tolist() == [2, 10, 18] and alias.stride() == x.stride()
     assert compat.storage_identity(alias.untyped_storage()) != compat.storage_identity(x.untyped_storage())
 

@@ -100,7 +100,6 @@ def test_generated_methods_are_known_by_their_modules():
     cls = type(layer := nn.GATConv(2, 2))
     assert pyg.is_generated(cls.propagate, "propagate") and pyg.is_generated(cls.edge_updater, "edge_updater")
     assert not pyg.is_generated(nn.MessagePassing.propagate, "propagate")
-    assert all(each.__module__.endswith(pyg.GENERATED_MODULES) for each in (cls.propagate, cls.edge_updater))
     layer.explain = True
     layer.explain = False
     assert layer.propagate.__func__ is getattr(cls, pyg.GENERATED_PROPAGATE)

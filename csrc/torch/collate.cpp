@@ -1,6 +1,7 @@
 // Collation and padding on tensors. The loaders make all that these take, and vouch for it.
 #include "kernels/collate/collate.h"
 
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/empty.h>
 
 #include "graph/ready.h"
@@ -69,36 +70,60 @@ std::vector<at::Tensor> collate_fields(const std::vector<const Field*>& fields, 
   return results;
 }
 
-// Each buffer is as its tensor, or longer in one dimension. The first holds the edges. `counts` gets [nodes, edges].
-void pad_batch(std::vector<at::Tensor> tensors, const std::vector<at::Tensor>& buffers, const at::Tensor& counts,
-               int64_t nodes, int64_t padded_nodes) {
-  const Scope scope(counts.device());
-  const auto span = scope.context().span("gcnrt::pad");
-  std::vector<PaddedArray> arrays;
-  for (size_t index = 0; index < tensors.size(); ++index) {
-    const at::Tensor& buffer = buffers[index];
-    const at::Tensor& tensor = tensors[index] = dense_as(tensors[index].resolve_conj(), buffer.scalar_type());
-    if (buffer.numel() == 0) continue;
-    const bool holds_edges = index == 0;
-    int64_t runs = 1;
-    for (int64_t at = 0; at < tensor.dim() - 1 && tensor.size(at) == buffer.size(at); ++at) runs *= tensor.size(at);
-    const int64_t bytes = tensor.nbytes() / runs, padded_bytes = buffer.nbytes() / runs;
-    const int unit = holds_edges ? tensor.element_size() : widest_unit(bytes | padded_bytes);
-    arrays.push_back({tensor.const_data_ptr(), buffer.mutable_data_ptr(), runs, bytes / unit, padded_bytes / unit, unit,
-                      holds_edges});
+// If both are plain and contiguous, and the buffer is longer in one dimension at most.
+std::optional<CornerCopy> as_corner_copy(const at::Tensor& tensor, const at::Tensor& buffer) {
+  const bool is_plain = is_readable(tensor) && !tensor.is_conj() && !tensor.unsafeGetTensorImpl()->is_python_dispatch();
+  if (!is_plain || !tensor.is_contiguous() || !buffer.is_contiguous()) return {};
+  int64_t runs = 1, dim = 0;
+  for (; dim < tensor.dim() && tensor.size(dim) == buffer.size(dim); ++dim) runs *= tensor.size(dim);
+  if (dim == tensor.dim()) {
+    runs = 1;
+  } else if (tensor.sizes().slice(dim + 1) != buffer.sizes().slice(dim + 1)) {
+    return {};
   }
-  pad(scope.context(), {nodes, tensors[0].size(1), padded_nodes - nodes, counts.mutable_data_ptr<int64_t>()}, arrays);
+  const void* const from = tensor.const_data_ptr();
+  void* const to = buffer.mutable_data_ptr();
+  const int64_t bytes = tensor.nbytes() / runs, padded_bytes = buffer.nbytes() / runs;
+  const int unit =
+      widest_unit(bytes | padded_bytes | reinterpret_cast<intptr_t>(from) | reinterpret_cast<intptr_t>(to));
+  return CornerCopy{from, to, runs, bytes / unit, padded_bytes / unit, unit};
+}
+
+// Copies each tensor to the leading corner of its buffer, and the numbers to the start of `on_device`.
+void load_buffers(const std::vector<at::Tensor>& tensors, const std::vector<at::Tensor>& buffers,
+                  const std::vector<int64_t>& numbers, const at::Tensor& on_device) {
+  require(tensors.size() == buffers.size(), "each tensor needs a buffer");
+  require(on_device.is_contiguous() && int64_t(numbers.size()) <= on_device.numel(), "the numbers need more room");
+  const Scope scope(on_device.device());
+  const auto span = scope.context().span("gcnrt::pad");
+  const at::NoGradGuard no_grad;
+  std::vector<CornerCopy> copies;
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const at::Tensor &tensor = tensors[index], &buffer = buffers[index];
+    check_device("a buffer", buffer, on_device.device(), "the replay");
+    check_like("an input", tensor, buffer);
+    require(std::ranges::equal(tensor.sizes(), buffer.sizes(), std::less_equal{}), "an input has shape ",
+            tensor.sizes(), ", but its buffer has ", buffer.sizes());
+    if (tensor.numel() == 0) continue;
+    if (const auto copy = as_corner_copy(tensor, buffer)) {
+      copies.push_back(*copy);
+    } else {
+      buffer.as_strided(tensor.sizes(), buffer.strides()).copy_(tensor);
+    }
+  }
+  copy_corners(scope.context(), copies, numbers, on_device.mutable_data_ptr<int64_t>());
 }
 
 // int32 [2, E]. `real` holds the sources, the targets and the edges that are no padding. See PaddedEdges.
 at::Tensor pad_edges_op(const at::Tensor& edge_index, int64_t sources, int64_t targets, bool flip, bool sources_wrap,
-                        bool targets_wrap, const at::Tensor& real, const at::Tensor& is_bad) {
+                        bool targets_wrap, const at::Tensor& real, const OptionalTensor& is_bad) {
   const RawEdges raw = raw_edges(edge_index);
   require(sources > 0 && targets > 0 && std::max(sources, targets) <= kMostNodes, "padded edges need 1 to ", kMostNodes,
           " sources and targets");
   check_device("real", real, edge_index.device());
-  check_device("is_bad", is_bad, edge_index.device());
-  require(real.numel() == 3 && real.is_contiguous() && is_bad.numel() == 1, "real holds 3 counts, and is_bad 1 flag");
+  if (is_bad) check_device("is_bad", *is_bad, edge_index.device());
+  require(real.numel() == 3 && real.is_contiguous(), "real must hold 3 counts");
+  require(!is_bad || is_bad->numel() == 1, "is_bad must hold 1 flag");
   const Scope scope(edge_index.device());
   const at::Tensor ends = empty_tensor({2, raw.count}, at::kInt, edge_index.device());
   pad_edges(scope.context(), {raw,
@@ -107,7 +132,7 @@ at::Tensor pad_edges_op(const at::Tensor& edge_index, int64_t sources, int64_t t
                               {sources, targets},
                               real.const_data_ptr<int64_t>(),
                               ends.mutable_data_ptr<int>(),
-                              is_bad.mutable_data_ptr<int64_t>()});
+                              is_bad ? is_bad->mutable_data_ptr<int64_t>() : nullptr});
   return ends;
 }
 
@@ -142,7 +167,7 @@ const Bindings collate_bindings([](py::module_& module) {
         return Field{dense_as(values, values.scalar_type()), dimension, length, has_total, increments};
       }));
   module.def("collate", collate_fields, WithoutGil());
-  module.def("pad_batch", pad_batch, WithoutGil());
+  module.def("load_buffers", load_buffers, WithoutGil());
   module.def("adopt_batch", adopt_batch, WithoutGil());
 });
 
@@ -151,7 +176,7 @@ const Bindings collate_bindings([](py::module_& module) {
 TORCH_LIBRARY_FRAGMENT(gcnrt_replay, library) {
   define_operator(library, pad_edges_op, Synchronises::kNo,
                   "pad_edges(Tensor edge_index, int sources, int targets, bool flip, bool sources_wrap, "
-                  "bool targets_wrap, Tensor real, Tensor(a!) is_bad) -> Tensor");
+                  "bool targets_wrap, Tensor real, Tensor(a!)? is_bad) -> Tensor");
 }
 
 }  // namespace gcnrt

@@ -19,8 +19,11 @@ State = tuple[Tensor, Tensor]
 def _gru_cell(self: GRUCell, input: Tensor, hx: Tensor | None = None) -> Tensor:
     """CUDA's fused cells cannot be traced. Inductor fuses these gates as well."""
     hx = input.new_zeros(*input.shape[:-1], self.hidden_size) if hx is None else hx
-    given = linear(input, self.weight_ih, self.bias_ih).chunk(3, -1)
-    kept = linear(hx, self.weight_hh, self.bias_hh).chunk(3, -1)
+    return _gru_step(input, hx, [self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh])
+
+
+def _gru_step(x: Tensor, hx: Tensor, weights: list[Any]) -> Tensor:
+    given, kept = linear(x, weights[0], weights[2]).chunk(3, -1), linear(hx, weights[1], weights[3]).chunk(3, -1)
     reset, update = (given[0] + kept[0]).sigmoid(), (given[1] + kept[1]).sigmoid()
     new = (given[2] + reset * kept[2]).tanh()
     return new + update * (_as_autocast_gives(hx, new) - new)
@@ -92,6 +95,11 @@ def _leaving_trace(self: Any, input: Any, hx: Any = None) -> Any:
     return _sequence(self, input, hx)
 
 
+# For a trace of torch's functions, which sees no module.
+CELLS: dict[Any, Callable[..., Any]] = {
+    torch.gru_cell: lambda x, state, *weights: _gru_step(x, state, [*weights]),
+    torch.lstm_cell: lambda x, state, *weights: _lstm_step(x, state, [*weights]),
+}
 FORMS: dict[Any, Callable[..., Any]] = {GRUCell.forward: _gru_cell, LSTMCell.forward: _lstm_cell, LSTM.forward: _lstm}
 FORMS.update(dict.fromkeys((GRU.forward, RNN.forward), _leaving_trace))
 if HAS_PYG:

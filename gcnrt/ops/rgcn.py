@@ -38,7 +38,8 @@ def rgcn(
 
     With a [relations, B] `mixture`, the weight is B bases.
     """
-    if torch.compiler.is_compiling() and edge_weight is None and reduce in LINEAR_REDUCTIONS and not is_transforming():
+    is_traced = torch.compiler.is_compiling() or isinstance(x.shape[0], torch.SymInt)
+    if is_traced and edge_weight is None and reduce in LINEAR_REDUCTIONS and not is_transforming():
         edges = edge_list(relations.graph), relations.types, relations.graph.num_targets
         y = torch.ops.gcnrt.typed_sum.default(x, mix(mixture, weight), *edges, reduce, per_relation, side, *choice)
         return _with_root(y, x, root, bias), None

@@ -12,10 +12,11 @@ from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.choice import Choice
+from gcnrt.graph.cache import graph_of
 from gcnrt.graph.graph import Graph, lasting
 from gcnrt.graph.identity import IdentityCache, stamps_of
 from gcnrt.graph.inputs import check_one_of
-from gcnrt.graph.relations import Relations, can_count
+from gcnrt.graph.relations import Relations, can_count, relations_of
 from gcnrt.ops.fused import gradients_of, is_differentiated
 from gcnrt.ops.propagation import LINEAR_REDUCTIONS
 from gcnrt.ops.rgcn import Rgcn, plan_rgcn
@@ -30,7 +31,7 @@ def _find_relations(edge_index: Tensor, counts: tuple[int, int], edge_type: Tens
         return lasting(lambda: Relations(Graph(edge_index, counts), edge_type))
 
     if not can_count(edge_index):
-        return build()
+        return relations_of(graph_of(edge_index, counts), edge_type)  # The layers of one recording share them.
     key = *stamps_of([edge_index, edge_type]), counts
     relations = _by_contents.get(key) or _by_contents.setdefault(key, build())
     _recent.keep_beside(edge_index, relations)

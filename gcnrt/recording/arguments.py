@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gcnrt.recording.batches import Offer, offer_among
+from gcnrt.recording.batches.buffers import PaddedBuffers
 from gcnrt.recording.memory import Memory
 from gcnrt.recording.nests import describe, map_tensors
-from gcnrt.recording.padding import Offer, offer_among
-from gcnrt.recording.padding.buffers import PaddedBuffers
 
 
 class Call:
@@ -68,7 +68,7 @@ class Inputs:
 
     def __init__(self, call: Call) -> None:
         self.buffers: dict[int, Tensor] = {}
-        self.padded = None if call.offer is None else PaddedBuffers(call.offer.sizes)
+        self.padded = None if call.offer is None else PaddedBuffers(call.offer)
         self._objects = call.objects  # Kept alive, so that no other object takes their ids.
         self._steady = {position: weakref.ref(tensor) for position, tensor in enumerate(call.tensors)}
 

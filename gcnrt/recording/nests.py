@@ -4,7 +4,7 @@ import copy
 import dataclasses
 from collections.abc import Callable, Hashable
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -71,17 +71,6 @@ def map_tensors(value: Any, change: Callable[[Tensor], Tensor], copies: bool = F
                 result = copy.copy(value) if result is value else result
                 (fields_of(result) or [])[index][key] = changed
     return result
-
-
-def numbers_in(value: Any) -> list[float]:
-    """The Python numbers in a nest and in its slices, but for truth values and NaN."""
-    if isinstance(value, (int, float, np.number)):
-        return [] if isinstance(value, bool) or value != value else [cast(float, value)]
-    if isinstance(value, slice):
-        value = value.start, value.stop, value.step
-    if not isinstance(value, (tuple, list)):
-        value = [item for field in fields_of(value) or () for item in field.values()]
-    return [number for item in value for number in numbers_in(item)]
 
 
 def tensors_in(value: Any) -> list[Tensor]:

@@ -118,7 +118,7 @@ class CapturedStep(Generic[P, R]):
             form.forget()
         situation = form.cast.situation()
         if (recording := form.recorded.get(situation)) is not None:
-            if call.tensors and recording.aliasing.spoils(call):
+            if not recording.serves(call):
                 return self._step(*args, **kwargs)
             if (change := form.change_since(recording)) is None:
                 self.replays += 1
@@ -137,7 +137,7 @@ class CapturedStep(Generic[P, R]):
     def _warm_up(self, form: _Form, situation: Hashable, call: Call) -> Any:
         self._warm_ups += 1
         watch = self._watch(call, is_recording=False)
-        result = warm_up(self._step, call, form.inputs, form.cast, watch, backend)
+        result = warm_up(self._step, call, form.cast, watch, backend)
         if not watch.devices:
             self._give_up(None)
             return result
@@ -174,7 +174,7 @@ class CapturedStep(Generic[P, R]):
             if not (stale := recording.stale_constants()):
                 form.recorded[situation] = recording
                 self.recordings += 1
-                if recording.aliasing.spoils(call):
+                if not recording.serves(call):
                     return self._step(*call.args, **call.kwargs)
                 self.replays += 1
                 return recording.replay(call)

@@ -5,14 +5,14 @@ from typing import Any
 
 from gcnrt._native import C
 from gcnrt.recording import fallback, verdict
-from gcnrt.recording.arguments import Call, Inputs
+from gcnrt.recording.arguments import Call
 from gcnrt.recording.fallback import FallbackReason
 from gcnrt.recording.guards import Cast, modes
 from gcnrt.recording.watch import Watch
 from gcnrt.replay.cuda import Cuda
 
 
-def warm_up(step: Callable[..., Any], call: Call, inputs: Inputs, cast: Cast, watch: Watch, backend: Cuda) -> Any:
+def warm_up(step: Callable[..., Any], call: Call, cast: Cast, watch: Watch, backend: Cuda) -> Any:
     """Returns the step's result. What stands in the way of a recording is left in `watch.fallback_reason`."""
     before = modes()
     for tensor in call.tensors:
@@ -23,8 +23,6 @@ def warm_up(step: Callable[..., Any], call: Call, inputs: Inputs, cast: Cast, wa
             result = watch.run(step, call.args, call.kwargs)
     finally:
         C.set_warming_up(False)
-    if inputs.padded is not None:
-        inputs.padded.numbers |= watch.numbers
     verdict.judge(watch, result)
     if modes() != before:
         watch.note(FallbackReason(fallback.SWITCHES_MODE))

@@ -18,6 +18,7 @@ from gcnrt._compat import (
     FUSED_WRITERS,
     GLOBAL_HOOKS,
     TENSOR_HOOKS,
+    FakeTensor,
     base_of,
     is_own_hook,
     no_torch_function,
@@ -28,7 +29,7 @@ from gcnrt.recording import fallback, optimizers
 from gcnrt.recording.fallback import FallbackReason, here
 from gcnrt.recording.gradients import leaves_behind
 from gcnrt.recording.masks import Masks
-from gcnrt.recording.nests import numbers_in, tensors_in
+from gcnrt.recording.nests import tensors_in
 from gcnrt.recording.tracking import Tracking
 from gcnrt.replay.cuda import Cuda
 from gcnrt.state import Interrupted, Line, Source, Walk, observing
@@ -53,7 +54,6 @@ class Watch(TorchFunctionMode):
         self.devices: set[torch.device] = set()
         self.modules: dict[int, Module] = {}
         self.optimizers: dict[Optimizer, Line | None] = {}
-        self.numbers: set[float] = set()  # That torch was given, or that the step returned.
         self.differentiated: set[int] = set()  # The ids of the leaves that a backward pass reached.
         self.made_bytes = 0  # By the operations that it saw.
         self.fallback_reason: FallbackReason | None = None
@@ -79,7 +79,6 @@ class Watch(TorchFunctionMode):
             raise Unrecordable from None
         finally:
             self.walk.on_found = None  # No cycle, so that the step's tensors are freed at once.
-        self.numbers.update(numbers_in(result))
         if self._has_drawn():
             self.note(FallbackReason(fallback.HOST_RANDOM))
         return result
@@ -89,8 +88,7 @@ class Watch(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        name, operands = getattr(func, "__name__", ""), tensors_in((args, kwargs))
-        self.numbers.update(numbers_in((args, kwargs)))
+        name, operands = getattr(func, "__name__", ""), _real(tensors_in((args, kwargs)))
         with no_torch_function():  # A lazy parameter refuses most questions.
             if func in _BACKWARD and not (func is torch.autograd.grad and kwargs.get("create_graph")):
                 self.differentiated |= leaves_behind(tensors_in(args[:1]))
@@ -103,11 +101,11 @@ class Watch(TorchFunctionMode):
             result = func(*args, **kwargs)
         with no_torch_function():
             counted = [each for each, old in zip(operands, versions, strict=True) if version_or_none(each) != old]
-            for tensor in (*counted, *_written_by(name, args, kwargs)):
+            for tensor in (*counted, *_real(_written_by(name, args, kwargs))):
                 self.tracking.note_write(tensor)
-            if name == "__set__":
+            if name == "__set__" and operands:
                 self.tracking.note_assignment(operands[0])
-            self._note_results(name, operands, tensors_in(result))
+            self._note_results(name, operands, _real(tensors_in(result)))
         return result
 
     def _note_operands(self, name: str, operands: list[Tensor]) -> None:
@@ -148,7 +146,7 @@ class Watch(TorchFunctionMode):
     def _note_found(self, value: Any, variable: str, name: str) -> None:
         if issubclass(type(value), Module):
             self.modules[id(value)] = value
-        elif issubclass(type(value), Tensor):
+        elif issubclass(type(value), Tensor) and type(value) is not FakeTensor:
             self.tracking.note_found(value)
             for hooks in TENSOR_HOOKS if value.requires_grad else ():
                 self.walk.values.add(f"{variable}.{hooks}", getattr(value, hooks), name)
@@ -157,6 +155,11 @@ class Watch(TorchFunctionMode):
         if threading.get_ident() == self._thread:
             self.optimizers[optimizer] = here()
             self._exits.callback(optimizers.make_capturable(optimizer, self._backend.holds))
+
+
+def _real(tensors: list[Tensor]) -> list[Tensor]:
+    """A step on a loader's batch is traced, and its trace says which real tensors the fake ones lead to."""
+    return [each for each in tensors if type(each) is not FakeTensor]
 
 
 def _global_hooks() -> list[Any]:

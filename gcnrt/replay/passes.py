@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gcnrt._compat import foreach_copy, no_autocast
+from gcnrt._compat import no_autocast
+from gcnrt._native import C
 from gcnrt.graph import Graph, edge_list
 from gcnrt.replay.plan import Plan, Sizes
 
@@ -31,15 +32,10 @@ class Buffers(NamedTuple):
             raise Unreplayable("an input that changes is an expanded tensor, or another view that no buffer can hold")
         return Buffers(inputs, plan.no_slack.new_empty(1 + len(plan.no_slack) + 3 * len(plan.edge_lists)))
 
-    def load(self, args: Sequence[Any]) -> None:
-        if self.inputs:
-            given = [args[at] for at in self.inputs]
-            foreach_copy([*map(corner, self.inputs.values(), (each.shape for each in given))], given)
-
-    def load_numbers(self, plan: Plan, capacity: Sizes, sizes: Sizes) -> None:
+    def load(self, plan: Plan, capacity: Sizes, args: Sequence[Any], sizes: Sizes) -> None:
         slack = [*map(int.__sub__, capacity, sizes)] or [0]
         counts = [count for each in plan.counts_at(*sizes) for count in each]
-        self.numbers.copy_(torch.tensor([*slack, *counts, 0], device="cpu"), non_blocking=True)
+        C.load_buffers([args[at] for at in self.inputs], [*self.inputs.values()], [*slack, *counts, 0], self.numbers)
 
 
 class Passes:
@@ -86,11 +82,6 @@ class Passes:
     def _note_saved(self, tensor: Tensor) -> Tensor:
         self.saved[address_of(tensor)] = tensor.untyped_storage().nbytes()
         return tensor.detach()
-
-
-def corner(buffer: Tensor, shape: Sequence[int]) -> Tensor:
-    """The real part."""
-    return buffer if buffer.shape == shape else buffer.as_strided(shape, buffer.stride())
 
 
 def address_of(tensor: Tensor) -> int:

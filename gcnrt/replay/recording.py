@@ -11,7 +11,8 @@ from torch import Tensor
 from gcnrt._compat import foreach_mul, increment_versions
 from gcnrt._native import C
 from gcnrt.replay import cuda
-from gcnrt.replay.passes import Buffers, Passes, Unreplayable, address_of, corner
+from gcnrt.replay.corners import corner
+from gcnrt.replay.passes import Buffers, Passes, Unreplayable, address_of
 from gcnrt.replay.plan import Plan, Sizes
 from gcnrt.replay.pools import Pool
 
@@ -52,10 +53,8 @@ class Recording:
 
     def load(self, args: Sequence[Any], sizes: Sizes) -> bool:
         """Copies the arguments in, and builds the Graphs. Returns whether their indices are good, for one wait."""
-        with torch.no_grad():
-            self._buffers.load(args)
-        if self.lists is None:
-            self._buffers.load_numbers(self._plan, self.capacity, sizes)
+        if self.lists is None or self._buffers.inputs:
+            self._buffers.load(self._plan, self.capacity, args, sizes)
         if self._build is None:
             return True
         self._build()
@@ -84,9 +83,7 @@ class Recording:
         _check_inputs(plan, args, copied)
         with backend.side_stream(device), backend.same_draws(device):
             buffers = Buffers.allocate(plan, self.capacity, args, {*copied, *plan.written})
-            with torch.no_grad():
-                buffers.load(args)
-            buffers.load_numbers(plan, self.capacity, plan.sizes_of(args))
+            buffers.load(plan, self.capacity, args, plan.sizes_of(args))
             C.set_warming_up(self.lists is not None)
             try:
                 with closing(Passes(plan, self.capacity, args, buffers, self.lists)) as passes:

@@ -1,4 +1,4 @@
-// Pads a batch, or an edge list, in one launch.
+// Fills the buffers of a replay, or pads an edge list, in one launch.
 #pragma once
 
 #include <span>
@@ -8,24 +8,17 @@
 
 namespace gcnrt {
 
-// [runs, units] to [runs, padded_units].
-struct PaddedArray {
+// [runs, units] to the leading corner of [runs, padded_units]. The rest stays as it is.
+struct CornerCopy {
   const void* from;
   void* to;
   int64_t runs, units, padded_units;
   int unit_bytes;  // 1, 2, 4, 8 or 16.
-  // Other arrays end in zeros. Edges, whose units are their ids, end in loops spread evenly over the padding nodes.
-  bool holds_edges;
 };
 
-struct RealRows {
-  int64_t nodes, edges;
-  int64_t padding_nodes;  // At least one.
-  int64_t* on_device;     // Where the first two are written.
-};
-
-// An edge that leaves the real nodes gets the end -1, which building its Graph reports.
-void pad(const Context& context, const RealRows& real, std::span<const PaddedArray> arrays);
+// `numbers` are on the host, and travel to `on_device` as the kernel's arguments.
+void copy_corners(const Context& context, std::span<const CornerCopy> copies, std::span<const int64_t> numbers,
+                  int64_t* on_device);
 
 // An edge list of which only the device knows how much is real.
 struct PaddedEdges {
@@ -35,10 +28,10 @@ struct PaddedEdges {
   int64_t nodes[2];     // The sources and the targets, with their padding.
   const int64_t* real;  // The sources, the targets and the edges, without it.
   int* ends;            // [2, raw.count]
-  int64_t* is_bad;      // Set if a real edge has an id that is no real node's.
+  int64_t* is_bad;      // Set if a real edge has an id that is no real node's. If null, that id becomes -1.
 };
 
-// Writes ids that are all in range. Padding edges are spread evenly over a side's padding nodes, if it has any.
+// Padding edges are spread evenly over a side's padding nodes, if it has any.
 void pad_edges(const Context& context, const PaddedEdges& edges);
 
 }  // namespace gcnrt

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "common/for_each.h"
 #include "kernels/collate/collate.h"
 #include "kernels/collate/pad.h"
@@ -5,56 +7,54 @@
 namespace gcnrt {
 namespace {
 
-// A thread writes one unit.
-struct PadLaunch {
-  RealRows real;
-  PaddedArray arrays[kStripsPerLaunch];
-  int64_t ends[kStripsPerLaunch];  // Of each array's threads.
+constexpr size_t kNumbersPerLaunch = 64;
+
+// A thread writes one number or one unit.
+struct CornerLaunch {
+  int64_t numbers[kNumbersPerLaunch], number_count, *on_device;
+  CornerCopy copies[kStripsPerLaunch];
+  int64_t ends[kStripsPerLaunch];  // Of each copy's threads.
 
   template <class Unit>
-  GCNRT_HD void write(const PaddedArray& array, int64_t position) const {
-    const int64_t run = position / array.padded_units, unit = position - run * array.padded_units;
-    const bool is_real = unit < array.units;
-    Unit value{};
-    if (is_real) value = static_cast<const Unit*>(array.from)[run * array.units + unit];
-    if constexpr (std::is_signed_v<Unit>) {
-      if (array.holds_edges && !is_real) {
-        value = real.nodes + (unit - array.units) * real.padding_nodes / (array.padded_units - array.units);
-      } else if (array.holds_edges && value >= real.nodes) {
-        value = -1;
-      }
-    }
-    static_cast<Unit*>(array.to)[position] = value;
+  GCNRT_HD static void write(const CornerCopy& copy, int64_t position) {
+    const int64_t run = position / copy.units, unit = position - run * copy.units;
+    static_cast<Unit*>(copy.to)[run * copy.padded_units + unit] = static_cast<const Unit*>(copy.from)[position];
   }
 
   GCNRT_HD void operator()(int64_t thread) const {
-    if (thread == 0) {
-      real.on_device[0] = real.nodes;
-      real.on_device[1] = real.edges;
+    if (thread < number_count) {
+      on_device[thread] = numbers[thread];
+      return;
     }
     int index = 0;
     while (thread >= ends[index]) ++index;
-    const PaddedArray array = arrays[index];
-    const int64_t position = thread - (index > 0 ? ends[index - 1] : 0);
-    if (array.unit_bytes == 16) return write<WidestUnit>(array, position);
-    if (array.unit_bytes == 8) return write<int64_t>(array, position);
-    if (array.unit_bytes == 4) return write<int32_t>(array, position);
-    if (array.unit_bytes == 2) return write<uint16_t>(array, position);
-    write<uint8_t>(array, position);
+    const CornerCopy copy = copies[index];
+    const int64_t position = thread - (index > 0 ? ends[index - 1] : number_count);
+    if (copy.unit_bytes == 16) return write<WidestUnit>(copy, position);
+    if (copy.unit_bytes == 8) return write<int64_t>(copy, position);
+    if (copy.unit_bytes == 4) return write<int32_t>(copy, position);
+    if (copy.unit_bytes == 2) return write<uint16_t>(copy, position);
+    write<uint8_t>(copy, position);
   }
 };
 
 }  // namespace
 
-void pad(const Context& context, const RealRows& real, std::span<const PaddedArray> arrays) {
-  for (size_t first = 0; first < arrays.size(); first += kStripsPerLaunch) {
-    PadLaunch launch{real, {}, {}};
-    int64_t threads = 0;
-    for (size_t i = 0; i < kStripsPerLaunch && first + i < arrays.size(); ++i) {
-      const PaddedArray& array = launch.arrays[i] = arrays[first + i];
-      launch.ends[i] = threads += array.runs * array.padded_units;
+void copy_corners(const Context& context, std::span<const CornerCopy> copies, std::span<const int64_t> numbers,
+                  int64_t* on_device) {
+  while (!copies.empty() || !numbers.empty()) {
+    const size_t copy_count = std::min<size_t>(copies.size(), kStripsPerLaunch);
+    CornerLaunch launch{{}, int64_t(std::min(numbers.size(), kNumbersPerLaunch)), on_device, {}, {}};
+    std::copy_n(numbers.begin(), launch.number_count, launch.numbers);
+    int64_t threads = launch.number_count;
+    for (size_t i = 0; i < copy_count; ++i) {
+      launch.copies[i] = copies[i];
+      launch.ends[i] = threads += copies[i].runs * copies[i].units;
     }
     for_each(context, threads, launch);
+    copies = copies.subspan(copy_count);
+    numbers = numbers.subspan(launch.number_count);
+    on_device += launch.number_count;
   }
 }
 
@@ -71,8 +71,8 @@ void pad_edges(const Context& context, const PaddedEdges& edges) {
       id = edges.raw.at(side ^ int(edges.flip), edge);
       if (id < 0 && (side ? edges.wraps[1] : edges.wraps[0])) id += real_nodes;
       if (id < 0 || id >= real_nodes) {
-        *edges.is_bad = 1;
-        id = 0;
+        if (edges.is_bad) *edges.is_bad = 1;
+        id = edges.is_bad ? 0 : -1;
       }
     }
     edges.ends[position] = id;

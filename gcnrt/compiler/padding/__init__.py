@@ -5,6 +5,6 @@ A size is an expression in symbols. In a shape it stands for the padded size, an
 from `slack`, which holds how much each symbol is padded by. With no slack the graph is as it was.
 """
 
-from gcnrt.compiler.padding.rewriting import pad
+from gcnrt.compiler.padding.rewriting import IS_REFUSED, has_rule, pad
 
-__all__ = ["pad"]
+__all__ = ["IS_REFUSED", "has_rule", "pad"]

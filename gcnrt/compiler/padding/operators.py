@@ -9,7 +9,7 @@ import torch
 from torch import fx
 
 from gcnrt._compat import schema_of
-from gcnrt.compiler.aten.nodes import Size, argument, first, is_plain, shape_of, size_of, value_of
+from gcnrt.compiler.aten.nodes import Size, argument, first, is_ours, is_plain, shape_of, size_of, value_of
 from gcnrt.compiler.aten.prelude import NODE_COUNTS, node_counts
 from gcnrt.compiler.padding import indexing
 from gcnrt.compiler.padding.editor import Editor, Refused
@@ -17,7 +17,7 @@ from gcnrt.compiler.padding.networks import mask_network
 from gcnrt.compiler.padding.rules import Rewrite, rule, unchanged
 from gcnrt.ops.programs import parse
 
-aten = torch.ops.aten
+aten, pad_edges = torch.ops.aten, torch.ops.gcnrt_replay.pad_edges.default
 # The tensors that each was declared with. One that has gained another may have come to mix rows in a new way.
 _TENSORS: dict[str, list[str]] = {}
 
@@ -35,6 +35,7 @@ def declare(name: str, tensors: str, sizes: str = "", namespace: str = "gcnrt") 
 
 declare("snapshot", "x", namespace="gcnrt_compiler")(unchanged)
 declare("dropout_factors", "seed", sizes="edges")(unchanged)
+rule("pad_edges", "gcnrt_replay", sizes="sources targets")(unchanged)
 
 
 @declare("linear", "x weight bias row_scale")
@@ -59,6 +60,7 @@ def checked_types(editor: Editor, node: fx.Node) -> None:
     editor.update(types=editor.filled(indexing.checked(editor, first(node), size_of(argument(node, "limit"))), 0))
 
 
+@declare("maxk_aggregate", "edge_index x indices edge_weight loop_weight bias", sizes="sources targets")
 @declare("aggregate_tied", "edge_index x edge_weight inputs extremes tie_weight")
 @declare("edge_softmax", "edge_index logits", sizes="sources targets")
 def along_edges(editor: Editor, node: fx.Node) -> None:
@@ -157,7 +159,23 @@ def _place_loops(editor: Editor, node: fx.Node, edges: Size, rows: Size) -> None
 @declare("maxk", "x")
 @declare("maxk_sample", "dense indices")
 @declare("maxk_expand", "values indices")
-@declare("maxk_aggregate", "edge_index x indices edge_weight loop_weight bias")
+def within_rows(editor: Editor, node: fx.Node) -> None:
+    """Whatever the padding holds, `maxk` chooses columns that exist."""
+    if editor.is_padded(*(widths := [size for each in node.all_input_nodes for size in _widths(each)])):
+        raise Refused(*widths)
+
+
+@rule("typed_sum typed_sum_backward", "gcnrt", sizes="targets")
+def typed_sum(editor: Editor, node: fx.Node) -> None:
+    """It is not declared, because a compiled model's replay would sort constant edges again each time."""
+    if _has_side_without_padding(editor, node):
+        raise Refused
+    editor.update(edge_type=editor.filled(argument(node, "edge_type"), 0))
+    if argument(node, "gradient") is not None:  # That of the weight is a sum over all rows.
+        for name in ("gradient", "x"):
+            editor.update(**{name: editor.cleared(argument(node, name))})
+
+
 @declare("first_winner", "edge_index inputs extremes tie_weight")
 @declare("typed_product", "x weight bias offsets order")
 @declare("typed_outer", "left right offsets order")
@@ -165,8 +183,19 @@ def at_fixed_sizes(editor: Editor, node: fx.Node) -> None:
     raise Refused
 
 
+def sides_of(node: fx.Node) -> tuple[Size, Size] | None:
+    """The sources and the targets, if it is one of gcnrt's operators on edges."""
+    if is_ours(node) and argument(node, "edge_type") is not None:
+        return shape_of(argument(node, "x"))[0], size_of(argument(node, "targets"))
+    return node_counts(node)
+
+
+def _widths(node: fx.Node) -> tuple[Size, ...]:
+    return shape_of(node)[1:] if is_plain(node) else ()
+
+
 def _counts(node: fx.Node) -> tuple[Size, Size]:
-    counts = node_counts(node)
+    counts = sides_of(node)
     assert counts is not None
     return counts
 

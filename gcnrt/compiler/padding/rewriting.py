@@ -14,7 +14,13 @@ from gcnrt.compiler.padding import arithmetic, indexing, layouts, operators, red
 from gcnrt.compiler.padding.editor import Editor, Refused, is_pointwise, tensors_of
 from gcnrt.compiler.padding.rules import RULES, pointwise
 
+IS_REFUSED = "gcnrt_is_refused"  # Among the `meta` of a node that is in the way.
 _MOST_LETTERS = 120  # Of a reason.
+
+
+def has_rule(function: Operator) -> bool:
+    """Otherwise it must be decomposed first."""
+    return schema_of(function).name in RULES or torch.Tag.pointwise in function.tags
 
 
 def pad(symbols: Mapping[Size, fx.Node], slack: fx.Node, allowed: Collection[Size]) -> dict[Size, str]:
@@ -31,6 +37,7 @@ def pad(symbols: Mapping[Size, fx.Node], slack: fx.Node, allowed: Collection[Siz
             why = f"{editor.node.target}" if isinstance(error, Refused) else f"{editor.node.target} ({error!r})"
             named = padded & getattr(error, "symbols", set())
             refused |= dict.fromkeys(named or padded & _symbols_around(editor.node) or padded, why[:_MOST_LETTERS])
+            editor.node.meta[IS_REFUSED] = True
             _restore(graph, written)
         else:
             drop_unused(graph)

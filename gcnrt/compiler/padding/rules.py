@@ -42,7 +42,7 @@ def dim_of(node: fx.Node, default: int = 0) -> int:
 
 @rule("permute unsqueeze squeeze alias detach copy copy_ _to_copy native_dropout bernoulli rand_like randn_like")
 @rule("cumsum cumprod cummax cummin logcumsumexp diagonal diagonal_scatter")  # The padding comes last.
-@rule("expand empty empty_strided empty_permuted rand randn randint", sizes="size stride")
+@rule("expand empty empty_strided new_empty new_empty_strided empty_permuted rand randn randint", sizes="size stride")
 @rule("inductor_random inductor_randint inductor_force_stride_order", "prims", sizes="size stride")
 def unchanged(editor: Editor, node: fx.Node) -> None:
     """Each real result is made of real values alone."""
@@ -66,7 +66,8 @@ def assertion(editor: Editor, node: fx.Node) -> None:
 def full(editor: Editor, node: fx.Node) -> None:
     if editor.is_padded(number := node.args[-1]):
         value = editor.cast(editor.count(number), value_of(node).dtype)
-        editor.replace(editor.emit(aten.expand.default, value, [*map(editor.size, shape_of(node))]))
+        expanded = editor.emit(aten.expand.default, value, [*map(editor.size, shape_of(node))])
+        editor.replace(editor.emit(aten.clone.default, expanded))  # A traced step may write to it.
 
 
 @rule("iota", "prims", sizes="length start step")

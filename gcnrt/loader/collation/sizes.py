@@ -10,7 +10,7 @@ from torch_geometric.data import Batch, Data
 from gcnrt._pyg import BaseData, collation_of, storage_of, values_of
 from gcnrt.devices import has_kernels
 from gcnrt.ops.pooling import vouch_sorted
-from gcnrt.recording.padding import Capacities, offer
+from gcnrt.recording.batches import Capacities, offer
 
 
 class Sizes:

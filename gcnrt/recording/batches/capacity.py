@@ -2,21 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Collection
 
 import numpy as np
 
 _DEVIATIONS = 4  # The first size holds all but a few batches in 10,000, and each further size costs a recording.
 _GROWTH = 1.5
-_LEAST = 520  # Smaller sizes are no faster, and more likely to be a width of the model.
+_LEAST = 512  # Smaller sizes are no faster.
 _DEGREE_SLACK = 4  # A padding node has at most this many times the mean degree, so that no row is slow.
 
 
 class Capacities:
-    """For graphs with these [G] counts of nodes and edges.
-
-    Each size is a prime, which few other dimensions are, so that `capture` can tell a padded dimension by its length.
-    """
+    """For graphs with these [G] counts of nodes and edges."""
 
     def __init__(self, nodes: np.ndarray, edges: np.ndarray) -> None:
         self.is_replayed = False  # Set by each replay, for the loader.
@@ -25,7 +21,7 @@ class Capacities:
         self._sizes: dict[tuple[int, int], tuple[int, int]] = {}
 
     def holding(self, graphs: int, nodes: int, edges: int) -> tuple[int, int]:
-        """The smallest (nodes, edges) that hold such a batch."""
+        """The smallest (nodes, edges) that hold such a batch, and more of each."""
         sizes, loops = (self._size(graphs, rung) for rung in itertools.count()), self._most_padding_loops
         return next(size for size in sizes if nodes < size[0] and 0 < size[1] - edges <= (size[0] - nodes) * loops)
 
@@ -39,10 +35,4 @@ class Capacities:
         edges = max(edges, _LEAST) * _GROWTH**rung
         room = (edges - graphs * self._moments[1][0]) / self._most_padding_loops  # For a usual batch's padding edges.
         nodes = max(max(nodes, _LEAST) * _GROWTH**rung, graphs * self._moments[0][0] + 2 * room)
-        first = _prime_from(nodes, {graphs, graphs + 1})
-        return first, _prime_from(edges, {first, graphs, graphs + 1})
-
-
-def _prime_from(least: float, taken: Collection[int]) -> int:
-    candidates = (number for number in itertools.count(math.ceil(least)) if number not in taken)
-    return next(number for number in candidates if all(number % each for each in range(2, math.isqrt(number) + 1)))
+        return math.ceil(nodes), math.ceil(edges)
