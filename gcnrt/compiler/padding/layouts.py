@@ -31,6 +31,18 @@ def reshape(editor: Editor, node: fx.Node) -> None:
     editor.replace(editor.emit(aten.reshape.default, x, [*map(editor.size, shape_of(node))]))
 
 
+@rule("as_strided", sizes="size stride")
+def as_strided(editor: Editor, node: fx.Node) -> None:
+    """Group normalisation's decomposition reshapes each row with it."""
+    old, new, rows = value_of(first(node)), value_of(node), shape_of(node)[:1]
+    is_reshape = old.is_contiguous() and new.is_contiguous() and size_of(old.numel()) == size_of(new.numel())
+    if not is_reshape or argument(node, "storage_offset") is not None or shape_of(first(node))[:1] != rows:
+        raise Refused
+    if editor.is_padded(*shape_of(first(node))[1:], *shape_of(node)[1:]):
+        raise Refused
+    editor.replace(editor.emit(aten.reshape.default, first(node), argument(node, "size")))
+
+
 def _groups(old: list[Size], new: list[Size]) -> Iterator[tuple[int, list[Size], list[Size]]]:
     """(the first dimension, the sizes before, the sizes after) of each run of dimensions that keeps its elements."""
     ends = {sympy.expand(math.prod(new[:end])): end for end in range(1, len(new))}

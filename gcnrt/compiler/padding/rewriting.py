@@ -1,7 +1,8 @@
 """Applies the rules to a graph, for as many symbols as they allow."""
 
 import operator
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import fx
@@ -18,9 +19,11 @@ IS_REFUSED = "gcnrt_is_refused"  # Among the `meta` of a node that is in the way
 _MOST_LETTERS = 120  # Of a reason.
 
 
-def has_rule(function: Operator) -> bool:
-    """Otherwise it must be decomposed first."""
-    return schema_of(function).name in RULES or torch.Tag.pointwise in function.tags
+def has_rule(function: Operator, args: Sequence[Any]) -> bool:
+    """Otherwise the call must be decomposed first."""
+    if torch.Tag.pointwise in function.tags:
+        return len(args) == 2 or not symbols_of(*args)
+    return schema_of(function).name in RULES
 
 
 def pad(symbols: Mapping[Size, fx.Node], slack: fx.Node, allowed: Collection[Size]) -> dict[Size, str]:

@@ -48,7 +48,7 @@ def unchanged(editor: Editor, node: fx.Node) -> None:
     """Each real result is made of real values alone."""
 
 
-@rule("sort topk unbind split")
+@rule("sort topk unbind split glu")
 def along_one_dim(editor: Editor, node: fx.Node) -> None:
     if editor.is_padded(size := shape_of(first(node))[dim_of(node)]):
         raise Refused(size)

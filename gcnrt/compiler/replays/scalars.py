@@ -23,10 +23,14 @@ def needs_other_device(node: fx.Node, device: torch.device) -> bool:
     return any(each.device != device and (each.dim() or not is_number) for each in tensors_of(node))
 
 
+def _is_host_number(tensor: torch.Tensor, device: torch.device) -> bool:
+    return tensor.device != device and not tensor.dim()
+
+
 def move_numbers(graph: fx.Graph, like: torch.Tensor) -> None:
-    """To the device of this fake tensor, where padding keeps the real sizes. Nothing `needs_other_device`."""
+    """To the device of this fake tensor, where padding keeps the real sizes."""
     for node in graph.nodes:
-        if node.op == "call_function" and is_plain(node) and value_of(node).device != like.device:
+        if node.op == "call_function" and is_plain(node) and _is_host_number(value_of(node), like.device):
             if name_of(node) in ("full", "scalar_tensor"):
                 node.update_kwarg("device", like.device)
             elif not any(is_plain(each) and value_of(each).device == like.device for each in node.all_input_nodes):

@@ -15,6 +15,7 @@ from gcnrt.compiler.aten.indices import original
 from gcnrt.compiler.aten.nodes import ORIGIN, Size, argument, insert, shape_of, symbols_of, value_of
 from gcnrt.compiler.aten.prelude import NODE_COUNTS
 from gcnrt.compiler.padding.operators import pad_edges, sides_of
+from gcnrt.compiler.replays.scalars import move_numbers
 from gcnrt.compiler.steps import launches
 from gcnrt.compiler.steps.tracer import FIXES_SIZE, Tracer
 from gcnrt.compiler.steps.values import Unpaddable, written_in
@@ -38,12 +39,13 @@ class PaddedStep:
         nodes = [*map(tracer.node_of, results)]
         self.shapes_at = _dynamo.formula(symbols, [*map(shape_of, nodes)])
         graph.output(nodes)
-        self.read = [*tracer.inputs.values()]
+        self.read = [*{*tracer.inputs.values()} - {*tracer.constants}]
         targets = written_in(graph)
         self.written = [tensor for node, tensor in tracer.inputs.items() if node in targets]
         with torch.no_grad(), no_autocast(), tracer.mode, _dynamo.symbolic_kernels():
             drop_unused(graph)
             launches.share_repeats(graph)
+            move_numbers(graph, value_of(tracer.slack))
             edges = _pad_edges(tracer)
             if refused := padding.pad(tracer.symbols, tracer.slack, symbols):
                 raise _refusal(graph, next(iter(refused.values())))

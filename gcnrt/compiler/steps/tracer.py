@@ -25,7 +25,6 @@ FIXES_SIZE = "needs the number of nodes or edges as a Python int, as len(x) does
 WRITES_TO_BATCH = "writes to the batch, of which a replay has only a padded copy. Write to a clone"
 _NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _VALUE = "_gcnrt_value"  # An attribute of the step's fake tensors. A table would keep autograd from reusing them.
-_DRAWS = {aten.bernoulli_.float: aten.bernoulli.p}  # Whose pure forms have other parameters.
 
 
 class Tracer(_dynamo.DispatchMode):
@@ -34,12 +33,14 @@ class Tracer(_dynamo.DispatchMode):
     Attributes:
         sizes: a symbolic size for each of the hints.
         inputs: the real tensor of each input but the slack and the sizes.
+        constants: the real tensors that the step has made of Python's numbers.
     """
 
     def __init__(self, hints: Mapping[str, int], device: torch.device) -> None:
         super().__init__()
         self.graph, self.inputs, self._device = fx.Graph(), dict[fx.Node, Tensor](), device
         self.mode, self.sizes = _dynamo.new_fake_mode(hints)
+        self.constants: list[Tensor] = []
         self._fakes: dict[int, Tensor] = {}
         self._error: Exception | None = None
         self._origin = Origin(None, (), False)
@@ -79,7 +80,10 @@ class Tracer(_dynamo.DispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if any(each not in (FakeTensor, *PLAIN_TENSORS) for each in types):
             return NotImplemented
-        if func.namespace in ("prim", "profiler") or func is aten.lift_fresh.default or self._is_on_host(func, args):
+        if func is aten.lift_fresh.default:
+            self.constants.append(args[0])
+            return args[0]
+        if func.namespace in ("prim", "profiler") or (func is _dynamo.READ_NUMBER and self._is_host_number(args[0])):
             return func(*args, **(kwargs or {}))
         observer = sys.gettrace()
         sys.settrace(None)  # `capture` follows the step's Python, of which this is no part.
@@ -94,8 +98,14 @@ class Tracer(_dynamo.DispatchMode):
         finally:
             sys.settrace(observer)
 
-    def _is_on_host(self, func: Any, args: Any) -> bool:
-        return func is _dynamo.READ_NUMBER and type(args[0]) is not FakeTensor and args[0].device != self._device
+    def _is_host_number(self, tensor: Tensor) -> bool:
+        return type(tensor) is not FakeTensor and tensor.device != self._device and not tensor.dim()
+
+    def _on_device(self, tensor: Tensor) -> Tensor:
+        """A decomposition might copy a number from the host, as that of `x[:, 0] = 1` does."""
+        if not self._is_host_number(tensor):
+            return tensor
+        return self._call(aten.scalar_tensor.default, (tensor.item(),), {"dtype": tensor.dtype, "device": self._device})
 
     def _check_sizes(self) -> None:
         if [*map(size_of, self.sizes)] != [*self.symbols]:
@@ -105,11 +115,15 @@ class Tracer(_dynamo.DispatchMode):
         operands = tree_leaves((args, kwargs))
         is_symbolic = any(map(_is_symbolic, operands))
         is_padded = is_symbolic or any(self._value(x).memory.is_padded for x in operands if isinstance(x, Tensor))
-        if is_padded and schema_of(func).is_mutable and (form := _DRAWS.get(func) or pure_form(func)) is not None:
-            return self._in_place(func, form, args, kwargs)
+        if is_padded:
+            args, kwargs = tree_map_only(Tensor, self._on_device, (args, kwargs))
+        if is_padded and schema_of(func).is_mutable and (form := pure_form(func)) is not None:
+            # The pure form of this one has no default.
+            return self._in_place(func, form, (*args, 0.5)[:2] if func is aten.bernoulli_.float else args, kwargs)
+        is_known = has_rule(func, args)
         with self:
-            result = NotImplemented if has_rule(func) else func.decompose(*args, **kwargs)
-            if result is NotImplemented and is_symbolic and not has_rule(func):
+            result = NotImplemented if is_known else func.decompose(*args, **kwargs)
+            if result is NotImplemented and is_symbolic and not is_known:
                 if (decomposition := _dynamo.SYNONYMS.get(func) or _dynamo.decompositions().get(func)) is not None:
                     result = decomposition(*args, **kwargs)
         return self._call(func, args, kwargs) if result is NotImplemented else result
