@@ -105,6 +105,28 @@ at::Tensor pool_op(const at::Tensor& x, const at::Tensor& batch, int64_t size, s
   return pool(*membership_of(batch, size, false), x, reducer);
 }
 
+// A Grouping's keys, items and offsets end to end, for a compiled graph whose pools share their ids. With `has_spare`,
+// the id `size` is that of padding, which belongs to no segment.
+at::Tensor group_op(const at::Tensor& batch, int64_t size, bool has_spare) {
+  const auto members = membership_of(batch, size + has_spare, false);
+  const Scope scope(batch.device());
+  const Grouping& all = members->segments(scope.context());
+  const at::Tensor groups = empty_tensor({2 * batch.size(0) + size + 1}, at::kInt, batch.device());
+  join_grouping(scope.context(), {all.keys, all.items, all.offsets.slice(0, size + 1)}, groups.mutable_data_ptr<int>());
+  return groups;
+}
+
+// `groups` must be what `group` has made of the batch.
+at::Tensor pool_groups_op(const at::Tensor& x, const at::Tensor& batch, int64_t size, std::string_view reducer,
+                          const at::Tensor& groups) {
+  const int64_t rows = batch.numel();
+  require(groups.numel() == 2 * rows + size + 1, "groups was made of another batch");
+  const at::Tensor dense = matrix("x", x, rows, x.scalar_type(), groups.get_device());
+  const Buffer<int> all(share_memory(groups, at::kInt).memory(), groups.numel());
+  const Grouping segments{all.slice(0, rows), all.slice(rows, rows), all.slice(2 * rows, size + 1)};
+  return reduce(Scope(x.device()).context(), segments, dense, pooling(reducer, segments));
+}
+
 // Pairs.
 
 std::shared_ptr<Pairs> pairs_of(const at::Tensor& pairs, int64_t first_rows, int64_t second_rows) {
@@ -173,6 +195,12 @@ const Bindings segments_bindings([](py::module_& module) {
 TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
   define_operator(library, pool_op, Synchronises::kNo,
                   "pool(Tensor x, Tensor batch, SymInt size, str reducer) -> Tensor");
+}
+
+TORCH_LIBRARY_FRAGMENT(gcnrt_compiler, library) {
+  define_operator(library, group_op, Synchronises::kNo, "group(Tensor batch, SymInt size, bool has_spare) -> Tensor");
+  define_operator(library, pool_groups_op, Synchronises::kNo,
+                  "pool_groups(Tensor x, Tensor batch, SymInt size, str reducer, Tensor groups) -> Tensor");
 }
 
 }  // namespace gcnrt

@@ -16,6 +16,9 @@ struct Grouping {
   int count() const { return offsets.size() - 1; }
 };
 
+// Writes the keys, the items and the offsets end to end.
+void join_grouping(const Context& context, const Grouping& segments, int* to);
+
 // Which of `count` segments each row of a matrix belongs to.
 class Membership {
  public:

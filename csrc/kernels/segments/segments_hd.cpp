@@ -83,6 +83,15 @@ Buffer<int> partners_of(const Context& context, const Grouping& segments, const 
 
 }  // namespace
 
+void join_grouping(const Context& context, const Grouping& segments, int* to) {
+  const int *const keys = segments.keys.data(), *const items = segments.items.data();
+  const int* const offsets = segments.offsets.data();
+  const int64_t size = segments.keys.size();
+  for_each(context, 2 * size + segments.offsets.size(), [=] GCNRT_HD(int64_t at) {
+    to[at] = at < size ? keys[at] : at >= 2 * size ? offsets[at - 2 * size] : items ? items[at - size] : at - size;
+  });
+}
+
 Membership::Membership(const Context& context, const RawEdges& ids, int64_t count, bool known_sorted)
     : device_(context.device),
       keys_(checked_keys(context, {ids, 1, {count, count}, "batch"}, !context.on_gpu())),

@@ -35,6 +35,7 @@ def declare(name: str, tensors: str, sizes: str = "", namespace: str = "gcnrt") 
 
 declare("snapshot", "x", namespace="gcnrt_compiler")(unchanged)
 declare("dropout_factors", "seed", sizes="edges")(unchanged)
+declare("pool_groups", "x batch groups", sizes="size", namespace="gcnrt_compiler")(unchanged)
 rule("pad_edges", "gcnrt_replay", sizes="sources targets")(unchanged)
 
 
@@ -53,6 +54,15 @@ def pool(editor: Editor, node: fx.Node) -> None:
         return editor.update(batch=indexing.checked(editor, ids, size))
     longer = editor.again(batch=indexing.sent_to_spare_row(editor, ids, size, is_real), size=editor.size(size + 1))
     editor.replace(indexing.without_spare_row(editor, longer, 0, size))
+
+
+@declare("group", "batch", sizes="size", namespace="gcnrt_compiler")
+def group(editor: Editor, node: fx.Node) -> None:
+    """Only `pool_groups` reads its result, which is no padded tensor."""
+    ids, size = first(node), size_of(argument(node, "size"))
+    if (is_real := editor.real(shape_of(ids))) is None:
+        return editor.update(batch=indexing.checked(editor, ids, size))
+    editor.update(batch=indexing.sent_to_spare_row(editor, ids, size, is_real), has_spare=True)
 
 
 @declare("checked_types", "types", sizes="limit")
