@@ -105,6 +105,7 @@ const Bindings cache_bindings([](py::module_& module) {
   module.def("queue_stamps", stamps_or_tensors);
   module.def("set_witness", [](py::handle witness) { cache_witness = witness.is_none() ? py::handle() : witness; });
   module.def("is_witnessed", [] { return bool(cache_witness); });
+  module.def("find_structure", find_structure, WithoutGil());
   module.def("shared_structure", shared_structure, WithoutGil());
 });
 

@@ -14,6 +14,7 @@ from torch._higher_order_ops.wrap import tag_activation_checkpoint
 
 import gcnrt
 from gcnrt._dynamo.errors import Stack, places, stack_of
+from gcnrt._dynamo.tiles import own_tiles
 
 ASSERT = torch.ops.aten._assert_async.msg  # It does not wait for the GPU.
 ASSERT_SCALAR = torch.ops.aten._assert_scalar.default
@@ -87,7 +88,7 @@ def inductor(module: fx.GraphModule, inputs: Sequence[Any], rewrite: Callable[[f
     with torch._functorch.config.patch(force_non_lazy_backward_lowering=True, cse=merges):
         # With `donated_buffer=False` here alone, the backward pass would take any saved tensor for donated.
         undonated: Any = patch.object(graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: [])
-        with torch.compiler.config.patch(cache_key_tag=tag), undonated:  # type: ignore[attr-defined]
+        with torch.compiler.config.patch(cache_key_tag=tag), undonated, own_tiles():  # type: ignore[attr-defined]
             return compile_fx(module, inputs, compile_pass, _INDUCTOR_SETTINGS)  # type: ignore[return-value]
 
 

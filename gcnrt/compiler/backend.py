@@ -21,8 +21,10 @@ from gcnrt.compiler.aten.lowering import inline_calls
 from gcnrt.compiler.aten.masks import count_masks_early
 from gcnrt.compiler.aten.moves import mark_moves
 from gcnrt.compiler.aten.nodes import replace
+from gcnrt.compiler.aten.pools import share_groups
 from gcnrt.compiler.aten.prelude import Prelude, look_up_for_operators, split_prelude
 from gcnrt.compiler.aten.programs import rewrite_regions
+from gcnrt.compiler.aten.samples import join_sample_convs
 from gcnrt.compiler.aten.saved import protect_saved
 from gcnrt.compiler.aten.siblings import join_siblings
 from gcnrt.compiler.aten.tables import join_embeddings
@@ -66,7 +68,6 @@ def _compiled(
         if not uses_inductor or account.without_inductor:
             return _runnable(rewritten)
         body = _lowered(rewritten, account, has_prelude=True)
-        look_up_for_operators(body.graph)
         prelude = split_prelude(body)
         body.recompile()
     _dynamo.copy_identity(module, body)
@@ -134,6 +135,10 @@ def _lowered(module: fx.GraphModule, account: Account, has_prelude: bool) -> fx.
     protect_saved(result.graph, on_edges=True)
     count_masks_early(result.graph)
     inline_calls(result.graph, has_prelude)
+    share_groups(result.graph)
+    if has_prelude:
+        look_up_for_operators(result.graph)
+        join_sample_convs(result.graph)
     account.joined_gemms += join_siblings(result.graph)
     send_to_linear(result.graph)
     result.recompile()

@@ -12,7 +12,7 @@ from torch import fx
 from gcnrt.compiler.aten.derivatives import needing_gradients, reached_from
 from gcnrt.compiler.aten.effects import Writes, drop_unused, is_pure, is_random
 from gcnrt.compiler.aten.gemms import Gemm, read_gemm
-from gcnrt.compiler.aten.nodes import hint_of, insert, shape_of, value_of
+from gcnrt.compiler.aten.nodes import hint_of, insert, name_of, shape_of, value_of
 from gcnrt.ops.dense.api import FEWEST_PRODUCTS
 
 aten = torch.ops.aten
@@ -87,12 +87,21 @@ def _side_by_side(gemms: list[Gemm], before: fx.Node) -> fx.Node:
 
 
 def _stacked(gemms: list[Gemm], before: fx.Node) -> fx.Node:
-    x, weight = (insert(before, aten.stack.default, [each[at] for each in gemms]) for at in (1, 2))
+    x, weight = (_stack([each[at] for each in gemms], before) for at in (1, 2))
     y = insert(before, aten.bmm.default, x, insert(before, aten.transpose.int, weight, 1, 2))
     if gemms[0].bias is not None:
         bias = insert(before, aten.stack.default, [each.bias for each in gemms])
         y = insert(before, aten.add.Tensor, y, insert(before, aten.unsqueeze.default, bias, 1))
     return insert(before, aten.unbind.int, y)
+
+
+def _stack(parts: list[Any], before: fx.Node) -> fx.Node:
+    """Towers that are the slices of one tensor need no copy, and their gradients no sum."""
+    if all(name_of(each) == "select" and each.args == (*parts[0].args[:2], at) for at, each in enumerate(parts)):
+        whole, dim = parts[0].args[:2]
+        if shape_of(whole)[dim] == len(parts):
+            return insert(before, aten.movedim.int, whole, dim, 0)
+    return insert(before, aten.stack.default, parts)
 
 
 def _sort(start: fx.Node, end: fx.Node) -> None:
