@@ -237,6 +237,15 @@ class NeverHooked(Module):
         return self.forward(*args, **kwargs)
 
 
+def unhooked_step(optimizer: torch.optim.Optimizer) -> None:
+    type(optimizer).step.__wrapped__(optimizer)  # type: ignore[attr-defined]
+
+
+def last_step_hook(optimizer: torch.optim.Optimizer) -> Any:
+    """Of those that run before its step."""
+    return next(reversed(optimizer._optimizer_step_pre_hooks.values()), None)
+
+
 def python_binding(name: str) -> Callable[..., Any]:
     """Of one of aten's operators. It is called in half the time that `torch.ops.aten` takes."""
     return getattr(torch._C._VariableFunctions, name, None) or getattr(torch._C._nn, name)

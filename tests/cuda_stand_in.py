@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 import gcnrt.graph.cache
 import gcnrt.recording.step
 import gcnrt.replay.cuda
+from gcnrt.recording.batches.buffers import PaddedBuffers
 from gcnrt.replay.cuda import Cuda
 from gcnrt.replay.passes import Buffers
 from gcnrt.replay.recording import Recording
@@ -157,6 +158,18 @@ def install_for_replays(monkeypatch, device="cpu"):
     if device == "cpu":
         monkeypatch.setattr(gcnrt.replay.cuda, "backend", Pretend())
         monkeypatch.setattr(Buffers, "allocate", allocate)
+
+
+def poison_batches(monkeypatch):
+    """Each replay of a captured step finds its padding poisoned."""
+
+    def load(self, offer):
+        for each in self.tensors:
+            poison(each)
+        plain_load(self, offer)
+
+    plain_load = PaddedBuffers.load
+    monkeypatch.setattr(PaddedBuffers, "load", load)
 
 
 def install(monkeypatch):

@@ -443,6 +443,20 @@ def test_a_backward_pass_knows_whether_its_graph_is_kept():
     assert seen == [True, False]
 
 
+def test_an_optimiser_can_step_past_its_hooks():
+    (weight := torch.nn.Parameter(torch.ones(1))).grad, calls = torch.ones(1), []
+    sgd, hooks = torch.optim.SGD([weight], 0.25), [lambda *_: calls.append(1), lambda *_: calls.append(2)]
+    assert compat.last_step_hook(sgd) is None
+    for hook in hooks:
+        sgd.register_step_pre_hook(hook)
+    compat.unhooked_step(sgd)
+    assert (weight.item(), calls) == (0.75, []) and compat.last_step_hook(sgd) is hooks[1]
+
+
+def test_the_leaves_of_a_nest_come_in_order():
+    assert compat.tree_leaves(([1, (2,)], {"a": 3})) == [1, 2, 3]
+
+
 def test_an_unowned_alias_has_the_same_memory_and_no_share_in_it():
     x = torch.arange(12.0).view(3, 4).t()[1:]
     alias = compat.unowned(x)

@@ -9,6 +9,7 @@ from unittest.mock import patch
 import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.source import ConstantSource
+from torch._logging._internal import trace_log
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental.proxy_tensor import snapshot_fake
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
@@ -43,7 +44,8 @@ def tracing_autograd() -> Iterator[None]:
     kinds = [*_foreach_utils._foreach_supported_types, FakeTensor]
     with enable_python_dispatcher(), torch.autograd._force_original_view_tracking(True):
         with patch.object(_foreach_utils, "_foreach_supported_types", kinds):
-            yield
+            with patch.object(trace_log, "disabled", True):  # Its handlers would pass for the step's own Python.
+                yield
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""A step whose model is compiled. The model replays its own passes, and the optimiser takes two launches.
+"""A step whose model is compiled. The model replays its own passes, and the optimiser is replayed apart.
 
 Its Python runs on every call, so it need not repeat, and its batches may have any size.
 """
@@ -9,12 +9,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from torch import Tensor
 from torch.optim import Optimizer
 
-from gcnrt._compat import COMPILED_CALL
+from gcnrt._compat import COMPILED_CALL, last_step_hook
 from gcnrt.recording import optimizers
+from gcnrt.recording.replayed_optimizer import ReplayedOptimizer
 from gcnrt.recording.watch import Watch
+from gcnrt.replay.cuda import Cuda
 
 # Made by a step's operations. The GPU does so much, uncompiled, in less time than the host takes for a step in parts.
 MOST_UNCOMPILED_BYTES = 128 << 20
@@ -29,14 +30,15 @@ class InParts(threading.local):
 
     _gcnrt_opaque = True
 
-    def __init__(self, is_on_device: Callable[[Tensor], bool]) -> None:
-        self._is_on_device, self._hooked = is_on_device, weakref.WeakSet[Optimizer]()
+    def __init__(self, backend: Cuda) -> None:
+        self._backend = backend
+        self.optimizers = weakref.WeakKeyDictionary[Optimizer, ReplayedOptimizer]()
         self._exits: ExitStack | None = None
 
     def add(self, optimizer: Optimizer) -> None:
-        if optimizer not in self._hooked:
-            self._hooked.add(optimizer)
-            optimizer.register_step_pre_hook(self._fuse)  # By then the GPU is busy with the backward pass.
+        if optimizer not in self.optimizers and optimizers.is_torchs(optimizer):
+            self.optimizers[optimizer] = ReplayedOptimizer(self._backend)
+            optimizer.register_step_pre_hook(self._take_over)  # By then the GPU is busy with the backward pass.
 
     def run(self, step: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         outer = self._exits
@@ -46,6 +48,12 @@ class InParts(threading.local):
         finally:
             self._exits = outer
 
-    def _fuse(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
-        if self._exits is not None and optimizers.is_fusable(optimizer):
-            self._exits.callback(optimizers.make_capturable(optimizer, self._is_on_device))
+    def _take_over(self, optimizer: Optimizer, args: Any, kwargs: Any) -> Any:
+        """A closure, a later hook and a GradScaler all act within the step, which then runs as it is."""
+        if self._exits is None or (replayed := self.optimizers.get(optimizer)) is None:
+            return None
+        self._exits.callback(optimizers.make_capturable(optimizer, self._backend.holds))
+        is_alone = len(args) == 1 and not kwargs and last_step_hook(optimizer) == self._take_over
+        if is_alone and not hasattr(optimizer, "found_inf") and (idle := replayed.step(optimizer)) is not None:
+            return (idle,), {}
+        return None

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim import Adam, AdamW, Optimizer
+from torch.optim import SGD, Adam, AdamW, Optimizer
 
 _COUNTERS = ("step", "mu_product")  # The state that torch keeps on the CPU unless an optimiser is capturable.
 
@@ -28,8 +28,11 @@ def make_capturable(optimizer: Optimizer, is_on_device: Callable[[Tensor], bool]
     return restore
 
 
-def is_fusable(optimizer: Optimizer) -> bool:
-    return all(_may_fuse(optimizer, group) for group in optimizer.param_groups)
+def is_torchs(optimizer: Optimizer) -> bool:
+    """Whether it is one of torch's own that can be recorded, and no subclass."""
+    is_capturable = type(optimizer) is SGD or "capturable" in optimizer.defaults
+    is_plain = not any(group.get("differentiable") for group in optimizer.param_groups)
+    return type(optimizer).__module__.startswith("torch.optim.") and is_capturable and is_plain
 
 
 def return_counters(optimizer: Optimizer) -> None:

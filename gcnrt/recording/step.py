@@ -144,7 +144,7 @@ class CapturedStep(Generic[P, R]):
         is_new = form.cast.learn(watch)
         renew_accumulators(form.cast.leaves)  # A loss that the step stored would tie plain calls to the side stream.
         if self._in_parts is None and has_compiled_model(watch):
-            self._in_parts = InParts(backend.holds)
+            self._in_parts = InParts(backend)
         if self._in_parts is not None and watch.made_bytes > MOST_UNCOMPILED_BYTES:
             self._give_up(None)
             return result

@@ -8,6 +8,7 @@ from gcnrt.replay.plan import Plan, Sizes
 # Over the largest of the calls that a recording is made for, as a share of it. Between these bounds it is their range,
 # with which three calls give a size that holds about 99 in 100.
 _LEAST_HEADROOM, _MOST_HEADROOM = 0.04, 0.25
+_TIGHT_HEADROOM = 0.015  # Where a larger recording takes the calls that do not fit.
 _ALIGNMENT = 8  # GEMMs and guards tell a multiple of it from other sizes.
 _DEGREE_SLACK, _LEAST_DEGREE = 4, 32  # A padding node has at most so many times the mean degree, or so many edges.
 _MOST_GROWTHS = 64
@@ -43,13 +44,14 @@ class Capacities:
             return False
         return not self._crowded(capacity, sizes)
 
-    def choose(self, calls: Sequence[Sizes]) -> Sizes | None:
+    def choose(self, calls: Sequence[Sizes], is_tight: bool) -> Sizes | None:
         """For calls that are alike. It holds the last, and those before as far as the guards let it."""
         capacity = calls[-1]
         for at in self.padded:
             least, most = min(each[at] for each in calls), max(each[at] for each in calls)
             if least != most:
                 headroom = min(max(most - least, most * _LEAST_HEADROOM), most * _MOST_HEADROOM)
+                headroom = most * _TIGHT_HEADROOM if is_tight else headroom
                 capacity = self._raised(capacity, at, most + int(headroom) + 1, most)
         for _ in range(_MOST_GROWTHS):
             held = [each for each in calls if not any(map(int.__gt__, each, capacity))]

@@ -102,6 +102,7 @@ class Cuda:
         """Runs the block on the stream that records, in order with the caller's."""
         caller, side = torch.cuda.current_stream(device), _side_stream(device)
         side.wait_stream(caller)
+        free_cublas_workspaces()  # Each stream and thread takes 32 MiB, which is more than a small step needs.
         try:
             with torch.cuda.stream(side):
                 yield

@@ -53,16 +53,17 @@ class History:
         tensors = {at: weakref.ref(args[at]) for at in self._plan.tensors}
         self._calls.append(Call(sizes, tensors, None if lists is None else [*map(weakref.ref, lists)]))
 
-    def wish(self, capacities: Capacities) -> Wish | None:
+    def wish(self, capacities: Capacities, is_tight: bool) -> Wish | None:
         """For the last call. If it has come before, it keeps its sizes and its Graphs, with their tuned plans."""
         plan, last = self._plan, self._calls[-1]
         if len(same := [each for each in self._calls if _is_repeat(each, last)]) >= _CALLS_TO_RECORD:
             return Wish(last.sizes, self._copied(same), True, same) if plan.is_host_bound(last.sizes, False) else None
         alike = [each for each in self._calls if capacities.are_alike(each.sizes, last.sizes)]
         distinct = [each for at, each in enumerate(alike) if not any(_is_repeat(each, old) for old in alike[:at])]
-        if len(distinct) < _CALLS_TO_RECORD or (capacity := capacities.choose([each.sizes for each in alike])) is None:
+        if len(distinct) < _CALLS_TO_RECORD:
             return None
-        if not plan.is_host_bound(capacity, capacity != last.sizes):
+        capacity = capacities.choose([each.sizes for each in alike], is_tight)
+        if capacity is None or not plan.is_host_bound(capacity, capacity != last.sizes):
             return None
         real, padded = plan.inputs_at(*last.sizes), plan.inputs_at(*capacity)
         return Wish(capacity, self._copied(alike) | {at for at in plan.tensors if real[at] != padded[at]}, False, alike)

@@ -21,10 +21,12 @@ class Pool:
     def __init__(self, stream: Any) -> None:
         self.stream, self.handle = stream, cuda.backend.new_pool()
         self.anchor: Any = None  # torch forgets a pool with its last CUDA graph, so the first is kept.
+        self.recordings: weakref.WeakSet[Any] = weakref.WeakSet()  # Those that use `handle`.
         self.lock = threading.Lock()
 
     def renew(self) -> None:
-        """After a recording has failed, torch refuses its pool to all others. Earlier ones keep their memory."""
+        """Earlier recordings keep their memory. After one has failed, torch refuses its pool to all others."""
+        self.recordings.clear()
         self.handle, self.anchor = cuda.backend.new_pool(), None
 
     def lease(self) -> "Lease | None":

@@ -44,6 +44,7 @@ class Recording:
         self._keeper = C.Keeper()
         with closing(self._keeper):
             self._record(args, copied, self._warm_up(args, copied))
+        pool.recordings.add(self)
 
     def moved(self, args: Sequence[Any]) -> list[int]:
         """The inputs that it reads where they lay, and that are now elsewhere."""

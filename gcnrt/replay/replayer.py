@@ -18,9 +18,10 @@ from gcnrt.replay.plan import Plan, Sizes, Verdict
 from gcnrt.replay.recording import Recording
 
 MOST_KEPT, MOST_MADE = 8, 32  # Recordings of one graph: at a time, and ever.
+_FEW = 6  # Recordings. The others are left for calls that none holds.
 _LEAST_USE = 0.35  # Of a recording's work that must be real for a call to be replayed on it.
-_GOOD_USE = 0.82  # Below it a call counts towards a smaller recording, while there are few.
-_WORTHWHILE = 0.92  # That one must do less than this share of the work.
+_GOOD_USE = 0.94  # Below it a call counts towards a smaller recording, while there are few.
+_WORTHWHILE = 0.96  # That one must do less than this share of the work.
 
 
 class Replayer:
@@ -92,8 +93,8 @@ class Replayer:
 
     def _replay_padded(self, args: Sequence[Any], sizes: Sizes) -> list[Any] | None:
         fitting, use = self._fitting(sizes), self._capacities.use
-        if fitting and len(self._kept) < MOST_KEPT // 2 and use(sizes, fitting[0].capacity) < _GOOD_USE:
-            wish = self._wish(args, sizes, None)
+        if fitting and len(self._kept) < _FEW and use(sizes, fitting[0].capacity) < _GOOD_USE:
+            wish = self._wish(args, sizes, None, is_tight=True)
             if wish is not None and use(wish.capacity, fitting[0].capacity) < _WORTHWHILE:
                 self._plan.look_up(*args)  # It checks the indices, which the warm-up follows.
                 if results := self._record(wish, args, sizes, None):
@@ -120,13 +121,15 @@ class Replayer:
                 return replay(recording, lease, args, [*self._plan.results_at(*sizes)], self._verdict.checks_late)
         return None
 
-    def _wish(self, args: Sequence[Any], sizes: Sizes, lists: Sequence[Tensor] | None) -> Wish | None:
+    def _wish(
+        self, args: Sequence[Any], sizes: Sizes, lists: Sequence[Tensor] | None, is_tight: bool = False
+    ) -> Wish | None:
         """Notes a call that no recording serves well."""
         if self.recordings >= MOST_MADE:
             return None
         with self._noting:
             self._history.note(args, sizes, lists)
-            return self._history.wish(self._capacities)
+            return self._history.wish(self._capacities, is_tight)
 
     def _record(
         self, wish: Wish | None, args: Sequence[Any], sizes: Sizes, lists: Sequence[Tensor] | None
@@ -137,6 +140,7 @@ class Replayer:
         if (lease := pools.first_free(self._device)) is None or (pool := lease.pool) is None:
             return None
         self.recordings += 1
+        self._make_room(pool, wish)
         try:
             recording = Recording(self._plan, pool, args, wish.capacity, wish.copied, lists)
         except Exception as error:
@@ -151,6 +155,18 @@ class Replayer:
         self._history.note_served(wish, recording)
         self._kept = [recording, *self._kept[: MOST_KEPT - 1]]
         return self._replay([recording], args, sizes)
+
+    def _make_room(self, pool: pools.Pool, wish: Wish) -> None:
+        """A pool's blocks serve smaller recordings but no larger one, so it starts afresh if that frees them all."""
+        outgrown = [each for each in self._kept if each.lists is None and each.pool is pool and not wish.is_exact]
+        outgrown = [each for each in outgrown if self._is_within(each, wish.capacity)]
+        if outgrown and len(outgrown) == len(pool.recordings):
+            self._kept = [each for each in self._kept if each not in outgrown]
+            pool.renew()
+
+    def _is_within(self, recording: Recording, capacity: Sizes) -> bool:
+        capacities = self._capacities
+        return capacities.are_alike(recording.capacity, capacity) and capacities.use(recording.capacity, capacity) < 1
 
 
 def _is_for(recording: Recording, sizes: Sizes, lists: Sequence[Tensor]) -> bool:

@@ -1,6 +1,5 @@
 """A loader's batches are replayed from padded buffers, with the results of plain steps on the real ones."""
 
-import warnings
 from unittest import mock
 
 import pytest
@@ -11,7 +10,7 @@ import torch_geometric.nn as pyg
 from recording.twins import assert_close
 from small_graphs import CLASSES, WIDTH, small_graphs
 from torch.utils.checkpoint import checkpoint
-from torch_geometric.utils.num_nodes import maybe_num_nodes
+from torch_geometric.utils import add_self_loops
 
 import gcnrt
 from gcnrt.loader import DataLoader
@@ -29,7 +28,7 @@ class Net(torch.nn.Module):
         self.gine, self.gat = nn.GINEConv(nn.MLP([8, 8, 8]), edge_dim=WIDTH), nn.GATv2Conv(8, 4, 2, edge_dim=WIDTH)
         self.theirs, self.graph_norm = pyg.SAGEConv(8, 8, aggr=["mean", "max"]), nn.GraphNorm(8)
         self.rgcn, self.counting = nn.RGCNConv(8, 8, 2), Counting()
-        self.compiled = Dividing()
+        self.compiled, self.cell = Dividing(), torch.nn.GRUCell(8, 8)
         if nn is gcnrt.nn:
             gcnrt.accelerate(self.compiled)
         for parameter in self.parameters():
@@ -128,92 +127,95 @@ def hooked(net, nn, x, batch):
     return x * gain
 
 
-def centre(x):
-    return x - x.mean(0)
-
-
-scripted = torch.jit.script(centre)
+def scores(nn, x, pairs):
+    return gcnrt.edge_dot(x, x, pairs) if nn is gcnrt.nn else (x[pairs[0]] * x[pairs[1]]).sum(1)
 
 
 def scattered(utils, x, batch):
     return sum(utils.scatter(x - 2, batch.batch, 0, batch.num_graphs, each) for each in ("mean", "max")).mean(0)
 
 
-ALLOWED = {
-    "nothing": lambda net, nn, x, b: x,
-    "batch norm": lambda net, nn, x, b: net.norm(x).relu(),
-    "edge features": lambda net, nn, x, b: net.gat(net.gine(x, b.edge_index, b.edge_attr), b.edge_index, b.edge_attr),
-    "reversed edges": lambda net, nn, x, b: net.gine(x, b.edge_index.flip(0), b.edge_attr),
-    "virtual node": lambda net, nn, x, b: x * nn.global_max_pool(x - 2, b.batch)[b.batch],
-    "derived ids": lambda net, nn, x, b: x * nn.global_add_pool(x, b.batch // 2, 4).mean(0),
-    "PyG's layer": lambda net, nn, x, b: net.theirs(x, b.edge_index),
-    "our scatter": lambda net, nn, x, b: x * scattered((gcnrt if nn is gcnrt.nn else torch_geometric).utils, x, b),
-    "PyG's scatter": lambda net, nn, x, b: net.graph_norm(x, b.batch, b.num_graphs),
-    "PyG's maximum": lambda net, nn, x, b: x * pyg.global_max_pool(x - 2, b.batch, b.num_graphs).mean(0),
-    "index_add": lambda net, nn, x, b: x + x.new_zeros(b.num_graphs, 8).index_add(0, b.batch, x + 1).mean(),
-    "singular": lambda net, nn, x, b: net.gine(x, b.edge_index, unit_lengths(b) * net.last.bias[0]),
-    "within rows": lambda net, nn, x, b: torch.cat([x[:, :4], x.view(-1, 2, 4).sum(1)], 1).softmax(-1) * x,
-    "codes": lambda net, nn, x, b: x * F.embedding(codes(b), net.gat.lin_l.weight.repeat(2, 1)),
-    "logarithm as weight": lambda net, nn, x, b: x * net.first(b.x, b.edge_index, b.count.log()),
-    "learned power": lambda net, nn, x, b: x * net.first(b.x, b.edge_index, (b.count - 1) ** net.last.bias[0]),
-    "overflow": lambda net, nn, x, b: x + (b.time - 1.7e6).half().float() * net.last.bias[0],
-    "overflow in place": lambda net, nn, x, b: x + centred(b).exp_().square_().neg_().tanh() * net.last.bias[0],
-    "infinite constant": lambda net, nn, x, b: (
-        x * (x.masked_fill(b.time < 1, -torch.inf) * net.last.bias[0]).softmax(1)
+def written_through_views(net, nn, x, batch):
+    y = x * 1
+    pairs = y.view(-1, 2, 4)
+    pairs[:, 0].mul_(2)
+    y[:, 5], y[-1] = 1.0, x[0]
+    y.t().add_(batch.count.mean()).relu_()
+    return y + pairs.flatten(1)
+
+
+# Each tuple is one step, since each takes a second to trace.
+PADDED = {
+    "layers": (
+        lambda net, nn, x, b: net.norm(x).relu(),
+        lambda net, nn, x, b: net.gat(net.gine(x, b.edge_index, b.edge_attr), b.edge_index, b.edge_attr),
+        lambda net, nn, x, b: net.theirs(x, b.edge_index),
+        lambda net, nn, x, b: net.first.bias * net.compiled(x, b.edge_index, b.count),
     ),
-    "negated mask": lambda net, nn, x, b: x * ~(x > 0) + F.elu(x * 1, inplace=True),
-    "widths": lambda net, nn, x, b: x * x.size(1) / b.num_features / len(b) + F.dropout(x, 0.5, training=False),
-    "moved": lambda net, nn, x, b: x * b.to(x.device).x[:, :1] * ("name" in b),
-    "last nodes": lambda net, nn, x, b: x * x[b.ptr[1:] - 1 - b.ptr[-1]].mean(0) / b.ptr[-1],
-}
-REFUSED = {
-    "`mean`": lambda net, nn, x, b: x - x.mean(0),
-    "`softmax`": lambda net, nn, x, b: x.softmax(0),
-    "`normalize`": lambda net, nn, x, b: F.normalize(x, dim=0),
-    "`matmul`": lambda net, nn, x, b: x @ (x.t() @ x).tanh(),
-    "`getitem`": lambda net, nn, x, b: x * x[-1],
-    "`reshape`": lambda net, nn, x, b: x.reshape(8, -1).t(),
-    "`roll`": lambda net, nn, x, b: x * x.roll(1, 0),
-    "`mse_loss`": lambda net, nn, x, b: x * F.mse_loss(x[:, :WIDTH], b.x),
-    "`floordiv`": lambda net, nn, x, b: net.gine(x, b.edge_index // 2, b.edge_attr),
-    "`batch_norm`": lambda net, nn, x, b: checkpoint(net.norm, x, use_reentrant=True, preserve_rng_state=False),
-}
-REFUSED_FOR = {
-    "uses the number of nodes": [
-        lambda net, nn, x, b: x / b.num_nodes,
-        lambda net, nn, x, b: x if b.num_nodes < 200 else -x,
-        lambda net, nn, x, b: x if b.num_edges < 400 else -x,
-        lambda net, nn, x, b: x if len(x) < 200 else -x,
-        lambda net, nn, x, b: x if x.size(0) < 200 else -x,
-        lambda net, nn, x, b: x if b.edge_index.shape[1] < 400 else -x,
-        lambda net, nn, x, b: x if x.numel() < 1600 else -x,
-        lambda net, nn, x, b: x if x.nbytes < 6400 else -x,
-        lambda net, nn, x, b: x if b.edge_index.stride(0) < 400 else -x,
-        lambda net, nn, x, b: x if maybe_num_nodes(b.edge_index, b.size(0)) < 200 else -x,
-        lambda net, nn, x, b: net.counting(x, b.edge_index),
-    ],
-    "is no tensor": [
-        lambda net, nn, x, b: x if b.name[0] < "graph 2" else -x,
-        lambda net, nn, x, b: x if getattr(b, "name", None) else -x,
-        lambda net, nn, x, b: x if b.to_dict()["name"][0] < "graph 2" else -x,
-    ],
-    "cannot be seen": [
+    "edges made in the step": (
+        lambda net, nn, x, b: net.gine(x, b.edge_index.flip(0), b.edge_attr),
+        lambda net, nn, x, b: net.gine(x, b.edge_index // 2, b.edge_attr),
+        lambda net, nn, x, b: net.first(b.x, add_self_loops(b.edge_index, num_nodes=b.num_nodes)[0]),
+        lambda net, nn, x, b: x * scores(nn, x, b.edge_index).mean(),
+    ),
+    "pools and scatters": (
+        lambda net, nn, x, b: x * nn.global_max_pool(x - 2, b.batch)[b.batch],
+        lambda net, nn, x, b: x * nn.global_add_pool(x, b.batch // 2, 4).mean(0),
+        lambda net, nn, x, b: x * scattered((gcnrt if nn is gcnrt.nn else torch_geometric).utils, x, b),
+        lambda net, nn, x, b: net.graph_norm(x, b.batch, b.num_graphs),
+        lambda net, nn, x, b: x * pyg.global_max_pool(x - 2, b.batch, b.num_graphs).mean(0),
+        lambda net, nn, x, b: x + x.new_zeros(b.num_graphs, 8).index_add_(0, b.batch, x + 1).mean(),
+    ),
+    "not finite at zero": (
+        lambda net, nn, x, b: net.gine(x, b.edge_index, unit_lengths(b) * net.last.bias[0]),
+        lambda net, nn, x, b: x * F.embedding(codes(b), net.gat.lin_l.weight.repeat(2, 1)),
+        lambda net, nn, x, b: x * net.first(b.x, b.edge_index, b.count.log() * (b.count - 1) ** net.last.bias[0]),
+        lambda net, nn, x, b: x + (b.time - 1.7e6).half().float() * net.last.bias[0],
+        lambda net, nn, x, b: x + centred(b).exp_().square_().neg_().tanh() * net.last.bias[0],
+        lambda net, nn, x, b: x * (x.masked_fill(b.time < 1, -torch.inf) * net.last.bias[0]).softmax(1),
+    ),
+    "within rows": (
+        lambda net, nn, x, b: torch.cat([x[:, :4], x.view(-1, 2, 4).sum(1)], 1).softmax(-1) * x,
+        lambda net, nn, x, b: x * ~(x > 0) + F.elu(x * 1, inplace=True),
+        lambda net, nn, x, b: x * x.size(1) / b.num_features / len(b) + F.dropout(x, 0.5, training=False),
+        lambda net, nn, x, b: x * b.to(x.device).x[:, :1] * ("name" in b),
+        lambda net, nn, x, b: net.cell(F.group_norm(x, 2, net.first.bias, net.first.bias), x),
+        written_through_views,
+    ),
+    "across rows": (
+        lambda net, nn, x, b: x * x[b.ptr[1:] - 1 - b.ptr[-1]].mean(0) / b.ptr[-1],
+        lambda net, nn, x, b: x - x.mean(0) + x.softmax(0) + F.normalize(x, dim=0),
+        lambda net, nn, x, b: x @ (x.t() @ x).tanh() + x * x[-1] + x.roll(1, 0),
+        lambda net, nn, x, b: x * F.mse_loss(x[:, :WIDTH], b.x) + x / b.num_nodes,
+    ),
+    "own code in the backward pass": (
         lambda net, nn, x, b: Centre.apply(x),
+        lambda net, nn, x, b: checkpoint(net.norm, x, use_reentrant=True, preserve_rng_state=False),
         hooked,
-        lambda net, nn, x, b: scripted(x),
-        lambda net, nn, x, b: x * (gcnrt.edge_dot(x, x, b.edge_index) if nn is gcnrt.nn else x)[0].isfinite().all(),
-    ],
-    "writes to the batch": [
-        lambda net, nn, x, b: net.gine(x, b.edge_index, b.edge_attr.mul_(2)),
-        lambda net, nn, x, b: x * b.y.data.clamp_(max=1).sum(),
-        lambda net, nn, x, b: b.update({"hidden": x.detach()}).hidden * x,
-    ],
+    ),
 }
+REFUSED = [
+    ("calls `aten.sort", lambda net, nn, x, b: x.sort(0).values),
+    ("goes another way", lambda net, nn, x, b: x if b.num_nodes < 200 else -x),
+    ("goes another way", lambda net, nn, x, b: net.counting(x, b.edge_index)),
+    ("as a Python int", lambda net, nn, x, b: x / len(x)),
+    ("could not be recorded", lambda net, nn, x, b: x if x.nbytes < 6400 else -x),
+    ("is no tensor", lambda net, nn, x, b: x if b.name[0] < "graph 2" else -x),
+    ("is no tensor", lambda net, nn, x, b: x if getattr(b, "name", None) else -x),
+    ("is no tensor", lambda net, nn, x, b: x if isinstance(b.to_dict()["name"], list) else -x),
+    ("writes to the batch", lambda net, nn, x, b: net.gine(x, b.edge_index, b.edge_attr.mul_(2))),
+    ("writes to the batch", lambda net, nn, x, b: x * b.y.data.clamp_(max=1).sum()),
+    ("writes to the batch", lambda net, nn, x, b: b.update({"hidden": x.detach()}).hidden * x),
+]
 
 
-@pytest.mark.parametrize("case", ALLOWED)
+def normalised(net, nn, x, batch):
+    return net.norm(x).relu()
+
+
+@pytest.mark.parametrize("case", PADDED)
 def test_batches_of_many_sizes_share_one_recording(device, case):
-    step = train_twins(device, ALLOWED[case])
+    step = train_twins(device, lambda *args: sum(each(*args).tanh() for each in PADDED[case]))
     assert (step.recordings, step.replays) == (1, 4)
 
 
@@ -225,35 +227,60 @@ def test_what_a_layer_derives_from_a_batch_does_not_pass_for_a_change(device):
     assert (step.recordings, step.replays) == (1, 4)
 
 
-@pytest.mark.parametrize("reason", REFUSED)
-def test_what_padding_would_alter_is_refused_and_runs_plainly(device, reason):
+@pytest.mark.parametrize(("reason", "case"), REFUSED)
+def test_what_cannot_be_padded_runs_plainly(device, reason, case):
     with pytest.warns(CaptureWarning, match=f"test_padding.py.*{reason}"):
-        assert train_twins(device, REFUSED[reason], measured_graphs(32)).replays == 0
-
-
-@pytest.mark.parametrize(("reason", "case"), [(it, case) for it, cases in REFUSED_FOR.items() for case in cases])
-def test_what_would_learn_of_the_padding_runs_plainly(device, reason, case):
-    with pytest.warns(CaptureWarning, match=reason):
         assert train_twins(device, case, measured_graphs(32)).replays == 0
 
 
-def test_a_compiled_message_may_divide_by_an_edges_attribute(device):
-    """A GPU refuses it. Under the stand-in for CUDA graphs the layer runs PyG's code, which is audited."""
-    warnings.simplefilter("ignore", CaptureWarning)
-    train_twins(device, lambda net, nn, x, b: net.first.bias * net.compiled(x, b.edge_index, b.count))
+def test_a_batch_that_takes_another_branch_runs_plainly(device):
+    graphs = small_graphs(8, symmetric=True, least=20) + small_graphs(2, symmetric=True)
+    groups = [[0, 1], [2, 3], [4, 5], [8, 9], [6, 7]]
+    limit = graphs[8].num_nodes + graphs[9].num_nodes
+    step = train_twins(device, lambda net, nn, x, b: x if b.num_nodes > limit else -x, graphs, batch_sampler=groups)
+    assert (step.recordings, step.replays) == (1, 2)
 
 
-def test_dropout_on_nodes_draws_what_pyg_draws(device):
-    def dropped(pool, batch):
-        return pool(F.dropout(batch.x, 0.5), batch.batch, batch.num_graphs)
+def test_dropout_on_nodes_is_fresh_on_each_replay(device):
+    step = gcnrt.capture(lambda batch: F.dropout(torch.ones_like(batch.x), 0.5))
+    batch = next(iter(DataLoader(small_graphs(20), 10, device=device)))
+    *_, earlier, last = (step(batch) for _ in range(4))
+    assert step.replays == 2 and last.shape == batch.x.shape
+    assert {*last.unique().tolist()} == {0, 2} and not torch.equal(earlier, last)
 
-    step = gcnrt.capture(lambda batch: dropped(gcnrt.nn.global_add_pool, batch))
-    with pytest.warns(CaptureWarning, match="draws random numbers"):
-        batches = [*DataLoader(small_graphs(20), 4, device=device)]
-        torch.manual_seed(3)
-        found = [step(batch) for batch in batches]
-    torch.manual_seed(3)
-    assert_close(found, [dropped(pyg.global_add_pool, batch) for batch in batches])
+
+def test_the_optimiser_and_clipping_are_replayed_with_the_passes(device):
+    def trained(wrap):
+        net, _ = trainer(gcnrt.nn, lambda net, nn, x, b: x, device)
+        adam = torch.optim.Adam(net.parameters(), 0.01, eps=1e-3)
+
+        def step(batch):
+            adam.zero_grad(set_to_none=False)
+            F.cross_entropy(net(batch)[0], batch.y).backward()
+            norm = torch.nn.utils.clip_grad_norm_(net.parameters(), 0.1)
+            adam.step()
+            return norm
+
+        step = wrap(step)
+        norms = [*map(step, DataLoader(small_graphs(24), 4, device=device))]
+        return step, (norms, net.state_dict(), net.last.weight.grad)
+
+    (step, found), (_, expected) = trained(gcnrt.capture), trained(lambda step: step)
+    assert_close(found, expected)
+    assert step.replays >= 3
+
+
+def test_an_edge_that_leads_into_the_padding_raises(device):
+    conv = gcnrt.nn.LGConv()
+    step = gcnrt.capture(lambda batch: conv(batch.x, batch.edge_index))
+    *good, bad = DataLoader(small_graphs(16), 4, device=device)
+    bad.edge_index[0, 0] = bad.num_nodes
+    for batch in good:
+        step(batch)
+    with pytest.raises(IndexError):
+        step(bad).cpu()
+        step(good[0])
+    assert step.recordings == 1
 
 
 def test_a_step_that_returns_its_batch_returns_the_real_one(device):
@@ -281,14 +308,14 @@ def test_batches_that_pyg_collates_are_replayed_too(device):
     graphs = measured_graphs(48)
     for graph in graphs:
         graph.extra = {"energy": torch.ones(1)}
-    step = train_twins(device, ALLOWED["batch norm"], graphs)
+    step = train_twins(device, normalised, graphs)
     assert (step.recordings, step.replays) == (1, 4)
 
 
 def test_a_large_batch_and_a_short_one_get_their_own_recordings(device):
     graphs = small_graphs(60, symmetric=True) + small_graphs(1, symmetric=True, least=700)
     groups = [group for first in range(0, 16, 4) for group in ([first, 20, 21], [first, 60, 60], [first + 1])]
-    step = train_twins(device, ALLOWED["batch norm"], graphs, batch_sampler=groups)
+    step = train_twins(device, normalised, graphs, batch_sampler=groups)
     assert (step.recordings, step.replays) == (3, 6)
 
 
@@ -329,11 +356,11 @@ def test_the_layers_of_a_recording_share_one_graph(device, monkeypatch):
     step = gcnrt.capture(lambda batch: conv(conv(batch.x, batch.edge_index), batch.edge_index))
     for batch in DataLoader(small_graphs(16), 4, device=device):
         step(batch)
-    assert (step.replays, build.call_count) == (2, 1)
+    assert (step.replays, [type(call.args[0]) for call in build.call_args_list].count(torch.Tensor)) == (2, 1)
 
 
 def test_evaluation_replays_beside_training(device):
-    net, _ = trainer(gcnrt.nn, ALLOWED["batch norm"], device)
+    net, _ = trainer(gcnrt.nn, normalised, device)
     predict = gcnrt.capture(lambda *, batch: net(batch)[0])
     for number, batch in enumerate(DataLoader(small_graphs(40), 4, device=device)):
         net.train(number % 2 == 0)

@@ -89,6 +89,18 @@ class Stack(nn.ModuleList):
         return x
 
 
+def test_pools_by_the_same_ids_share_one_sort(device):
+    def pooled(net, x, data):
+        pools = pyg.global_add_pool, pyg.global_mean_pool, pyg.global_max_pool
+        return sum(pool(x + at, data.batch, data.y.size(0)).tanh() for at, pool in enumerate(pools))
+
+    pair = Pair(Model(pooled), device).train([batch(device, 50)])
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as trace:
+        pair.ours(batch(device, 60))
+    assert [event.name for event in trace.events()].count("gcnrt_compiler::group") == 1
+    assert pair.train(pair.batches(4)).replayer.replays == 4
+
+
 @pytest.mark.parametrize("name", ["GINE", pytest.param("GPS", marks=pytest.mark.gpu)])
 def test_blocks_that_were_compiled_once_are_replayed_together(device, small_blocks, name):
     fields = FEATURES if name == "GINE" else (*EDGES, "batch")

@@ -201,29 +201,35 @@ def test_evaluation_between_the_passes_of_a_step(pair):
     assert pair.replayer.replays == 3
 
 
-def test_capture_adds_a_fused_optimiser_to_the_replays(pair, monkeypatch):
+@pytest.mark.parametrize("kind", [torch.optim.Adam, functools.partial(torch.optim.SGD, momentum=0.5)])
+def test_capture_replays_the_optimiser_while_its_settings_stay(pair, monkeypatch, kind):
     monkeypatch.setattr(gcnrt.recording.step, "backend", cuda.backend)
+    monkeypatch.setattr(gcnrt.recording.step, "MOST_UNCOMPILED_BYTES", 0)
     monkeypatch.setattr(gcnrt.recording.optimizers, "_may_fuse", lambda _, group: group["fused"] is None)
-    batches, fused = pair.batches(8), []
+    batches, steps = pair.batches(10), []
 
     def script(model):
-        adam = torch.optim.Adam(model.parameters(), 0.01)
-        adam.register_step_post_hook(lambda *_: fused.append(adam.param_groups[0]["fused"]))
+        optimizer = kind(model.parameters(), 0.01)
+        schedule, seen = torch.optim.lr_scheduler.StepLR(optimizer, 6), []
+        optimizer.register_step_post_hook(lambda *_: seen.append(optimizer.param_groups[0]["lr"]))
 
         def step(data):
-            adam.zero_grad()
+            optimizer.zero_grad()
             loss = model(data)[1]
             loss.backward()
-            adam.step()
+            optimizer.step()
+            schedule.step()
             return loss.detach()
 
-        losses = [*map(gcnrt.capture(step) if model is pair.ours else step, batches)]
-        return losses, [*model.parameters()], adam.param_groups[0]["fused"]
+        steps.append((gcnrt.capture(step) if model is pair.ours else step, optimizer))
+        losses = [*map(steps[-1][0], batches)]
+        return losses, seen, [*model.parameters()], optimizer.param_groups[0]["fused"]
 
     pair.agree(lambda model: None)
     before = pair.replayer.replays
     pair.agree(script, rtol=1e-5, atol=1e-6)
-    assert pair.replayer.replays >= before + 5 and fused[7] is True
+    captured, optimizer = steps[0]
+    assert pair.replayer.replays >= before + 7 and captured._in_parts.optimizers[optimizer].replays == 3 + 2
 
 
 def test_nothing_is_recorded_while_another_thread_uses_torch():

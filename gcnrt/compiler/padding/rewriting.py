@@ -19,7 +19,7 @@ IS_REFUSED = "gcnrt_is_refused"  # Among the `meta` of a node that is in the way
 _MOST_LETTERS = 120  # Of a reason.
 
 
-def has_rule(function: Operator, args: Sequence[Any]) -> bool:
+def has_rule(function: Any, args: Sequence[Any]) -> bool:
     """Otherwise the call must be decomposed first."""
     if torch.Tag.pointwise in function.tags:
         return len(args) == 2 or not symbols_of(*args)

@@ -27,7 +27,13 @@ from gcnrt.replay.plan import Verdict
 
 UNJUDGED = Verdict("Inductor did not compile it").encoded()  # The last result, until the pass replaces it.
 _MOST_LATE_EDGES = 1 << 17  # Each operator on such edges builds a Graph for itself, in each replay.
-_CHECKING = ("gcnrt::pool", "gcnrt::checked_types", "gcnrt::typed_product", "gcnrt::typed_outer")
+_CHECKING = (
+    "gcnrt::pool",
+    "gcnrt_compiler::group",
+    "gcnrt::checked_types",
+    "gcnrt::typed_product",
+    "gcnrt::typed_outer",
+)
 
 
 @dataclass

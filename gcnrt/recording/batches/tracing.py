@@ -18,7 +18,7 @@ from gcnrt.recording.batches.buffers import PaddedBuffers
 from gcnrt.recording.batches.offers import Offer
 from gcnrt.recording.batches.withheld import Withheld
 from gcnrt.recording.fallback import FallbackReason, here
-from gcnrt.recording.nests import map_tensors, tensors_in
+from gcnrt.recording.nests import describe, map_tensors, tensors_in
 from gcnrt.recording.watch import Unrecordable, Watch
 
 _READS_WITHHELD = "reads an attribute of the batch that is no tensor, which a replay would not. Read it outside"
@@ -37,7 +37,8 @@ class TracedStep:
         try:
             self._result = self._trace(run, offer, buffers, tracer)
             self._learned = [leaf for leaf in leaves if type(leaf.grad) is FakeTensor]
-            self.step = PaddedStep(tracer, [*tensors_in(self._result), *(leaf.grad for leaf in self._learned)])  # type: ignore[misc]
+            gradients: list[Any] = [leaf.grad for leaf in self._learned]
+            self.step = PaddedStep(tracer, [*tensors_in(self._result), *gradients])
         except Unpaddable as error:
             self._refuse(error.problem, error.line)
         finally:
@@ -74,6 +75,7 @@ class TracedStep:
                 return run(batch)
 
         before, result = state(), self._watch.run(traced, (), {})
+        describe(result, lambda leaf: self._refuse(_READS_WITHHELD, None) if leaf is withheld else None)
         if state() != before:
             raise Unpaddable(WRITES_TO_BATCH)
         return result
