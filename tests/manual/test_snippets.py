@@ -31,10 +31,14 @@ PAGES = {page.stem: page for page in (ROOT / "README.md", *sorted(ROOT.glob("doc
 
 
 def run(page, names):
+    """Each block's new tensors must be finite."""
     for block in blocks_of(PAGES[page]):
         for old, new in (FOR_THE_CPU | SMALL_AND_OFFLINE).items():
             block = block.replace(old, new)
+        before = dict(names)
         exec(compile(block, PAGES[page], "exec"), names)
+        results = [value for name, value in names.items() if value is not before.get(name) and torch.is_tensor(value)]
+        assert all(result.isfinite().all() for result in results)
     return names
 
 
@@ -65,22 +69,24 @@ def typed(data):
 def given(page):
     """What a page's reader is taken to have."""
     y = torch.randint(CLASSES, (NODES,))
-    data, model = small_graph(y=y, train_mask=y > 0), (Pooled if page == "batches" else Sage)(gcnrt.nn.SAGEConv)
+    data, model = small_graph(y=y, train_mask=y > 0), Sage(gcnrt.nn.SAGEConv)
     x, edge_index = data.x, data.edge_index
     names = {"torch": torch, "F": F, "gcnrt": gcnrt, "MessagePassing": MessagePassing, "to_hetero": to_hetero}
     names |= {"data": data, "x": x, "h": x, "z": x, "y": y, "edge_index": edge_index, "pairs": edge_index}
     names |= {"num_nodes": NODES, "graph": gcnrt.Graph(edge_index, NODES), "scale": torch.rand(NODES)}
     names |= {"model": model, "optimizer": torch.optim.Adam(model.parameters()), "criterion": F.cross_entropy}
     names |= dict.fromkeys(["step", "train_step"], lambda: model(x, edge_index).sum().backward())
-    names |= {"weight": torch.randn(32, WIDTH), "bias": torch.randn(32)}
-    if page == "attention":
+    names |= {"weight": torch.randn(32, WIDTH), "bias": torch.randn(32), "hetero_data": typed(data)}
+    if page == "primitives":
         names |= {"heads": 2, "projection": torch.nn.Linear(WIDTH, 3 * 2 * 16)}
+        names |= {"edge_type": torch.randint(5, (EDGES,)), "matrices": torch.randn(5, WIDTH, 64)}
+    if page == "models":
+        names["network"] = Sage(gcnrt.nn.SAGEConv)
     if page == "batches":
         names["dataset"] = [small_graph(y=label.view(1)) for label in y[:8]]
-    if page == "sampling":
-        names |= {"convs": [gcnrt.nn.SAGEConv(WIDTH, WIDTH) for _ in range(3)], "hetero_data": typed(data)}
-    if page == "typed-graphs":
-        names |= {"data": typed(data), "edge_type": torch.randint(5, (EDGES,)), "weight": torch.randn(5, WIDTH, 64)}
+        names["convs"] = [gcnrt.nn.SAGEConv(WIDTH, WIDTH) for _ in range(3)]
+        names["classifier"] = Pooled(gcnrt.nn.SAGEConv)
+        names["optimizer"] = torch.optim.Adam(names["classifier"].parameters())
     return names
 
 
@@ -89,10 +95,7 @@ def test_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("edges.csv").write_text("source,target\n0,1\n1,2\n")
     Path("nodes.csv").write_text("id,size\n0,0.5\n1,1.5\n2,2.5\n")
-    before = given(page)
-    after = run(page, dict(before))
-    results = [value for name, value in after.items() if value is not before.get(name) and torch.is_tensor(value)]
-    assert all(result.isfinite().all() for result in results)
+    run(page, given(page))
 
 
 def test_the_new_layer_is_swapped_in_and_gives_pygs_numbers(monkeypatch):
