@@ -53,6 +53,8 @@ class Account:
     findings: list[Finding] = field(default_factory=list)
     edge_tensors: list[EdgeTensor] = field(default_factory=list)
     edge_bytes_saved: int = 0
+    node_bytes_added: int = 0  # For each node, by work that has left the edges.
+    edge_bytes_moved: int = 0  # The same, shared out among the edges, where their number is known.
     verdicts: list[Verdict] = field(default_factory=list)
     joined_gemms: list[int] = field(default_factory=list)  # The size of each group.
     repeats: list[int] = field(default_factory=list)  # Of each block that was compiled once.
@@ -63,13 +65,18 @@ class Account:
     owner: type | None = None  # The class of the module in whose call the trace began.
     has_failed: bool = False  # If so, it runs as Dynamo gave it.
 
+    def net_bytes_saved(self) -> int:
+        """For each edge. Work that has moved to the nodes is less work, so it never cancels the whole saving."""
+        return min(self.edge_bytes_saved, max(self.edge_bytes_saved - self.edge_bytes_moved, 1))
+
     def summary(self) -> str:
         """It counts every tensor with a row for each edge that the graph makes, rewritten or not."""
         left, primitives = sum(each.bytes for each in self.edge_tensors), (p for f in self.findings for p in f.became)
         text = f"{', '.join(dict.fromkeys(primitives))}; it makes {left:,} bytes for each edge"
         text += f", in place of {left + self.edge_bytes_saved:,}"
         largest = max(self.edge_tensors, key=lambda each: each.bytes, default=None)
-        return text if largest is None else f"{text}, the most in {largest.operation}{at(largest.line)}"
+        text += "" if largest is None else f", the most in {largest.operation}{at(largest.line)}"
+        return f"{text}; for each node it adds {self.node_bytes_added:,}" if self.node_bytes_added else text
 
     def read(self, graph: fx.Graph, written: list[fx.Node]) -> None:
         """Once the graph is rewritten. `written` is `made_in` it before that."""
@@ -78,7 +85,11 @@ class Account:
         for node in graph.nodes:
             if (finding := _finding(node)) is not None:
                 self.findings.append(Finding(*finding, *node.meta[ORIGIN][:2]))
-            self.verdicts += node.meta[PROGRAM].verdicts if PROGRAM in node.meta else ()
+            if program := node.meta.get(PROGRAM):
+                self.verdicts += program.verdicts
+                added = max(program.after.node_bytes - program.before.node_bytes, 0)
+                self.node_bytes_added += added
+                self.edge_bytes_moved += int(added / program.degree) if program.degree else 0
         before = sum(tensor.bytes for node in written for tensor in _edge_tensors(node, lengths))
         self.edge_tensors += left
         self.edge_bytes_saved += before - sum(tensor.bytes for tensor in left)

@@ -18,6 +18,7 @@ class Row:
     movement: Movement
     shape: str
     edge_bytes: int
+    node_bytes: int
     line: Line | None
     results: tuple[str, ...]  # The keys under which it is returned.
 
@@ -30,6 +31,11 @@ class Listing:
     def edge_bytes(self) -> int:
         """Written for each edge in the forward pass."""
         return sum(row.edge_bytes for row in self.rows)
+
+    @functools.cached_property
+    def node_bytes(self) -> int:
+        """The same for each node."""
+        return sum(row.node_bytes for row in self.rows)
 
     @property
     def primitives(self) -> list[str]:
@@ -49,7 +55,8 @@ def listing_of(flow: Flow) -> Listing:
                 node.place,
                 node.movement,
                 _shape(node),
-                _edge_bytes(node),
+                _bytes_at(node, Place.EDGE),
+                _bytes_at(node, Place.SOURCE, Place.TARGET, Place.NODE),
                 node.line,
                 tuple(repr(key) for key, output in flow.outputs.items() if output is node),
             )
@@ -84,6 +91,6 @@ def _shape(node: Node) -> str:
     return f"{dtype}[{', '.join(['*'] * node.has_rows + [str(size) for size in node.shape])}]"
 
 
-def _edge_bytes(node: Node) -> int:
+def _bytes_at(node: Node, *places: Place) -> int:
     is_free = node.op in (*VIEWS, "input", "types") or node.origin is Place.SHARED
-    return 0 if is_free or node.place is not Place.EDGE else node.width * node.dtype.itemsize
+    return 0 if is_free or node.place not in places else node.width * node.dtype.itemsize

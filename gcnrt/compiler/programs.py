@@ -27,6 +27,7 @@ class Program:
     passes: list[str]
     verdicts: list[Verdict]
     saved: dict[tuple[str, Any], bool]  # See `_saved`.
+    degree: float  # Its Target's.
 
     def describe(self) -> Description:
         return describe_compiled(self.before, self.after, self.passes, self.verdicts)
@@ -60,7 +61,8 @@ class Refusal:
 def compile_flow(flow: Flow, has_autocast: bool) -> Program:
     before, as_written = listing_of(flow), _saved(flow, {})
     passes, saved = optimize(flow), _saved(flow, as_written)
-    return Program(generate(flow, has_autocast), before, listing_of(flow), passes, flow.verdicts, saved)
+    run = generate(flow, has_autocast)
+    return Program(run, before, listing_of(flow), passes, flow.verdicts, saved, flow.target.degree)
 
 
 def _is_view(node: Node) -> bool:

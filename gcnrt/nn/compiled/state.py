@@ -98,7 +98,7 @@ class State:
 
     def _compiled(self, layer: Any, edge_index: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         def run_if_it_pays(account: Account, run: Callable[..., Any], operands: Sequence[Any]) -> Any:
-            self._savings[layer.training], self.last = (account.edge_bytes_saved, edge_index.shape[1]), account
+            self._savings[layer.training], self.last = (account.net_bytes_saved(), edge_index.shape[1]), account
             if reason := self._too_few(layer, edge_index):
                 raise _Declined(reason)
             return run(*operands)

@@ -11,8 +11,8 @@ from torch_geometric.explain.algorithm.utils import clear_masks, set_masks
 from torch_geometric.utils import degree, softmax, to_torch_csr_tensor
 
 import gcnrt
-from gcnrt.compiler import frames
-from gcnrt.nn.compiled import state
+from gcnrt.compiler import frames, target
+from gcnrt.nn.compiled import last_call, state
 
 GAIN = 1.0
 
@@ -208,6 +208,17 @@ def test_a_gpu_leaves_a_small_graph_to_pyg_unless_a_kernel_is_forced(monkeypatch
     assert state.without_gain(256, 4, is_on_gpu=True) is state.without_gain(256, 3, is_on_gpu=False) is None
     with gcnrt.options(kernel="spmm"):
         assert state.without_gain(256, 3, is_on_gpu=True) is None
+
+
+def test_what_the_nodes_hold_in_place_of_the_edges_is_no_saving(monkeypatch):
+    monkeypatch.setattr(target, "can_generate", lambda device: True)
+    ours, _ = pair_of(pyg.NNConv(WIDTH, WIDTH, nn.Linear(2 * WIDTH, WIDTH * WIDTH)))
+    edge_index = torch.stack([torch.randint(NODES, (3 * NODES,)), torch.arange(NODES).repeat(3)])
+    ours(inputs()[0], edge_index, torch.randn(3 * NODES, 2 * WIDTH))
+    account = last_call(ours)
+    assert "for each node it adds" in reason(ours)
+    assert account.node_bytes_added >= 2 * WIDTH**2 * ours.bias.element_size()
+    assert 0 < account.net_bytes_saved() < account.edge_bytes_saved / 2
 
 
 @pytest.mark.parametrize("sizes", [(5, 1), (200, 10)])
