@@ -9,6 +9,7 @@
 #include "common/gpu.h"
 #include "kernels/gemm/gemm.h"
 #include "torch/operators.h"
+#include "torch/typed.h"
 
 namespace gcnrt {
 namespace {
@@ -94,6 +95,26 @@ at::Tensor by_plan(const Context& context, const at::Tensor& x, const at::Tensor
           : context.begin_span(text("gcnrt::linear kernel=hytis rows=", problem.rows, " in=", problem.depth,
                                     " out=", problem.columns, " element_bytes=", x.element_size()));
   if constexpr (kWithCuda) dense::multiply_cuda(context, gemm, schedule, portable);
+  return y;
+}
+
+// A replay costs the host nothing, and so takes the fastest kernel. A repeatable result may not depend on which it is.
+bool is_host_time_dear(const at::Tensor& x) {
+  if (!x.is_cuda() || at::globalContext().deterministicAlgorithms()) return false;
+  const Scope scope(x.device());
+  return !scope.context().recording && !scope.context().tune_now;
+}
+
+// A layer's small float32 GEMM, by the kernels that are the quickest to launch. Otherwise nothing.
+OptionalTensor by_small_kernels(const at::Tensor& x, const at::Tensor& weight, TensorEpilogue rest) {
+  if (x.scalar_type() != at::kFloat || rest.residual || !is_host_time_dear(x)) return std::nullopt;
+  const auto problem = dense_problem(x, weight, true);
+  if (!problem) return std::nullopt;
+  if (problem->layout == Layout::kDeep)
+    return rest.is_empty() ? small_outer(transposed(x), transposed(weight)) : std::nullopt;
+  const OptionalTensor bias = rest.bias ? OptionalTensor(std::exchange(rest.bias, {})->unsqueeze(0)) : std::nullopt;
+  const OptionalTensor y = small_gemm(x, weight, {.transposed = true, .bias = bias});
+  if (y) apply_epilogue(*y, rest);
   return y;
 }
 
@@ -211,6 +232,7 @@ at::Tensor project(const at::Tensor& x, const at::Tensor& weight, const TensorEp
                      (!bias || (is_like(*bias, x) && bias->dim() == 1 && bias->size(0) == weight.size(0)));
   if (!plain) return by_torch(x, weight, epilogue, std::nullopt);
   if (!epilogue.is_affine()) check_epilogue(epilogue, {x.size(0), weight.size(0)}, x.scalar_type(), x.device(), "x");
+  if (const OptionalTensor y = by_small_kernels(x, weight, epilogue)) return *y;
   return by_choice(x, weight, epilogue, std::nullopt, portable);
 }
 

@@ -15,25 +15,16 @@ struct PlainDispatch {
   c10::impl::ExcludeDispatchKeyGuard no_autocast{c10::autocast_dispatch_keyset};
 };
 
-// Calling cuBLAS costs the host four times what a launch of ours does, which outweighs its faster kernels up to this
-// many multiplications. From benchmarks/typed.py's nodes and products.
-bool is_small(const at::Tensor& rows, int64_t columns) {
-  return rows.numel() * columns <= (rows.is_cuda() ? 1 << 27 : 1 << 14) && columns <= kMostColumns &&
-         rows.size(1) <= kMostColumns;
-}
-
 // left @ right or left @ right.T, added to `onto` if there is one.
 at::Tensor multiply(const at::Tensor& left, const at::Tensor& right, bool transposes, const OptionalTensor& onto = {}) {
-  constexpr int kMostSteps = 512;  // The typed GEMM has no split-K.
-  if (is_small(left, right.size(transposes ? 0 : 1)) && left.size(1) <= kMostSteps)
-    return typed_gemm(left, right, {}, {.transposed = transposes, .onto = onto});
+  if (const auto y = small_gemm(left, right, {.transposed = transposes, .onto = onto})) return *y;
   const at::Tensor matrix = transposes ? transposed(right) : right;
   return onto ? onto->addmm_(left, matrix) : at::mm(left, matrix);
 }
 
 // left.T @ right
 at::Tensor multiply_columns(const at::Tensor& left, const at::Tensor& right) {
-  if (is_small(left, right.size(1))) return typed_outer(left, right, {left.size(1), right.size(1)}, {});
+  if (const auto y = small_outer(left, right)) return *y;
   return at::mm(transposed(left), right);
 }
 

@@ -94,14 +94,36 @@ at::Tensor checked_rows(const char* name, const at::Tensor& rows, const at::Tens
 }
 
 std::shared_ptr<void> span_of(const Context& context, const char* kernel, int64_t rows, const WeightShape& shape,
-                              const at::Tensor& x) {
+                              const at::Tensor& x, bool is_typed) {
   if (!context.begin_span) return nullptr;
+  if (!is_typed) {
+    return context.begin_span(text("gcnrt::linear kernel=small rows=", rows, " in=", shape.in, " out=", shape.out,
+                                   " element_bytes=", x.element_size()));
+  }
   return context.begin_span(text("gcnrt::typed_linear kernel=", kernel, " rows=", rows, " types=", shape.types,
                                  " heads=", shape.heads, " in=", shape.in, " out=", shape.out,
                                  " element_bytes=", x.element_size()));
 }
 
+// Calling cuBLAS costs the host four times what a launch of ours does, which outweighs its faster kernels up to this
+// many multiplications. From benchmarks/typed.py's nodes and products.
+bool is_small(const at::Tensor& rows, int64_t columns) {
+  return rows.numel() * columns <= (rows.is_cuda() ? 1 << 27 : 1 << 14) && columns <= kMostColumns &&
+         rows.size(1) <= kMostColumns;
+}
+
 }  // namespace
+
+OptionalTensor small_gemm(const at::Tensor& x, const at::Tensor& weight, const GemmForm& form) {
+  constexpr int kMostSteps = 512;  // The typed GEMM has no split-K.
+  if (!is_small(x, weight.size(form.transposed ? 0 : 1)) || x.size(1) > kMostSteps) return std::nullopt;
+  return typed_gemm(x, weight, {}, form);
+}
+
+OptionalTensor small_outer(const at::Tensor& left, const at::Tensor& right) {
+  if (!is_small(left, right.size(1))) return std::nullopt;
+  return typed_outer(left, right, {left.size(1), right.size(1)}, {});
+}
 
 at::Tensor typed_gemm(const at::Tensor& features, const at::Tensor& weight, const TypedOrder& order,
                       const GemmForm& form) {
@@ -141,7 +163,7 @@ at::Tensor typed_gemm(const at::Tensor& features, const at::Tensor& weight, cons
                         matrices.stride(by_column ? -1 : -2), by_column != transposed},
                        added.data(),
                        onto.has_value()};
-  const auto span = span_of(context, "product", rows, shape, x);
+  const auto span = span_of(context, "product", rows, shape, x, grouping.is_typed());
   if (!context.on_gpu()) {
     typed_gemm_cpu(context, gemm);
   } else if constexpr (kWithCuda) {
@@ -171,7 +193,7 @@ at::Tensor typed_outer(const at::Tensor& left_rows, const at::Tensor& right_rows
                          grouping.rows(left, shape.in, indexed[0]),
                          grouping.rows(right, shape.out, indexed[1]),
                          result.mutable_data_ptr()};
-  const auto span = span_of(context, "outer", outer.segments.rows, shape, left);
+  const auto span = span_of(context, "outer", outer.segments.rows, shape, left, grouping.is_typed());
   if (!context.on_gpu()) {
     typed_outer_cpu(context, outer);
   } else if constexpr (kWithCuda) {

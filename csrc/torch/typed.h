@@ -31,4 +31,8 @@ at::Tensor typed_gemm(const at::Tensor& x, const at::Tensor& weight, const Typed
 at::Tensor typed_outer(const at::Tensor& left, const at::Tensor& right, at::IntArrayRef sizes, const TypedOrder& order,
                        std::array<bool, 2> indexed = {true, true});
 
+// The two for a single type, or nothing unless they are so small that the host's time outweighs cuBLAS's speed.
+OptionalTensor small_gemm(const at::Tensor& x, const at::Tensor& weight, const GemmForm& form);
+OptionalTensor small_outer(const at::Tensor& left, const at::Tensor& right);
+
 }  // namespace gcnrt
