@@ -7,7 +7,7 @@ import torch_geometric.nn as pyg
 from replay.pairs import WIDTH, Pair, batch, descend
 from torch import nn
 from torch.utils.checkpoint import checkpoint
-from torch_geometric.utils import add_self_loops, softmax
+from torch_geometric.utils import add_self_loops, softmax, to_dense_batch
 
 import gcnrt
 
@@ -80,6 +80,22 @@ def test_padded_replays_match_the_model_as_written(device, name):
     pair = Pair(PADDED[name](), device)
     pair.train(pair.batches(3, 60) + pair.batches(5))
     assert pair.replayer.replays >= 3 and "Not padded" not in pair.details(), pair.details()
+
+
+@pytest.mark.parametrize("is_additive", [False, pytest.param(True, marks=pytest.mark.gpu)])
+def test_attention_within_graphs_stays_fused_under_padding(device, is_additive):
+    def attended(net, x, data):
+        rows, mask = to_dense_batch(torch.cat([x, x.cos()], 1), data.batch)
+        rows, seen = rows.unflatten(2, (2, WIDTH)).transpose(1, 2), mask[:, None, None]
+        y = F.scaled_dot_product_attention(rows, rows.sin(), 2 * rows, seen.float().log() if is_additive else seen)
+        return y.transpose(1, 2)[mask].sum(1) + x
+
+    pair = Pair(Model(attended), device, torch.float32)
+    pair.train(pair.batches(3, 60) + pair.batches(4), rtol=1e-4, atol=1e-4)
+    assert pair.replayer.replays >= 3 and "Not padded" not in pair.details(), pair.details()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as trace:
+        pair.ours(batch(device, 500, dtype=torch.float32))
+    assert "gcnrt_compiler::dense_attention" in {event.name for event in trace.events()}
 
 
 class Stack(nn.ModuleList):

@@ -3,6 +3,7 @@
 A Graph's padding edges join padding nodes alone, so an operator that mixes rows only along edges needs nothing more.
 """
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -164,6 +165,16 @@ def _place_loops(editor: Editor, node: fx.Node, edges: Size, rows: Size) -> None
         new = shifted(result, padded, real)
         for user in users:
             user.replace_input_with(result, new)
+
+
+@declare("dense_attention", "query key value mask", namespace="gcnrt_compiler")
+@declare("dense_attention_backward", "gradient query key value mask result sums", namespace="gcnrt_compiler")
+def dense_attention(editor: Editor, node: fx.Node) -> None:
+    """The padding's keys are hidden. Its queries get finite results, whose gradients are zero."""
+    for name in ("gradient", "query", "key", "value"):
+        if argument(node, name) is not None:
+            editor.update(**{name: editor.cleared(argument(node, name))})
+    editor.update(mask=editor.filled(editor.filled(argument(node, "mask"), 0, range(3)), -math.inf, [3]))
 
 
 @declare("maxk", "x")

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from gcnrt import _dynamo
 from gcnrt._compat import FakeTensor, no_dispatch_modes
@@ -19,7 +18,6 @@ from gcnrt.compiler.aten.nodes import (
     first,
     hint_of,
     is_plain,
-    name_of,
     shape_of,
     size_of,
     symbols_of,
@@ -28,6 +26,7 @@ from gcnrt.compiler.aten.nodes import (
 from gcnrt.compiler.aten.prelude import Prelude, add_input
 from gcnrt.compiler.blocks import compile_in_blocks
 from gcnrt.compiler.replays import symbols as sym
+from gcnrt.compiler.replays.attention import restate_attention
 from gcnrt.compiler.replays.joint import Judge
 from gcnrt.ops.primitive import PLAIN_TENSORS
 from gcnrt.replay import cuda
@@ -80,6 +79,7 @@ def compile_for_replay(
     with mode:
         slack = torch.empty(no_slack.shape, dtype=torch.int64, device=device)
         make_edges, allowed = _edge_maker(prelude, nodes, symbols, symbols if is_small else [], slack)
+        attention = restate_attention(graph) if allowed else nullcontext()
     facts: dict[str, Any] = {
         "inputs": [*map(sym.layout_of, nodes)],
         "results": [shape_of(each) if is_plain(each) else expression_of(each) for each in first(output)],
@@ -89,14 +89,12 @@ def compile_for_replay(
             for each in prelude.lists
         ],
     }
-    # Fused attention has no rule, and on small graphs it is no faster than its GEMMs.
-    splits_attention = bool(allowed) and any(name_of(node) == sym.ATTENTION for node in graph.nodes)
     add_input(graph, "slack", slack)
     judge, lists = (
         Judge(symbols, allowed, [each.counts for each in prelude.lists]),
         [each.value for each in prelude.lists],
     )
-    with sdpa_kernel(SDPBackend.MATH) if splits_attention else nullcontext():
+    with attention:
         compiled = compile_in_blocks(body, [*inputs, *lists, slack], mode, judge.compile, repeats, len(lists) + 1)
     guards, equals = _dynamo.guards_on(mode, symbols)
     plan = Plan(
