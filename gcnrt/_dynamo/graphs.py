@@ -14,7 +14,7 @@ from torch._higher_order_ops.wrap import tag_activation_checkpoint
 
 import gcnrt
 from gcnrt._dynamo.errors import Stack, places, stack_of
-from gcnrt._dynamo.tiles import own_tiles
+from gcnrt._dynamo.tiles import own_tiles, wide_loads
 
 ASSERT = torch.ops.aten._assert_async.msg  # It does not wait for the GPU.
 ASSERT_SCALAR = torch.ops.aten._assert_scalar.default
@@ -27,8 +27,11 @@ OPERATOR_HOMES = frozenset(
     "torch.functional torch.nn.functional _operator builtins math".split()
 )
 _INDUCTOR_SETTINGS = {
-    "triton.autotune_pointwise": False
-}  # Each elementwise kernel is compiled once, not twice or more.
+    "triton.autotune_pointwise": False,  # Each elementwise kernel is compiled once, not twice or more.
+    # `linear` takes rows of any alignment as they are, so a padded copy would only be copied back.
+    "comprehensive_padding": False,
+    "shape_padding": False,
+}
 _TRANSFORMING = ("torch._C._functorch", "torch._functorch", "torch.autograd.forward_ad")
 
 
@@ -88,7 +91,7 @@ def inductor(module: fx.GraphModule, inputs: Sequence[Any], rewrite: Callable[[f
     with torch._functorch.config.patch(force_non_lazy_backward_lowering=True, cse=merges):
         # With `donated_buffer=False` here alone, the backward pass would take any saved tensor for donated.
         undonated: Any = patch.object(graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: [])
-        with torch.compiler.config.patch(cache_key_tag=tag), undonated, own_tiles():  # type: ignore[attr-defined]
+        with torch.compiler.config.patch(cache_key_tag=tag), undonated, own_tiles(), wide_loads():  # type: ignore[attr-defined]
             return compile_fx(module, inputs, compile_pass, _INDUCTOR_SETTINGS)  # type: ignore[return-value]
 
 

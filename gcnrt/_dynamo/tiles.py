@@ -1,4 +1,4 @@
-"""The tiles of Inductor's reductions.
+"""The tiles of Inductor's reductions, and the width of its loads.
 
 With sizes that change, Inductor has each thread sum a column one value at a time, at a quarter of the memory's speed.
 For short rows it compiles up to four tiles and times them, in a buffer as large as the GPU's cache.
@@ -6,6 +6,7 @@ For short rows it compiles up to four tiles and times them, in a buffer as large
 
 from contextlib import AbstractContextManager
 from typing import Any
+from unittest.mock import patch
 
 _BLOCKS = 256  # Enough for every multiprocessor.
 # Values of one operand in a block, and in a warp. The zoo's models set them.
@@ -51,6 +52,23 @@ def own_tiles() -> AbstractContextManager[Any]:
 
     own = type(V.choices) is InductorChoices
     return V.set_choices_handler(Choices() if own else V.choices)
+
+
+def wide_loads() -> AbstractContextManager[Any]:
+    """Inductor tells Triton only of multiples of 16, so rows of 300 values are loaded one value at a time."""
+    from torch._inductor.codegen import triton, triton_utils
+    from torch._inductor.codegen.common import SizeArg
+    from torch._inductor.virtualized import V
+
+    def config_of(arguments: list[Any]) -> Any:
+        known = triton_utils.config_of(arguments)
+        for at, each in enumerate(arguments if isinstance(known, dict) else ()):
+            if isinstance(each, SizeArg) and each.name.endswith("numel") and (at,) not in known:
+                if factors := [n for n in (8, 4, 2) if V.graph.sizevars.statically_known_multiple_of(each.expr, n)]:
+                    known[at,] = [["tt.divisibility", factors[0]]]
+        return known
+
+    return patch.object(triton, "config_of", config_of)
 
 
 def _power_from(least: int) -> int:
