@@ -28,6 +28,7 @@ from gcnrt.compiler.aten.nodes import (
 )
 from gcnrt.compiler.aten.prelude import own_edges
 from gcnrt.ops import sample_conv  # noqa: F401 (it defines the operator)
+from gcnrt.ops.dense.rules import Linear
 
 FEWEST_NODES = 1 << 17  # Fewer are better served by a replay, which cannot skip rows.
 _MOST_EDGES = 3  # For each node. A sample has not many more edges than nodes.
@@ -66,7 +67,7 @@ def join_sample_convs(graph: fx.Graph) -> None:
 
 
 def _is_layer(near: Neighbours, term: Any, root: Any, writes: Writes) -> bool:
-    if name_of(root) != "linear" or argument(root, "bias") is not None:
+    if not _is_linear(root) or argument(root, "bias") is not None:
         return False
     parts = near.aggregation, near.gemm, near.x, near.gemm.args[1], root.args[1], root
     if near.x is not first(root) or len(term.users) + len(root.users) != 2 or writes.reach(*parts, near.bias):
@@ -78,13 +79,18 @@ def _is_layer(near: Neighbours, term: Any, root: Any, writes: Writes) -> bool:
 
 def _neighbours_in(node: Any) -> Neighbours | None:
     """In either order. Aggregating last, a layer keeps the rows that send nothing from its weight's gradient."""
-    if name_of(node) == "linear" and calls(inner := first(node), _AGGREGATE) and argument(inner, "bias") is None:
+    if _is_linear(node) and calls(inner := first(node), _AGGREGATE) and argument(inner, "bias") is None:
         return Neighbours(inner, node, argument(inner, "x"), argument(node, "bias"))
-    if not calls(node, _AGGREGATE) or name_of(inner := argument(node, "x")) != "linear" or argument(inner, "bias"):
+    if not calls(node, _AGGREGATE) or not _is_linear(inner := argument(node, "x")) or argument(inner, "bias"):
         return None
     if name_of(masked := first(inner)) == "masked_fill" and _are_unused_sources(masked.args[1], first(node)):
         return Neighbours(node, inner, first(masked), argument(node, "bias"))
     return None
+
+
+def _is_linear(node: Any) -> bool:
+    """On a GPU, the layers call gcnrt's."""
+    return name_of(node) == "linear" or (calls(node, Linear.operator) and node.args[3:] == (None, "auto", False))
 
 
 def _are_unused_sources(mask: Any, edges: fx.Node) -> bool:

@@ -9,6 +9,7 @@ from torch_geometric.nn import SAGEConv
 
 import gcnrt
 from gcnrt.compiler.aten import samples
+from gcnrt.ops.dense import api
 
 
 def sample(device, nodes, receivers):
@@ -23,8 +24,9 @@ def seeds(self, x, edge_index, batch_size):
     return self.convs[-1](x, edge_index)[:batch_size]
 
 
-@pytest.mark.parametrize("aggr", ["mean", "sum"])
-def test_each_layer_is_one_operator_with_the_same_gradients(device, monkeypatch, aggr):
+@pytest.mark.parametrize(("aggr", "is_ours"), [("mean", True), ("sum", False)])
+def test_each_layer_is_one_operator_with_the_same_gradients(device, monkeypatch, aggr, is_ours):
+    monkeypatch.setattr(api, "is_worth_a_choice", lambda x, weight: is_ours)  # Whose `linear` the layers call.
     monkeypatch.setattr(samples, "FEWEST_NODES", 10)
     convs = [SAGEConv(WIDTH, 12, aggr), SAGEConv(12, 12, aggr, bias=False), SAGEConv(12, 3, aggr)]
     theirs = Function(seeds, convs=torch.nn.ModuleList(convs)).to(device)
