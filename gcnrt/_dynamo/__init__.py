@@ -53,6 +53,7 @@ from gcnrt._dynamo.graphs import (
 from gcnrt._dynamo.joint import (
     BACKWARD,
     PASS_OF_NODE,
+    RECOMPUTED,
     decomposed,
     formula,
     guards_on,
@@ -79,6 +80,7 @@ __all__ = [
     "OPERATOR_HOMES",
     "PASS_OF_NODE",
     "READ_NUMBER",
+    "RECOMPUTED",
     "REFUSE_FUNCTIONS",
     "RESTARTS",
     "SYNONYMS",

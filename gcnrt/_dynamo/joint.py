@@ -13,11 +13,12 @@ from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._sympy.printers import PythonPrinter
+from torch.utils.checkpoint import CheckpointPolicy
 
-symbolic_kernels = (
-    enable_python_dispatcher  # Without them, some operators on fake tensors fix the sizes that they meet.
-)
+# Without them, some operators on fake tensors fix the sizes that they meet.
+symbolic_kernels = enable_python_dispatcher
 PASS_OF_NODE, BACKWARD = "partitioner_tag", "is_backward"  # A key of a node's `meta`, and one of its values.
+RECOMPUTED = {"recompute": CheckpointPolicy.MUST_RECOMPUTE}  # The `meta` of a node that the backward pass makes again.
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from torch import fx
 from gcnrt.compiler.aten.derivatives import needing_gradients, reached_from
 from gcnrt.compiler.aten.effects import Writes, drop_unused, is_pure, is_random
 from gcnrt.compiler.aten.gemms import Gemm, read_gemm
-from gcnrt.compiler.aten.nodes import hint_of, insert, name_of, shape_of, value_of
+from gcnrt.compiler.aten.nodes import first, hint_of, insert, name_of, shape_of, value_of
 from gcnrt.ops.dense.api import FEWEST_PRODUCTS
 
 aten = torch.ops.aten
@@ -97,11 +97,18 @@ def _stacked(gemms: list[Gemm], before: fx.Node) -> fx.Node:
 
 def _stack(parts: list[Any], before: fx.Node) -> fx.Node:
     """Towers that are the slices of one tensor need no copy, and their gradients no sum."""
-    if all(name_of(each) == "select" and each.args == (*parts[0].args[:2], at) for at, each in enumerate(parts)):
-        whole, dim = parts[0].args[:2]
-        if shape_of(whole)[dim] == len(parts):
+    if all(name_of(each) == "select" for each in parts):
+        whole, dim, _ = (places := [*map(_place_of, parts)])[0]
+        if places == [(whole, dim, at) for at in range(len(parts))] and shape_of(whole)[dim] == len(parts):
             return insert(before, aten.movedim.int, whole, dim, 0)
     return insert(before, aten.stack.default, parts)
+
+
+def _place_of(part: fx.Node) -> tuple[Any, ...]:
+    """Each `x[:, i]` may come with a slice of all the rows."""
+    whole = first(part)
+    is_whole_slice = name_of(whole) == "slice" and shape_of(whole) == shape_of(first(whole))
+    return first(whole) if is_whole_slice else whole, *part.args[1:]
 
 
 def _sort(start: fx.Node, end: fx.Node) -> None:

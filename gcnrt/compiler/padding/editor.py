@@ -8,8 +8,18 @@ import torch
 from torch import Tensor, fx
 
 from gcnrt._compat import schema_of
-from gcnrt._dynamo import PASS_OF_NODE
-from gcnrt.compiler.aten.nodes import Size, expression_of, first, insert, name_of, shape_of, symbols_of, value_of
+from gcnrt._dynamo import PASS_OF_NODE, RECOMPUTED
+from gcnrt.compiler.aten.nodes import (
+    Size,
+    expression_of,
+    first,
+    insert,
+    is_plain,
+    name_of,
+    shape_of,
+    symbols_of,
+    value_of,
+)
 from gcnrt.compiler.padding import arithmetic
 
 aten, prims = torch.ops.aten, torch.ops.prims
@@ -155,10 +165,15 @@ class Editor:
         return self.emit(aten.sub.Tensor, padded, slack)
 
     def _once(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        """What depends on sizes alone is made at the start, for all its uses."""
+        """What depends on sizes alone is made at the start, for all its uses.
+
+        It is never saved for the backward pass. A column's sum takes twice as long with a mask that it must load.
+        """
         if key not in self._known:
             node, self.node = self.node, self._start
             self._known[key], self.node = make(), node
+            if is_plain(self._known[key]):
+                self._known[key].meta |= RECOMPUTED
         return self._known[key]
 
 

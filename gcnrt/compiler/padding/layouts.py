@@ -10,7 +10,7 @@ import sympy
 import torch
 from torch import fx
 
-from gcnrt.compiler.aten.nodes import Size, argument, first, shape_of, size_of, value_of
+from gcnrt.compiler.aten.nodes import Size, argument, first, name_of, shape_of, size_of, value_of
 from gcnrt.compiler.padding.editor import Editor, Refused
 from gcnrt.compiler.padding.rules import dim_of, rule
 
@@ -147,6 +147,19 @@ def cat(editor: Editor, node: fx.Node) -> None:
         for at, part in enumerate(parts):
             result = _placed(editor, result, part, dim, editor.count(sum(lengths[:at])), shape_of(node)[dim], 1)
         editor.replace(result)
+
+
+def restate_stack(editor: Editor, node: fx.Node) -> None:
+    """`stack` is decomposed into a `cat` and a view, both of which would become gathers. Along a new dimension, none."""
+    if name_of(node) not in ("view", "reshape") or name_of(joined := first(node)) != "cat" or len(joined.users) > 1:
+        return
+    parts, dim, shape = first(joined), argument(joined, "dim") % value_of(joined).dim(), shape_of(joined)
+    is_stack = len({*map(shape_of, parts)}) == 1 and shape_of(node)[: dim + 1] == (*shape[:dim], len(parts))
+    if is_stack and editor.is_padded(shape[dim]):
+        node.update_arg(
+            0, editor.emit(aten.cat.default, [editor.emit(aten.unsqueeze.default, x, dim) for x in parts], dim)
+        )
+        node.graph.erase_node(joined)
 
 
 @rule("constant_pad_nd")

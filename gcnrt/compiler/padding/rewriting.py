@@ -29,6 +29,10 @@ def has_rule(function: Any, args: Sequence[Any]) -> bool:
 def pad(symbols: Mapping[Size, fx.Node], slack: fx.Node, allowed: Collection[Size]) -> dict[Size, str]:
     """Rewrites the graph that these inputs belong to. Returns the allowed symbols that it refuses, and for what."""
     graph, refused = slack.graph, dict[Size, str]()
+    editor = Editor(symbols, slack, set(allowed))
+    with value_of(slack).fake_mode, symbolic_kernels():
+        for editor.node in list(graph.nodes):
+            layouts.restate_stack(editor, editor.node)
     written = {node: (node.args, node.kwargs) for node in graph.nodes}
     while padded := set(allowed) - set(refused):
         editor = Editor(symbols, slack, padded)

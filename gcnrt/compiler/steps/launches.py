@@ -8,10 +8,20 @@ from torch import Tensor, fx
 
 from gcnrt.compiler.aten.effects import Writes, drop_unused, is_pure, pure
 from gcnrt.compiler.aten.markers import from_start
-from gcnrt.compiler.aten.nodes import argument, first, is_plain, name_of, replace, shape_of, symbols_of, value_of
+from gcnrt.compiler.aten.nodes import (
+    argument,
+    first,
+    is_float,
+    is_plain,
+    name_of,
+    replace,
+    shape_of,
+    symbols_of,
+    value_of,
+)
 from gcnrt.compiler.aten.prelude import NODE_COUNTS
 from gcnrt.compiler.steps.values import base_of, written_in
-from gcnrt.ops.dense.api import project
+from gcnrt.ops.dense.api import linear
 
 aten = torch.ops.aten
 
@@ -39,7 +49,7 @@ def choose_kernels(graph: fx.Graph) -> None:
             node.target = aten.reshape.default  # A rewritten operand may have other strides.
         elif name in ("index_put", "_unsafe_index_put") and _adds_rows(node):
             replace(node, _add_rows, first(node), argument(node, "indices")[0], argument(node, "values"))
-        elif name in ("mm", "addmm") and not node.kwargs and symbols_of(*shape_of(node.args[-2])):
+        elif name in ("mm", "addmm") and is_float(node) and not node.kwargs and symbols_of(*shape_of(node.args[-2])):
             if name == "mm" or shape_of(first(node)) == shape_of(node)[1:]:
                 replace(node, _multiply, *node.args[-2:], first(node) if name == "addmm" else None)
 
@@ -59,5 +69,5 @@ def _add_rows(x: Tensor, ids: Tensor, rows: Tensor) -> Tensor:
 
 @pure
 def _multiply(x: Tensor, matrix: Tensor, bias: Any) -> Tensor:
-    """The layers choose a GEMM by its size, which a trace does not know."""
-    return project(x, matrix.t(), bias)
+    """The layers leave small GEMMs to torch for the host's sake, which a replay need not."""
+    return linear(x, matrix.t(), bias)
