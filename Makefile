@@ -2,6 +2,7 @@
 # make test    the same set-up, then the tests                 (ARGS="-k cache" goes to pytest)
 # make sanitize  every GPU kernel under compute-sanitizer (needs a GPU)
 # make sanitize-cpu  the tests of the C++ under AddressSanitizer and UBSan
+# make bench   time the training steps again, and rewrite their tables (needs a GPU: see benchmarks/README.md)
 # make lint    ruff, clang-format and mypy
 # make format  rewrite the sources as lint wants them
 
@@ -22,7 +23,7 @@ HAS_DRIVER := $(shell command -v nvidia-smi)
 HAS_NVCC := $(shell command -v nvcc)$(wildcard $(CUDA_HOME)/bin/nvcc /usr/local/cuda/bin/nvcc)
 EXTRAS := pyg$(if $(HAS_DRIVER),$(if $(HAS_NVCC),,$(COMMA)nvcc))
 
-.PHONY: run test sanitize sanitize-cpu build lint format clean
+.PHONY: run test bench sanitize sanitize-cpu build lint format clean
 .NOTPARALLEL:
 
 run: build
@@ -30,6 +31,17 @@ run: build
 
 test: $(VENV)/installed-dev build
 	$(PYTEST) $(ARGS)
+
+# The compilers' caches start empty, so that the first steps are timed from cold.
+bench: export TORCHINDUCTOR_CACHE_DIR := $(CURDIR)/build/inductor
+bench: build
+	rm -rf build/inductor build/results && mkdir -p build/results
+	$(BIN)/python benchmarks/whole_models.py --ways eager,compiled,gcnrt,captured > build/results/whole_models.jsonl
+	$(BIN)/python benchmarks/train_step.py --ways eager,cached,swap,replayed,captured > build/results/train_step.jsonl
+	$(BIN)/python benchmarks/batches.py --ways eager,swap > build/results/batches.jsonl
+	cp build/results/*.jsonl benchmarks/results
+	$(BIN)/python benchmarks/tables.py
+	$(BIN)/python benchmarks/charts.py steps benchmarks/results/train_step.jsonl docs/images/steps.svg
 
 # Without torch's caching allocator, each tensor has bounds of its own. initcheck must see what torch's kernels write.
 sanitize: OURS := --kernel-name kns=gcnrt

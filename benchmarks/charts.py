@@ -1,6 +1,6 @@
 """Draws the manual's charts from what the benchmarks printed. Needs matplotlib, and no GPU.
 
-python benchmarks/charts.py steps OUTPUT docs/images/steps.svg    from the yardstick's train_step.py
+python benchmarks/charts.py steps OUTPUT docs/images/steps.svg    from benchmarks/train_step.py
 python benchmarks/charts.py sweep OUTPUT docs/images/sweep.svg    from benchmarks/dense.py --sweep
 """
 

@@ -1,15 +1,13 @@
 """A plain training script under `gcnrt run`, beside the same script with `gcnrt.compile`, and under plain PyG.
 
-python benchmarks/run.py [MODEL...] [--seconds 120] [--device cpu] [--small] [--cpu-time] [--jobs MODULE]
+python benchmarks/run.py [MODEL...] [--seconds 120] [--device cpu] [--small] [--cpu-time]
 
 Each run is a process of its own, and the first starts with an empty cache of Inductor's. A step's time is the median
 over the run's last seconds. It prints one JSON line a model, then the target: `gcnrt run` ends within 10% of
-`gcnrt.compile`. `--cpu-time` leaves other processes' work out of a step's time. `--jobs` names a module whose JOBS, of
-the form below, replace these.
+`gcnrt.compile`. `--cpu-time` leaves other processes' work out of a step's time. A MODEL is one of zoo/.
 """
 
 import argparse
-import importlib
 import itertools
 import json
 import os
@@ -20,52 +18,19 @@ import tempfile
 import time
 
 import torch
-import torch.nn.functional as F
-import torch_geometric.nn as pyg
-from torch import nn
-from torch_geometric.data import Data
+from zoo import JOBS
+
+import gcnrt
 
 LAST_SECONDS = 5
 
 
-class Residual(nn.Module):
-    def __init__(self, layer, dropout, width=64, depth=4):
-        super().__init__()
-        self.convs = nn.ModuleList(layer(width) for _ in range(depth))
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(depth))
-        self.head, self.dropout = nn.Linear(width, 8), dropout
-
-    def forward(self, data):
-        x = data.x
-        for conv, norm in zip(self.convs, self.norms, strict=True):
-            x = x + F.dropout(norm(conv(x, data.edge_index)).relu(), self.dropout, self.training)
-        return F.cross_entropy(self.head(x), data.y)
-
-
-def job(layer):
-    """A function from (dropout, whether it suits a CPU) to (a model whose result is its loss, its batches)."""
-
-    def build(dropout, is_small):
-        nodes = 3000 if is_small else 200_000
-        data = Data(torch.randn(nodes, 64), torch.randint(nodes, (2, 8 * nodes)), y=torch.randint(8, (nodes,)))
-        return Residual(layer, dropout), [data]
-
-    return build
-
-
-JOBS = {
-    "sage": job(lambda width: pyg.SAGEConv(width, width)),
-    "gen": job(lambda width: pyg.GENConv(width, width, learn_t=True)),
-    "gated": job(lambda width: pyg.ResGatedGraphConv(width, width)),
-}
-
-
 def train(name, args):
     torch.manual_seed(0)
-    model, batches = (importlib.import_module(args.jobs).JOBS if args.jobs else JOBS)[name](0.2, args.small)
+    model, batches = JOBS[name](0.2, args.small)
     model.to(args.device)
     if args.train == "compile":
-        importlib.import_module("gcnrt").compile(model)
+        gcnrt.compile(model)
     optimizer, steps = torch.optim.Adam(model.parameters(), lr=1e-4), []
     clock, began = time.process_time if args.cpu_time else time.perf_counter, time.perf_counter()
     for batch in itertools.cycle(batches):
@@ -87,7 +52,7 @@ def train(name, args):
 
 def measure(name, args):
     """The other two run just long enough to be timed."""
-    line = [__file__, name, "--device", args.device, "--jobs", args.jobs, *["--small"] * args.small]
+    line = [__file__, name, "--device", args.device, *["--small"] * args.small]
     line += ["--cpu-time"] * args.cpu_time
     row = {"model": name}
     with tempfile.TemporaryDirectory() as cache:
@@ -101,12 +66,11 @@ def measure(name, args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("models", nargs="*", default=list(JOBS))
+    parser.add_argument("models", nargs="*", default=["sage-residual", "gatedgcn", "deepergcn"])
     parser.add_argument("--seconds", type=float, default=120)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--small", action="store_true")
     parser.add_argument("--cpu-time", action="store_true")
-    parser.add_argument("--jobs", default="")
     parser.add_argument("--train", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.train:
