@@ -53,7 +53,6 @@ from gcnrt._dynamo.graphs import (
 from gcnrt._dynamo.joint import (
     BACKWARD,
     PASS_OF_NODE,
-    RECOMPUTED,
     decomposed,
     formula,
     guards_on,
@@ -63,6 +62,7 @@ from gcnrt._dynamo.joint import (
     joint_pass,
     name_of_symbol,
     primals_of,
+    recompute,
     symbolic_kernels,
 )
 from gcnrt._dynamo.patches import COUNT_MASKS, REFUSE_FUNCTIONS, Measures, reading
@@ -80,7 +80,6 @@ __all__ = [
     "OPERATOR_HOMES",
     "PASS_OF_NODE",
     "READ_NUMBER",
-    "RECOMPUTED",
     "REFUSE_FUNCTIONS",
     "RESTARTS",
     "SYNONYMS",
@@ -116,6 +115,7 @@ __all__ = [
     "new_fake_mode",
     "primals_of",
     "reading",
+    "recompute",
     "set_grad_enabled",
     "snapshot_of",
     "stack_of",

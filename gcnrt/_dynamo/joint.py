@@ -18,7 +18,6 @@ from torch.utils.checkpoint import CheckpointPolicy
 # Without them, some operators on fake tensors fix the sizes that they meet.
 symbolic_kernels = enable_python_dispatcher
 PASS_OF_NODE, BACKWARD = "partitioner_tag", "is_backward"  # A key of a node's `meta`, and one of its values.
-RECOMPUTED = {"recompute": CheckpointPolicy.MUST_RECOMPUTE}  # The `meta` of a node that the backward pass makes again.
 
 
 @contextmanager
@@ -36,6 +35,11 @@ def joint_pass(rewrite: Callable[[fx.Graph], None], identity: str) -> Iterator[N
 
     with config.patch(joint_custom_post_pass=Pass()):
         yield
+
+
+def recompute(node: fx.Node) -> None:
+    """The backward pass makes its value again, and so saves its operands instead."""
+    node.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
 
 
 def has_other_joint_pass() -> bool:

@@ -7,15 +7,16 @@ namespace gcnrt::ptx {
 
 #define GCNRT_READ(cache, type, operands, ...) \
   asm volatile("ld.global.nc" cache type " " operands ";" : __VA_ARGS__ : "l"(from))
-#define GCNRT_READ_WORDS(cache)                                                                                      \
-  if constexpr (kBytes == 16) {                                                                                      \
-    GCNRT_READ(cache, ".v4.b32", "{%0,%1,%2,%3}, [%4]", "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])); \
-  } else if constexpr (kBytes == 8) {                                                                                \
-    GCNRT_READ(cache, ".v2.b32", "{%0,%1}, [%2]", "=r"(words[0]), "=r"(words[1]));                                   \
-  } else if constexpr (kBytes == 4) {                                                                                \
-    GCNRT_READ(cache, ".b32", "%0, [%1]", "=r"(words[0]));                                                           \
-  } else {                                                                                                           \
-    GCNRT_READ(cache, ".u16", "%0, [%1]", "=r"(words[0]));                                                           \
+#define GCNRT_READ_WORDS(cache)                                                                         \
+  if constexpr (kBytes == 16) {                                                                         \
+    GCNRT_READ(cache, ".v4.b32", "{%0,%1,%2,%3}, [%4]", "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), \
+               "=r"(words[3]));                                                                         \
+  } else if constexpr (kBytes == 8) {                                                                   \
+    GCNRT_READ(cache, ".v2.b32", "{%0,%1}, [%2]", "=r"(words[0]), "=r"(words[1]));                      \
+  } else if constexpr (kBytes == 4) {                                                                   \
+    GCNRT_READ(cache, ".b32", "%0, [%1]", "=r"(words[0]));                                              \
+  } else {                                                                                              \
+    GCNRT_READ(cache, ".u16", "%0, [%1]", "=r"(words[0]));                                              \
   }
 
 // A read-only load, which may pass stores. Two of them are never merged, so a row can be let go and read again.
@@ -34,7 +35,7 @@ __device__ __forceinline__ void read_words(uint32_t* words, const void* from) {
 // A store that is left out without a branch, so the work around it can still be interleaved.
 template <int kBytes>
 __device__ __forceinline__ void write_words(void* to, const uint32_t* words, bool wanted) {
-#define GCNRT_WRITE(type, operands, ...)                                                               \
+#define GCNRT_WRITE(type, operands, ...)                                                                     \
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p st.global" type " [%0], " operands "; }" ::"l"(to), \
                "r"(int{wanted}), __VA_ARGS__)
   if constexpr (kBytes == 16) {
@@ -51,11 +52,14 @@ __device__ __forceinline__ void write_words(void* to, const uint32_t* words, boo
 
 // Four floats that this thread alone writes and reads, through L2.
 __device__ __forceinline__ void put_away(float* to, const float* four) {
-  asm volatile("st.global.cg.v4.f32 [%0], {%1,%2,%3,%4};" ::"l"(to), "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3]));
+  asm volatile("st.global.cg.v4.f32 [%0], {%1,%2,%3,%4};" ::"l"(to), "f"(four[0]), "f"(four[1]), "f"(four[2]),
+               "f"(four[3]));
 }
 
 __device__ __forceinline__ void take_back(float* four, const float* from) {
-  asm volatile("ld.global.cg.v4.f32 {%0,%1,%2,%3}, [%4];" : "=f"(four[0]), "=f"(four[1]), "=f"(four[2]), "=f"(four[3]) : "l"(from));
+  asm volatile("ld.global.cg.v4.f32 {%0,%1,%2,%3}, [%4];"
+               : "=f"(four[0]), "=f"(four[1]), "=f"(four[2]), "=f"(four[3])
+               : "l"(from));
 }
 
 __device__ __forceinline__ void prefetch_to_l2(const void* sector) {
@@ -80,6 +84,17 @@ __device__ __forceinline__ float quotient(float dividend, float divisor) {
   float result;
   asm("div.full.f32 %0, %1, %2;" : "=f"(result) : "f"(dividend), "f"(divisor));
   return result;
+}
+
+// A NaN stays.
+__device__ __forceinline__ float at_least_zero(float x) {
+  asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(x));
+  return x;
+}
+
+// Two instructions with its test, where the compiler would take three.
+__device__ __forceinline__ void set_bits_if(uint32_t& word, uint32_t bits, bool wanted) {
+  asm("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p or.b32 %0, %0, %1; }" : "+r"(word) : "r"(bits), "r"(int{wanted}));
 }
 
 // The compiler must have the word here, and cannot keep what it was made from instead.

@@ -5,8 +5,8 @@
 
 namespace gcnrt::network {
 
-inline constexpr int kSliceRows = 16;    // A warp's part of a tile.
-inline constexpr int kSpanColumns = 16;  // The depth of one tensor-core instruction. Widths are padded to it.
+inline constexpr int kSliceRows = 16;       // A warp's part of a tile.
+inline constexpr int kSpanColumns = 16;     // The depth of one tensor-core instruction. Widths are padded to it.
 inline constexpr int kHelperThreads = 256;  // In a block that packs weights or joins sums.
 
 GCNRT_HD constexpr int padded(int width) { return round_up(width, kSpanColumns); }

@@ -1,4 +1,5 @@
-// The kernels of a generated network. gcnrt/ops/programs/networks/source.py writes the Network, and only NVRTC compiles it.
+// The kernels of a generated network. gcnrt/ops/programs/networks/source.py writes the Network, and only NVRTC compiles
+// it.
 #pragma once
 
 #include "kernels/edge_network/activations.cuh"
@@ -36,19 +37,18 @@ __device__ __forceinline__ void run_tiles(const typename Network::Tensors& tenso
 }  // namespace gcnrt::network
 
 // Defines the three kernels that a LoadedNetwork launches.
-#define GCNRT_NETWORK_KERNELS(Network)                                                                        \
-  extern "C" __global__ void gcnrt_network_pack(const __grid_constant__ Network::Tensors tensors,             \
-                                                uint8_t* packed) {                                            \
-    gcnrt::await_previous_kernel();                                                                           \
-    Network::pack(tensors, blockIdx.x, packed + blockIdx.x * Network::kStepBytes);                            \
-  }                                                                                                           \
-  extern "C" __global__ void __launch_bounds__(Network::kThreads, 1) gcnrt_network(                           \
-      const __grid_constant__ Network::Tensors tensors, gcnrt::network::SortedEdges edges, uint8_t* packed) { \
-    extern __shared__ __align__(gcnrt::network::kCoreBytes) uint8_t shared[];                                 \
-    gcnrt::network::run_tiles<Network>(tensors, edges, packed, shared);                                       \
-  }                                                                                                           \
-  extern "C" __global__ void gcnrt_network_join(const __grid_constant__ Network::Tensors tensors,             \
-                                                gcnrt::network::SortedEdges edges, int warps) {               \
-    gcnrt::await_previous_kernel();                                                                           \
-    Network::join(tensors, edges, warps, blockIdx.y);                                                         \
+#define GCNRT_NETWORK_KERNELS(Network)                                                                               \
+  extern "C" __global__ void gcnrt_network_pack(const __grid_constant__ Network::Tensors tensors, uint8_t* packed) { \
+    gcnrt::await_previous_kernel();                                                                                  \
+    Network::pack(tensors, blockIdx.x, packed + blockIdx.x * Network::kStepBytes);                                   \
+  }                                                                                                                  \
+  extern "C" __global__ void __launch_bounds__(Network::kThreads, 1) gcnrt_network(                                  \
+      const __grid_constant__ Network::Tensors tensors, gcnrt::network::SortedEdges edges, uint8_t* packed) {        \
+    extern __shared__ __align__(gcnrt::network::kCoreBytes) uint8_t shared[];                                        \
+    gcnrt::network::run_tiles<Network>(tensors, edges, packed, shared);                                              \
+  }                                                                                                                  \
+  extern "C" __global__ void gcnrt_network_join(const __grid_constant__ Network::Tensors tensors,                    \
+                                                gcnrt::network::SortedEdges edges, int warps) {                      \
+    gcnrt::await_previous_kernel();                                                                                  \
+    Network::join(tensors, edges, warps, blockIdx.y);                                                                \
   }

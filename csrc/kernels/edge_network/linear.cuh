@@ -75,10 +75,10 @@ __device__ void await_unit(float*, S&) {}
 
 // y = x times the matrix whose steps the ring brings next. `x(i)` gives a lane's values once `fetch(span)` is called.
 //
-// A step is multiplied in units of 64 columns. While one runs, the lanes finish the one before and prepare the next.
-template <class T, int kIn, int kOut, int kPanel, int kUnit, class Ring, class Fetch, class Value>
+// A step is multiplied in units. While one runs, the lanes prepare the next, and finish a narrow one before it.
+template <class T, int kIn, int kOut, int kDepth, int kPanel, int kUnit, class Ring, class Fetch, class Value>
 struct Linear {
-  static constexpr int kStepSpans = Form<T>::kDepth / kSpanColumns;
+  static constexpr int kStepSpans = kDepth / kSpanColumns;
   Ring& ring;
   float* y;
   const Fetch& fetch;
@@ -104,35 +104,35 @@ struct Linear {
   template <int kFirstSpan, int kFirst, class S, class Finish>
   __device__ __forceinline__ void from_unit(S& step, uint32_t panel, const Finish& finish_previous) const {
     constexpr int kColumns = lesser(kUnit, padded(kOut) - kFirst), kEnd = kFirst + kColumns;
-    constexpr bool kApart = kFirstSpan > 0 && Form<T>::kTerms > 1, kIsLastStep = kFirstSpan + kStepSpans >= spans_of(kIn);
+    constexpr bool kApart = kFirstSpan > 0 && Form<T>::kTerms > 1,
+                   kIsLastStep = kFirstSpan + kStepSpans >= spans_of(kIn);
     constexpr bool kIsLast = kIsLastStep && kEnd == padded(kOut);
     // Two units in flight never share their sums.
-    constexpr bool kRunsAlone = kIsLast || kUnit == 128 || (Form<T>::kTerms == 1 && kColumns == padded(kOut));
+    constexpr bool kOverlaps = kUnit < 128 && !(Form<T>::kTerms == 1 && kColumns == padded(kOut));
     float of_step[kColumns / 2], *const own = y + kFirst / 2, *const sums = kApart ? of_step : own;
+    if constexpr (!kOverlaps) finish_previous();
     if constexpr (kFirst % kPanel == 0) panel = ring.await();
     start_unit<kColumns, (kFirstSpan > 0 && !kApart)>(sums, step, panel + S::core_offset(kFirst % kPanel / 8, 0, 0));
-    finish_previous();
+    if constexpr (kOverlaps) finish_previous();
     const auto finish = [&] {
-      await_unit<kColumns, !kRunsAlone>(sums, step);
+      await_unit<kColumns, kOverlaps && !kIsLast>(sums, step);
       if constexpr (kEnd % kPanel == 0 || kEnd == padded(kOut)) ring.release();
 #pragma unroll
       for (int i = 0; i < kApart * kColumns / 2; ++i) own[i] += of_step[i];
     };
-    if constexpr (kRunsAlone) finish();
-    const auto finish_later = [&] {
-      if constexpr (!kRunsAlone) finish();
-    };
     if constexpr (kEnd < padded(kOut)) {
-      from_unit<kFirstSpan, kEnd>(step, panel, finish_later);
+      from_unit<kFirstSpan, kEnd>(step, panel, finish);
     } else if constexpr (!kIsLast) {
-      from_step<kFirstSpan + kStepSpans>(finish_later);
+      from_step<kFirstSpan + kStepSpans>(finish);
+    } else {
+      finish();
     }
   }
 };
 
-template <class T, int kIn, int kOut, int kPanel, int kUnit, class Ring, class Fetch, class Value>
+template <class T, int kIn, int kOut, int kDepth, int kPanel, int kUnit, class Ring, class Fetch, class Value>
 __device__ __forceinline__ void linear(Ring& ring, float (&y)[values_of(kOut)], const Fetch& fetch, const Value& x) {
-  Linear<T, kIn, kOut, kPanel, kUnit, Ring, Fetch, Value>{ring, y, fetch, x}.template from_step<0>([] {});
+  Linear<T, kIn, kOut, kDepth, kPanel, kUnit, Ring, Fetch, Value>{ring, y, fetch, x}.template from_step<0>([] {});
 }
 
 }  // namespace gcnrt::network

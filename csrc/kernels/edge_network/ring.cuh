@@ -39,6 +39,7 @@ class Ring {
         request(at.stage, (released_ + kStages) % kSteps);
       }
       --unrequested_, ++released_;
+      __syncwarp();
     }
   }
 

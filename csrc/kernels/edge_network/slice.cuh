@@ -39,7 +39,7 @@ struct Slice {
   Pair<bool> exists, wanted;  // A graph built during a recording may have skipped an edge that exists.
   Pair<int> edge, source, target, type, shared = {};
   Pair<int> next_edge;  // In the warp's next slice.
-  float* stash;  // The lane's first four values in it. See gcnrt/ops/programs/networks/registers.py.
+  float* stash;         // The lane's first four values in it. See gcnrt/ops/programs/networks/registers.py.
 
   __device__ bool has_skipped() const { return exists[0] != wanted[0] || exists[1] != wanted[1]; }
 
@@ -71,7 +71,9 @@ struct Slice {
     for (int e = 0; e < 2; ++e) type[e] = max(types.at({.wanted = true, .edge = edge[e]}), 0);
   }
 
-  __device__ static int64_t position(int64_t slice, int e) { return slice * kSliceRows + this_lane() / kQuadLanes * 2 + e; }
+  __device__ static int64_t position(int64_t slice, int e) {
+    return slice * kSliceRows + this_lane() / kQuadLanes * 2 + e;
+  }
 };
 
 // The columns that one load or store takes. The host sees to their alignment.
@@ -88,8 +90,8 @@ __device__ __forceinline__ float element_of(const uint32_t* words, int at) {
 
 // A shared vector is read once for both edges.
 template <class T, int kWidth, bool kIsShared>
-__device__ __forceinline__ void load_span(float (&values)[values_of(kWidth)], const Heads& tensor, const Pair<int>& rows,
-                                          int span) {
+__device__ __forceinline__ void load_span(float (&values)[values_of(kWidth)], const Heads& tensor,
+                                          const Pair<int>& rows, int span) {
   constexpr int kPack = pack_of(kWidth);
 #pragma unroll
   for (int first = 0; first < 4; first += kPack) {
@@ -98,7 +100,7 @@ __device__ __forceinline__ void load_span(float (&values)[values_of(kWidth)], co
 #pragma unroll
     for (int e = 0; e < 2; ++e) {
       if (e == 0 || !kIsShared)
-        ptx::read_words<kPack * sizeof(T), kIsShared || kPack < 4>(words, tensor.at<T>(rows[e], 0) + column);
+        ptx::read_words < kPack * sizeof(T), kIsShared || kPack<4>(words, tensor.at<T>(rows[e], 0) + column);
 #pragma unroll
       for (int at = 0; at < kPack; ++at) values[value_at(span, e, first + at)] = element_of<T>(words, at);
     }
@@ -206,7 +208,7 @@ struct Bits {
   uint32_t words[ceil_div(values_of(kWidth), 32)] = {};
 
   __device__ bool operator[](int i) const { return words[i / 32] >> i % 32 & 1; }
-  __device__ void set(int i, bool bit) { words[i / 32] |= uint32_t{bit} << i % 32; }
+  __device__ void set(int i, bool bit) { ptx::set_bits_if(words[i / 32], 1u << i % 32, bit); }
 
   __device__ void settle() {
 #pragma unroll

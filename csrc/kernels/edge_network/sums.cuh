@@ -41,7 +41,8 @@ __device__ __forceinline__ void sum_onto_nodes(const Slice& slice, const Pair<in
       sums[0][at] = continues ? head + before : head, sums[1][at] = tail;
     }
 #pragma unroll
-    for (int e = 0; e < 2; ++e) store_span<float, padded(kWidth)>(rows[e], ends_run[e], span, [&](int at) { return sums[e][at]; });
+    for (int e = 0; e < 2; ++e)
+      store_span<float, padded(kWidth)>(rows[e], ends_run[e], span, [&](int at) { return sums[e][at]; });
   }
 }
 
@@ -65,7 +66,8 @@ __device__ void join_node_sums(const SortedEdges& edges, const Heads& parts, con
   }
 }
 
-// Over all of a warp's slices. Of each two spans, a lane keeps the one column of its eight that its quad's number names.
+// Over all of a warp's slices. Of each two spans, a lane keeps the one column of its eight that its quad's number
+// names.
 template <int kWidth>
 struct OverallSum {
   static constexpr int kKept = ceil_div(spans_of(kWidth), 2);
@@ -116,7 +118,8 @@ __device__ void join_overall_sum(int warps, const Heads& parts, const Heads& res
   for (int column = thread_index() / kWarpLanes; column < kWidth; column += gridDim.x * kHelperThreads / kWarpLanes) {
     double own = 0;
 #pragma unroll 8
-    for (int warp = this_lane(); warp < warps; warp += kWarpLanes) own += row_of<float>(parts, warp, padded(kWidth))[column];
+    for (int warp = this_lane(); warp < warps; warp += kWarpLanes)
+      own += row_of<float>(parts, warp, padded(kWidth))[column];
     float sum = own;
     for (int distance = 1; distance < kWarpLanes; distance *= 2) sum += __shfl_xor_sync(kWholeWarp, sum, distance);
     if (this_lane() == 0) row_of<T>(result, 0, kWidth)[column] = narrow<T>(sum);

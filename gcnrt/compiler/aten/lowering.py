@@ -5,9 +5,11 @@ from typing import Any
 
 from torch import Tensor, fx
 
+from gcnrt._dynamo import recompute
 from gcnrt.compiler.aten.effects import drop_unused
 from gcnrt.compiler.aten.graphs import IS_LOOK_UP
 from gcnrt.compiler.aten.markers import MARKERS
+from gcnrt.compiler.aten.nodes import first, name_of
 from gcnrt.compiler.aten.prelude import edge_list_of, known_early
 from gcnrt.compiler.aten.programs import LENGTH
 from gcnrt.compiler.aten.saved import snapshot
@@ -34,6 +36,22 @@ def inline_calls(graph: fx.Graph, has_prelude: bool) -> None:
         inline(node, update_running, node.args)
         graph.erase_node(node)
     drop_unused(graph)
+    _recompute_stand_ins(graph)
+
+
+def _recompute_stand_ins(graph: fx.Graph) -> None:
+    """Rows that are projected at both ends are then saved once, and not as a copy for each. See `rows.stand_in`."""
+    for x in graph.nodes:
+        copies = [each for each in x.users if _is_stand_in(each, x)]
+        for each in copies if len(copies) > 1 else ():
+            recompute(each)
+
+
+def _is_stand_in(node: fx.Node, x: fx.Node) -> bool:
+    if name_of(node) != "where" or node.args[1:2] != (x,):
+        return False
+    other: Any = node.args[2]
+    return name_of(other) == "index_select" and name_of(first(other)) == "detach"
 
 
 def _edges(find_graph: Any, *args: Any) -> Tensor:

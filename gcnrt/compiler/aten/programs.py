@@ -1,5 +1,6 @@
 """Compiles each region with the passes of `fuse`, and puts one call of its program in place of its operations."""
 
+import math
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -128,7 +129,8 @@ class _Rewriter:
     def _ends(self, region: Region, before: fx.Node) -> Ends | None:
         """None unless it has two. With one row of an `edge_index`, it borrows the other from a marker elsewhere."""
         used = {End.of(marker): marker for marker in (*region.gathers.values(), *filter(None, [region.ending]))}
-        known = [*used.values(), *(each for each in self._markers if self._is_counted(each, before))]
+        widest_first = sorted(used.values(), key=lambda each: -_row_size(each))
+        known = [*widest_first, *(each for each in self._markers if self._is_counted(each, before))]
         targets = [region.ending] if region.ending else [*used.values()][::-1]
         pairs = [(other, each) for each in targets for other in known if End.of(each).is_beside(End.of(other))]
         if pairs and not region.ending:  # Row 1 holds the targets, as the later programs will have it.
@@ -148,6 +150,11 @@ class _Rewriter:
         """Ids may be negative only if every use allows it."""
         uses = (marker, *region.gathers.values(), *region.reductions)
         return all(each.args[4] for each in uses if End.of(each) == End.of(marker))
+
+
+def _row_size(marker: fx.Node) -> int:
+    """One index may be used on tensors that are not known to be equally long. Only one of them can be an end."""
+    return math.prod(hint_of(size) or 1 for at, size in enumerate(value_of(marker).shape) if at != marker.args[3])
 
 
 def _settle_gathers(region: Region, ends: Ends) -> None:

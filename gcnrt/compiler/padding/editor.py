@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, fx
 
 from gcnrt._compat import schema_of
-from gcnrt._dynamo import PASS_OF_NODE, RECOMPUTED
+from gcnrt._dynamo import PASS_OF_NODE, recompute
 from gcnrt.compiler.aten.nodes import (
     Size,
     expression_of,
@@ -173,7 +173,7 @@ class Editor:
             node, self.node = self.node, self._start
             self._known[key], self.node = make(), node
             if is_plain(self._known[key]):
-                self._known[key].meta |= RECOMPUTED
+                recompute(self._known[key])
         return self._known[key]
 
 

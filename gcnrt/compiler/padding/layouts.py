@@ -150,7 +150,7 @@ def cat(editor: Editor, node: fx.Node) -> None:
 
 
 def restate_stack(editor: Editor, node: fx.Node) -> None:
-    """`stack` is decomposed into a `cat` and a view, both of which would become gathers. Along a new dimension, none."""
+    """`stack` comes as a `cat` and a view, which would become gathers. Along a new dimension, it needs none."""
     if name_of(node) not in ("view", "reshape") or name_of(joined := first(node)) != "cat" or len(joined.users) > 1:
         return
     parts, dim, shape = first(joined), argument(joined, "dim") % value_of(joined).dim(), shape_of(joined)

@@ -158,7 +158,7 @@ def _leave_label_out_of_features(data: Dataset) -> None:
     left_out = {at: span for at, span in enumerate(spans(encodings)) if span and plain(encodings[at].name) in labels}
     if data.x is None or not left_out:
         return
-    kept = np.delete(np.arange(data.x.shape[1]), [column for span in left_out.values() for column in span])
+    kept = np.delete(np.arange(data.x.shape[1]), [column for span in left_out.values() for column in span]).tolist()
     for at in left_out:
         encodings[at] = replace(encodings[at], kind="unused", is_optional=True)
     data.x, data.feature_names = (data.x[:, kept], _feature_names(data)) if len(kept) else (None, None)

@@ -1,4 +1,4 @@
-"""Programs that the compiler makes of others once gradients are taken. Each comes with the positions of its operands."""
+"""Programs that the compiler makes of others once gradients are taken, each with the positions of its operands."""
 
 import torch
 

@@ -94,7 +94,7 @@ def _is_for_tensor_cores(program: Program) -> bool:
 
 
 def _network_code(program: Program, device: torch.device, is_portable: bool) -> tuple[tuple[int, ...], bytes]:
-    shared_bytes = torch.cuda.get_device_properties(device).shared_memory_per_block_optin
+    shared_bytes = torch.cuda.get_device_properties(device).shared_memory_per_block_optin  # type: ignore[attr-defined]
     source, capability = NetworkSource(program, blocking_of(program, shared_bytes)), _capability(device)
     cubin = nvrtc.cubin_for(source.cuda(with_wgmma=capability == 90 and not is_portable), capability)
     return source.sizes, cubin
@@ -104,8 +104,9 @@ def _network(program: Program, device: torch.device, is_portable: bool) -> C.Net
     if not _is_for_tensor_cores(program):
         return None
     started = _compiling.pop((program, device, is_portable), None)
-    code = started.result() if started else _network_code(program, device, is_portable)
-    return C.NetworkKernel(*_slots(program), program.rows == "source", *code, device)
+    sizes, cubin = started.result() if started else _network_code(program, device, is_portable)
+    operands, results = _slots(program)
+    return C.NetworkKernel(operands, results, program.rows == "source", sizes, cubin, device)
 
 
 def _capability(device: torch.device) -> int:

@@ -17,7 +17,7 @@ from gcnrt.ops.programs.program import parse
 
 
 def reduce_rectified(graph: Graph, x: Tensor, features: Tensor, reduce: str, choice: Choice) -> Tensor:
-    """Of [sources, ...] and [edges, ...] rows of one type. Where no kernel is generated, `edge_map` has a pass for it."""
+    """Of [sources, ...] and [edges, ...] rows of one type. Where no kernel is generated, `edge_map` has a pass."""
     is_plain = x.dim() == features.dim() == 2 and x.shape[1] == features.shape[1] and reduce in ("sum", "mean")
     text = _text(x.device, x.dtype, operator.index(x.shape[1]), reduce) if is_plain else None
     if text is None:
@@ -36,4 +36,5 @@ def _text(device: torch.device, dtype: torch.dtype, width: int, reduce: str) -> 
         return None
     name = str(dtype).removeprefix("torch.")
     degree = f", degree {'float64' if dtype == torch.float64 else 'float32'}" * (reduce == "mean")
-    return f"target: load source {name} 1 {width}, load edge {name} 1 {width}, add 0 1, relu 2 -> {reduce} {name} 3{degree}"
+    loads = f"load source {name} 1 {width}, load edge {name} 1 {width}"
+    return f"target: {loads}, add 0 1, relu 2 -> {reduce} {name} 3{degree}"

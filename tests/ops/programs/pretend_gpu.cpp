@@ -82,6 +82,8 @@ uint32_t shared_address(const uint8_t* pointer) { return pointer - shared; }
 void publish_barriers() {}
 void prefetch_to_l2(const void*) {}
 float quotient(float dividend, float divisor) { return dividend / divisor; }
+float at_least_zero(float x) { return x < 0 ? 0 : x; }
+void set_bits_if(uint32_t& word, uint32_t bits, bool wanted) { word |= wanted ? bits : 0; }
 void settle(uint32_t&) {}
 
 template <int kBytes>
@@ -154,7 +156,8 @@ void launch(unsigned blocks, unsigned count, std::function<void()> kernel) {
     for (unsigned i = 0; i < count; ++i) {
       getcontext(&threads[i]), has_ended[i] = false;
       threads[i].uc_stack = {stacks[i], 0, sizeof stacks[i]}, threads[i].uc_link = &scheduler;
-      makecontext(&threads[i], [] { running(), has_ended[threadIdx.x] = true; }, 0);
+      makecontext(
+          &threads[i], [] { running(), has_ended[threadIdx.x] = true; }, 0);
     }
     while (std::count(has_ended, has_ended + count, false) > 0) {
       for (threadIdx.x = 0; threadIdx.x < count; ++threadIdx.x) {
@@ -166,7 +169,8 @@ void launch(unsigned blocks, unsigned count, std::function<void()> kernel) {
 
 template <class Network>
 void run(const typename Network::Tensors& tensors, const SortedEdges& edges, int blocks, int sums) {
-  std::vector<uint8_t> packed(Network::kSteps * Network::kStepBytes + blocks * Network::kThreads * Network::kStashValues * 4, 0xff);
+  std::vector<uint8_t> packed(
+      Network::kSteps * Network::kStepBytes + blocks * Network::kThreads * Network::kStashValues * 4, 0xff);
   launch(Network::kSteps, kHelperThreads,
          [&] { Network::pack(tensors, blockIdx.x, &packed[blockIdx.x * Network::kStepBytes]); });
   launch(blocks, Network::kThreads, [&] { run_tiles<Network>(tensors, edges, packed.data(), shared); });

@@ -19,7 +19,7 @@ from gcnrt.ops.programs.decomposition import count_of
 from gcnrt.ops.programs.edits import with_mask
 from gcnrt.ops.programs.networks.blocking import Blocking, blocking_of
 from gcnrt.ops.programs.networks.source import NetworkSource
-from gcnrt.ops.programs.networks.steps import padded, stream_of
+from gcnrt.ops.programs.networks.steps import Stepping, padded
 
 pytestmark = pytest.mark.filterwarnings("error:gcnrt runs an edge program as primitives")
 GEMM = "load edge float32 1 8, load shared float32 5 8, linear 0 1"
@@ -62,7 +62,8 @@ class SortedEdges(ctypes.Structure):
 
 def small_blocking(program):
     """So that the weights go round the ring, values wait in the stash, and a block takes several tiles."""
-    return Blocking(1, 50, 32, 16, min(stream_of(program.gemms, 32)[0], 3))
+    stepping = Stepping(32, 32, 16)
+    return Blocking(2, 50, stepping, min(stepping.stream_of(program.gemms)[0], 4))
 
 
 def pretend(function, program, edges, types, operands):
@@ -77,7 +78,7 @@ def pretend(function, program, edges, types, operands):
     tensors = [*(each.detach().contiguous() for each in operands), *results, *sums]
     views = (Heads * len(tensors))(*(Heads(x.data_ptr(), x.shape[-1], x.shape[-1]) for x in tensors))
     given = SortedEdges((count, nodes), tuple(each.data_ptr() for each in arrays), TYPES)
-    function(views, ctypes.byref(given), min(BLOCKS, -(-count // 64)), len(sums))
+    function(views, ctypes.byref(given), min(BLOCKS, -(-count // 128)), len(sums))
     return results
 
 

@@ -4,17 +4,18 @@ What the compiler spills comes back a register at a time, and few warps are ther
 back in wide loads that are all under way at once.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 
 from gcnrt.ops.programs.networks.schedule import Loop, Task
-from gcnrt.ops.programs.networks.steps import form_of, padded, sizes_of
+from gcnrt.ops.programs.networks.steps import Stepping, padded, sizes_of
 from gcnrt.ops.programs.program import Program
 from gcnrt.ops.programs.terms import GEMMS, Term
 
-_UNIT_REGISTERS = 32  # Of the sums of one batch of instructions. See linear.cuh.
+_APART_REGISTERS = 64  # Of the sums of the units that are in flight. See linear.cuh.
 
 
 class Wait(NamedTuple):
@@ -33,7 +34,8 @@ def registers_of(x: Term) -> int:
 class Stash:
     """For a lane that has so many registers for its values. A loaded value is not stashed, but loaded again."""
 
-    def __init__(self, program: Program, tasks: list[Task], registers: int) -> None:
+    def __init__(self, program: Program, tasks: list[Task], registers: int, stepping: Stepping) -> None:
+        self._stepping = stepping
         self._tasks, self._held, self.waits = tasks, list(_waits(program, tasks)), list[Wait]()
         for at in range(len(tasks)):
             near = [each for each in self._held if each.start <= at <= each.end]
@@ -57,11 +59,13 @@ class Stash:
             return passing + more + less / 64
         if isinstance(task, int) or task.op not in GEMMS:
             return passing + sum(map(registers_of, {*coming, *going}))
-        x, inputs, (terms, depth) = task.args[0], padded(sizes_of(task)[0]), form_of(task)
-        steps = 1 if inputs <= depth else 2  # In flight.
-        unread = registers_of(x) if x in going else max(inputs - (steps + 1) * depth, 0) // 2 * (x in coming)
-        apart = min(registers_of(task), 2 * _UNIT_REGISTERS) * (terms > 1 and steps > 1)
-        return passing + registers_of(task) + unread + apart + steps * terms * min(inputs, depth) // 4
+        x, inputs, (terms, depth) = task.args[0], padded(sizes_of(task)[0]), self._stepping.form_of(task)
+        steps, overlaps = math.ceil(inputs / depth), self._stepping.unit < self._stepping.panel
+        unread = registers_of(x) if x in going else max(inputs - (2 + overlaps) * depth, 0) // 2 * (x in coming)
+        apart = min(registers_of(task), _APART_REGISTERS) * (terms > 1 and steps > 1)
+        left = terms * min(inputs, depth) // 4
+        both = left + apart if steps > 2 or overlaps else max(left, apart)
+        return passing + registers_of(task) + unread + left + both * (steps > 1)
 
     def _place(self) -> None:
         ends = {each[:2]: each.end for each in sorted(self.waits, key=lambda w: w.end) if each.value.op != "load"}

@@ -9,31 +9,26 @@ from gcnrt.ops.programs.functions import FUNCTIONS
 from gcnrt.ops.programs.networks.blocking import GROUP_THREADS, RING_OFFSET, Blocking
 from gcnrt.ops.programs.networks.registers import Stash, Wait
 from gcnrt.ops.programs.networks.schedule import Loop, is_streamed, schedule
-from gcnrt.ops.programs.networks.steps import sizes_of, steps_of, stream_of
+from gcnrt.ops.programs.networks.steps import sizes_of
 from gcnrt.ops.programs.program import Program
 from gcnrt.ops.programs.terms import GEMMS, Term
 
 _TENSORS, _EDGES = "const Tensors& tensors", "const SortedEdges& edges"
 _WITHOUT_BRANCHES = {"div": "ptx::quotient({0}, {1})", "sigmoid": "sigmoid({0})", "softplus": "softplus({0}, {1})"}
+_WITHOUT_BRANCHES["relu"] = "ptx::at_least_zero({0})"
 
 
 class NetworkSource:
-    """`struct` defines `Generated`, and `cuda` is the whole file. The tensors are the operands, results and sums' parts."""
+    """`struct` defines `Generated`, and `cuda` is the whole file. Its tensors are operands, results and sums' parts."""
 
     def __init__(self, program: Program, blocking: Blocking) -> None:
         self.program, self.blocking, self._tasks = program, blocking, schedule(program)
         self.sums = [at for at, each in enumerate(program.results) if each.how != "edge"]
         self._gemms = [each for each in self._tasks if isinstance(each, Term) and each.op in GEMMS]
-        self._stash = Stash(program, self._tasks, blocking.registers)
-        steps, size = stream_of(self._gemms, blocking.panel)
-        shared_bytes = RING_OFFSET + blocking.stages * size
-        self.sizes = (
-            blocking.warpgroups * GROUP_THREADS,
-            steps,
-            size,
-            shared_bytes,
-            4 * self._stash.size,
-        )  # See loaded.h.
+        self._stash = Stash(program, self._tasks, blocking.registers, blocking.stepping)
+        steps, size = blocking.stepping.stream_of(self._gemms)
+        threads, shared_bytes = blocking.warpgroups * GROUP_THREADS, RING_OFFSET + blocking.stages * size
+        self.sizes = threads, steps, size, shared_bytes, 4 * self._stash.size  # See loaded.h.
         self._names: dict[Term, str] = {}
 
     def cuda(self, with_wgmma: bool) -> str:
@@ -44,13 +39,12 @@ class NetworkSource:
         )
 
     def struct(self) -> str:
-        program, (*_, panel, unit, stages), (threads, steps, size, *_) = self.program, self.blocking, self.sizes
+        program, blocking, (threads, steps, size, *_) = self.program, self.blocking, self.sizes
         overall = [at for at in self.sums if program.results[at].how == "overall"]
         members = [
             f"using Tensors = ProgramTensors<{len(program.operands) + len(program.results) + len(self.sums)}>;",
-            f"static constexpr int kThreads = {threads}, kPanel = {panel}, kUnit = {unit};",
-            f"static constexpr int kStashValues = {self._stash.size};",
-            f"static constexpr int kSteps = {steps}, kStepBytes = {size}, kStages = {stages};",
+            f"static constexpr int kThreads = {threads}, kStashValues = {self._stash.size};",
+            f"static constexpr int kSteps = {steps}, kStepBytes = {size}, kStages = {blocking.stages};",
             f"static constexpr bool kHasGraph = {int(program.rows != 'edge')};",
             *(f"OverallSum<{program.slots[at].width}> sum{at};" for at in overall),
             *block(f"static void pack({_TENSORS}, int step, uint8_t* packed)", self._packs()),
@@ -67,11 +61,15 @@ class NetworkSource:
     def _parts(self, at: int) -> str:
         return self._result(len(self.program.results) + self.sums.index(at))
 
+    def _form(self, gemm: Term) -> str:
+        sizes = *sizes_of(gemm), self.blocking.stepping.form_of(gemm)[1], self.blocking.stepping.panel
+        return ", ".join([TYPES[gemm.args[1].detail[1].dtype], *map(str, sizes)])
+
     def _packs(self) -> Iterator[str]:
         first = 0
         for gemm in self._gemms:
-            end, (key, _) = first + steps_of(gemm, self.blocking.panel)[0], gemm.args[1].detail
-            call = f"pack_step<{_form(gemm)}, {int(gemm.op != 'linear')}, kPanel>"
+            end, (key, _) = first + self.blocking.stepping.steps_of(gemm)[0], gemm.args[1].detail
+            call = f"pack_step<{self._form(gemm)}, {int(gemm.op != 'linear')}>"
             yield f"if (step < {end}) return {call}(tensors.at[{key}], step - {first}, packed);"
             first = end
 
@@ -96,7 +94,8 @@ class NetworkSource:
                     yield from (_prefetch(x, "next_edge") for x in phases[0] if x.detail[1].place == "edge")
                 yield _declaration(task, name := self._name(task, number))
                 fetch = f"[&](int span) {{ {' '.join(fetches)} }}"
-                yield f"linear<{_form(task)}, kPanel, kUnit>(ring, {name}, {fetch}, {self._values(task.args[0])});"
+                form = f"{self._form(task)}, {self.blocking.stepping.unit}"
+                yield f"linear<{form}>(ring, {name}, {fetch}, {self._values(task.args[0])});"
                 yield from _each_span(task.width, self._stashes([task], number))
             else:
                 yield from _each_span(waits[0].value.width, fetches) if waits else ()
@@ -178,10 +177,6 @@ class NetworkSource:
         if result.how == "overall":
             return f"sum{at}.add(slice, {values});"
         return f"sum_onto_nodes<{slot.width}>(slice, slice.{slot.place}, edges.nodes, {self._parts(at)}, {values});"
-
-
-def _form(gemm: Term) -> str:
-    return ", ".join([TYPES[gemm.args[1].detail[1].dtype], *map(str, sizes_of(gemm))])
 
 
 def _declaration(x: Term, name: str) -> str:
