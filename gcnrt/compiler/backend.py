@@ -150,10 +150,14 @@ def _runnable(module: fx.GraphModule) -> Callable[..., Any]:
     for node in module.graph.find_nodes(op="call_function", target=_dynamo.CHECKPOINT):
         inner: Any = module.get_submodule(node.args[0].target)
         _runnable(inner)
-        writes, inputs = Writes(inner.graph), inner.graph.find_nodes(op="placeholder")
-        replace(node, _checkpoint, tuple(at for at, each in enumerate(inputs) if writes.reach(each)), *node.args)
+        replace(node, _checkpoint, _written_inputs(inner.graph), *node.args)
     module.recompile()
     return module.forward
+
+
+def _written_inputs(graph: fx.Graph) -> tuple[int, ...]:
+    writes = Writes(graph)
+    return tuple(at for at, each in enumerate(graph.find_nodes(op="placeholder")) if writes.reach(each))
 
 
 def _checkpoint(written: Sequence[int], module: fx.GraphModule, *args: Any) -> Any:
@@ -182,6 +186,8 @@ def _why_not_inductor(traced: fx.GraphModule, module: fx.GraphModule, inputs: Se
         return "an input that is no parameter needs a gradient, which may be differentiated again"
     if _has_result_on_the_way(traced) and _dynamo.effect_of_trace(traced):
         return "it stores a tensor on the way to its result, whose gradient the script may read or change"
+    if any(_written_inputs(inner.graph) for _, inner in _checkpointed(module)):
+        return "a checkpoint updates a buffer, such as running statistics, which its backward pass updates again"
     return None
 
 

@@ -133,7 +133,5 @@ def test_batch_normalisation_may_be_checkpointed(device, inductor):
         return checkpoint(edge_conv, model, *given, use_reentrant=False)
 
     ours, theirs = pair_of(Function(body, norm=nn.BatchNorm1d(WIDTH)), device, inductor=inductor)
-    if inductor:  # It updates the running statistics once.
-        theirs.body = edge_conv
     assert_agree(ours, theirs, *graph(device))
     assert "edge_program" in details(ours)
