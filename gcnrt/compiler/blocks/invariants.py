@@ -7,7 +7,7 @@ from torch import fx
 
 from gcnrt._compat import Operator
 from gcnrt._dynamo import ASSERT_SCALAR
-from gcnrt.compiler.aten.effects import Writes, drop_unused, is_barrier, is_pure, storage_of
+from gcnrt.compiler.aten.effects import Writes, drop_unused, is_barrier, is_pure, storage_of, written_by
 from gcnrt.compiler.aten.nodes import expression_of, first, is_plain, name_of
 from gcnrt.compiler.blocks.cuts import LEAST_BLOCK, in_callers_modes, is_number
 from gcnrt.compiler.blocks.parts import layout_of, spelling_of
@@ -51,7 +51,7 @@ def _drop_identities(graph: fx.Graph) -> None:
     for node in [node for node in graph.nodes if name_of(node) and is_plain(node) and node.args]:
         if is_plain(first(node)) and layout_of(node) == layout_of(first(node)):
             is_cast = name_of(node) == "to" and storage_of(node) == storage_of(first(node))
-            is_update = first(node).op == "placeholder" and name_of(node).endswith("_")
+            is_update = first(node).op == "placeholder" and [*written_by(node)] == [first(node)]
             if is_cast or is_update or name_of(node) == "reshape":
                 node.replace_all_uses_with(first(node))
     drop_unused(graph)

@@ -1,5 +1,7 @@
 """A block that repeats is compiled once, and the model gives what it gave."""
 
+import operator
+
 import pytest
 import torch
 import torch_geometric.nn as pyg
@@ -115,6 +117,16 @@ def test_a_gradient_inside_the_model_keeps_it_whole(device):
     ours, theirs = pair_of(Forces(lambda layer, x, *_: (x + layer.side(x).tanh()).sin().exp().cos()), device)
     assert_agree(ours, theirs, *graph(device)[:2])
     assert "Compiled once" not in details(ours)
+
+
+@pytest.mark.parametrize("join", [operator.and_, operator.or_, operator.xor])
+def test_masks_that_are_inputs_are_joined(device, join):
+    class Masked(Deep):
+        def forward(self, x, edge_index, is_labelled, is_training):
+            return super().forward(x, edge_index)[0] * join(is_labelled, is_training)
+
+    x, edge_index, _ = graph(device)
+    assert_agree(*pair_of(Masked(residual), device), x, edge_index, x > 0, x.abs() > 1)
 
 
 def test_a_mask_in_the_loss_stays_in_the_last_part(device):
