@@ -144,6 +144,22 @@ def written_through_views(net, nn, x, batch):
     return y + pairs.flatten(1)
 
 
+def perturbed(net, nn, x, batch):
+    """As FLAG's adversarial steps are written."""
+    noise = torch.zeros_like(x).requires_grad_()
+    (x.detach() + noise).sin().sum().backward()
+    noise.data = (noise.detach() + 0.1 * noise.grad.sign()).data
+    return x + noise
+
+
+def with_other_weights(net, nn, x, batch):
+    weights = net.last.weight.data
+    net.last.weight.data = weights * 2
+    y = x * net.last(x).detach().mean()
+    net.last.weight.data = weights
+    return y
+
+
 # Each tuple is one step, since each takes a second to trace.
 PADDED = {
     "layers": (
@@ -181,6 +197,7 @@ PADDED = {
         lambda net, nn, x, b: x * b.to(x.device).x[:, :1] * ("name" in b),
         lambda net, nn, x, b: net.cell(F.group_norm(x, 2, net.first.bias, net.first.bias), x),
         written_through_views,
+        perturbed,
     ),
     "across rows": (
         lambda net, nn, x, b: x * x[b.ptr[1:] - 1 - b.ptr[-1]].mean(0) / b.ptr[-1],
@@ -206,6 +223,8 @@ REFUSED = [
     ("writes to the batch", lambda net, nn, x, b: net.gine(x, b.edge_index, b.edge_attr.mul_(2))),
     ("writes to the batch", lambda net, nn, x, b: x * b.y.data.clamp_(max=1).sum()),
     ("writes to the batch", lambda net, nn, x, b: b.update({"hidden": x.detach()}).hidden * x),
+    ("assigns to `.data`", with_other_weights),
+    ("assigns to `.data`", lambda net, nn, x, b: setattr(b.time, "data", b.time * 2) or x),
 ]
 
 

@@ -23,6 +23,7 @@ from gcnrt.state import users_line
 aten = torch.ops.aten
 FIXES_SIZE = "needs the number of nodes or edges as a Python int, as len(x) does. Use x.size(0) or batch.num_nodes"
 WRITES_TO_BATCH = "writes to the batch, of which a replay has only a padded copy. Write to a clone"
+_ASSIGNS_DATA = "assigns to `.data`, which a replay would not. Write in place, with .copy_(), or make a new tensor"
 _NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _VALUE = "_gcnrt_value"  # An attribute of the step's fake tensors. A table would keep autograd from reusing them.
 
@@ -76,6 +77,14 @@ class Tracer(_dynamo.DispatchMode):
                 _dynamo.formula([*self.symbols], expression), (*self.symbols.values(),), {}, value
             )
         return self._numbers[expression]
+
+    def assign(self, tensor: Tensor, data: Tensor) -> None:
+        """`tensor.data = data`, which calls no operator."""
+        if {type(tensor), type(data)} != {FakeTensor} or self._value(tensor).memory.is_given:
+            self._error = self._error or Unpaddable(_ASSIGNS_DATA, users_line())
+            raise self._error
+        tensor.data = data
+        setattr(tensor, _VALUE, self._value(data))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if any(each not in (FakeTensor, *PLAIN_TENSORS) for each in types):

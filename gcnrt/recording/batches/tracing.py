@@ -21,6 +21,7 @@ from gcnrt.recording.fallback import FallbackReason, here
 from gcnrt.recording.nests import describe, map_tensors, tensors_in
 from gcnrt.recording.watch import Unrecordable, Watch
 
+_SET_DATA = Tensor.data.__set__  # type: ignore[attr-defined]
 _READS_WITHHELD = "reads an attribute of the batch that is no tensor, which a replay would not. Read it outside"
 _BRANCHES = "goes another way at other numbers of nodes or edges, which a replay pads. Decide that outside the step"
 
@@ -71,7 +72,7 @@ class TracedStep:
             return [(name, id(value)) for name, value in (notes_on(storage) | values_of(storage)).items()]
 
         def traced() -> Any:
-            with tracer.tracing(), _Forms(values["batch"], offer.known_graphs):
+            with tracer.tracing(), _Forms(tracer, values["batch"], offer.known_graphs):
                 return run(batch)
 
         before, result = state(), self._watch.run(traced, (), {})
@@ -88,11 +89,13 @@ class TracedStep:
 class _Forms(TorchFunctionMode):
     """For functions that cannot be traced as they are. `graphs` is the largest of the `ids` plus one, if known."""
 
-    def __init__(self, ids: Tensor, graphs: int | None) -> None:
+    def __init__(self, tracer: Tracer, ids: Tensor, graphs: int | None) -> None:
         super().__init__()
-        self._ids, self._graphs = ids, graphs
+        self._tracer, self._ids, self._graphs = tracer, ids, graphs
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func == _SET_DATA:
+            return self._tracer.assign(*args)
         if func is pooling.pool and args[1] is self._ids and args[2] is None and self._graphs is not None:
             ids = torch.where(self._ids.max() == self._graphs - 1, self._ids, -1)  # An unseen write raises IndexError.
             args = args[0], ids, self._graphs, args[3]
