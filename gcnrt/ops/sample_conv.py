@@ -52,7 +52,7 @@ def sample_conv(
 @torch.library.custom_op("gcnrt_compiler::sample_conv_backward", mutates_args=())
 def _gradients(
     grad_y: Tensor,
-    y: Tensor,
+    y: Tensor | None,
     sums: Tensor,
     edge_index: Tensor,
     x: Tensor,
@@ -62,23 +62,24 @@ def _gradients(
     activation: str,
     wants_x: bool,
 ) -> list[Tensor]:
-    """Those of the weight, the bias, the root's weight and, if it is wanted, x."""
-    is_whole = len(y) == len(x)
+    """Those of the weight, the bias, the root's weight and, if it is wanted, x. `y` is a ReLU's result."""
+    rows = len(grad_y)
+    is_whole = rows == len(x)
     op = _conv_on(edge_index, len(x), reduce, activation if is_whole else "none", is_whole)
     sums = sums[: op.propagation.graph.num_targets]
     if is_whole:
         wanted = wants_x, True, True, False, True, False
         grad_x, *grads = _backward(op, grad_y, (x, weight, None, None, root_weight, None), sums, y, wanted)
         return [each.contiguous() for each in (grads[0], grads[1], grads[3], grad_x) if each is not None]
-    grad_y = grad_y.masked_fill(y <= 0, 0) if activation == "relu" else grad_y
-    op.rows, near = None, torch.nn.functional.pad(grad_y, (0, 0, 0, len(sums) - len(y)))
+    grad_y = grad_y if y is None else grad_y.masked_fill(y <= 0, 0)
+    op.rows, near = None, torch.nn.functional.pad(grad_y, (0, 0, 0, len(sums) - rows))
     grad_x, grad_weight, *_ = _backward(op, near, (x, weight, *[None] * 4), sums, y, (wants_x, True, *[False] * 4))
     if wants_x:
-        grad_x[: len(y)].addmm_(grad_y, root_weight)
-    return [grad_weight.contiguous(), grad_y.sum(0), grad_y.t() @ x[: len(y)], *[grad_x] * wants_x]
+        grad_x[:rows].addmm_(grad_y, root_weight)
+    return [grad_weight.contiguous(), grad_y.sum(0), grad_y.t() @ x[:rows], *[grad_x] * wants_x]
 
 
-def _backward(op: Conv, grad_y: Tensor, inputs: Any, sums: Tensor, y: Tensor, wanted: Any) -> Any:
+def _backward(op: Conv, grad_y: Tensor, inputs: Any, sums: Tensor, y: Any, wanted: Any) -> Any:
     is_planned = op.plan(inputs, True)
     assert is_planned
     return op.backward(grad_y, (*inputs, sums, op.epilogue.saved(y, None)), wanted)
@@ -97,8 +98,10 @@ def _fake_gradients(*args: Any) -> list[Tensor]:
 
 def _keep(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     edge_index, x, weight, _, root_weight, _, *ctx.options = inputs
-    ctx.mark_non_differentiable(output[1])
-    ctx.save_for_backward(*output, edge_index, x, weight, root_weight)
+    y, sums = output
+    ctx.mark_non_differentiable(sums)
+    # Without a ReLU, the script may write to the result before the backward pass.
+    ctx.save_for_backward(y if ctx.options[-1] == "relu" else None, sums, edge_index, x, weight, root_weight)
 
 
 def _differentiate(ctx: Any, grad_y: Tensor, _: Any) -> tuple[Tensor | None, ...]:

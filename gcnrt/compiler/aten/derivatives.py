@@ -32,6 +32,11 @@ def reached_from(results: Iterable[fx.Node]) -> set[fx.Node]:
     return found
 
 
+def takes_gradient(graph: fx.Graph) -> bool:
+    """If so, its operators may need a second derivative."""
+    return any(node.target is torch.autograd.grad for node in graph.nodes)
+
+
 def needing_gradients(graph: fx.Graph) -> set[fx.Node]:
     """Those that depend on an input which requires one."""
     found: set[fx.Node] = set()

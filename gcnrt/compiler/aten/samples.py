@@ -12,6 +12,7 @@ import torch
 from torch import fx
 
 from gcnrt.choice import Choice
+from gcnrt.compiler.aten.derivatives import takes_gradient
 from gcnrt.compiler.aten.effects import Writes, drop_unused, is_barrier
 from gcnrt.compiler.aten.indices import original
 from gcnrt.compiler.aten.nodes import (
@@ -45,8 +46,8 @@ class Neighbours(NamedTuple):
 
 
 def join_sample_convs(graph: fx.Graph) -> None:
-    """Once operators have their Graphs' own edge lists."""
-    if not any(map(_is_on_sample, graph.find_nodes(op="call_function", target=_AGGREGATE))):
+    """Once operators have their Graphs' own edge lists. The joined one has only a first derivative."""
+    if takes_gradient(graph) or not any(map(_is_on_sample, graph.find_nodes(op="call_function", target=_AGGREGATE))):
         return
     writes, counts = Writes(graph), Counts(graph)
     barriers = dict(zip(graph.nodes, itertools.accumulate(map(is_barrier, graph.nodes)), strict=True))
@@ -56,7 +57,7 @@ def join_sample_convs(graph: fx.Graph) -> None:
         if (near := _neighbours_in(term)) is None or not _is_layer(near, term, root, writes):
             continue
         last, activation = (_only_user(node), "relu") if name_of(_only_user(node)) == "relu" else (node, "none")
-        last = _only_user(last) if _takes_first_rows(_only_user(last)) else last
+        last = _only_user(last) if _takes_first_rows(_only_user(last), counts) else last
         steps = near.aggregation, near.gemm, root, last
         if not writes.touch(last) and not writes.touch(node) and len({barriers[each] for each in steps}) == 1:
             operands = first(near.aggregation), near.x, near.gemm.args[1], near.bias, argument(root, "weight")  # type: ignore[arg-type]
@@ -123,7 +124,9 @@ def _only_user(node: fx.Node) -> Any:
     return next(iter(node.users)) if len(node.users) == 1 else None
 
 
-def _takes_first_rows(node: Any) -> bool:
+def _takes_first_rows(node: Any, counts: Counts) -> bool:
     if name_of(node) != "slice" or hint_of(value_of(node).shape[0]) is None:
+        return False
+    if counts[shape_of(node)[0]] in node.users:  # Only the slice tells their number, as `[:-3]` does.
         return False
     return argument(node, "dim") == 0 and argument(node, "start") in (None, 0) and argument(node, "step") == 1

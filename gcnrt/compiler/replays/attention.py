@@ -10,8 +10,7 @@ from torch import fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from gcnrt._dynamo.attention import ALIGNMENT
-from gcnrt.compiler.aten.derivatives import needing_gradients
-from gcnrt.compiler.aten.effects import is_barrier
+from gcnrt.compiler.aten.derivatives import needing_gradients, takes_gradient
 from gcnrt.compiler.aten.nodes import argument, insert, name_of, replace, shape_of, value_of
 from gcnrt.compiler.replays.symbols import ATTENTION
 from gcnrt.ops import dense_attention  # noqa: F401 (it defines the operator)
@@ -22,9 +21,7 @@ aten, _DENSE_ATTENTION = torch.ops.aten, torch.ops.gcnrt_compiler.dense_attentio
 def restate_attention(graph: fx.Graph) -> AbstractContextManager[Any]:
     """As `dense_attention` where that serves. In the context that it returns, the rest becomes GEMMs and a softmax."""
     nodes = [node for node in graph.nodes if name_of(node) == ATTENTION]
-    if not any(
-        each.target is torch.autograd.grad for each in filter(is_barrier, graph.nodes)
-    ):  # It has one derivative.
+    if not takes_gradient(graph):  # It has one derivative.
         needing = needing_gradients(graph)
         for node in nodes:
             if _can_be_fused(node) and argument(node, "attn_mask") not in needing:

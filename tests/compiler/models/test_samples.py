@@ -37,3 +37,25 @@ def test_each_layer_is_one_operator_with_the_same_gradients(device, monkeypatch,
             found = outcome(ours, *args)
         torch.testing.assert_close(found, outcome(theirs, *args), rtol=1e-3, atol=1e-3)
     assert [event.name for event in trace.events()].count("gcnrt_compiler::sample_conv_backward") == 3
+
+
+def all_but_the_last(self, x, edge_index, count):
+    return self.convs[0](x, edge_index)[:-3]
+
+
+def sensitivities(self, x, edge_index, count):
+    x = x.clone().requires_grad_()
+    return torch.autograd.grad(seeds(self, x, edge_index, count).sin().sum(), x, create_graph=True)[0].clone()
+
+
+@pytest.mark.parametrize("body", [seeds, all_but_the_last, sensitivities])
+def test_a_script_may_scale_the_result_in_place(device, monkeypatch, body):
+    monkeypatch.setattr(samples, "FEWEST_NODES", 10)
+    theirs = Function(body, convs=torch.nn.ModuleList([SAGEConv(WIDTH, 12), SAGEConv(12, 3)])).to(device)
+    ours = gcnrt.compile(copy.deepcopy(theirs), strict=True)
+    for nodes in 60, 70:
+        args = *sample(device, nodes, 9), 4
+        for model in ours, theirs:
+            model(*args).div_(2).sin().sum().backward()
+    gradients = ([each.grad for each in model.parameters()] for model in (ours, theirs))
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
