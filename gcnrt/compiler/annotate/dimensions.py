@@ -152,7 +152,11 @@ def on_leading(step: Step) -> Node | None:
     x = step.first
     if step["training"] or step.rows_of(x.shape[1:]) or any(v.node.has_rows for v in operands_of(step.call)[1:]):
         return None
-    return step.calling("rowwise", step.call)
+    call = step.call
+    for name in ("running_mean", "running_var"):  # A program is traced as if every operand needed a gradient.
+        if (kept := step[name]) is not None:
+            call = call.with_argument(name, Value(build.pointwise(aten.detach.default, kept.node), kept.shape))
+    return step.calling("rowwise", call)
 
 
 def look_up(step: Step) -> Node | None:

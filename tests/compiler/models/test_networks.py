@@ -66,6 +66,13 @@ def test_a_model_with_networks_matches_itself_in_float64(device, body):
     assert details(ours).count(f"Runs on {NETWORK}") >= BODIES[body] - 1 and "bytes of linear" not in details(ours)
 
 
+def test_a_network_may_learn_through_a_frozen_batch_norm(device):
+    model = model_of(mesh)
+    model.first[1] = nn.BatchNorm1d(9).eval()
+    model.first[1].running_mean.normal_()
+    assert_agree(*pair_of(model, device), *graph(device))
+
+
 @pytest.mark.usefixtures("every_network")
 def test_autocast_runs_in_the_kernel(device):
     theirs, (x, edge_index, e) = model_of(mesh).to(device), graph(device)
