@@ -43,6 +43,7 @@ class Walk:
     Attributes:
         unchecked: the first thing met that may differ from call to call without a guard seeing it, such as a clock.
         change: the first thing that a run has changed.
+        users_lines: those that have run.
     """
 
     def __init__(self, source: Source, ignored: Collection[str] = (), on_found: OnFound | None = None) -> None:
@@ -50,6 +51,7 @@ class Walk:
         self.unchecked: Finding | None = None
         self.change: Finding | None = None
         self.first_line: Line | None = None
+        self.users_lines: dict[Line, Names] = {}
         self._path: dict[tuple[int, int | None], CodeType] = {}  # The functions that were entered, and their lines.
         self._parents: dict[int, CodeType] = {}  # Of the functions that a running one may define.
         # These go by the id of a code object.
@@ -106,6 +108,8 @@ class Walk:
         if (id(code), number) in self._path or (names := names_by_line(code).get(number)) is None:
             return
         self._path[id(code), number] = code
+        if is_users:
+            self.users_lines[Line(code.co_filename, number)] = names
         for name in names.attributes | names.methods | names.globals | names.cells:
             self._lines.setdefault(name, self._line)
         for name in names.assigned if is_users else ():

@@ -223,6 +223,8 @@ REFUSED = [
     ("writes to the batch", lambda net, nn, x, b: net.gine(x, b.edge_index, b.edge_attr.mul_(2))),
     ("writes to the batch", lambda net, nn, x, b: x * b.y.data.clamp_(max=1).sum()),
     ("writes to the batch", lambda net, nn, x, b: b.update({"hidden": x.detach()}).hidden * x),
+    ("asks whether", lambda net, nn, x, b: x if isinstance(b.num_nodes, int) else -x),
+    ("asks whether", lambda net, nn, x, b: x if type(x) is torch.Tensor else -x),
     ("assigns to `.data`", with_other_weights),
     ("assigns to `.data`", lambda net, nn, x, b: setattr(b.time, "data", b.time * 2) or x),
 ]

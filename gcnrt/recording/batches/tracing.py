@@ -23,6 +23,8 @@ from gcnrt.recording.watch import Unrecordable, Watch
 
 _SET_DATA = Tensor.data.__set__  # type: ignore[attr-defined]
 _READS_WITHHELD = "reads an attribute of the batch that is no tensor, which a replay would not. Read it outside"
+_ASKS_TYPE = "asks whether a value is an int or exactly a Tensor, as a traced size or tensor is not. Ask outside"
+_TYPE_QUESTIONS = {"isinstance", "int"}, {"type", "int"}, {"type", "Tensor"}  # Names that meet on one line.
 _BRANCHES = "goes another way at other numbers of nodes or edges, which a replay pads. Decide that outside the step"
 
 
@@ -79,6 +81,9 @@ class TracedStep:
         describe(result, lambda leaf: self._refuse(_READS_WITHHELD, None) if leaf is withheld else None)
         if state() != before:
             raise Unpaddable(WRITES_TO_BATCH)
+        for line, names in self._watch.walk.users_lines.items():
+            if any(each <= names.globals | names.attributes | names.cells for each in _TYPE_QUESTIONS):
+                raise Unpaddable(_ASKS_TYPE, line)
         return result
 
     def _refuse(self, problem: str, line: Any) -> NoReturn:
