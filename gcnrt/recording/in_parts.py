@@ -26,7 +26,7 @@ def has_compiled_model(watch: Watch) -> bool:
 
 
 class InParts(threading.local):
-    """An optimiser's options are changed only while the step runs, so that a checkpoint holds the user's."""
+    """An optimiser's options are changed only while it steps, so that a checkpoint holds the user's."""
 
     _gcnrt_opaque = True
 
@@ -52,7 +52,7 @@ class InParts(threading.local):
         """A closure, a later hook and a GradScaler all act within the step, which then runs as it is."""
         if self._exits is None or (replayed := self.optimizers.get(optimizer)) is None:
             return None
-        self._exits.callback(optimizers.make_capturable(optimizer, self._backend.holds))
+        optimizers.make_capturable(optimizer, self._backend.holds, self._exits)
         is_alone = len(args) == 1 and not kwargs and last_step_hook(optimizer) == self._take_over
         if is_alone and not hasattr(optimizer, "found_inf") and (idle := replayed.step(optimizer)) is not None:
             return (idle,), {}

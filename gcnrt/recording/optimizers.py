@@ -1,6 +1,7 @@
 """Lets an optimiser that was made without `capturable=True` be recorded."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -10,8 +11,8 @@ from torch.optim import SGD, Adam, AdamW, Optimizer
 _COUNTERS = ("step", "mu_product")  # The state that torch keeps on the CPU unless an optimiser is capturable.
 
 
-def make_capturable(optimizer: Optimizer, is_on_device: Callable[[Tensor], bool]) -> Callable[[], None]:
-    """Moves the step counts to the GPU. Returns what restores the options, so that a checkpoint holds the user's."""
+def make_capturable(optimizer: Optimizer, is_on_device: Callable[[Tensor], bool], exits: ExitStack) -> None:
+    """Moves the step counts to the GPU. The options last for one `step`, so that a checkpoint holds the user's."""
     originals = []
     for group in optimizer.param_groups:
         if group.get("capturable") is not False or not all(map(is_on_device, group["params"])):
@@ -21,11 +22,12 @@ def make_capturable(optimizer: Optimizer, is_on_device: Callable[[Tensor], bool]
         group.update(changes)
         _move_counters(optimizer, group, to_host=False)
 
-    def restore() -> None:
+    def restore(*_: Any) -> None:
         for group, options in originals:
             group.update(options)
 
-    return restore
+    exits.callback(restore)  # If it raises.
+    exits.enter_context(optimizer.register_step_post_hook(restore))
 
 
 def is_torchs(optimizer: Optimizer) -> bool:

@@ -154,7 +154,7 @@ class Watch(TorchFunctionMode):
     def _note_optimizer(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         if threading.get_ident() == self._thread:
             self.optimizers[optimizer] = here()
-            self._exits.callback(optimizers.make_capturable(optimizer, self._backend.holds))
+            optimizers.make_capturable(optimizer, self._backend.holds, self._exits)
 
 
 def _real(tensors: list[Tensor]) -> list[Tensor]:

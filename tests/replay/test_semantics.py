@@ -219,6 +219,7 @@ def test_capture_replays_the_optimiser_while_its_settings_stay(pair, monkeypatch
             loss.backward()
             optimizer.step()
             schedule.step()
+            seen.append([optimizer.state_dict()["param_groups"][0].get(name) for name in ("capturable", "fused")])
             return loss.detach()
 
         steps.append((gcnrt.capture(step) if model is pair.ours else step, optimizer))
