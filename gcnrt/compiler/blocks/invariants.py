@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from torch import fx
 
 from gcnrt._compat import Operator
-from gcnrt._dynamo import ASSERT_SCALAR
+from gcnrt._dynamo import ASSERT_SCALAR, set_grad_enabled
 from gcnrt.compiler.aten.effects import Writes, drop_unused, is_barrier, is_pure, storage_of, written_by
 from gcnrt.compiler.aten.nodes import expression_of, first, is_plain, name_of
 from gcnrt.compiler.blocks.cuts import LEAST_BLOCK, in_callers_modes, is_number
@@ -48,11 +48,14 @@ def hoist_invariants(graph: fx.Graph) -> None:
 
 def _drop_identities(graph: fx.Graph) -> None:
     """A node that is its operand under another name would hide that every block reads the same tensor."""
-    for node in [node for node in graph.nodes if name_of(node) and is_plain(node) and node.args]:
-        if is_plain(first(node)) and layout_of(node) == layout_of(first(node)):
+    has_gradient = True  # A view that is taken under `no_grad` passes none.
+    for node in graph.nodes:
+        has_gradient = first(node) if node.target is set_grad_enabled else has_gradient
+        is_operation = name_of(node) and is_plain(node) and node.args
+        if is_operation and is_plain(first(node)) and layout_of(node) == layout_of(first(node)):
             is_cast = name_of(node) == "to" and storage_of(node) == storage_of(first(node))
             is_update = first(node).op == "placeholder" and [*written_by(node)] == [first(node)]
-            if is_cast or is_update or name_of(node) == "reshape":
+            if is_cast or is_update or (name_of(node) == "reshape" and has_gradient):
                 node.replace_all_uses_with(first(node))
     drop_unused(graph)
 

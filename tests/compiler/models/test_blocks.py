@@ -58,6 +58,12 @@ def with_a_teacher(layer, x, edge_index, kept):
     return layer(x, edge_index) * teacher
 
 
+def with_a_target(layer, x, edge_index, kept):
+    with torch.no_grad():
+        target = x.reshape(-1, WIDTH)
+    return layer(x, edge_index) - target
+
+
 def in_place(layer, x, edge_index, kept):
     y = layer(x, edge_index).clone()
     y[:, :2].mul_(2)
@@ -68,7 +74,9 @@ def checkpointed(layer, x, edge_index, kept):
     return checkpoint(lambda x: (x + layer.conv(x, edge_index).tanh()).sin(), x, use_reentrant=False)
 
 
-@pytest.mark.parametrize("step", [residual, keeping, scaled_by_degree, with_a_teacher, in_place, checkpointed])
+@pytest.mark.parametrize(
+    "step", [residual, keeping, scaled_by_degree, with_a_teacher, with_a_target, in_place, checkpointed]
+)
 def test_a_deep_model_agrees(device, step):
     ours, theirs = pair_of(Deep(step), device)
     assert_agree(ours, theirs, *graph(device)[:2])
