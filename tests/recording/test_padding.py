@@ -198,6 +198,7 @@ PADDED = {
         lambda net, nn, x, b: net.cell(F.group_norm(x, 2, net.first.bias, net.first.bias), x),
         written_through_views,
         perturbed,
+        lambda net, nn, x, b: x * b.batch.type(torch.int)[:, None] if isinstance(x, torch.Tensor) else -x,
     ),
     "across rows": (
         lambda net, nn, x, b: x * x[b.ptr[1:] - 1 - b.ptr[-1]].mean(0) / b.ptr[-1],

@@ -24,7 +24,6 @@ from gcnrt.recording.watch import Unrecordable, Watch
 _SET_DATA = Tensor.data.__set__  # type: ignore[attr-defined]
 _READS_WITHHELD = "reads an attribute of the batch that is no tensor, which a replay would not. Read it outside"
 _ASKS_TYPE = "asks whether a value is an int or exactly a Tensor, as a traced size or tensor is not. Ask outside"
-_TYPE_QUESTIONS = {"isinstance", "int"}, {"type", "int"}, {"type", "Tensor"}  # Names that meet on one line.
 _BRANCHES = "goes another way at other numbers of nodes or edges, which a replay pads. Decide that outside the step"
 
 
@@ -82,7 +81,8 @@ class TracedStep:
         if state() != before:
             raise Unpaddable(WRITES_TO_BATCH)
         for line, names in self._watch.walk.users_lines.items():
-            if any(each <= names.globals | names.attributes | names.cells for each in _TYPE_QUESTIONS):
+            asks_for_int = "int" in names.globals and not names.globals.isdisjoint(("isinstance", "type"))
+            if asks_for_int or ("type" in names.globals and "Tensor" in names.globals | names.attributes):
                 raise Unpaddable(_ASKS_TYPE, line)
         return result
 
