@@ -239,6 +239,7 @@ def test_transforms_are_seen_and_can_be_suspended(transform):
     assert compat.is_eager() and not compat.is_transforming()
     assert seen_by(transform, compat.is_transforming) and not seen_by(transform, compat.is_eager)
     assert seen_by(transform, compat.no_transforms()(compat.is_eager))
+    assert seen_by(transform, compat.are_transforms_active) and not compat.are_transforms_active()
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.trace")

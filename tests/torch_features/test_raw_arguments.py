@@ -67,6 +67,8 @@ def use_every_operator():
     gcnrt.aggregate(graph, rows)
     program = f"target: load source float32 1 {WIDTH}, load type float32 1 {WIDTH}, mul 0 1 -> sum float32 2"
     operators.edge_program(edge_index, NODES, NODES, types, [x.detach(), x.detach()[:TYPES]], program, *Choice()[:3])
+    gemm = f"load edge float32 1 {WIDTH}, load shared float32 {WIDTH} {WIDTH}, linear 0 1"
+    operators.row_program(NODES, [x.detach(), matrices[0].detach()], f"edge: {gemm} -> edge float32 2")
     typed = x.detach(), matrices.detach(), edge_index, types, NODES, "sum", False, None, *Choice()
     operators.typed_sum_backward(operators.typed_sum(*typed), [True, True], *typed)
 

@@ -38,7 +38,7 @@ def test_a_residual_and_a_relu_join_their_gemm(device, body, fused, shape):
 
 def towers(self, x):
     hidden = [tower(x[:, at]).relu() for at, tower in enumerate(self.towers)]
-    return self.last((self.wide(torch.cat(hidden, 1)) + hidden[0]).relu()), *hidden
+    return self.last(self.wide(torch.cat(hidden, 1)).relu()), torch.stack(hidden)
 
 
 def test_gemms_of_results_that_the_loss_leaves_out_get_no_gradient(device):
@@ -55,5 +55,5 @@ def test_the_gradients_of_stacked_weights_are_one_gemm_and_stay_apart(device, re
     found = operators_of(ours, x)
     assert (found.count("aten::bmm"), found.count("gcnrt::finished_linear") > 0) == (1, True)
     x[0, 1] = torch.inf
-    gradients = [torch.autograd.grad(each(x)[1].sum(), each.towers[0].weight) for each in (ours, theirs)]
+    gradients = [torch.autograd.grad(each(x)[1][0].sum(), each.towers[0].weight) for each in (ours, theirs)]
     torch.testing.assert_close(*gradients)

@@ -85,7 +85,7 @@ def test_options_are_read_on_each_call():
 
 @pytest.mark.parametrize("where", [(backend, "rewrite_regions"), (_dynamo, "inductor")], ids=["ours", "Inductor's"])
 def test_a_fault_falls_back_with_one_warning(where, monkeypatch):
-    monkeypatch.setattr(*where, lambda *_: 1 / 0)
+    monkeypatch.setattr(*where, lambda *_, **__: 1 / 0)
     ours, theirs = pair_of(Function(convolve), strict=False)
     with pytest.warns(CompileWarning, match="ZeroDivisionError") as caught:
         for nodes in (9, 11, 11):
