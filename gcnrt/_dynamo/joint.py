@@ -42,6 +42,11 @@ def recompute(node: fx.Node) -> None:
     node.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
 
 
+def forget_strides(node: fx.Node) -> None:
+    """For a call that is given other operands. Inductor would lay them out as it found the old ones."""
+    node.meta.pop("eager_input_vals", None)
+
+
 def has_other_joint_pass() -> bool:
     """Or CUDA graphs of Inductor's own."""
     from torch._inductor import config

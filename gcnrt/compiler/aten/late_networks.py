@@ -3,6 +3,7 @@
 from torch import fx
 
 from gcnrt._compat import schema_of
+from gcnrt._dynamo import forget_strides
 from gcnrt.compiler.aten.nodes import argument, value_of
 from gcnrt.ops.programs import parse
 from gcnrt.ops.programs.edits import with_only
@@ -27,6 +28,7 @@ def _drop_unused_results(node: fx.Node) -> None:
     names, operands = [each.name for each in schema_of(node.target).arguments], argument(node, "operands")
     node.update_arg(names.index("operands"), [operands[key] for key in keys])
     node.update_arg(names.index("program"), program.text)
+    forget_strides(node)
     node.meta["val"] = [value_of(node)[at] for at in used]
     for each in list(node.users):
         if each in items:

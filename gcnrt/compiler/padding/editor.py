@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, fx
 
 from gcnrt._compat import schema_of
-from gcnrt._dynamo import PASS_OF_NODE, recompute
+from gcnrt._dynamo import PASS_OF_NODE, forget_strides, recompute
 from gcnrt.compiler.aten.nodes import (
     Size,
     expression_of,
@@ -67,6 +67,8 @@ class Editor:
 
     def update(self, /, **changes: Any) -> None:
         self.node.args, self.node.kwargs = _changed(self.node, changes)
+        if any(isinstance(each, list) for each in changes.values()):
+            forget_strides(self.node)
 
     def replace(self, new: fx.Node) -> None:
         self.node.replace_all_uses_with(self.cast(new, value_of(self.node).dtype))
