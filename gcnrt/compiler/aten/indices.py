@@ -1,6 +1,7 @@
 """Which integer vectors are the same, and which are the two rows of one `edge_index`."""
 
 import operator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -25,6 +26,13 @@ def original(node: fx.Node) -> fx.Node:
             break
         node = source
     return node
+
+
+def lineage(node: fx.Node) -> Iterator[fx.Node]:
+    """It, and all that the functions here may take it for a copy or a view of. They hold if none is written to."""
+    yield node
+    while name_of(node) in (*_COPIES, *_REPEATS, *_RESHAPES, "select", "unbind") or calls(node, operator.getitem):
+        yield (node := first(node))
 
 
 class Slice(NamedTuple):

@@ -6,7 +6,7 @@ import torch
 from torch import fx
 
 from gcnrt.compiler.aten.effects import Writes, drop_unused, is_barrier
-from gcnrt.compiler.aten.indices import End, is_index, original, vector_behind
+from gcnrt.compiler.aten.indices import End, is_index, lineage, vector_behind
 from gcnrt.compiler.aten.markers import gather_rows, reduce_rows, softmax_rows
 from gcnrt.compiler.aten.nodes import (
     Counts,
@@ -44,7 +44,8 @@ def _mark(node: fx.Node, counts: Counts, writes: Writes) -> fx.Node | None:
     if (along := gather or (reduction and reduction[0])) is None:
         return None
     rows, index, dim, wraps = along
-    if not is_float(rows) or not is_index(index) or writes.reach(index) or writes.reach(original(index)):
+    ids = (each for operand in node.all_input_nodes if not is_float(operand) for each in lineage(operand))
+    if not is_float(rows) or not is_index(index) or writes.reach(*ids):
         return None
     (before, after), length = (shape_of(each) for each in (rows, node)), shape_of(index)[0]
     is_alike = (value_of(rows).dtype, value_of(index).device) == (value_of(node).dtype, value_of(node).device)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, fx
 
 from gcnrt.compiler.aten.effects import Writes
-from gcnrt.compiler.aten.indices import original
+from gcnrt.compiler.aten.indices import lineage, original
 from gcnrt.compiler.aten.nodes import insert, replace, size_of
 from gcnrt.ops.pooling import Pool
 
@@ -32,7 +32,8 @@ def share_groups(graph: fx.Graph) -> None:
     """Each gets a `group` of its own, so that blocks stay alike. Later passes keep one of those."""
     writes, by_ids = Writes(graph), defaultdict[Hashable, list[Any]](list)
     for node in graph.find_nodes(op="call_function", target=Pool.operator):
-        if not writes.reach(node.args[1], ids := original(node.args[1])):
+        if not writes.reach(*lineage(node.args[1])):
+            ids = original(node.args[1])
             by_ids[ids, size_of(node.args[2])].append((node, ids))
     for node, ids in (each for pools in by_ids.values() if len(pools) > 1 for each in pools):
         replace(node, _pool_groups, *node.args, insert(node, _group, ids, node.args[2], False))

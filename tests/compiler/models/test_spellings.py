@@ -106,6 +106,30 @@ def test_indexing_counts_negative_ids_from_the_end(device, inductor):
         ours(x, pairs - NODES - 1)
 
 
+def edited_and_copied(ids):
+    ids = ids.clone()
+    ids[..., :9] = 0
+    return ids.clone()
+
+
+def copied_and_edited(ids):
+    copy = (ids := ids + 0).clone()
+    ids[..., :9] = 0
+    return copy
+
+
+@pytest.mark.parametrize("change", [edited_and_copied, copied_and_edited])
+def test_a_copy_of_ids_is_not_taken_for_what_was_edited(device, change):
+    def body(self, x, edge_index, ids):
+        source, target = change(edge_index)
+        x = self.linear(x)
+        messages = self.wide(torch.cat([x[source], x[target], x[source]], 1))
+        pools = [global_max_pool(x, each, 5) for each in (ids, change(ids))]
+        return scatter(messages, target, dim_size=NODES), pools
+
+    assert_agree(*pair_of(Function(body), device), *graph(device)[:2], torch.arange(NODES, device=device) // 5)
+
+
 def test_a_few_pairs_do_not_move_work_to_many_nodes():
     body = lambda self, x, pairs: self.linear(x[pairs[0]]) * self.linear(x[pairs[1]])  # noqa: E731
     ours, theirs = pair_of(Function(body))
