@@ -16,7 +16,7 @@ from gcnrt.compiler import log
 from gcnrt.compiler.accounts import Account, made_in
 from gcnrt.compiler.aten.effects import Writes, drop_unused, purify, storage_of
 from gcnrt.compiler.aten.gemms import send_to_linear
-from gcnrt.compiler.aten.late_gemms import rewrite_gemms
+from gcnrt.compiler.aten.late import finish_pass
 from gcnrt.compiler.aten.lowering import inline_calls
 from gcnrt.compiler.aten.masks import count_masks_early
 from gcnrt.compiler.aten.moves import mark_moves
@@ -60,7 +60,7 @@ def _compiled(
     module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool, replays: bool, account: Account
 ) -> Any:
     if not can_trace(module):
-        return _dynamo.inductor(module, inputs, rewrite_gemms) if uses_inductor else module.forward
+        return _dynamo.inductor(module, inputs, finish_pass) if uses_inductor else module.forward
     mode = _dynamo.fake_mode(inputs)
     with _default_options(), mode:
         rewritten = _rewritten(module, mode, account)
@@ -89,7 +89,7 @@ def _by_inductor(
         return account.replayer
     inputs, inductor = (
         [*inputs, *(each.value for each in prelude.lists)],
-        partial(_dynamo.inductor, rewrite=rewrite_gemms),
+        partial(_dynamo.inductor, rewrite=finish_pass),
     )
     compiled = compile_in_blocks(body, inputs, mode, inductor, account.repeats)
     look_up = prelude.look_up

@@ -16,7 +16,7 @@ from gcnrt import _dynamo
 from gcnrt._compat import Operator, schema_of
 from gcnrt.compiler import padding
 from gcnrt.compiler.aten.effects import Writes, written_by
-from gcnrt.compiler.aten.late_gemms import rewrite_gemms
+from gcnrt.compiler.aten.late import finish_pass
 from gcnrt.compiler.aten.nodes import Size, argument, first, hint_of, insert, name_of, value_of
 from gcnrt.compiler.aten.prelude import NODE_COUNTS
 from gcnrt.compiler.padding.editor import tensors_of
@@ -52,7 +52,7 @@ class Judge:
         part.recompile()
         rewrite = JointPass(self.symbols, self.allowed, self.counts, written)
         with _dynamo.joint_pass(rewrite, rewrite.identity()):
-            compiled = _dynamo.inductor(part, inputs, rewrite_gemms)
+            compiled = _dynamo.inductor(part, inputs, finish_pass)
 
         def run(*args: Any) -> Sequence[Any]:
             *results, verdict = compiled(*args)

@@ -148,6 +148,15 @@ def test_the_first_call_may_be_inside_a_checkpoint():
     torch.testing.assert_close(*(model.linear.weight.grad for model in models))
 
 
+def test_a_gradient_uses_what_a_buffer_held_before_its_update(device, real_inductor):
+    def body(self, x):
+        y = (self.linear(x) / (self.scale + 1)).sin()
+        self.scale.lerp_(y.detach().var(0), 0.5)
+        return y
+
+    assert_agree(*pair_of(Function(body, scale=nn.Buffer(torch.ones(WIDTH))), device), graph(device)[0])
+
+
 def test_the_graph_may_be_retained_under_inductor(real_inductor):
     models, x = pair_of(Function(lambda self, x: self.linear(self.linear(x).tanh()).sin().sum()), "cpu"), graph()[0]
     for model in models:
