@@ -4,11 +4,12 @@ import operator
 from collections.abc import Hashable
 
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from gcnrt._compat import Operator
 from gcnrt._dynamo import ASSERT_SCALAR, set_grad_enabled
 from gcnrt.compiler.aten.effects import Writes, drop_unused, is_barrier, is_pure, storage_of, written_by
-from gcnrt.compiler.aten.nodes import expression_of, first, is_plain, name_of
+from gcnrt.compiler.aten.nodes import expression_of, first, is_plain, name_of, value_of
 from gcnrt.compiler.blocks.cuts import LEAST_BLOCK, in_callers_modes, is_number
 from gcnrt.compiler.blocks.parts import layout_of, spelling_of
 
@@ -23,7 +24,7 @@ def hoist_invariants(graph: fx.Graph) -> None:
     def is_movable(node: fx.Node) -> bool:
         """A checkpoint may write to its operands, as to a norm's statistics."""
         is_unwritten = not writes.touch(node) and hidden.isdisjoint(map(storage_of, node.all_input_nodes))
-        return is_free[node] and is_pure(node) and is_unwritten
+        return is_free[node] and is_pure(node) and is_unwritten and not _is_counted(node)
 
     movable = {node: at for at, node in enumerate(nodes) if is_movable(node)}
     results = {*map(storage_of, graph.output_node().all_input_nodes)}
@@ -51,13 +52,19 @@ def _drop_identities(graph: fx.Graph) -> None:
     has_gradient = True  # A view that is taken under `no_grad` passes none.
     for node in graph.nodes:
         has_gradient = first(node) if node.target is set_grad_enabled else has_gradient
-        is_operation = name_of(node) and is_plain(node) and node.args
+        is_operation = name_of(node) and is_plain(node) and node.args and not _is_counted(node)
         if is_operation and is_plain(first(node)) and layout_of(node) == layout_of(first(node)):
             is_cast = name_of(node) == "to" and storage_of(node) == storage_of(first(node))
             is_update = first(node).op == "placeholder" and [*written_by(node)] == [first(node)]
             if is_cast or is_update or (name_of(node) == "reshape" and has_gradient):
                 node.replace_all_uses_with(first(node))
     drop_unused(graph)
+
+
+def _is_counted(node: fx.Node) -> bool:
+    """Whether a size is read from its values, or its own was. torch counts a tensor once, where it is first used."""
+    has_size = is_plain(node) and free_unbacked_symbols(value_of(node))
+    return bool(has_size) or any(user.meta.get("unbacked_bindings") for user in node.users)
 
 
 def _is_worth_keeping(node: fx.Node) -> bool:

@@ -3,6 +3,7 @@
 import operator
 
 import pytest
+import quick_inductor
 import torch
 import torch_geometric.nn as pyg
 from compiler.models.comparing import WIDTH, assert_agree, details, graph, pair_of
@@ -135,6 +136,32 @@ def test_masks_that_are_inputs_are_joined(device, join):
 
     x, edge_index, _ = graph(device)
     assert_agree(*pair_of(Masked(residual), device), x, edge_index, x > 0, x.abs() > 1)
+
+
+def pooled_twice(y, x, ids):
+    return pyg.global_max_pool(y, ids + 1), pyg.global_mean_pool(y.sin().cos(), ids + 1)
+
+
+def masked_twice(y, x, ids):
+    return y[x[:, 0] > 0].sum(0), y.sin().cos().exp()[x[:, 0] > 0].sum(0)
+
+
+def masked_by_a_view(y, x, ids):
+    mask = x[:, 0] > 0
+    return y[mask].sum(0), y.sin()[mask.reshape(-1)].sum(0)
+
+
+@pytest.mark.parametrize("read_out", [pooled_twice, masked_twice, masked_by_a_view])
+def test_a_size_may_be_counted_twice(device, read_out, real_inductor):
+    class Counting(Deep):
+        def forward(self, x, edge_index, ids):
+            return read_out(super().forward(x, edge_index)[0], x, ids)
+
+    x, edge_index, _ = graph(device)
+    ours, theirs = pair_of(Counting(residual), device)
+    with quick_inductor.installed():
+        assert_agree(ours, theirs, x, edge_index, torch.arange(len(x), device=device) // 5)
+    assert "Compiled once" in details(ours)
 
 
 def test_a_mask_in_the_loss_stays_in_the_last_part(device):
