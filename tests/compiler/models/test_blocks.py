@@ -172,3 +172,22 @@ def test_a_mask_in_the_loss_stays_in_the_last_part(device):
     ours, theirs = pair_of(Masked(residual), device)
     assert_agree(ours, theirs, *graph(device)[:2])
     assert "Compiled once" in details(ours)
+
+
+@pytest.mark.parametrize("updates_first", [False, True])
+def test_a_buffer_may_change_before_the_backward_pass(device, updates_first):
+    class Averaging(Deep):
+        def forward(self, x, edge_index):
+            if updates_first:
+                self.scale.lerp_(x.var(0), 0.5)
+                return super().forward(x, edge_index)[0] / (self.scale + 1)
+            y = super().forward(self.first(x) / (self.scale + 1), edge_index)[0]
+            self.scale.lerp_(y.detach().var(0), 0.5)
+            return y
+
+    model, (x, edge_index, _) = Averaging(residual), graph(device)
+    model.scale = nn.Buffer(torch.ones(WIDTH))
+    ours, theirs = pair_of(model, device)
+    for model in ours, theirs:
+        (model(x, edge_index) * model(x.sin(), edge_index)).sum().backward()
+    torch.testing.assert_close(*([each.grad for each in model.parameters()] for model in (ours, theirs)))
