@@ -166,15 +166,16 @@ def test_a_checkpointed_model_is_not_compiled_in_the_midst_of_a_run(script, use_
 
 
 @pytest.mark.parametrize("is_early", [True, False])
-def test_a_model_whose_buffer_changes_before_the_backward_pass_is_not_compiled(script, is_early):
+@pytest.mark.parametrize("update", [lambda centre: centre.add_(1), lambda centre: centre.data.add_(1)])
+def test_a_model_whose_buffer_changes_before_the_backward_pass_is_not_compiled(script, update, is_early):
     script.start()
     script.model.centre = torch.nn.Buffer(torch.zeros(2))
     for _ in range(9):
         loss = script.model(*script.graph)
         if is_early:
-            script.model.centre.add_(1)
+            update(script.model.centre)
         loss.backward()
-        script.model.centre.add_(1)
+        update(script.model.centre)
         script.now += STEP_SECONDS
     assert ("changes before the backward pass" if is_early else "compiled Net after") in script.end()
 
