@@ -6,7 +6,7 @@ from gcnrt.compiler.flow import Flow, Node, Place, rewrite
 from gcnrt.compiler.generation.choice import GENERATED, Group, groups_of, verdict_on
 from gcnrt.compiler.generation.network_choice import NETWORK, verdict_on_network
 from gcnrt.compiler.generation.network_reading import NetworkReader
-from gcnrt.compiler.generation.networks import find_networks
+from gcnrt.compiler.generation.networks import find_networks, is_gemm
 from gcnrt.compiler.generation.reading import Operand
 from gcnrt.compiler.generation.sinks import find_sinks
 from gcnrt.compiler.passes.accumulation import find_accumulations
@@ -25,7 +25,7 @@ def generate_programs(flow: Flow) -> bool:
     find_accumulations(flow)
     has_networks = _generate_networks(flow)
     for node in flow.nodes():
-        if node.op == "linear" and len(node.shape) == 1 and flow.target.recomputes(node.args[0].width, node.width):
+        if _is_narrow(node, flow):
             node.attrs = {"is_narrow": True}
     keys, replacements = dict[Operand, int](), dict[Node, Node]()
     for group in groups_of(find_sinks(flow, keys)):
@@ -35,8 +35,16 @@ def generate_programs(flow: Flow) -> bool:
     return rewrite(flow, replacements.get) or has_networks
 
 
+def _is_narrow(node: Node, flow: Flow) -> bool:
+    return node.op == "linear" and len(node.shape) == 1 and flow.target.recomputes(node.args[0].width, node.width)
+
+
 def _generate_networks(flow: Flow) -> bool:
-    networks, replacements = find_networks(flow), dict[Node, Node]()
+    """An edge program applies a narrow map itself, and gives any reduction of it, where a network only sums."""
+    networks = [
+        each for each in find_networks(flow) if any(is_gemm(x) and not _is_narrow(x, flow) for x in each.members)
+    ]
+    replacements = dict[Node, Node]()
     members = {node for network in networks for node in network.members}
     for network in networks:
         reader = NetworkReader(network, flow.has_graph, members)

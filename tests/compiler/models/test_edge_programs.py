@@ -53,6 +53,17 @@ def test_towers_types_and_a_narrow_encoder_are_read_in_one_pass(device):
     assert "For each edge" not in details(ours)
 
 
+@pytest.mark.usefixtures("every_network")
+def test_a_narrow_encoder_starts_no_network(device):
+    def body(model, x, edge_index, e):
+        m = (model.up(x)[edge_index[0]] + model.encoder(e[:, :2])).relu()
+        return scatter(softmax(m, edge_index[1], num_nodes=len(x)) * m, edge_index[1], dim_size=len(x))
+
+    ours, theirs = pair_of(Function(body, up=nn.Linear(WIDTH, 8), encoder=nn.Linear(2, 8)), device, inductor=False)
+    assert_agree(ours, theirs, *graph(device, edges=100))
+    assert "For each edge" not in details(ours)
+
+
 def test_a_matrix_for_each_edge_is_never_made(device):
     def body(model, x, edge_index, e):
         matrices = model.matrices(e.tanh()).view(-1, WIDTH, 4)
