@@ -152,6 +152,13 @@ def perturbed(net, nn, x, batch):
     return x + noise
 
 
+def rewired(net, nn, x, batch):
+    edges, rows = torch.arange(6, device=x.device).view(2, 3).clone(), net.gat.lin_l.weight[:, :WIDTH]
+    before = net.first(rows, edges)
+    edges[0].add_(1)
+    return x * (before + net.first(rows, edges)).mean(0)
+
+
 def with_other_weights(net, nn, x, batch):
     weights = net.last.weight.data
     net.last.weight.data = weights * 2
@@ -226,6 +233,7 @@ REFUSED = [
     ("writes to the batch", lambda net, nn, x, b: b.update({"hidden": x.detach()}).hidden * x),
     ("asks whether", lambda net, nn, x, b: x if isinstance(b.num_nodes, int) else -x),
     ("asks whether", lambda net, nn, x, b: x if type(x) is torch.Tensor else -x),
+    ("writes to edges", rewired),
     ("assigns to `.data`", with_other_weights),
     ("assigns to `.data`", lambda net, nn, x, b: setattr(b.time, "data", b.time * 2) or x),
 ]

@@ -11,14 +11,14 @@ from gcnrt import _dynamo
 from gcnrt._compat import no_autocast
 from gcnrt.compiler import padding
 from gcnrt.compiler.aten.effects import drop_unused
-from gcnrt.compiler.aten.indices import original
+from gcnrt.compiler.aten.indices import lineage, original
 from gcnrt.compiler.aten.nodes import ORIGIN, Size, argument, insert, shape_of, symbols_of, value_of
 from gcnrt.compiler.aten.prelude import NODE_COUNTS
 from gcnrt.compiler.padding.operators import pad_edges, sides_of
 from gcnrt.compiler.replays.scalars import move_numbers
 from gcnrt.compiler.steps import launches
 from gcnrt.compiler.steps.tracer import FIXES_SIZE, Tracer
-from gcnrt.compiler.steps.values import Unpaddable, written_in
+from gcnrt.compiler.steps.values import Unpaddable, base_of, written_in
 from gcnrt.graph import edge_list, graph_of
 
 aten = torch.ops.aten
@@ -72,11 +72,14 @@ class PaddedStep:
 def _pad_edges(tracer: Tracer) -> dict[fx.Node, tuple[Any, Any]]:
     """Returns each edge list that the step builds a Graph of, with its counts of sources and targets."""
     made, counted = dict[Any, fx.Node](), dict[fx.Node, tuple[Any, Any]]()
+    written = written_in(tracer.graph)
     for node in list(tracer.graph.nodes):
         if (sides := sides_of(node)) is None:
             continue
         given = argument(node, "edge_index")
         edges, sizes = original(given), (*sides, shape_of(given)[1])
+        if not written.isdisjoint(map(base_of, lineage(given))):
+            raise Unpaddable("writes to edges that a layer reads. Make new ones instead", node.meta[ORIGIN].line)
         if not symbols_of(*sizes) and given.op == "placeholder":
             continue  # It is a Graph's own.
         if not all(sympy.sympify(each).is_polynomial() for each in sides):
