@@ -63,7 +63,9 @@ from gcnrt._dynamo.joint import (
     joint_pass,
     name_of_symbol,
     primals_of,
+    primals_without_gradient,
     recompute,
+    saved_positions,
     symbolic_kernels,
 )
 from gcnrt._dynamo.patches import COUNT_MASKS, REFUSE_FUNCTIONS, Measures, reading
@@ -116,8 +118,10 @@ __all__ = [
     "name_of_symbol",
     "new_fake_mode",
     "primals_of",
+    "primals_without_gradient",
     "reading",
     "recompute",
+    "saved_positions",
     "set_grad_enabled",
     "snapshot_of",
     "stack_of",

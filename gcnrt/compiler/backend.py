@@ -25,7 +25,7 @@ from gcnrt.compiler.aten.pools import share_groups
 from gcnrt.compiler.aten.prelude import Prelude, look_up_for_operators, split_prelude
 from gcnrt.compiler.aten.programs import rewrite_regions
 from gcnrt.compiler.aten.samples import join_sample_convs
-from gcnrt.compiler.aten.saved import protect_saved
+from gcnrt.compiler.aten.saved import keep_clones, protect_saved
 from gcnrt.compiler.aten.siblings import join_siblings
 from gcnrt.compiler.aten.tables import join_embeddings
 from gcnrt.compiler.aten.tracing import can_trace, to_aten
@@ -132,6 +132,7 @@ def _lowered(module: fx.GraphModule, account: Account, has_prelude: bool) -> fx.
     for name, inner in _checkpointed(result):
         if _IS_REWRITTEN in inner.meta:
             result.add_module(name, _lowered(inner, account, has_prelude=False))
+    keep_clones(result.graph)
     protect_saved(result.graph, on_edges=True)
     count_masks_early(result.graph)
     inline_calls(result.graph, has_prelude)

@@ -10,7 +10,7 @@ from torch import Tensor, fx
 
 from gcnrt._dynamo import enter_autocast, exit_autocast
 from gcnrt.compiler.aten.effects import OPAQUE, pure, storage_of
-from gcnrt.compiler.aten.nodes import argument, first, insert, is_float, value_of
+from gcnrt.compiler.aten.nodes import argument, first, insert, is_float, replace, shape_of, symbols_of, value_of
 from gcnrt.compiler.aten.programs import SAVED
 from gcnrt.compiler.aten.tracing import IS_PARAMETER
 from gcnrt.modes import is_eager
@@ -53,6 +53,15 @@ def protect_saved(graph: fx.Graph, on_edges: bool) -> None:
             copies[first(node)] = node
         for at in _saved_by(node, on_edges):
             node.update_arg(at, fx.node.map_arg(node.args[at], copy_of))
+
+
+def keep_clones(graph: fx.Graph) -> None:
+    """A model clones a queue that is about to change. Inductor would drop the clone, and save the queue itself."""
+    inputs = {storage_of(each) for each in graph.find_nodes(op="placeholder") if not each.meta.get(IS_PARAMETER)}
+    for node in graph.find_nodes(op="call_function", target=torch.ops.aten.clone.default):
+        is_constant = is_float(node) and not symbols_of(*shape_of(node)) and storage_of(first(node)) in inputs
+        if is_constant and torch.is_grad_enabled() and value_of(node).is_contiguous():
+            replace(node, snapshot, first(node))
 
 
 def _saved_by(node: fx.Node, on_edges: bool) -> list[int]:
