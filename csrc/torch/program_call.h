@@ -61,7 +61,8 @@ struct ProgramCall {
   }
 
   // Without a `pack`, each slot has the one that a network gives its width.
-  void take_operands(const std::vector<ProgramSlot>& slots, const OptionalTensor& given_types, std::optional<int> pack) {
+  void take_operands(const std::vector<ProgramSlot>& slots, const OptionalTensor& given_types,
+                     std::optional<int> pack) {
     require(operands.size() == slots.size(), "the program takes ", slots.size(), " operands, but is given ",
             operands.size());
     int64_t type_count = -1;
