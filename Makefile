@@ -36,7 +36,7 @@ test: $(VENV)/installed-dev build
 bench: export TORCHINDUCTOR_CACHE_DIR := $(CURDIR)/build/inductor
 bench: build
 	rm -rf build/inductor build/results && mkdir -p build/results
-	$(BIN)/python benchmarks/whole_models.py --ways eager,compiled,gcnrt,captured > build/results/whole_models.jsonl
+	$(BIN)/python benchmarks/whole_models.py --ways eager,compiled,accelerated,gcnrt,captured > build/results/whole_models.jsonl
 	$(BIN)/python benchmarks/train_step.py --ways eager,cached,swap,replayed,captured > build/results/train_step.jsonl
 	$(BIN)/python benchmarks/batches.py --ways eager,swap > build/results/batches.jsonl
 	cp build/results/*.jsonl benchmarks/results
