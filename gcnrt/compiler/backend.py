@@ -14,7 +14,7 @@ from gcnrt import _dynamo
 from gcnrt.choice import Choice, current
 from gcnrt.compiler import log
 from gcnrt.compiler.accounts import Account, made_in
-from gcnrt.compiler.aten.effects import Writes, drop_unused, purify, storage_of
+from gcnrt.compiler.aten.effects import drop_unused, purify, storage_of, written_inputs
 from gcnrt.compiler.aten.gemms import send_to_linear
 from gcnrt.compiler.aten.late import finish_pass
 from gcnrt.compiler.aten.lowering import inline_calls
@@ -151,14 +151,9 @@ def _runnable(module: fx.GraphModule) -> Callable[..., Any]:
     for node in module.graph.find_nodes(op="call_function", target=_dynamo.CHECKPOINT):
         inner: Any = module.get_submodule(node.args[0].target)
         _runnable(inner)
-        replace(node, _checkpoint, _written_inputs(inner.graph), *node.args)
+        replace(node, _checkpoint, written_inputs(inner.graph), *node.args)
     module.recompile()
     return module.forward
-
-
-def _written_inputs(graph: fx.Graph) -> tuple[int, ...]:
-    writes = Writes(graph)
-    return tuple(at for at, each in enumerate(graph.find_nodes(op="placeholder")) if writes.reach(each))
 
 
 def _checkpoint(written: Sequence[int], module: fx.GraphModule, *args: Any) -> Any:
@@ -187,7 +182,7 @@ def _why_not_inductor(traced: fx.GraphModule, module: fx.GraphModule, inputs: Se
         return "an input that is no parameter needs a gradient, which may be differentiated again"
     if _has_result_on_the_way(traced) and _dynamo.effect_of_trace(traced):
         return "it stores a tensor on the way to its result, whose gradient the script may read or change"
-    if any(_written_inputs(inner.graph) for _, inner in _checkpointed(module)):
+    if any(written_inputs(inner.graph) for _, inner in _checkpointed(module)):
         return "a checkpoint updates a buffer, such as running statistics, which its backward pass updates again"
     return None
 

@@ -83,6 +83,12 @@ class Writes:
         return self.reach(node, *node.all_input_nodes)
 
 
+def written_inputs(graph: fx.Graph) -> list[int]:
+    """The positions of those that the graph changes in place."""
+    writes = Writes(graph)
+    return [at for at, each in enumerate(graph.find_nodes(op="placeholder")) if writes.reach(each)]
+
+
 def purify(graph: fx.Graph) -> None:
     """Restates operations in place as pure ones, where nothing could tell the difference.
 

@@ -6,7 +6,18 @@ import torch
 from torch import fx
 
 from gcnrt.compiler.aten.effects import Writes, drop_unused
-from gcnrt.compiler.aten.nodes import Counts, argument, hint_of, insert, is_float, name_of, replace, shape_of, value_of
+from gcnrt.compiler.aten.nodes import (
+    Counts,
+    argument,
+    calls,
+    hint_of,
+    insert,
+    is_float,
+    name_of,
+    replace,
+    shape_of,
+    value_of,
+)
 from gcnrt.devices import has_kernels
 
 aten = torch.ops.aten
@@ -57,3 +68,8 @@ def send_to_linear(graph: fx.Graph) -> None:
             y = insert(node, torch.ops.gcnrt.linear.default, x, weight, bias, None, "auto", False)
             replace(node, aten.reshape.default, y, [counts[size] for size in shape_of(node)])
     drop_unused(graph)
+
+
+def is_default_linear(node: Any) -> bool:
+    """Whether it calls gcnrt's, with no scale for its rows and no kernel chosen."""
+    return calls(node, torch.ops.gcnrt.linear.default) and node.args[3:] == (None, "auto", False)

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import fx
 
+from gcnrt.compiler.aten.gemms import is_default_linear
 from gcnrt.compiler.aten.late_networks import finish_networks
 from gcnrt.compiler.aten.nodes import (
     argument,
@@ -35,7 +36,7 @@ def rewrite_gemms(graph: fx.Graph) -> None:
         if _is_deep_batch(node):
             _join_batch(node)
     for node in graph.find_nodes(op="call_function", target=Linear.operator):
-        if node.args[3:] == (None, "auto", False):
+        if is_default_linear(node):
             _fuse_epilogue(node)
 
 

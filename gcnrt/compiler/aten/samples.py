@@ -14,6 +14,7 @@ from torch import fx
 from gcnrt.choice import Choice
 from gcnrt.compiler.aten.derivatives import takes_gradient
 from gcnrt.compiler.aten.effects import Writes, drop_unused, is_barrier
+from gcnrt.compiler.aten.gemms import is_default_linear
 from gcnrt.compiler.aten.indices import original
 from gcnrt.compiler.aten.nodes import (
     Counts,
@@ -29,7 +30,6 @@ from gcnrt.compiler.aten.nodes import (
 )
 from gcnrt.compiler.aten.prelude import own_edges
 from gcnrt.ops import sample_conv  # noqa: F401 (it defines the operator)
-from gcnrt.ops.dense.rules import Linear
 
 FEWEST_NODES = 1 << 17  # Fewer are better served by a replay, which cannot skip rows.
 _MOST_EDGES = 3  # For each node. A sample has not many more edges than nodes.
@@ -91,7 +91,7 @@ def _neighbours_in(node: Any) -> Neighbours | None:
 
 def _is_linear(node: Any) -> bool:
     """On a GPU, the layers call gcnrt's."""
-    return name_of(node) == "linear" or (calls(node, Linear.operator) and node.args[3:] == (None, "auto", False))
+    return name_of(node) == "linear" or is_default_linear(node)
 
 
 def _are_unused_sources(mask: Any, edges: fx.Node) -> bool:

@@ -15,7 +15,7 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from gcnrt import _dynamo
 from gcnrt._compat import Operator, schema_of
 from gcnrt.compiler import padding
-from gcnrt.compiler.aten.effects import Writes, written_by
+from gcnrt.compiler.aten.effects import written_by, written_inputs
 from gcnrt.compiler.aten.late import finish_pass
 from gcnrt.compiler.aten.nodes import Size, argument, first, hint_of, insert, name_of, value_of
 from gcnrt.compiler.aten.prelude import NODE_COUNTS
@@ -46,8 +46,7 @@ class Judge:
     heard: set[int] = field(default_factory=set)
 
     def compile(self, part: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Sequence[Any]]:
-        output, writes = part.graph.output_node(), Writes(part.graph)
-        written = [at for at, each in enumerate(part.graph.find_nodes(op="placeholder")) if writes.reach(each)]
+        output, written = part.graph.output_node(), written_inputs(part.graph)
         output.args = ((*first(output), UNJUDGED),)
         part.recompile()
         rewrite = JointPass(self.symbols, self.allowed, self.counts, written)

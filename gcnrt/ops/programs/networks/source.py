@@ -14,8 +14,12 @@ from gcnrt.ops.programs.program import Program
 from gcnrt.ops.programs.terms import GEMMS, Term
 
 _TENSORS, _EDGES = "const Tensors& tensors", "const SortedEdges& edges"
-_WITHOUT_BRANCHES = {"div": "ptx::quotient({0}, {1})", "sigmoid": "sigmoid({0})", "softplus": "softplus({0}, {1})"}
-_WITHOUT_BRANCHES["relu"] = "ptx::at_least_zero({0})"
+_WITHOUT_BRANCHES = {
+    "div": "ptx::quotient({0}, {1})",
+    "sigmoid": "sigmoid({0})",
+    "softplus": "softplus({0}, {1})",
+    "relu": "ptx::at_least_zero({0})",
+}
 
 
 class NetworkSource:
