@@ -7,6 +7,7 @@
 #include "graph/ready.h"
 #include "kernels/collate/pad.h"
 #include "torch/bindings.h"
+#include "torch/epilogue.h"
 #include "torch/graph.h"
 #include "torch/operators.h"
 
@@ -136,6 +137,16 @@ at::Tensor pad_edges_op(const at::Tensor& edge_index, int64_t sources, int64_t t
   return ends;
 }
 
+void clear_padding_op(const at::Tensor& matrix, const at::Tensor& real_rows) {
+  check_device("real_rows", real_rows, matrix.device());
+  require(matrix.dim() > 0 && matrix.is_contiguous() && real_rows.numel() == 1,
+          "clear_padding takes contiguous rows and one count");
+  if (matrix.numel() == 0) return;
+  const Scope scope(matrix.device());
+  clear_padding(scope.context(), static_cast<std::byte*>(matrix.mutable_data_ptr()), matrix.size(0),
+                matrix.nbytes() / matrix.size(0), real_rows.const_data_ptr<int64_t>());
+}
+
 // `by_node` [5, nodes + 1] holds each direction's offsets, then its degrees, and the loops. `by_edge` [6, edges] holds
 // the sources, the targets, each direction's neighbours, and then its order.
 std::shared_ptr<Structure> adopt_batch(const at::Tensor& by_node, const at::Tensor& by_edge, std::array<bool, 2> sorted,
@@ -177,6 +188,9 @@ TORCH_LIBRARY_FRAGMENT(gcnrt_replay, library) {
   define_operator(library, pad_edges_op, Synchronises::kNo,
                   "pad_edges(Tensor edge_index, int sources, int targets, bool flip, bool sources_wrap, "
                   "bool targets_wrap, Tensor real, Tensor(a!)? is_bad) -> Tensor");
+  define_operator(library, clear_padding_op, Synchronises::kNo,
+                  "clear_padding(Tensor(a!) matrix, Tensor real_rows) -> ()");
+  define_operator(library, column_sum, Synchronises::kNo, "column_sum(Tensor matrix) -> Tensor");
 }
 
 }  // namespace gcnrt

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gcnrt.graph import inputs
+from gcnrt.graph.graph import is_recording
 
 # With up to so many cells for each edge and sample, the adjacency matrix is written out. With more, about half of
 # all draws or more are accepted.
@@ -74,6 +75,9 @@ class _Matrix(NamedTuple):
     def candidates(self) -> int:
         return (self.rows * self.columns - (0 if self.has_diagonal else self.rows)) // (2 if self.is_upper else 1)
 
+    def is_roomy(self, edges: int, count: int) -> bool:
+        return self.rows * self.columns > _CELLS_TO_LIST * (edges + count + 1)
+
     def folded(self, pairs: Tensor) -> Tensor:
         return torch.stack([torch.minimum(*pairs), torch.maximum(*pairs)]) if self.is_upper else pairs
 
@@ -89,14 +93,17 @@ def _sample(edge_index: Tensor, num_nodes: Sequence[int], count: int, undirected
     is_bipartite = len(num_nodes) == 2
     matrix = _Matrix(*_checked_counts(edge_index, num_nodes), is_bipartite, undirected and not is_bipartite)
     edges, count = matrix.folded(edge_index.long()), count // 2 if matrix.is_upper else count
-    is_crowded = matrix.rows * matrix.columns <= _CELLS_TO_LIST * (edges.shape[1] + count + 1)
-    pairs = (_from_list if is_crowded else _by_rejection)(matrix, edges, count)
+    pairs = (_by_rejection if matrix.is_roomy(edges.shape[1], count) else _from_list)(matrix, edges, count)
     return torch.cat([pairs, pairs.flip(0)], 1) if matrix.is_upper else pairs
 
 
 def _checked_counts(edge_index: Tensor, num_nodes: Sequence[int]) -> tuple[int, int]:
     if any(count < 0 for count in num_nodes):
         raise ValueError(f"num_nodes holds {min(num_nodes)}, but cannot be negative")
+    if num_nodes and is_recording(edge_index):  # Nothing can wait, so a later call raises.
+        for ends, count in zip(edge_index.long(), (num_nodes[0], num_nodes[-1]), strict=True):
+            torch.ops.gcnrt.checked_types(ends, count, "edge_index", "nodes")
+        return num_nodes[0], num_nodes[-1]
     least, largest = [0, 0], [-1, -1]
     if edge_index.numel():
         least, largest = torch.stack(edge_index.aminmax(dim=1)).tolist()
@@ -123,17 +130,13 @@ def _from_list(matrix: _Matrix, edges: Tensor, count: int) -> Tensor:
 
 
 def _by_rejection(matrix: _Matrix, edges: Tensor, count: int) -> Tensor:
-    """The first acceptable ones of independent draws. One round nearly always has enough."""
-    pairs = edges.new_empty(2, 0)
-    while (missing := count - pairs.shape[1]) > 0:
-        free = matrix.candidates() - edges.shape[1] - count  # At the least, even for the last draw.
-        expected = missing * matrix.rows * matrix.columns / (free * (2 if matrix.is_upper else 1))
-        drawn = matrix.folded(_draw(matrix, int(expected + 4 * math.sqrt(expected)), edges.device))
-        pairs = torch.cat([pairs, drawn], 1)
-        is_good = _is_first(torch.cat([matrix.keys(edges), matrix.keys(pairs)]))[edges.shape[1] :]
-        is_good = is_good if matrix.has_diagonal else is_good & (pairs[0] != pairs[1])
-        pairs = pairs[:, is_good.nonzero().squeeze(1)[:count]]
-    return pairs
+    """The first acceptable ones of independent draws. By Chernoff's bound, too few is less likely than 1 in 10²⁵."""
+    free = matrix.candidates() - edges.shape[1] - count  # At the least, even for the last draw.
+    acceptance = free * (2 if matrix.is_upper else 1) / (matrix.rows * matrix.columns)
+    pairs = matrix.folded(_draw(matrix, math.ceil((count + 16 * math.sqrt(count) + 120) / acceptance), edges.device))
+    is_good = _is_first(torch.cat([matrix.keys(edges), matrix.keys(pairs)]))[edges.shape[1] :]
+    is_good = is_good if matrix.has_diagonal else is_good & (pairs[0] != pairs[1])
+    return pairs.index_select(1, is_good.nonzero_static(size=count).squeeze(1))
 
 
 def _draw(matrix: _Matrix, count: int, device: torch.device) -> Tensor:
@@ -152,8 +155,15 @@ def _is_first(keys: Tensor) -> Tensor:
     return torch.empty_like(is_new).index_put_((order,), is_new)
 
 
-def _fake(edge_index: Tensor, *others: Any) -> Tensor:
-    return edge_index.new_empty(2, torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
+def _fake(edge_index: Tensor, num_nodes: Sequence[int], count: int, undirected: bool, nonce: Tensor) -> Tensor:
+    """Where the matrix is roomy, the size is known beforehand, and a compiled model can be replayed."""
+    from torch.fx.experimental.symbolic_shapes import guard_or_false
+
+    halves = 2 if undirected and len(num_nodes) == 1 else 1
+    matrix = _Matrix(num_nodes[0], num_nodes[-1], False, False) if num_nodes else None
+    is_known = matrix and guard_or_false(count >= 0) and guard_or_false(matrix.is_roomy(edge_index.shape[1], count))
+    size = count // halves * halves if is_known else torch.library.get_ctx().new_dynamic_size()
+    return edge_index.new_empty(2, size, dtype=torch.int64)
 
 
 _library = torch.library.Library("gcnrt", "FRAGMENT")

@@ -243,3 +243,29 @@ def test_nothing_is_recorded_while_another_thread_uses_torch():
         release.set()
         thread.join()
     assert cuda.Cuda().is_alone()
+
+
+class Negatives(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(WIDTH, WIDTH)
+
+    def forward(self, data):
+        z, pairs = self.linear(data.x), gcnrt.utils.negative_sampling(data.edge_index, len(data.x), 30)
+        return (z[pairs[0]] * z[pairs[1]]).sum(1), pairs
+
+
+def test_negative_pairs_are_drawn_afresh_inside_the_replay(device):
+    pair, data, drawn = Pair(Negatives(), device), batch(device), set()
+    for _ in range(8):
+        pair.ours.zero_grad(), pair.theirs.zero_grad()
+        (scores, pairs), z = descend(pair.ours(data)), pair.theirs.linear(data.x)
+        torch.testing.assert_close(scores, descend((z[pairs[0]] * z[pairs[1]]).sum(1))[0])
+        torch.testing.assert_close(pair.ours.linear.weight.grad, pair.theirs.linear.weight.grad)
+        found = {*map(tuple, pairs.t().tolist())}
+        assert len(found) == 30 and found.isdisjoint(map(tuple, data.edge_index.t().tolist()))
+        drawn.add(frozenset(found))
+    assert len(drawn) == 8 and pair.replayer.replays >= 5
+    data.edge_index[1, 3] = len(data.x)
+    with pytest.raises(IndexError):
+        descend(pair.ours(data))

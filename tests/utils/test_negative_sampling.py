@@ -97,11 +97,12 @@ def test_a_nearly_complete_graph_gives_its_few_missing_edges(device):
     assert negative_sampling(every, 300).shape == (2, 0)
 
 
-def test_rounds_go_on_until_there_are_enough(device, monkeypatch):
-    draw, edge_index = negatives._draw, random_edges(20, 30, device)
-    monkeypatch.setattr(negatives, "_draw", lambda matrix, count, device: draw(matrix, 5, device))
-    pairs = as_pairs(negative_sampling(edge_index, 20, 40))
-    assert len(set(pairs)) == len(pairs) == 40 and set(pairs) <= candidates(edge_index, 20)
+@pytest.mark.parametrize("undirected", [False, True])
+def test_the_most_crowded_graph_that_is_drawn_from_gives_enough(device, undirected):
+    edge_index = random_edges(20, 38, device)
+    for _ in range(100):
+        pairs = as_pairs(negative_sampling(edge_index, 20, 40, force_undirected=undirected))
+        assert len(set(pairs)) == len(pairs) == 40 and set(pairs) <= candidates(edge_index, 20)
 
 
 @pytest.mark.parametrize(("wanted", "count"), [(0.5, 5), (1.99, 19), (np.int64(3), 3), (np.float64(2), 20), (0, 0)])

@@ -1,4 +1,4 @@
-// Fills the buffers of a replay, or pads an edge list, in one launch.
+// Fills the buffers of a replay, clears their padding, or pads an edge list, each in one launch.
 #pragma once
 
 #include <span>
@@ -19,6 +19,10 @@ struct CornerCopy {
 // `numbers` are on the host, and travel to `on_device` as the kernel's arguments.
 void copy_corners(const Context& context, std::span<const CornerCopy> copies, std::span<const int64_t> numbers,
                   int64_t* on_device);
+
+// Fills with zeros the rows from `*real_rows` on, which is on the device.
+void clear_padding(const Context& context, std::byte* matrix, int64_t rows, int64_t row_bytes,
+                   const int64_t* real_rows);
 
 // An edge list of which only the device knows how much is real.
 struct PaddedEdges {

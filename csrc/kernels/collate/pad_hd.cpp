@@ -58,6 +58,16 @@ void copy_corners(const Context& context, std::span<const CornerCopy> copies, st
   }
 }
 
+void clear_padding(const Context& context, std::byte* matrix, int64_t rows, int64_t row_bytes,
+                   const int64_t* real_rows) {
+  constexpr int kMostThreads = 1 << 16;
+  const int64_t bytes = rows * row_bytes, threads = std::min<int64_t>(ceil_div(bytes, kPackBytes), kMostThreads);
+  for_each(context, threads, [=] GCNRT_HD(int64_t thread) {
+    const int64_t first = *real_rows < 0 ? 0 : lesser(*real_rows, rows) * row_bytes;
+    for (int64_t at = first + thread; at < bytes; at += threads) matrix[at] = std::byte{};
+  });
+}
+
 void pad_edges(const Context& context, const PaddedEdges& edges) {
   for_each(context, 2 * edges.raw.count, [=] GCNRT_HD(int64_t position) {
     const int side = position >= edges.raw.count;

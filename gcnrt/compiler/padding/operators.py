@@ -197,6 +197,7 @@ def typed_sum(editor: Editor, node: fx.Node) -> None:
             editor.update(**{name: editor.cleared(argument(node, name))})
 
 
+@declare("negative_sampling", "edge_index nonce")
 @declare("first_winner", "edge_index inputs extremes tie_weight")
 @declare("typed_product", "x weight bias offsets order")
 @declare("typed_outer", "left right offsets order")

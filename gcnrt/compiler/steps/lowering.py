@@ -47,9 +47,10 @@ class PaddedStep:
             launches.share_repeats(graph)
             move_numbers(graph, value_of(tracer.slack))
             edges = _pad_edges(tracer)
+            traced = {*graph.nodes}
             if refused := padding.pad(tracer.symbols, tracer.slack, symbols):
                 raise _refusal(graph, next(iter(refused.values())))
-            launches.choose_kernels(graph)
+            launches.choose_kernels(graph, traced)
             launches.share_repeats(graph)
         for node, counts in edges.items():
             _share_graph(node, counts)
@@ -58,7 +59,11 @@ class PaddedStep:
             raise Unpaddable(FIXES_SIZE)
         self.guards_at = _dynamo.formula(symbols, guards)
         self._graph, self._inputs = graph, tracer.inputs
-        self._sizes, self._slack = [*tracer.symbols.values()], tracer.slack
+        self._symbols, self._sizes, self._slack = symbols, [*tracer.symbols.values()], tracer.slack
+
+    def autotune(self, capacity: Sizes) -> None:
+        with torch.no_grad(), no_autocast():
+            launches.autotune(self._graph, lambda sizes: _dynamo.formula(self._symbols, sizes)(*capacity))
 
     def run(self, capacity: Sizes, slack: Tensor) -> list[Tensor]:
         given: dict[fx.Node, Any] = {**self._inputs, self._slack: slack}

@@ -28,7 +28,7 @@ _BRANCHES = "goes another way at other numbers of nodes or edges, which a replay
 
 
 class TracedStep:
-    """Making one does no work on the GPU. `leaves` are those whose gradients the caller restores and lends."""
+    """Making one does none of its work. `leaves` are those whose gradients the caller restores and lends."""
 
     def __init__(
         self, run: Callable[[Any], Any], offer: Offer, buffers: PaddedBuffers, watch: Watch, leaves: list[Tensor]
@@ -48,6 +48,7 @@ class TracedStep:
             strays = _clear_fake_gradients({*tracer.inputs.values()} - {*leaves})
         if strays or not all(self.step.guards_at(*offer.capacity)):
             self._refuse(_BRANCHES, None)
+        self.step.autotune(offer.capacity)
         for tensor in self.step.read:
             watch.tracking.note_operand(tensor)
         for tensor in self.step.written:
