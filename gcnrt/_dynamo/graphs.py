@@ -13,6 +13,7 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
 
 import gcnrt
+from gcnrt._dynamo.buffers import fewer_buffers
 from gcnrt._dynamo.errors import Stack, places, stack_of
 from gcnrt._dynamo.tiles import own_tiles, wide_loads
 
@@ -92,7 +93,8 @@ def inductor(module: fx.GraphModule, inputs: Sequence[Any], rewrite: Callable[[f
         # With `donated_buffer=False` here alone, the backward pass would take any saved tensor for donated.
         undonated: Any = patch.object(graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: [])
         with torch.compiler.config.patch(cache_key_tag=tag), undonated, own_tiles(), wide_loads():  # type: ignore[attr-defined]
-            return compile_fx(module, inputs, compile_pass, _INDUCTOR_SETTINGS)  # type: ignore[return-value]
+            with fewer_buffers():
+                return compile_fx(module, inputs, compile_pass, _INDUCTOR_SETTINGS)  # type: ignore[return-value]
 
 
 def traced_code() -> list[Any]:

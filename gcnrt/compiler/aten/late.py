@@ -7,6 +7,7 @@ from gcnrt._dynamo import primals_without_gradient, saved_positions
 from gcnrt.compiler.aten.effects import storage_of, written_by
 from gcnrt.compiler.aten.late_gemms import rewrite_gemms
 from gcnrt.compiler.aten.nodes import first, insert, is_float, is_plain, symbols_of, value_of
+from gcnrt.compiler.aten.pools import share_late_groups
 
 MOST_COPIED_ELEMENTS = 1 << 16
 
@@ -14,6 +15,7 @@ MOST_COPIED_ELEMENTS = 1 << 16
 def finish_pass(graph: fx.Graph) -> None:
     _save_old_values(graph)
     rewrite_gemms(graph)
+    share_late_groups(graph)
 
 
 def _save_old_values(graph: fx.Graph) -> None:

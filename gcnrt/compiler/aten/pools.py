@@ -37,3 +37,15 @@ def share_groups(graph: fx.Graph) -> None:
             by_ids[ids, size_of(node.args[2])].append((node, ids))
     for node, ids in (each for pools in by_ids.values() if len(pools) > 1 for each in pools):
         replace(node, _pool_groups, *node.args, insert(node, _group, ids, node.args[2], False))
+
+
+def share_late_groups(graph: fx.Graph) -> None:
+    """For the pools that a backward pass has brought, as for each layer's table of types. No later pass merges any."""
+    writes, by_ids = Writes(graph), defaultdict[Hashable, list[Any]](list)
+    for node in graph.find_nodes(op="call_function", target=Pool.operator):
+        if not writes.reach(node.args[1]):
+            by_ids[node.args[1], size_of(node.args[2])].append(node)
+    for pools in (sorted(each) for each in by_ids.values() if len(each) > 1):
+        groups = insert(pools[0], _group, *pools[0].args[1:3], False)
+        for node in pools:
+            replace(node, _pool_groups, *node.args, groups)
