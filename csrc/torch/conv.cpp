@@ -1,9 +1,11 @@
 // epilogue(reduce(A, x) @ weight.T + root @ root_weight.T + bias) in one call each way, because on small graphs the
 // host is the bottleneck. gcnrt/ops/conv.py has the same in primitives.
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <torch/csrc/autograd/python_variable.h>
 
 #include "analyzer/order.h"
+#include "common/errors.h"
 #include "kernels/registry.h"
 #include "kernels/sag/sag.h"
 #include "runtime/decide.h"
@@ -34,6 +36,14 @@ void push_back(const Graph& graph, const at::Tensor& rows, const at::Tensor& sum
   if constexpr (kWithCuda) sag_push_cuda(context, push, operands, decision->chosen().settings);
 }
 
+// A view of the first rows, or a copy that goes on with zeros.
+at::Tensor with_rows(const at::Tensor& matrix, int64_t rows) {
+  const int64_t missing = rows - matrix.size(0);
+  return missing == 0  ? matrix
+         : missing < 0 ? matrix.narrow(0, 0, rows)
+                       : at::constant_pad_nd(matrix, {0, 0, 0, missing});
+}
+
 struct Conv {
   enum Input { kX, kWeight, kBias, kRoot, kRootWeight, kIndices, kInputs };
 
@@ -41,7 +51,8 @@ struct Conv {
   const Graph& graph;
   Choice choice;
   bool first, root_is_x;
-  int64_t rows, width;  // Of the result. A sample's graph has only the first rows.
+  bool is_large;        // Whether a pass over the result costs more than two launches.
+  int64_t rows, width;  // Of the result. A sample's graph may have fewer rows, or more than are wanted.
   int64_t gathered;     // The width of what travels along an edge.
 
   int64_t targets() const { return graph.structure()->topology.rows(kForward); }
@@ -63,23 +74,28 @@ struct Conv {
         return aggregate(graph, weight ? project(x, *weight, {}, choice.portable) : x, finish, Reducer::kSum, kForward,
                          choice);
       sums = aggregate(graph, x, {}, Reducer::kSum, kForward, choice);
-      return project(*sums, weight.value(), finish, choice.portable);
+      return project(with_rows(*sums, std::min(rows, targets())), weight.value(), finish, choice.portable);
     };
 
     if (!root_weight) epilogue.residual = root;
     const at::Tensor& own = root ? *root : x;
+    const auto with_root = [&](TensorEpilogue finish) {  // The rows that the graph has.
+      const at::Tensor near = neighbours({std::exchange(finish.bias, {})});
+      return add_projection(near, with_rows(own, near.size(0)), *root_weight, finish, choice.portable);
+    };
     at::Tensor y;
-    if (rows != targets()) {
+    if (rows <= targets()) {
+      y = root_weight ? with_root(epilogue) : neighbours(epilogue);
+    } else if (is_large && !epilogue.is_affine()) {
+      const at::Tensor near = with_root(epilogue);
+      y = project(with_rows(own, rows), *root_weight, epilogue, choice.portable);
+      y.narrow(0, 0, targets()).copy_(near);
+    } else {
       const at::Tensor near = neighbours({});
-      y = root_weight ? project(own, *root_weight, {std::exchange(epilogue.bias, {})}, choice.portable)
+      y = root_weight ? project(with_rows(own, rows), *root_weight, {std::exchange(epilogue.bias, {})}, choice.portable)
                       : near.new_zeros({rows, width});
       y.narrow(0, 0, targets()).add_(near);
       apply_epilogue(y, epilogue);
-    } else if (root_weight) {
-      const at::Tensor near = neighbours({std::exchange(epilogue.bias, {})});
-      y = add_projection(near, own, *root_weight, epilogue, choice.portable);
-    } else {
-      y = neighbours(epilogue);
     }
     return {y, sums};
   }
@@ -103,7 +119,7 @@ struct Conv {
     at::Tensor grad;
     std::tie(grad, grads[kBias]) = epilogue_backward(grad_y, y, epilogue, wanted[kBias]);
     if (wanted[kX] || wanted[kWeight]) {
-      const at::Tensor grad_near = rows == targets() ? grad : grad.narrow(0, 0, targets());
+      const at::Tensor grad_near = with_rows(grad, targets());
       const at::Tensor grad_gemm = first ? grad_near : gather_back(grad_near);
       if (wanted[kWeight]) {
         const at::Tensor& gemm_input = (first ? sums : x).value();
@@ -113,25 +129,32 @@ struct Conv {
       }
       if (wanted[kX]) grads[kX] = weight ? times(grad_gemm, *weight) : grad_gemm;
     }
+    const bool root_is_all_of_x = root_is_x && rows == x.value().size(0);
     if (wanted[kX] && pushes) {
-      const at::Tensor grad_x = root_is_x ? dense_as(times(grad, root_weight.value()), grad.scalar_type())
-                                          : grad.new_zeros({graph.structure()->topology.columns(kForward), gathered});
+      const at::Tensor grad_x = root_is_all_of_x
+                                    ? dense_as(times(grad, root_weight.value()), grad.scalar_type())
+                                    : grad.new_zeros({graph.structure()->topology.columns(kForward), gathered});
       push_back(graph, dense_as(*grads[kX], grad.scalar_type()), grad_x, choice);
       grads[kX] = grad_x;
     } else if (wanted[kX]) {
       if (first) grads[kX] = gather_back(*grads[kX]);
-      if (root_is_x) grads[kX] = add_projection(*grads[kX], grad, transposed(root_weight.value()), {}, choice.portable);
+      if (root_is_all_of_x)
+        grads[kX] = add_projection(*grads[kX], grad, transposed(root_weight.value()), {}, choice.portable);
     }
+    if (wanted[kX] && root_is_x && !root_is_all_of_x) grads[kX]->narrow(0, 0, rows).addmm_(grad, root_weight.value());
     if (wanted[kRoot]) grads[kRoot] = root_weight ? times(grad, *root_weight) : grad;
-    if (wanted[kRootWeight]) grads[kRootWeight] = times(transposed(grad), (root_is_x ? x : root).value());
+    if (wanted[kRootWeight])
+      grads[kRootWeight] = times(transposed(grad), with_rows((root_is_x ? x : root).value(), rows));
     return grads;
   }
 };
 
 // Nothing, unless the inputs are plain matrices of one type, and torch would broadcast and cast none of them.
+// Of a large sample's result, only the first rows may be `taken`.
 std::optional<Conv> plan_conv(py::object owner, const Choice& choice,
                               const std::array<py::handle, Conv::kInputs>& given, std::optional<bool> first,
-                              bool root_is_x, int64_t sparse_width, std::optional<int64_t> all_rows) {
+                              bool root_is_x, int64_t sparse_width, std::optional<int64_t> all_rows,
+                              std::optional<int64_t> taken) {
   const at::Tensor* inputs[Conv::kInputs] = {};
   for (const int at : {Conv::kX, Conv::kWeight, Conv::kRoot, Conv::kRootWeight, Conv::kBias}) {
     if (given[at].is_none() && at != Conv::kX) continue;
@@ -156,7 +179,10 @@ std::optional<Conv> plan_conv(py::object owner, const Choice& choice,
   const bool aggregates =
       weight && first.value_or(aggregates_first({weight->size(1), width, x->requires_grad(), topology.columns(kForward),
                                                  topology.rows(kForward), topology.edge_count()}));
-  return Conv{owner, graph, choice, aggregates, root_is_x, rows, width, weight && !aggregates ? width : x->size(1)};
+  require(!taken || (aggregates && root_is_x && *taken >= 0 && *taken <= rows),
+          "only a layer that aggregates first and has x as its root can give some of its ", rows, " rows");
+  const int64_t gathered = weight && !aggregates ? width : x->size(1);
+  return Conv{owner, graph, choice, aggregates, root_is_x, taken.has_value(), taken.value_or(rows), width, gathered};
 }
 
 const Bindings conv_bindings([](py::module_& module) {

@@ -310,6 +310,7 @@ def plan_conv(
     root_is_x: bool,
     sparse_width: int,
     rows: int | None,
+    taken: int | None,
     /,
 ) -> Conv | None: ...
 def leave_out_unused_sources(

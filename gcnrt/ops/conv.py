@@ -83,14 +83,17 @@ class Conv(FusedOp):
             self.propagation, self.rows = self.propagation.along(part), graph.num_targets
         self.is_sample = part is not None or is_cut(graph)
 
-    def plan(self, inputs: Tensors, first: bool | None) -> bool:
-        """Whether one call into C++ serves these inputs. It knows of no learned edge weights and no low precision."""
+    def plan(self, inputs: Tensors, first: bool | None, taken: int | None = None) -> bool:
+        """Whether one call into C++ serves these inputs. It knows of no learned edge weights and no low precision.
+
+        With `taken`, the result is only so many first rows of a large sample's. That has no decomposition.
+        """
         propagation, x = self.propagation, inputs[0]
         graph, is_mean = propagation.graph, propagation.reduce == "mean"
         if is_live(graph):
             return False
         native = native_graph(explicit(graph, wide(x.dtype)) if is_mean else graph, is_mean)
-        facts = first, self.root_is_x, self.sparse_width, self.rows
+        facts = first, self.root_is_x, self.sparse_width, self.rows, taken
         call = C.plan_conv(native, native_choice(propagation.choice), inputs, *facts)
         if call is None or (current.precision and not self.sparse_width and low_precision.applies(x, call.gathered)):
             return False

@@ -29,11 +29,11 @@ from gcnrt.compiler.aten.nodes import (
     value_of,
 )
 from gcnrt.compiler.aten.prelude import own_edges
-from gcnrt.ops import sample_conv  # noqa: F401 (it defines the operator)
+from gcnrt.ops import conv_operator  # noqa: F401 (it defines the operator)
 
 FEWEST_NODES = 1 << 17  # Fewer are better served by a replay, which cannot skip rows.
 _MOST_EDGES = 3  # For each node. A sample has not many more edges than nodes.
-_AGGREGATE, _SAMPLE_CONV = torch.ops.gcnrt.aggregate.default, torch.ops.gcnrt_compiler.sample_conv.default
+_AGGREGATE, _CONV = torch.ops.gcnrt.aggregate.default, torch.ops.gcnrt_compiler.conv.default
 
 
 class Neighbours(NamedTuple):
@@ -62,7 +62,7 @@ def join_sample_convs(graph: fx.Graph) -> None:
         if not writes.touch(last) and not writes.touch(node) and len({barriers[each] for each in steps}) == 1:
             operands = first(near.aggregation), near.x, near.gemm.args[1], near.bias, argument(root, "weight")  # type: ignore[arg-type]
             reduce = "mean" if argument(near.aggregation, "norm") == "mean" else "sum"
-            both = insert(last, _SAMPLE_CONV, *operands, counts[shape_of(last)[0]], reduce, activation)
+            both = insert(last, _CONV, *operands, counts[shape_of(last)[0]], reduce, activation)
             last.replace_all_uses_with(insert(last, operator.getitem, both, 0))
     drop_unused(graph)
 

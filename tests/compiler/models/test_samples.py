@@ -36,7 +36,7 @@ def test_each_layer_is_one_operator_with_the_same_gradients(device, monkeypatch,
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as trace:
             found = outcome(ours, *args)
         torch.testing.assert_close(found, outcome(theirs, *args), rtol=1e-3, atol=1e-3)
-    assert [event.name for event in trace.events()].count("gcnrt_compiler::sample_conv_backward") == 3
+    assert [event.name for event in trace.events()].count("gcnrt_compiler::conv_backward") == 3
 
 
 def all_but_the_last(self, x, edge_index, count):
