@@ -101,8 +101,11 @@ def is_transforming() -> bool:
     return are_transforms_active() or forward_ad._current_level >= 0
 
 
+backward_pass_id = torch._C._current_graph_task_id  # Negative outside one.
+
+
 def is_in_backward() -> bool:
-    return torch._C._current_graph_task_id() >= 0
+    return backward_pass_id() >= 0
 
 
 def keeps_graph() -> bool:

@@ -278,6 +278,15 @@ def test_a_backward_pass_is_seen(monkeypatch):
     assert seen == ["run", True] and not compat.is_in_backward()
 
 
+def test_each_backward_pass_has_one_id_of_its_own():
+    x, ids = torch.ones((), requires_grad=True), []
+    for tensor in x, (y := 2 * x):
+        tensor.register_hook(lambda _: ids.append(compat.backward_pass_id()))
+    y.backward(retain_graph=True)
+    y.backward()
+    assert ids[0] == ids[1] != ids[2] == ids[3]
+
+
 def test_function_modes_can_be_set_aside_and_brought_back():
     with Calls() as outer, Calls() as inner, compat.popped_function_modes() as modes:
         torch.ones(1)

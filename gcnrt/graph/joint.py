@@ -7,7 +7,7 @@ each output that it is the root of. The graph sums, into each row of each output
 import functools
 import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -17,6 +17,8 @@ from gcnrt.graph.cache import graphs, may_cache
 from gcnrt.graph.graph import Graph, is_recording, lasting
 from gcnrt.graph.identity import queue_stamps
 from gcnrt.graph.ready import Part, join, joined_once
+
+_MOST_PACKINGS = 256
 
 
 class Schema(NamedTuple):
@@ -35,11 +37,56 @@ class Slots(NamedTuple):
 
 
 @functools.lru_cache(256)
-def slots_of(schema: Schema) -> Slots:
+def _slots_of(schema: Schema) -> Slots:
     owners = schema.sources + schema.roots
     slots = tuple(owners[:at].count(owner) for at, owner in enumerate(owners))
     counts = tuple(map(owners.count, range(max(owners) + 1)))
     return Slots(counts, slots[: len(schema.sources)], slots[len(schema.sources) :])
+
+
+class Packing(NamedTuple):
+    """Sums the parameters, end to end and cut into rows as wide as the output, into a weight and a bias by type."""
+
+    graph: Graph
+    sizes: list[int]  # In rows, of each type's weight and then its bias.
+    slots: tuple[int, ...]  # How many each type has.
+    roots: list[tuple[int, int]]  # Of each output: the type and the slot.
+    outputs: list[int]  # That each parameter serves.
+    types: list[int]  # Whose features each parameter meets.
+
+
+_packings: dict[Hashable, Packing] = {}
+
+
+def packing_for(schema: Schema, xs: Sequence[Tensor], biased: tuple[bool, ...]) -> Packing | None:
+    """For parameters in the order: each relation's weight, root weight and any bias. None if it cannot be built now."""
+    key = schema, tuple(x.shape[1] for x in xs), biased, xs[0].device
+    if key not in _packings:
+        if is_recording(xs[0]):
+            return None
+        if len(_packings) == _MOST_PACKINGS:
+            _packings.clear()
+        with torch.inference_mode(False):
+            _packings[key] = _build_packing(*key)
+    return _packings[key]
+
+
+def _build_packing(schema: Schema, widths: tuple[int, ...], biased: tuple[bool, ...], device: torch.device) -> Packing:
+    slots = _slots_of(schema)
+    roots = list(zip(schema.roots, slots.of_outputs, strict=True))
+    sizes = [size for count, width in zip(slots.counts, widths, strict=True) for size in (count * width, count)]
+    parts = torch.arange(sum(sizes), device=device).split(sizes)
+    weights = [part.view(count, -1) for part, count in zip(parts[::2], slots.counts, strict=True)]
+    targets, outputs, types = [], [], []
+    for source, output, slot, has_bias in zip(schema.sources, schema.outputs, slots.of_relations, biased, strict=True):
+        root, root_slot = roots[output]
+        own = [weights[source][slot], weights[root][root_slot], parts[2 * root + 1][root_slot, None]][: 2 + has_bias]
+        targets += own
+        outputs += [output] * len(own)
+        types += [source, root, root][: len(own)]
+    target = torch.cat(targets)
+    graph = Graph(torch.stack([torch.arange(len(target), device=device), target]), (len(target), sum(sizes)))
+    return Packing(graph, sizes, slots.counts, roots, outputs, types)
 
 
 def joint_graph(schema: Schema, edges: Sequence[Tensor], nodes: tuple[int, ...], dtype: torch.dtype) -> Graph | None:
@@ -83,7 +130,7 @@ class _Layout(NamedTuple):
 
 
 def _layout(schema: Schema, nodes: tuple[int, ...]) -> _Layout:
-    slots, rows, sources = slots_of(schema), [nodes[root] for root in schema.roots], schema.sources + schema.roots
+    slots, rows, sources = _slots_of(schema), [nodes[root] for root in schema.roots], schema.sources + schema.roots
     first_slots = [0, *itertools.accumulate(count * each for count, each in zip(nodes, slots.counts, strict=True))]
     first_rows = [0, *itertools.accumulate(rows)]
     return _Layout(

@@ -11,7 +11,7 @@ from torch_geometric.nn import HeteroDictLinear
 from gcnrt._compat import has_hooks, is_autocast
 from gcnrt.graph.relations import Keeper
 from gcnrt.nn.linear_maps import is_bare
-from gcnrt.ops.fused import FusedOp, Tensors, fused
+from gcnrt.ops.fused import FusedOp, Parts, Tensors, fused
 from gcnrt.ops.typed_gemm import offsets_of, typed_gemm, typed_outer
 
 # Multiply-adds for each type, beyond which torch's faster GEMMs repay their calls. From benchmarks/typed.py.
@@ -58,8 +58,8 @@ class NodeTypes:
         ones = self.keeper.keep(("one", y.dtype), lambda: y.new_ones(1, 1)).expand(rows, 1)
         skipped = None if gates is None or x is None else _first(x, rows)
         parameters += [] if skipped is None else [gates[name] for name in names]
-        op = GatedLinear(self._offsets(len(names), y.device), ones, skipped is not None, counts)
-        ys = fused(op, _first(y, rows), skipped, *parameters)
+        op = GatedLinear(self._offsets(len(names), y.device), ones, skipped is not None, Parts(counts))
+        ys = op.parts.of(fused(op, _first(y, rows), skipped, *parameters))
         return dict(zip(names, ys, strict=True))
 
     def _offsets(self, types: int, device: torch.device) -> Tensor:
@@ -83,10 +83,10 @@ class GatedLinear(FusedOp):
     offsets: Tensor
     ones: Tensor  # [rows, 1]. As a factor, it spreads a number over its type's rows, or sums them.
     is_gated: bool
-    parts: Sequence[int]
+    parts: Parts
 
     def forward(self, *inputs: Any) -> tuple[Tensor, Tensors]:
-        (rows, skipped), types = inputs[:2], len(self.parts)
+        (rows, skipped), types = inputs[:2], len(self.parts.rows)
         weight, bias, *logits = [torch.stack(inputs[first : first + types]) for first in range(2, len(inputs), types)]
         y = typed_gemm(rows, weight.mT, bias, self.offsets, None)
         if skipped is None:
@@ -127,4 +127,4 @@ class GatedLinear(FusedOp):
         return saved[:-4]
 
     def _sum_by_type(self, rows: Tensor) -> Tensor:
-        return typed_outer(self.ones, rows, [len(self.parts), 1, rows.shape[1]], self.offsets, None).squeeze(1)
+        return typed_outer(self.ones, rows, [len(self.parts.rows), 1, rows.shape[1]], self.offsets, None).squeeze(1)

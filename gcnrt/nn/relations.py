@@ -11,7 +11,7 @@ from gcnrt._native import C
 from gcnrt.choice import choose
 from gcnrt.graph.cache import graphs_of_batch
 from gcnrt.graph.decision import from_native
-from gcnrt.graph.joint import Schema, joint_graph, joint_graph_of_batch
+from gcnrt.graph.joint import Schema, joint_graph, joint_graph_of_batch, packing_for
 from gcnrt.graph.leading import rows_in_use
 from gcnrt.modes import is_eager
 from gcnrt.nn import fallback
@@ -20,10 +20,11 @@ from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.layer import LAST_CALL
 from gcnrt.nn.linear_maps import is_bare
 from gcnrt.nn.shared_roots import sharing_roots
-from gcnrt.ops.fused import fused
-from gcnrt.ops.joint_sage import JointSage, packing_for
+from gcnrt.ops.conv import conv
+from gcnrt.ops.fused import Parts, fused
 from gcnrt.ops.primitive import PLAIN_TENSORS, wide
-from gcnrt.ops.propagation import LINEAR_REDUCTIONS
+from gcnrt.ops.propagation import LINEAR_REDUCTIONS, Propagation
+from gcnrt.ops.slot_linear import SlotLinear
 
 FREE_ROWS = 1 << 18  # Projecting this many rows takes no longer than launching one relation's kernels.
 
@@ -52,28 +53,28 @@ class JointCall(NamedTuple):
 
 
 def convolve_together(
-    convs: Sequence[Any], features: Sequence[Any], edges: Sequence[Any], outputs: Sequence[int]
+    layers: Sequence[Any], features: Sequence[Any], edges: Sequence[Any], outputs: Sequence[int]
 ) -> Any:
-    """Sums of conv(x, edge_index) over the relations, or None if those must run one by one.
+    """Sums of layer(x, edge_index) over the relations, or None if those must run one by one.
 
     `outputs` says which sum each relation joins, numbered from 0 as they first appear.
     """
-    if not is_eager() or fallback.in_torch() or len(convs) < 2 or (traced := _trace(features, outputs)) is None:
+    if not is_eager() or fallback.in_torch() or len(layers) < 2 or (traced := _trace(features, outputs)) is None:
         return None
     xs, wiring = traced
     if not _are_plain(xs, edges):
         return None
-    reductions = [_linear_reduction(conv) for conv in convs]
-    if None in reductions or len({conv._kernel_options for conv in convs}) > 1:
+    reductions = [_linear_reduction(layer) for layer in layers]
+    if None in reductions or len({layer._kernel_options for layer in layers}) > 1:
         return None
-    if (found := _parameters(convs, wiring, xs)) is None or (dtype := _gemm_type(xs, found[0][0])) is None:
+    if (found := _parameters(layers, wiring, xs)) is None or (dtype := _gemm_type(xs, found[0][0])) is None:
         return None
     schema = Schema(wiring.sources, wiring.outputs, tuple(each == "mean" for each in reductions), wiring.roots)
-    return C.ahead_of_checks(_run, convs, schema, xs, edges, *found, dtype)
+    return C.ahead_of_checks(_run, layers, schema, xs, edges, *found, dtype)
 
 
 def _run(
-    convs: Sequence[Any],
+    layers: Sequence[Any],
     schema: Schema,
     xs: list[Tensor],
     edges: Sequence[Tensor],
@@ -81,7 +82,7 @@ def _run(
     biased: tuple[bool, ...],
     dtype: torch.dtype,
 ) -> Any:
-    nodes, choice = tuple([x.shape[0] for x in xs]), choose(*convs[0]._kernel_options)
+    nodes, choice = tuple([x.shape[0] for x in xs]), choose(*layers[0]._kernel_options)
     rows = [nodes[root] for root in schema.roots]
     counts = [(nodes[source], rows[output]) for source, output in zip(schema.sources, schema.outputs, strict=True)]
     if (graphs := graphs_of_batch(edges, counts)) is None:
@@ -89,14 +90,15 @@ def _run(
     elif _is_thrifty([(each.num_sources, (rows_in_use(each) or each).num_targets) for each in graphs], edges):
         graph = joint_graph_of_batch(schema, graphs, nodes, wide(dtype))
     else:
-        return sharing_roots(convs, schema, xs, graphs, choice)
+        return sharing_roots(layers, schema, xs, graphs, choice)
     if graph is None or (packing := packing_for(schema, xs, biased)) is None:
         return None
-    op = JointSage(schema, packing, graph, choice, parameters[0].shape[0], len(xs), rows)
-    sums = fused(op, *[x if x.dtype == dtype else x.to(dtype) for x in xs], *parameters)
-    call = JointCall(C.last_decision(), len(convs))
-    for conv in convs:
-        conv.__dict__[LAST_CALL] = call
+    linear = SlotLinear(packing, graph, parameters[0].shape[0], Parts(rows))
+    slots = fused(linear, *[x if x.dtype == dtype else x.to(dtype) for x in xs], *parameters)
+    sums = linear.parts.of(conv(Propagation(graph, "sum", choice), slots))
+    call = JointCall(C.last_decision(), len(layers))
+    for layer in layers:
+        layer.__dict__[LAST_CALL] = call
     return sums
 
 
@@ -131,11 +133,11 @@ def _is_thrifty(counts: Sequence[tuple[int, int]], edges: Sequence[Tensor]) -> b
     return sources <= FREE_ROWS + 2 * targets + sum(each.shape[1] for each in edges) // 4
 
 
-def _linear_reduction(conv: Any) -> str | None:
+def _linear_reduction(layer: Any) -> str | None:
     """The layer's sum or mean, if the layer is no more than that and two linear maps."""
-    if type(conv).forward is not SAGEConv.forward or has_hooks(conv) or fallback.in_layer(conv):
+    if type(layer).forward is not SAGEConv.forward or has_hooks(layer) or fallback.in_layer(layer):
         return None
-    state = conv.__dict__
+    state = layer.__dict__
     modules = state[CHILDREN]
     if state["project"] or state["normalize"] or not state["root_weight"] or state["flow"] == REVERSED:
         return None
@@ -146,12 +148,12 @@ def _linear_reduction(conv: Any) -> str | None:
     return reduction if is_bare(modules["lin_l"]) and is_bare(modules["lin_r"]) else None
 
 
-def _parameters(convs: Sequence[Any], wiring: _Wiring, xs: Sequence[Tensor]) -> tuple[list[Tensor], Any] | None:
+def _parameters(layers: Sequence[Any], wiring: _Wiring, xs: Sequence[Tensor]) -> tuple[list[Tensor], Any] | None:
     """(them in the order of `packing_for`, which relations have a bias), if all fit and give one width."""
-    parameters, biased, widths, first = [], [], [x.shape[1] for x in xs], convs[0].lin_l.weight
+    parameters, biased, widths, first = [], [], [x.shape[1] for x in xs], layers[0].lin_l.weight
     width, dtype, device = first.shape[0], first.dtype, xs[0].device
-    for conv, source, output in zip(convs, wiring.sources, wiring.outputs, strict=True):
-        modules = conv.__dict__[CHILDREN]
+    for layer, source, output in zip(layers, wiring.sources, wiring.outputs, strict=True):
+        modules = layer.__dict__[CHILDREN]
         near, root = modules["lin_l"].__dict__[PARAMETERS], modules["lin_r"].__dict__[PARAMETERS]
         own = [near.get("weight"), root.get("weight"), near.get("bias")]
         if "bias" not in near or root.get("bias", True) is not None or own[0] is None or own[1] is None:

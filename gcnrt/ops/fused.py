@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gcnrt._compat import function_mode_count, is_batched
+from gcnrt._compat import backward_pass_id, function_mode_count, is_batched
 from gcnrt.choice import options
 from gcnrt.modes import is_eager, is_transforming
 from gcnrt.ops.primitive import bare_apply
@@ -14,13 +14,33 @@ from gcnrt.ops.primitive import bare_apply
 Tensors = Sequence[Any]  # Each is a tensor or None.
 
 
+class Parts:
+    """Cuts a result into parts of so many rows, and tells an op before it which of them the loss has used."""
+
+    def __init__(self, rows: Sequence[int]) -> None:
+        self.rows = rows
+        self._used: dict[int, list[bool]] = {}  # By backward pass, since threads may run several at once.
+
+    def of(self, y: Tensor) -> Sequence[Tensor]:
+        """They are no views, and may be written in place. So no op may have saved y."""
+        parts = y.unsafe_split_with_sizes(self.rows)
+        if (node := parts[0].grad_fn) is not None:
+            node.register_prehook(self._note)
+        return parts
+
+    def _note(self, grads: Tensors) -> None:
+        self._used[backward_pass_id()] = [grad is not None for grad in grads]
+
+    def used(self) -> list[bool]:
+        return self._used.pop(backward_pass_id())
+
+
 class FusedOp:
     """A call's constants. `fused(op, *inputs)` runs it in eager code, and `op.decomposed(*inputs)` elsewhere."""
 
     __slots__ = ()
 
-    # If set, `fused` cuts the result into parts of so many rows. They are no views, and may be written in place.
-    parts: Sequence[int] | None = None
+    parts: Parts | None = None  # If set, the result reaches the loss through these alone.
 
     def forward(self, *inputs: Any) -> tuple[Tensor, Tensors]:
         """(the result, what to save). That begins with the inputs, each None if the backward pass does without it."""
@@ -49,41 +69,26 @@ class FusedOp:
 
 class Fused(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, op: FusedOp, *inputs: Any) -> Any:
+    def forward(ctx: Any, op: FusedOp, *inputs: Any) -> Tensor:
         if function_mode_count():  # `capture` learns of an operand only from a call that torch sees.
             _ = [each.dim() for each in inputs if each is not None]
         y, saved = op.forward(*inputs)
         ctx.op = op
         ctx.save_for_backward(*saved)
-        if op.parts is None:
-            return y
-        ctx.set_materialize_grads(False)
-        return tuple(y.unsafe_split_with_sizes(op.parts))
+        return y
 
     @staticmethod
-    def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
-        op, grad_y, wanted = ctx.op, grads[0], ctx.needs_input_grad[1:]
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        op, wanted = ctx.op, ctx.needs_input_grad[1:]
         if op.parts is not None:
-            served = op.serves([grad is not None for grad in grads])
-            wanted = [wants and serves for wants, serves in zip(wanted, served, strict=True)]
+            wanted = [wants and serves for wants, serves in zip(wanted, op.serves(op.parts.used()), strict=True)]
             if not any(wanted):
                 return (None,) * (1 + len(wanted))
-            grad_y = _joined(grads, op.parts)
         backward = op.backward if is_last_derivative(grad_y) else op.decomposed_backward
         return None, *backward(grad_y, ctx.saved_tensors, wanted)
 
 
 fused = bare_apply(Fused)
-
-
-def _joined(grads: Tensors, parts: Sequence[int]) -> Tensor:
-    given = [grad for grad in grads if grad is not None]
-    if len(given) == len(grads):
-        return torch.cat(given)
-    zeros = given[0].new_zeros(1, given[0].shape[1])
-    return torch.cat(
-        [zeros.expand(rows, -1) if grad is None else grad for grad, rows in zip(grads, parts, strict=True)]
-    )
 
 
 def stand_in(grad_y: Tensor, *shape: int) -> Tensor:

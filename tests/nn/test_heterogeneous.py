@@ -10,6 +10,7 @@ from reference import assert_as_accurate_as_torch, random_edges
 
 import gcnrt
 from gcnrt._native import C
+from gcnrt.ops.conv import Conv
 
 NODES = {"author": 30, "paper": 50, "venue": 4, "ghost": 0}
 WIDTHS = {"author": 6, "paper": 9, "venue": 2, "ghost": 3}
@@ -103,6 +104,26 @@ def test_what_the_loss_does_not_use_gets_no_gradient(device, make):
     assert_matches_pyg(make(), *inputs(device), used=["venue"])
 
 
+def test_each_backward_pass_uses_its_own_outputs_even_inside_another(device):
+    def gradients(model):
+        ys, parameters, found = model(xs, edges), [*model.parameters()], []
+
+        def backward(name):
+            found.append(torch.autograd.grad(ys[name], parameters, ys[name].detach(), True, allow_unused=True))
+
+        def interrupt(*_):  # As another thread might.
+            hook.remove()
+            backward("author")
+
+        hook = ys["venue"].grad_fn.register_hook(interrupt)
+        backward("venue")
+        backward("paper")
+        return found
+
+    xs, edges = inputs(device)
+    torch.testing.assert_close(*map(gradients, twins(hetero_conv(), xs, edges)))
+
+
 @pytest.mark.parametrize("frozen", ["lin_l.weight", "lin_l.bias", "lin_r.weight", "weight"])
 def test_frozen_parameters_leave_the_others_gradients_right(device, frozen):
     def gradients(model):
@@ -160,12 +181,27 @@ def test_the_calls_do_not_grow_with_the_relations_and_nothing_is_built_twice(dev
     xs, edges = inputs(device)
     _, ours = twins(converted(), xs, edges)
     results(ours, xs, edges)
-    calls, aggregate = [], C.aggregate
-    monkeypatch.setattr(C, "aggregate", lambda *arguments: calls.append(None) or aggregate(*arguments))
+    calls = []
+
+    def counting(name, function):
+        return lambda *arguments: calls.append(name) or function(*arguments)
+
+    for owner, name in (C, "aggregate"), (Conv, "forward"), (Conv, "backward"):
+        monkeypatch.setattr(owner, name, counting(name, getattr(owner, name)))
     for name in "build_structure", "shared_structure":
         monkeypatch.setattr(C, name, lambda *_: pytest.fail("a Graph was built"))
     results(ours, xs, dict(edges))
-    assert len(calls) == 2 * 2 * 2  # For the parameters and for the nodes, in two layers, both ways.
+    # Each of two layers sums its parameters and its nodes, both ways.
+    assert calls == ["aggregate", "forward"] * 2 + ["backward", "aggregate"] * 2
+
+
+def test_a_layer_is_three_autograd_nodes(device):
+    xs, edges = inputs(device)
+    ys = twins(hetero_conv(), xs, edges)[1](xs, edges)
+    nodes, count = {y.grad_fn for y in ys.values()}, 0
+    while nodes := {node for node in nodes if node is not None and node.next_functions}:
+        nodes, count = {earlier for node in nodes for earlier, _ in node.next_functions}, count + len(nodes)
+    assert count == 3
 
 
 def test_a_write_to_any_relation_is_seen(device):
