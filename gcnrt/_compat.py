@@ -152,13 +152,13 @@ def members(module: Module, *names: str) -> list[Any]:
     return found
 
 
-def has_hooks(module: Module, counts_forward: bool = True) -> bool:
-    """Whether the module has hooks of its own or, with `counts_forward`, a `forward` that is not its class's."""
+def has_hooks(module: Module) -> bool:
+    """Whether the module has hooks of its own, or a `forward` that is not its class's."""
     if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
         return True
     if is_dynamo_compiling():
         _ = module.forward  # Makes compiled code notice a later replacement, which a look into `__dict__` does not.
-    return counts_forward and "forward" in module.__dict__
+    return "forward" in module.__dict__
 
 
 def is_own_hook(hook: Any) -> bool:

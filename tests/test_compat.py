@@ -166,7 +166,7 @@ def test_each_kind_of_hook_on_a_module_is_seen(kind):
         assert compat.has_hooks(module)
     assert not compat.has_hooks(module)
     module.forward = abs
-    assert compat.has_hooks(module) and not compat.has_hooks(module, counts_forward=False)
+    assert compat.has_hooks(module)
 
 
 @pytest.mark.parametrize(

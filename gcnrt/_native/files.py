@@ -27,7 +27,7 @@ def user_cache() -> Path:
 def chosen_cache() -> Path | None:
     """The folder that the user has named for all that gcnrt compiles or measures."""
     chosen = os.environ.get("GCNRT_CACHE_DIR")
-    return _resolved(chosen) if chosen else None
+    return resolved(chosen) if chosen else None
 
 
 def code_caches(*preferred: Path) -> list[Path]:
@@ -40,6 +40,10 @@ def code_caches(*preferred: Path) -> list[Path]:
     return folders
 
 
+def resolved(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
 def can_write(folder: Path) -> bool:
     """Whether a folder is writable or could be created."""
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
@@ -48,7 +52,7 @@ def can_write(folder: Path) -> bool:
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
     """`replacing`, for a path that may begin with ~, be a link, or lie in folders that are yet to be made."""
-    target = _resolved(path)
+    target = resolved(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     with replacing(target) as file:
         file.write(content)
@@ -96,10 +100,6 @@ def opened_folder(path: Path) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
-
-
-def _resolved(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path)))
 
 
 def _remove_if_abandoned(draft: Path) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import gcnrt
+from gcnrt._native.files import resolved
 from gcnrt.cli import options
 from gcnrt.cli.devices import choose_device
 from gcnrt.cli.inputs.edges import with_generated_types
@@ -14,7 +15,7 @@ from gcnrt.cli.output import Mistake, data_label, print_facts, print_json, print
 from gcnrt.cli.reading import Reader, reads_data
 from gcnrt.cli.saved.answers import answer
 from gcnrt.cli.saved.model import Model, load_model
-from gcnrt.cli.saving import check_target, inputs_named, resolved
+from gcnrt.cli.saving import check_target, inputs_named
 
 TOP = 10
 

@@ -1,12 +1,11 @@
 """The files that commands write."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from gcnrt._native.files import can_write, replacing
+from gcnrt._native.files import can_write, replacing, resolved
 from gcnrt.cli.output import Mistake
 from gcnrt.cli.reading import Reader
 
@@ -41,10 +40,6 @@ def check_target(path: Path, option: str, inputs: Iterable[Named]) -> Path:
 
 def inputs_named(reader: Reader, data: str | None) -> list[Named]:
     return [data, *(reader.options["features"] or ()), reader.options["labels"], reader.options["split"]]
-
-
-def resolved(path: str | Path) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path)))
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from gcnrt.nn.linear_maps import is_bare
 from gcnrt.nn.shared_roots import sharing_roots
 from gcnrt.ops.conv import conv
 from gcnrt.ops.fused import Parts, fused
-from gcnrt.ops.primitive import PLAIN_TENSORS, wide
+from gcnrt.ops.primitive import PLAIN_TENSORS, as_type, wide
 from gcnrt.ops.propagation import LINEAR_REDUCTIONS, Propagation
 from gcnrt.ops.slot_linear import SlotLinear
 
@@ -94,7 +94,7 @@ def _run(
     if graph is None or (packing := packing_for(schema, xs, biased)) is None:
         return None
     linear = SlotLinear(packing, graph, parameters[0].shape[0], Parts(rows))
-    slots = fused(linear, *[x if x.dtype == dtype else x.to(dtype) for x in xs], *parameters)
+    slots = fused(linear, *[as_type(x, dtype) for x in xs], *parameters)
     sums = linear.parts.of(conv(Propagation(graph, "sum", choice), slots))
     call = JointCall(C.last_decision(), len(layers))
     for layer in layers:

@@ -11,6 +11,7 @@ from gcnrt.choice import Choice, choose
 from gcnrt.graph import inputs
 from gcnrt.graph.graph import Graph, check_graph
 from gcnrt.ops.edge_primitives import At, Edges
+from gcnrt.ops.primitive import as_type
 
 PLACES = ("source", "target", "edge")
 OPS = ("add", "sub", "mul", "div", "dot", "copy")
@@ -95,13 +96,13 @@ def edge_map(
     if op == "dot" and not shape:
         raise ValueError("'dot' sums over the last dimension, but each operand has just one number in a row")
     folded = fold(operands, shape, len(shape) - 1 if op == "dot" else None)
-    folded = [At(_typed(tensor, dtype), place) for tensor, place in folded]
+    folded = [At(as_type(tensor, dtype), place) for tensor, place in folded]
     if op == "dot":
         shape, op, folded = shape[:-1], "copy", [At(edges.map("mul", *folded, contract=True), "edge")]
     elif onto == "edge" or (reduce in ("max", "min") and op != "copy"):
         op, folded = "copy", [At(edges.map(op, *folded), "edge")]
     y = folded[0].tensor if onto == "edge" else edges.map(op, *folded, onto=onto, reducer=reduce)
-    return _typed(shaped(y, (y.shape[0], *shape)), dtype)
+    return as_type(shaped(y, (y.shape[0], *shape)), dtype)
 
 
 def fold(operands: list[At], shape: Sequence[int], split: int | None = None) -> list[At]:
@@ -131,10 +132,6 @@ def fold(operands: list[At], shape: Sequence[int], split: int | None = None) -> 
 def shaped(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
     """`reshape`, without an autograd node where nothing changes."""
     return tensor if tensor.shape == shape else tensor.reshape(shape)
-
-
-def _typed(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    return tensor if tensor.dtype == dtype else tensor.to(dtype)
 
 
 def _is_plain(own: Sequence[int], full: Sequence[int]) -> bool:

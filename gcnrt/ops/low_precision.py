@@ -14,6 +14,7 @@ from gcnrt.modes import is_eager, is_transforming
 from gcnrt.mx.formats import ROW_MAJOR, SPANS, WIDE_TYPES
 from gcnrt.ops import spmm
 from gcnrt.ops.dense import project
+from gcnrt.ops.primitive import as_type
 from gcnrt.ops.spmm import Sum
 
 LEAST_WIDTH = 16  # Of fewer columns, the codes and the scale take as many sectors as the row that they replace.
@@ -87,11 +88,6 @@ def _gather(rows: Rows, bias: Tensor | None, over: Sum, transposed: bool) -> Ten
     )
 
 
-def _like(x: Tensor, sums: Tensor) -> Tensor:
-    # Under torch.compile, a Function whose result comes from a cast that does nothing gets a gradient of zeros.
-    return sums if sums.dtype == x.dtype else sums.to(x.dtype)
-
-
 @torch.library.register_fake("gcnrt::aggregate_narrow")
 def _fake_gather(edge_index: Tensor, sources: int, targets: int, data: Tensor, *rest: Any) -> Tensor:
     _scales, _scaling, _edge_weight, _loop_weight, _bias, _norm, transposed, *_choice = rest
@@ -118,7 +114,7 @@ class LowPrecisionSum(torch.autograd.Function):
         # The edges' weights are saved so that autograd notices a write to them, if they are the caller's own.
         live = (edge_weight, loop_weight) if is_live(over.graph) else ()
         ctx.save_for_backward(x if needs_x else None, weight, *live)
-        return _like(x, _gather(_rows(x, weight, precision), bias, over, transposed))
+        return as_type(_gather(_rows(x, weight, precision), bias, over, transposed), x.dtype)
 
     @staticmethod
     def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
@@ -131,7 +127,7 @@ class LowPrecisionSum(torch.autograd.Function):
             elif torch.is_grad_enabled():
                 grad_rows = _apply(grad_y, None, None, over, precision, not transposed)
             else:
-                grad_rows = _like(grad_y, _gather(_rows(grad_y, None, precision), None, over, not transposed))
+                grad_rows = as_type(_gather(_rows(grad_y, None, precision), None, over, not transposed), grad_y.dtype)
             if wants_x:
                 grad_x = grad_rows if weight is None else project(grad_rows, weight.t())
             if wants_weight:

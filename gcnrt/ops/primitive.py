@@ -151,6 +151,11 @@ def own_rows(x: Tensor) -> Tensor:
     return x.clone() if is_eager() and x.grad_fn is not None and torch.is_grad_enabled() else x
 
 
+def as_type(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """A cast that does nothing costs the host, and under torch.compile gives a Function's result a zero gradient."""
+    return tensor if tensor.dtype == dtype else tensor.to(dtype)
+
+
 def autocast(operand: Tensor) -> Tensor:
     """In the type in which torch would run a GEMM."""
     if not is_autocast() or not operand.is_floating_point() or operand.dtype == torch.float64:

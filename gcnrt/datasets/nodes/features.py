@@ -10,7 +10,7 @@ import numpy as np
 
 from ..column_names import plain
 from ..encodings import Encoding, spans
-from ..errors import DatasetError, show
+from ..errors import DatasetError, listed, show
 from ..limits import check_memory
 from ..tables.ids import note_lookalikes
 from .columns import ends_in_id
@@ -65,7 +65,7 @@ def encode(
     if earlier is not None:
         read = {id(placed) for _, placed in pairs}
         said[_UNKNOWN] += [each.column.title for each in columns if id(each) not in read]
-    notes += [f"{what}: {_listed(items)}." for what, items in said.items() if items]
+    notes += [f"{what}: {listed(items)}." for what, items in said.items() if items]
     return x, encodings
 
 
@@ -77,10 +77,6 @@ _UNKNOWN = "Not read, as no features of the model"
 def _median(values: np.ndarray, encoding: Encoding) -> float:
     median = float(np.median(values)) if len(values) else 0.0
     return float(round(median)) if encoding.kind == "flag" else median
-
-
-def _listed(items: list[str]) -> str:
-    return ", ".join(items[:10]) + f" and {len(items) - 10:,} more" * (len(items) > 10)
 
 
 def _choose(placed: Placed) -> Encoding:
@@ -154,7 +150,7 @@ def _match(encodings: list[Encoding], columns: list[Placed]) -> list[tuple[Encod
         pairs.append((encoding, same[0] if same else None))
         left = [each for each in left if not same or each is not same[0]]
     if lacking := [show(each.name) for each, placed in pairs if placed is None and each.name and not each.is_optional]:
-        raise DatasetError(f"{files} has no column {_listed(lacking)}, which the model reads. Add it, under that name.")
+        raise DatasetError(f"{files} has no column {listed(lacking)}, which the model reads. Add it, under that name.")
     unnamed = [at for at, each in enumerate(encodings) if not each.name]
     if needed := [at for at in unnamed if not encodings[at].is_optional]:
         if len(left) not in (len(unnamed), len(needed)):

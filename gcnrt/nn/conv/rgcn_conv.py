@@ -20,6 +20,7 @@ from gcnrt.nn.featureless import look_up, look_up_in_bases, renamed
 from gcnrt.nn.layer import LAST_CALL, Layer
 from gcnrt.nn.linear_maps import Modules
 from gcnrt.nn.pyg import Edges
+from gcnrt.ops.primitive import as_type
 from gcnrt.ops.rgcn import check_rows, rgcn
 from gcnrt.passthrough import pass_through
 
@@ -100,7 +101,7 @@ class RGCNConv(Layer, PygRGCNConv, replaces=PygRGCNConv):
 
     def _as_in_pyg(self, y: Tensor, terms_type: torch.dtype) -> Tensor:
         """PyG adds the terms to zeros of the default type."""
-        return y if y.dtype == torch.float64 else _as_type(y, torch.promote_types(y.dtype, torch.get_default_dtype()))
+        return y if y.dtype == torch.float64 else as_type(y, torch.promote_types(y.dtype, torch.get_default_dtype()))
 
     def _multiply(self, relations: Relations, senders: Tensor, root: Tensor, choice: Choice) -> Tensor:
         weight, root_weight, reduction = self.weight, self.root, (self._reduction(), True, choice)
@@ -119,12 +120,12 @@ class RGCNConv(Layer, PygRGCNConv, replaces=PygRGCNConv):
         return self._sum_rows(relations, root, choice, dtype)
 
     def _sum_rows(self, relations: Relations, root: Tensor | None, choice: Choice, dtype: torch.dtype) -> Tensor:
-        weight, root_weight, reduce = _as_type(self.weight, dtype), self.root, self._reduction()
-        bias = None if self.bias is None else _as_type(self.bias, dtype)
+        weight, root_weight, reduce = as_type(self.weight, dtype), self.root, self._reduction()
+        bias = None if self.bias is None else as_type(self.bias, dtype)
         if self.num_bases is None:
             y = self._noted(look_up(relations, weight, bias, reduce, choice))
         else:
-            y = self._noted(look_up_in_bases(relations, _as_type(self.comp, dtype), weight, bias, reduce, choice))
+            y = self._noted(look_up_in_bases(relations, as_type(self.comp, dtype), weight, bias, reduce, choice))
         if root_weight is None:
             return y
         if root is not None:
@@ -147,7 +148,7 @@ class FastRGCNConv(RGCNConv, PygFastRGCNConv, replaces=PygFastRGCNConv):
         )
 
     def _as_in_pyg(self, y: Tensor, terms_type: torch.dtype) -> Tensor:
-        return _as_type(y, terms_type)
+        return as_type(y, terms_type)
 
     def _look_up(self, relations: Relations, senders: Tensor | None, root: Tensor | None, choice: Choice) -> Tensor:
         if senders is not None and senders.shape[0] != self.in_channels_l:
@@ -156,10 +157,6 @@ class FastRGCNConv(RGCNConv, PygFastRGCNConv, replaces=PygFastRGCNConv):
                 ("sources", count), lambda: Relations(Graph(edge_list(graph), (count, graph.num_targets)), types)
             )
         return self._sum_rows(relations, root, choice, self.weight.dtype)
-
-
-def _as_type(y: Tensor, dtype: torch.dtype) -> Tensor:
-    return y if y.dtype == dtype else y.to(dtype)
 
 
 def _read(edges: Any, edge_type: Tensor | None, counts: tuple[int, int], flip: bool) -> Relations:
