@@ -83,7 +83,7 @@ def options(
         threads_per_block: a multiple of 32 up to 1024. The CPU ignores it.
         precision: "auto" lets aggregation use TF32 when torch's flag allows it; "float32" never does.
             With "bf16", "fp8" or "int8", sums and means gather rows of that type and add them in float32, and a
-            layer's product emits such rows. See docs/precision.md.
+            layer's GEMM emits such rows. See docs/precision.md.
         cache: False builds the graph of a raw `edge_index` on every call.
         portable: True uses no instruction that needs a Hopper GPU where there is a form without it.
 

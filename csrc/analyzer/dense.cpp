@@ -159,8 +159,8 @@ std::string reason_for(const Problem& problem, const Choice& choice) {
   if (choice.timed)
     return choice.uses_library ? "Autotuning found cuBLAS as fast or faster." : "Autotuning found ours faster.";
   if (!choice.is_profiled())
-    return "This GPU has no profile from `gcnrt tune`, so a large product is autotuned on first use.";
-  if (*choice.library_us < kHostBoundUs) return "The product is so small that launching it is most of its cost.";
+    return "This GPU has no profile from `gcnrt tune`, so a large GEMM is autotuned on first use.";
+  if (*choice.library_us < kHostBoundUs) return "The GEMM is so small that launching it is most of its cost.";
   if (choice.uses_library) return "cuBLAS is expected to be about as fast or faster.";
   if (problem.form == Form::kFloat32) return "Split float32 runs on the tensor cores, which cuBLAS's float32 does not.";
   if (problem.alignment < kPackBytes)

@@ -34,7 +34,7 @@ void check_shape(const Problem& problem, TileShape shape, const Device& device, 
   if (std::ranges::find(shapes, shape) != shapes.end()) return;
   std::string known;
   for (const TileShape other : shapes) known += text(" ", other.rows, "x", other.columns);
-  throw ValueError(text("there is no tile of ", shape.rows, "x", shape.columns, " for this product; there are", known));
+  throw ValueError(text("there is no tile of ", shape.rows, "x", shape.columns, " for this GEMM; there are", known));
 }
 
 }  // namespace
@@ -67,13 +67,13 @@ TileOrder least_traffic_order(Schedule schedule) {
 }
 
 Schedule schedule_for(const Problem& given, const Plan& plan, const Device& device, bool portable) {
-  require(!plan.swapped || given.may_swap, "only a deep product with no bias or scale can be swapped");
+  require(!plan.swapped || given.may_swap, "only a deep GEMM with no bias or scale can be swapped");
   const Problem problem = plan.swapped ? given.swapped() : given;
   const TileShape coarse = plan.coarse, fine = plan.fine.value_or(coarse);
   check_shape(problem, coarse, device, portable);
   if (fine != coarse) check_shape(problem, fine, device, portable);
   require(fine.rows <= coarse.rows && fine.columns <= coarse.columns, "fine tiles must fit inside coarse ones");
-  require(fine == coarse || problem.layout == Layout::kTall, "a deep product has one level of tiles");
+  require(fine == coarse || problem.layout == Layout::kTall, "a deep GEMM has one level of tiles");
 
   Schedule schedule{problem.rows,
                     problem.columns,
@@ -87,7 +87,7 @@ Schedule schedule_for(const Problem& given, const Plan& plan, const Device& devi
   require(plan.slices >= 1 && plan.slices <= schedule.steps, "there are ", plan.slices,
           " slices, but there must be from 1 to ", schedule.steps);
   require(double(schedule.down()) * schedule.across() * plan.slices <= INT32_MAX / 2,
-          "this product has too many tiles for one launch; split its rows");
+          "this GEMM has too many tiles for one launch; split its rows");
   require(schedule.order.width >= 1, "a band of tiles must be at least 1 wide");
   schedule.whole = schedule.coarse_tiles() / device.processors * device.processors;
   schedule.blocks = std::min(schedule.items(), device.processors);

@@ -15,7 +15,7 @@ constexpr int kWidestTile = 4 * kSlabColumns;  // Its totals are half of a threa
 constexpr int kMostRegisters = 255;
 constexpr int kReservedSharedBytes = 1024;  // By the driver, for each block.
 constexpr size_t kMostTrials = 6;
-constexpr double kLeastTunedWork = 1 << 28;  // Multiplications. Below it a launch takes about as long as the product.
+constexpr double kLeastTunedWork = 1 << 28;  // Multiplications. Below it a launch takes about as long as the GEMM.
 
 bool is_int8(Format format) { return format.element == Element::kInt8; }
 

@@ -28,8 +28,8 @@ int64_t edge_width(const TypedProblem& problem, PairSide side) {
   return problem.heads * (side == PairSide::kSource ? problem.out : problem.in);
 }
 
-// There are three products: the result and two gradients. Each way the edges are traversed once, and the aggregations
-// read or write a row for each pair on both sides of the product.
+// There are three GEMMs: the result and two gradients. Each way the edges are traversed once, and the aggregations
+// read or write a row for each pair on both sides of the GEMM.
 double estimate_us(const TypedProblem& problem, PairSide side) {
   const Rates rates = rates_of(problem.device, problem.dtype);
   const double pairs = problem.pairs[int(side)], bytes = element_bytes(problem.dtype);

@@ -222,7 +222,7 @@ void raise_if_recording_met_bad_index() {
     require<IndexError>(
         !gpu::take_bad_index_flag(),
         "a replayed CUDA graph met a node index or a type out of range, and skipped that edge or used type 0; or an "
-        "earlier global pool skipped a node whose `batch` is not from 0 to size - 1; or an earlier typed product had "
+        "earlier global pool skipped a node whose `batch` is not from 0 to size - 1; or an earlier typed GEMM had "
         "offsets that do not rise from 0 to its rows. Run that step on the CPU to see which.");
   }
 }

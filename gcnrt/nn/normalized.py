@@ -64,14 +64,14 @@ class NormalizingLayer(LinearLayer):
 
     def _run_pyg(self, x: Any, *args: Any) -> Tensor:
         with untraced() if is_leaving_python() and not torch.compiler.is_dynamo_compiling() else nullcontext():
-            self._spell_out_cache(getattr(x, "dtype", torch.float32))
+            self._convert_cache_for_pyg(getattr(x, "dtype", torch.float32))
         return super()._run_pyg(x, *args)
 
     def __prepare_scriptable__(self) -> "NormalizingLayer":
-        self._spell_out_cache(next((each.dtype for each in self.parameters()), torch.get_default_dtype()))
+        self._convert_cache_for_pyg(next((each.dtype for each in self.parameters()), torch.get_default_dtype()))
         return self
 
-    def _spell_out_cache(self, dtype: torch.dtype) -> None:
+    def _convert_cache_for_pyg(self, dtype: torch.dtype) -> None:
         state = self.__dict__
         if isinstance(state.get(CACHED_EDGE_INDEX), Graph):
             edge_index, weight = in_pyg_order(state[CACHED_EDGE_INDEX], dtype)

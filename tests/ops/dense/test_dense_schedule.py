@@ -117,7 +117,7 @@ def test_without_a_profile_large_products_have_plans_to_autotune(capability, for
         ("tall", {"coarse": (128, 256)}, "no tile of 128x256 .* there are 128x128"),
         ("tall", {"coarse": (64, 64), "fine": (128, 16)}, "must fit inside"),
         ("tall", {"coarse": (64, 64), "slices": 5}, "5 slices, but there must be from 1 to 4"),
-        ("tall", {"coarse": (64, 64), "swapped": True}, "only a deep product"),
+        ("tall", {"coarse": (64, 64), "swapped": True}, "only a deep GEMM"),
         ("tall", {"coarse": (64, 64), "order": (0, False)}, "at least 1 wide"),
         ("deep", {"coarse": (128, 64), "fine": (64, 64)}, "one level"),
     ],
