@@ -166,6 +166,14 @@ def test_autocast_gives_pygs_types(device):
     assert ran_together(ours)
 
 
+def test_low_precision_rounds_the_rows_that_are_summed(device):
+    xs, edges = inputs(device, torch.float32)
+    theirs, ours = twins(pyg.HeteroConv({kind: pyg.SAGEConv((-1, -1), 16) for kind in [*EDGES][:3]}), xs, edges)
+    with gcnrt.options(precision="bf16"):
+        found, expected = ours(xs, edges)["paper"], theirs(xs, edges)["paper"]
+    assert 2**-12 < (found - expected).norm() / expected.norm() < 2**-8 and ran_together(ours)
+
+
 def test_second_derivatives_match_pyg(device):
     def curvature(model):
         x = xs["author"].detach().requires_grad_()
