@@ -101,8 +101,11 @@ def is_transforming() -> bool:
     return are_transforms_active() or forward_ad._current_level >= 0
 
 
+backward_pass_id = torch._C._current_graph_task_id  # Negative outside one.
+
+
 def is_in_backward() -> bool:
-    return torch._C._current_graph_task_id() >= 0
+    return backward_pass_id() >= 0
 
 
 def keeps_graph() -> bool:
@@ -149,13 +152,13 @@ def members(module: Module, *names: str) -> list[Any]:
     return found
 
 
-def has_hooks(module: Module, counts_forward: bool = True) -> bool:
-    """Whether the module has hooks of its own or, with `counts_forward`, a `forward` that is not its class's."""
+def has_hooks(module: Module) -> bool:
+    """Whether the module has hooks of its own, or a `forward` that is not its class's."""
     if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
         return True
     if is_dynamo_compiling():
         _ = module.forward  # Makes compiled code notice a later replacement, which a look into `__dict__` does not.
-    return counts_forward and "forward" in module.__dict__
+    return "forward" in module.__dict__
 
 
 def is_own_hook(hook: Any) -> bool:

@@ -166,7 +166,7 @@ def test_each_kind_of_hook_on_a_module_is_seen(kind):
         assert compat.has_hooks(module)
     assert not compat.has_hooks(module)
     module.forward = abs
-    assert compat.has_hooks(module) and not compat.has_hooks(module, counts_forward=False)
+    assert compat.has_hooks(module)
 
 
 @pytest.mark.parametrize(
@@ -276,6 +276,15 @@ def test_a_backward_pass_is_seen(monkeypatch):
     (y := 2 * x).register_hook(lambda _: seen.append(compat.is_in_backward()))
     torch.autograd.grad(y, x)
     assert seen == ["run", True] and not compat.is_in_backward()
+
+
+def test_each_backward_pass_has_one_id_of_its_own():
+    x, ids = torch.ones((), requires_grad=True), []
+    for tensor in x, (y := 2 * x):
+        tensor.register_hook(lambda _: ids.append(compat.backward_pass_id()))
+    y.backward(retain_graph=True)
+    y.backward()
+    assert ids[0] == ids[1] != ids[2] == ids[3]
 
 
 def test_function_modes_can_be_set_aside_and_brought_back():
