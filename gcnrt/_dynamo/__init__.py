@@ -63,12 +63,11 @@ from gcnrt._dynamo.joint import (
     joint_pass,
     name_of_symbol,
     primals_of,
-    primals_without_gradient,
     recompute,
-    saved_positions,
     symbolic_kernels,
 )
 from gcnrt._dynamo.patches import COUNT_MASKS, REFUSE_FUNCTIONS, Measures, reading
+from gcnrt._dynamo.saving import MAY_CHANGE, changing, pass_on_marks, saved_for, saved_positions
 
 __all__ = [
     "ASSERT",
@@ -79,6 +78,7 @@ __all__ = [
     "DispatchMode",
     "FAILURES",
     "LOCK",
+    "MAY_CHANGE",
     "Measures",
     "OPERATOR_HOMES",
     "PASS_OF_NODE",
@@ -92,6 +92,7 @@ __all__ = [
     "around_conversions",
     "autocast_off",
     "cause_of",
+    "changing",
     "compiled",
     "copy_identity",
     "copy_source",
@@ -117,10 +118,11 @@ __all__ = [
     "leave_out",
     "name_of_symbol",
     "new_fake_mode",
+    "pass_on_marks",
     "primals_of",
-    "primals_without_gradient",
     "reading",
     "recompute",
+    "saved_for",
     "saved_positions",
     "set_grad_enabled",
     "snapshot_of",

@@ -14,6 +14,7 @@ from torch._higher_order_ops.wrap import tag_activation_checkpoint
 
 import gcnrt
 from gcnrt._dynamo.errors import Stack, places, stack_of
+from gcnrt._dynamo.saving import changing, pass_on_marks
 from gcnrt._dynamo.tiles import own_tiles, wide_loads
 
 ASSERT = torch.ops.aten._assert_async.msg  # It does not wait for the GPU.
@@ -80,15 +81,22 @@ def inductor(module: fx.GraphModule, inputs: Sequence[Any], rewrite: Callable[[f
     from torch._functorch._aot_autograd import graph_compile
     from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 
+    marks = changing(module.graph)
+
     def compile_pass(graph_module: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+        pass_on_marks(marks, graph_module.graph)
         rewrite(graph_module.graph)
         graph_module.recompile()
         return compile_fx_inner(graph_module, *args, **kwargs)
 
     # Inductor fails once two sizes that come from data, and that were traced apart, have been merged.
     merges = sum(bool(node.meta.get("unbacked_bindings")) for node in module.graph.nodes) < 2
-    tag = f"{torch.compiler.config.cache_key_tag} gcnrt {gcnrt.__version__}"  # Our gradients are in no key of torch's.
-    with torch._functorch.config.patch(force_non_lazy_backward_lowering=True, cse=merges):
+    # Our gradients, and which tensors may change, are in no key of torch's.
+    tag = f"{torch.compiler.config.cache_key_tag} gcnrt {gcnrt.__version__} {marks}"
+    are_free = not any(isinstance(inputs[at], torch.nn.Parameter) for at in marks[0])  # A frozen one would be copied.
+    with torch._functorch.config.patch(
+        force_non_lazy_backward_lowering=True, cse=merges, treat_parameters_as_free_to_save=are_free
+    ):
         # With `donated_buffer=False` here alone, the backward pass would take any saved tensor for donated.
         undonated: Any = patch.object(graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: [])
         with torch.compiler.config.patch(cache_key_tag=tag), undonated, own_tiles(), wide_loads():  # type: ignore[attr-defined]

@@ -64,20 +64,6 @@ def primals_of(graph: fx.Graph) -> list[fx.Node]:
     return [node for node in graph.find_nodes(op="placeholder") if not str(node.target).startswith("tangents")]
 
 
-def primals_without_gradient(graph: fx.Graph) -> list[fx.Node]:
-    """In the graph of a forward pass that has a backward pass."""
-    primals = (node for node in graph.find_nodes(op="placeholder") if str(node.target).startswith("primals"))
-    return [node for node in primals if "tensor_meta" in node.meta and not node.meta["tensor_meta"].requires_grad]
-
-
-def saved_positions(graph: fx.Graph) -> list[int]:
-    """Among a forward pass's results, those that are for the backward pass."""
-    from torch._functorch._aot_autograd import descriptors
-
-    kinds = descriptors.SavedForBackwardsAOTOutput, descriptors.SavedForBackwardsNoVcCheckAOTOutput
-    return [at for at, each in enumerate(graph.output_node().meta.get("desc") or ()) if isinstance(each, kinds)]
-
-
 def decomposed(function: Callable[..., Any], inputs: Sequence[Any], mode: Any) -> fx.GraphModule:
     """In the operators that Inductor would be left with. Real tensors that it holds become constants."""
     from torch._inductor.decomposition import select_decomp_table

@@ -25,7 +25,7 @@ from gcnrt.compiler.aten.pools import share_groups
 from gcnrt.compiler.aten.prelude import Prelude, look_up_for_operators, split_prelude
 from gcnrt.compiler.aten.programs import rewrite_regions
 from gcnrt.compiler.aten.samples import join_sample_convs
-from gcnrt.compiler.aten.saved import keep_clones, protect_saved
+from gcnrt.compiler.aten.saved import copy_saved_operands, mark_changing
 from gcnrt.compiler.aten.siblings import join_siblings
 from gcnrt.compiler.aten.tables import join_embeddings
 from gcnrt.compiler.aten.tracing import can_trace, to_aten
@@ -60,6 +60,7 @@ def _compiled(
     module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool, replays: bool, account: Account
 ) -> Any:
     if not can_trace(module):
+        mark_changing(module.graph, module.graph)
         return _dynamo.inductor(module, inputs, finish_pass) if uses_inductor else module.forward
     mode = _dynamo.fake_mode(inputs)
     with _default_options(), mode:
@@ -109,6 +110,7 @@ def _default_options() -> Iterator[None]:
 def _rewritten(module: fx.GraphModule, mode: Any, account: Account) -> fx.GraphModule:
     """With programs and markers in place of its graph work."""
     result = to_aten(module, mode)
+    mark_changing(module.graph, result.graph)
     for name, inner in _checkpointed(result):
         if can_trace(inner):
             result.add_module(name, part := _rewritten(inner, mode, account))
@@ -120,7 +122,6 @@ def _rewritten(module: fx.GraphModule, mode: Any, account: Account) -> fx.GraphM
     join_embeddings(result.graph)
     rewrite_regions(result.graph)
     account.read(result.graph, written)
-    protect_saved(result.graph, on_edges=False)
     result.recompile()
     return result
 
@@ -132,8 +133,6 @@ def _lowered(module: fx.GraphModule, account: Account, has_prelude: bool) -> fx.
     for name, inner in _checkpointed(result):
         if _IS_REWRITTEN in inner.meta:
             result.add_module(name, _lowered(inner, account, has_prelude=False))
-    keep_clones(result.graph)
-    protect_saved(result.graph, on_edges=True)
     count_masks_early(result.graph)
     inline_calls(result.graph, has_prelude)
     share_groups(result.graph)
@@ -148,6 +147,7 @@ def _lowered(module: fx.GraphModule, account: Account, has_prelude: bool) -> fx.
 
 def _runnable(module: fx.GraphModule) -> Callable[..., Any]:
     """Dynamo's checkpoint is only a mark for the compiler. Run as it is, it would keep everything."""
+    copy_saved_operands(module.graph)
     for node in module.graph.find_nodes(op="call_function", target=_dynamo.CHECKPOINT):
         inner: Any = module.get_submodule(node.args[0].target)
         _runnable(inner)

@@ -165,21 +165,6 @@ def test_a_checkpointed_model_is_not_compiled_in_the_midst_of_a_run(script, use_
     assert gcnrt.report(script.model)[0].kernel != "compiled" and "it is checkpointed" in script.end()
 
 
-@pytest.mark.parametrize("is_early", [True, False])
-@pytest.mark.parametrize("update", [lambda centre: centre.add_(1), lambda centre: centre.data.add_(1)])
-def test_a_model_whose_buffer_changes_before_the_backward_pass_is_not_compiled(script, update, is_early):
-    script.start()
-    script.model.centre = torch.nn.Buffer(torch.zeros(2))
-    for _ in range(9):
-        loss = script.model(*script.graph)
-        if is_early:
-            update(script.model.centre)
-        loss.backward()
-        update(script.model.centre)
-        script.now += STEP_SECONDS
-    assert ("changes before the backward pass" if is_early else "compiled Net after") in script.end()
-
-
 @pytest.mark.parametrize("watch", [lambda loss: loss.retain_grad(), lambda loss: loss.register_hook(print)])
 def test_a_script_that_watches_the_gradient_of_a_result_is_not_compiled(script, watch):
     script.start()

@@ -12,7 +12,6 @@ from gcnrt.compiler.aten.markers import MARKERS
 from gcnrt.compiler.aten.nodes import first, name_of
 from gcnrt.compiler.aten.prelude import edge_list_of, known_early
 from gcnrt.compiler.aten.programs import LENGTH
-from gcnrt.compiler.aten.saved import snapshot
 from gcnrt.compiler.aten.tracing import inline
 from gcnrt.compiler.runtime.moments import update_running
 from gcnrt.graph import edge_list, graph_of_traced
@@ -30,7 +29,7 @@ def inline_calls(graph: fx.Graph, has_prelude: bool) -> None:
         )
         for user in users:
             _substitute(user, inline(user, functools.partial(_on_edges, user.target), (edges, *counts, *user.args[1:])))
-    for node in [node for node in graph.nodes if node.target in (*MARKERS, snapshot) or LENGTH in node.meta]:
+    for node in [node for node in graph.nodes if node.target in MARKERS or LENGTH in node.meta]:
         _substitute(node, inline(node, node.target, node.args))  # type: ignore[arg-type]
     for node in graph.find_nodes(op="call_function", target=update_running):
         inline(node, update_running, node.args)

@@ -23,7 +23,7 @@ from gcnrt.compiler.target import target_of
 from gcnrt.graph import Graph
 
 PROGRAM = "gcnrt_program"  # Among the `meta` of a program's call.
-SAVED = "gcnrt_saved"  # Likewise: for each argument that it may save, by position, whether it always needs a copy.
+SAVED = "gcnrt_saved"  # Likewise: for each argument it may save, by position, whether the code might not.
 LENGTH = "gcnrt_length"  # Likewise, if it is a perceptron, which takes no graph: the size of its first dimension.
 _DATA = {Place.SOURCE: "sources", Place.TARGET: "targets", Place.EDGE_TYPE: "edges"}
 Ends = tuple[fx.Node, fx.Node, fx.Node | None]  # Markers that use the sources, the targets and the edges' types.

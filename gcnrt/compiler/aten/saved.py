@@ -1,21 +1,22 @@
-"""Copies what the primitives save for the backward pass, where code outside the graph could change it meanwhile.
+"""One rule: a backward pass reads no memory that the script may change, unless the code as written reads it too.
 
-As written, `x[row] * w` saves the gathered rows, so `x += ...` afterwards is harmless. A primitive saves x itself.
+As written, `x[row] * w` saves the gathered rows, so `x += ...` afterwards is harmless. A primitive saves x itself, and
+Inductor may compute from any input again. So such inputs and results are marked, and what is saved of them is copied.
 """
 
+import operator
 from typing import Any
 
 import torch
 from torch import Tensor, fx
 
-from gcnrt._dynamo import enter_autocast, exit_autocast
-from gcnrt.compiler.aten.effects import OPAQUE, pure, storage_of
-from gcnrt.compiler.aten.nodes import argument, first, insert, is_float, replace, shape_of, symbols_of, value_of
+from gcnrt._dynamo import MAY_CHANGE, enter_autocast, exit_autocast, saved_for, saved_positions
+from gcnrt.compiler.aten.effects import OPAQUE, Writes, pure, storage_of, written_by
+from gcnrt.compiler.aten.nodes import argument, calls, first, insert, is_float, name_of, value_of
 from gcnrt.compiler.aten.programs import SAVED
-from gcnrt.compiler.aten.tracing import IS_PARAMETER
-from gcnrt.modes import is_eager
 
-_OPERATORS = torch.ops.gcnrt
+aten, _OPERATORS = torch.ops.aten, torch.ops.gcnrt
+_AS_IN_TORCH = ("_gcnrt_linear_", "_gcnrt_pool_")  # In the names of autograd's nodes that save what torch's would.
 
 
 @torch.library.custom_op("gcnrt_compiler::snapshot", mutates_args=())
@@ -25,53 +26,87 @@ def _snapshot(x: Tensor) -> Tensor:
 
 
 _snapshot.register_fake(lambda x: x.new_empty(x.shape))
-_snapshot.register_autograd(lambda ctx, grad: grad)
+
+
+def mark_changing(traced: fx.Graph, graph: fx.Graph) -> None:
+    """`traced` is Dynamo's, whose fake tensors autograd has followed. `graph` has the same inputs and results.
+
+    A parameter that is being learned is taken to stay as it is until its gradient is known.
+    """
+    inputs, results = (
+        [each.meta.get("example_value") if isinstance(each, fx.Node) else None for each in nodes]
+        for nodes in (traced.find_nodes(op="placeholder"), first(traced.output_node()))
+    )
+    fixed = {storage_of(x) for name, x in saved_for(results) if _is_as_written(name, x)} | {None}
+    fixed |= {storage_of(x) for x in inputs if isinstance(x, torch.nn.Parameter) and x.requires_grad}
+    writes = Writes(graph)
+    for node, x in zip(graph.find_nodes(op="placeholder"), inputs, strict=True):
+        node.meta[MAY_CHANGE] = storage_of(x) not in fixed or (writes.reach(node) and not x.requires_grad)  # type: ignore[union-attr]
+    graph.output_node().meta[MAY_CHANGE] = [at for at, y in enumerate(results) if storage_of(y) not in fixed]
+
+
+def _is_as_written(name: str, x: Tensor) -> bool:
+    """One of gcnrt's layers saves indices and weights as PyG's does, but may save rows that PyG would gather first."""
+    is_ours = "_gcnrt_" in name and not any(each in name for each in _AS_IN_TORCH)
+    return not (is_ours and x.is_floating_point() and x.dim() > 1)
+
+
+def _marked(graph: fx.Graph) -> list[fx.Node]:
+    output = graph.output_node()
+    inputs = [each for each in graph.find_nodes(op="placeholder") if each.meta.get(MAY_CHANGE)]
+    return [*inputs, *(first(output)[at] for at in output.meta.get(MAY_CHANGE, ()))]
+
+
+def copy_saved_results(graph: fx.Graph) -> None:
+    """For Inductor's forward pass, which returns what it saves. It may itself update an input, even a parameter."""
+    updates = [node for node in graph.nodes if any(each.op == "placeholder" for each in written_by(node))]
+    changing = {*map(_base_of, [*_marked(graph), *(each for node in updates for each in written_by(node))])}
+    new_values = {_base_of(node.args[1]) for node in updates if calls(node, aten.copy_.default)}
+    output, start = graph.output_node(), next(node for node in graph.nodes if node.op != "placeholder")
+    results = [*first(output)]
+    for at in (at for at in saved_positions(graph) if storage_of(results[at]) is not None):
+        node = results[at]
+        if _base_of(node) in changing:
+            results[at] = insert(start if node.op == "placeholder" else node.next, aten.clone.default, node)
+        elif _base_of(node) in new_values:  # Inductor may compute it in the input's own memory.
+            results[at] = insert(node.next, torch.ops.gcnrt_compiler.snapshot.default, node)
+    output.update_arg(0, tuple(results))
+
+
+def _base_of(node: Any) -> Any:
+    """Fake tensors no longer tell: where Inductor has dropped a clone, its views still have its memory."""
+    maker = first(node) if calls(node, operator.getitem) else node
+    is_view = name_of(maker) and (maker.target.is_view or name_of(maker) in ("_unsafe_view", "copy_"))
+    return _base_of(first(maker)) if is_view else node
 
 
 @pure
-def snapshot(x: Tensor) -> Tensor:
-    return x.clone(memory_format=torch.contiguous_format) if is_eager() else _snapshot(x)
+def _copy(x: Tensor) -> Tensor:
+    return x.clone(memory_format=torch.contiguous_format)
 
 
-def protect_saved(graph: fx.Graph, on_edges: bool) -> None:
-    """Without `on_edges`, a write to what the code as written saves too is for autograd to refuse. Inductor cannot."""
-    inputs = [each for each in graph.find_nodes(op="placeholder") if not each.meta.get(IS_PARAMETER)]
-    exposed = {storage_of(each) for each in (*inputs, *graph.output_node().all_input_nodes)}
-    copies: dict[fx.Node, fx.Node] = {}
+def copy_saved_operands(graph: fx.Graph) -> None:
+    """For a graph that runs as it is, in which only the primitives save other tensors than the code as written."""
+    changing, copies = {*map(storage_of, _marked(graph))}, dict[fx.Node, fx.Node]()
 
     def copy_of(operand: fx.Node) -> fx.Node:
-        if is_float(operand) and storage_of(operand) in exposed and operand not in copies:
-            copies[operand] = insert(
-                node, snapshot, operand, value=value_of(operand).new_empty(value_of(operand).shape)
-            )
-        return copies[operand] if storage_of(operand) in exposed and operand in copies else operand
+        if is_float(operand) and storage_of(operand) in changing and operand not in copies:
+            copies[operand] = insert(node, _copy, operand, value=value_of(operand).new_empty(value_of(operand).shape))
+        return copies.get(operand, operand)
 
     for node in list(graph.nodes) if torch.is_grad_enabled() else ():
         if node.meta.get(OPAQUE) and node.target not in (enter_autocast, exit_autocast):
             copies.clear()  # It may switch autograd, and a copy made under `no_grad` passes no gradient.
-        elif node.target is snapshot:
-            copies[first(node)] = node
-        for at in _saved_by(node, on_edges):
+        for at in _saved_by(node):
             node.update_arg(at, fx.node.map_arg(node.args[at], copy_of))
 
 
-def keep_clones(graph: fx.Graph) -> None:
-    """A model clones a queue that is about to change. Inductor would drop the clone, and save the queue itself."""
-    inputs = {storage_of(each) for each in graph.find_nodes(op="placeholder") if not each.meta.get(IS_PARAMETER)}
-    for node in graph.find_nodes(op="call_function", target=torch.ops.aten.clone.default):
-        is_constant = is_float(node) and not symbols_of(*shape_of(node)) and storage_of(first(node)) in inputs
-        if is_constant and torch.is_grad_enabled() and value_of(node).is_contiguous():
-            replace(node, snapshot, first(node))
-
-
-def _saved_by(node: fx.Node, on_edges: bool) -> list[int]:
+def _saved_by(node: fx.Node) -> list[int]:
     """The positions of those arguments."""
-    saved: Any = node.meta.get(SAVED, {})
     if node.target is _OPERATORS.edge_program.default:
         return [4]
-    if node.target is _OPERATORS.edge_map.default and (on_edges or argument(node, "op") == "add_relu"):
-        is_linear = argument(node, "op") in ("copy", "add", "sub") and argument(node, "reducer") in ("sum", "mean")
-        return [] if is_linear else [3, 4]
-    if node.target is _OPERATORS.aggregate.default and (on_edges or argument(node, "reducer") in ("max", "min")):
-        return [3] if argument(node, "reducer") != "sum" or argument(node, "edge_weight") is not None else []
-    return [at for at, needs_copy in saved.items() if on_edges or needs_copy]
+    if node.target is _OPERATORS.edge_map.default:
+        return [3, 4] if argument(node, "op") == "add_relu" else []
+    if node.target is _OPERATORS.aggregate.default:
+        return [3] if argument(node, "reducer") in ("max", "min") else []
+    return [at for at, is_new in node.meta.get(SAVED, {}).items() if is_new]

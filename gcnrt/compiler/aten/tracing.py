@@ -25,7 +25,7 @@ from gcnrt.compiler.aten.effects import OPAQUE
 from gcnrt.compiler.aten.nodes import ORIGIN, value_of
 from gcnrt.compiler.errors import Line, innermost
 
-IS_PARAMETER, REQUIRES_GRAD = "gcnrt_is_parameter", "gcnrt_requires_grad"  # Among an input's `meta`.
+REQUIRES_GRAD = "gcnrt_requires_grad"  # Among an input's `meta`.
 _AUTOGRAD_METHODS = ("requires_grad_", "backward", "register_hook", "retain_grad")
 _PATH_NOISE = re.compile(r"^\w\['\w+'\]|\._modules|['\]]")
 
@@ -54,7 +54,6 @@ def to_aten(module: fx.GraphModule, mode: Any) -> fx.GraphModule:
     result.graph.output_node().meta[ORIGIN] = _origin(module.graph.output_node())
     for new, old in zip(result.graph.nodes, module.graph.find_nodes(op="placeholder"), strict=False):
         given = old.meta.get("example_value")
-        new.meta[IS_PARAMETER] = isinstance(given, torch.nn.Parameter)
         new.meta[REQUIRES_GRAD] = isinstance(given, Tensor) and given.requires_grad
     return result
 

@@ -2,15 +2,13 @@
 
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Iterator
 
 import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from gcnrt import _dynamo
-from gcnrt.compiler.aten.effects import Writes, is_barrier, is_pure, storage_of, written_by
+from gcnrt.compiler.aten.effects import Writes, is_barrier, is_pure, storage_of
 from gcnrt.compiler.aten.nodes import first, hint_of, is_plain, size_of, symbols_of, value_of
 
 LEAST_BLOCK = 24  # Operations. A part costs the host a call, and the compiler about two seconds.
@@ -75,30 +73,12 @@ def costs_of_cuts(operations: list[fx.Node]) -> list[float]:
         changes, size = (crossing, _bytes_of(node)) if may_cross else (blocking, 1)
         changes[at + 1] += size
         changes[last + 1] -= size
-    for start, last in _reads_and_updates(operations):
-        blocking[start + 1] += 1
-        blocking[last + 1] -= 1
     facts = zip(
         itertools.accumulate(crossing), itertools.accumulate(blocking), in_callers_modes(operations), strict=False
     )
     return [
         size if is_free and not blocked and at <= end else math.inf for at, (size, blocked, is_free) in enumerate(facts)
     ]
-
-
-def _reads_and_updates(operations: list[fx.Node]) -> Iterator[list[int]]:
-    """The places, in order, of each read of an input that changes, and of its next update or else its last.
-
-    A part that only read it might save the input itself for the backward pass, and not what it made of it.
-    """
-    updates = defaultdict[int | None, list[int]](list)
-    for at, node in enumerate(operations):
-        for each in written_by(node):
-            updates[storage_of(each)].append(at)
-    for at, node in enumerate(operations):
-        for each in node.all_input_nodes:
-            if each.op == "placeholder" and (places := updates.get(storage_of(each))):
-                yield sorted([at, next((place for place in places if place >= at), places[-1])])
 
 
 def _bytes_of(node: fx.Node) -> int:

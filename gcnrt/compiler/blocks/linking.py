@@ -1,5 +1,6 @@
 """Compiles each kind of part once, and calls the parts in order."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -42,7 +43,8 @@ def compile_in_blocks(
     steps, counts = [_numbers(graph, parts)], Counter[Hashable]()
     for part in parts:
         own = [examples.get(node, (value_of(node), False)) for node in part.inputs]
-        key = part.form, tuple((layout_of(value), _strides_of(value), is_learned) for value, is_learned in own)
+        layouts = tuple((layout_of(value), _strides_of(value), is_learned) for value, is_learned in own)
+        key = part.form, layouts, repr(_dynamo.changing(part.graph))
         if key not in known:
             known[key] = _compiled(module, part, own, mode, compiler, is_last=part is parts[-1])
         (run, results), counts[key] = known[key], counts[key] + 1
@@ -57,7 +59,7 @@ def _compiled(
     module: fx.GraphModule, part: Part, examples: list[tuple[Any, bool]], mode: Any, compiler: Compiler, is_last: bool
 ) -> tuple[Callable[..., Sequence[Any]], Sequence[Any]]:
     """With its results on fake tensors, which alone can tell the next part which of them need a gradient."""
-    own = fx.GraphModule(module, _copy_of(part.graph))
+    own = fx.GraphModule(module, copy.deepcopy(part.graph))
     _dynamo.copy_identity(module, own)
     for node in own.graph.find_nodes(op="placeholder"):
         _dynamo.copy_source(None, node)
@@ -65,12 +67,6 @@ def _compiled(
         results = () if is_last else own.forward(*(_fresh(*each) for each in examples))
         inputs = [_fresh(*each) for each in examples]
     return compiler(own, inputs), results
-
-
-def _copy_of(graph: fx.Graph) -> fx.Graph:
-    result = fx.Graph()
-    result.output(result.graph_copy(graph, {}))
-    return result
 
 
 def _fresh(value: Any, is_learned: bool) -> Any:

@@ -47,7 +47,7 @@ def part_of(module: fx.GraphModule, operations: Sequence[fx.Node], shared: Seque
         find(node)
     copies = {node: graph.placeholder(f"input_{at}") for at, node in enumerate([*given, *shared])}
     for node, new in copies.items():
-        new.meta["val"] = value_of(node)
+        new.meta |= {"val": value_of(node), _dynamo.MAY_CHANGE: bool(node.meta.get(_dynamo.MAY_CHANGE))}
         _dynamo.copy_source(None, new)
 
     def copy_of(node: fx.Node) -> fx.Node:
@@ -63,7 +63,8 @@ def part_of(module: fx.GraphModule, operations: Sequence[fx.Node], shared: Seque
 
     for node in made:
         copies[node] = graph.node_copy(node, copy_of)
-    graph.output(tuple(fx.node.map_arg(outputs, result)))
+    end = graph.output(tuple(fx.node.map_arg(outputs, result)))
+    end.meta[_dynamo.MAY_CHANGE] = output.meta.get(_dynamo.MAY_CHANGE, ()) if is_last else ()
     return Part(graph, [*given, *shared], outputs, _form_of(graph, module))
 
 

@@ -1,7 +1,7 @@
 """Notices a script that wants more of autograd than one backward pass, which is all that Inductor's code promises."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from unittest import mock
@@ -17,12 +17,10 @@ class Derivatives:
 
     Attributes:
         unusual: what the script was seen to do.
-        before_backward: each is called once, when the script next starts a backward pass.
     """
 
     def __init__(self) -> None:
         self.unusual: str | None = None
-        self.before_backward: list[Callable[[], None]] = []
         self._open_calls = 0
 
     def __enter__(self) -> None:
@@ -40,8 +38,6 @@ class Derivatives:
         ) -> Any:
             if (retains or creates or inputs) and not self._open_calls:
                 self.unusual = "keeps autograd's graph" if retains or creates else "asks for gradients by given tensors"
-            while self.before_backward and not self._open_calls:
-                self.before_backward.pop()()
             return run(outputs, seeds, retains, creates, inputs, *args, **kwargs)
 
         def noting(method: Any) -> Any:

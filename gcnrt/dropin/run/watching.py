@@ -3,7 +3,6 @@
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -11,9 +10,8 @@ import torch
 from torch.nn import Module
 
 from gcnrt._compat import call_uncompiled, has_saving_hooks, is_compiled_by_torch, is_in_backward
-from gcnrt.dropin.run.amortisation import FEWEST_STEPS, Amortisation, compiling_seconds
+from gcnrt.dropin.run.amortisation import Amortisation, compiling_seconds
 from gcnrt.dropin.run.derivatives import derivatives
-from gcnrt.dropin.run.writes import Versions
 from gcnrt.modes import is_eager
 from gcnrt.nn import Report, report
 from gcnrt.nn.reporting import is_message_passing
@@ -45,10 +43,6 @@ class Record:
     def refresh(self) -> None:
         if (model := self.model()) is not None:
             self.rows = report(model)
-
-    def check(self, versions: Versions) -> None:
-        if versions.have_changed():
-            self.refusal = "one of its tensors changes before the backward pass, which Inductor's code may not serve"
 
     def why_not_unasked(self) -> str | None:
         """What forbids compiling in the midst of a run."""
@@ -101,8 +95,6 @@ class Watch:
         is_explained = has_gradients and not model.training  # Such calls want gradients of all kinds.
         compiled = self._compiled_call(model, amortisation, is_explained)
         self._on_call(record, compiled is not None)
-        if self._compiles is None and has_gradients and not is_explained and 0 < amortisation.steps < FEWEST_STEPS:
-            derivatives.before_backward.append(partial(record.check, Versions(model, (*args, *kwargs.values()))))
         step = _Step(amortisation, perf_counter(), compiled and compiled.log.traces)
         with derivatives:
             result = call_uncompiled(model, *args, **kwargs) if compiled is None else compiled(*args, **kwargs)

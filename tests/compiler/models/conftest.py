@@ -9,6 +9,7 @@ from gcnrt import _dynamo
 
 def first_stage(module, inputs, rewrite):
     def compile_pass(graph_module, _):
+        _dynamo.pass_on_marks(_dynamo.changing(module.graph), graph_module.graph)
         rewrite(graph_module.graph)
         graph_module.recompile()
         return boxed_nop(graph_module, _)

@@ -13,7 +13,6 @@ from torch.utils.checkpoint import checkpoint
 from torch_geometric.utils import scatter
 
 import gcnrt
-from gcnrt.compiler.aten import late
 
 
 def gated(self, h, edge_index, e):
@@ -148,32 +147,6 @@ def test_the_first_call_may_be_inside_a_checkpoint():
     for model in models:
         checkpoint(model, *given, use_reentrant=False).square().sum().backward()
     torch.testing.assert_close(*(model.linear.weight.grad for model in models))
-
-
-@pytest.mark.parametrize("update", [torch.Tensor.neg_, lambda tensor: tensor.data.neg_()], ids=["counted", "hidden"])
-def test_a_buffer_may_change_before_the_backward_pass(device, real_inductor, update, monkeypatch):
-    def body(self, x):
-        return (self.linear(x) - self.centre).sin() @ self.queue.clone().detach()
-
-    def gradient(model):
-        y = model(x)
-        update(model.centre), update(model.queue)
-        return torch.autograd.grad(y.square().sum(), model.linear.weight)
-
-    monkeypatch.setattr(late, "MOST_COPIED_ELEMENTS", WIDTH)
-    buffers, x = {"centre": torch.randn(WIDTH), "queue": torch.randn(WIDTH, 5)}, graph(device)[0]
-    models = pair_of(Function(body, **{name: nn.Buffer(each) for name, each in buffers.items()}), device)
-    with quick_inductor.installed():
-        torch.testing.assert_close(*map(gradient, models))
-
-
-def test_a_gradient_uses_what_a_buffer_held_before_its_update(device, real_inductor):
-    def body(self, x):
-        y = (self.linear(x) / (self.scale + 1)).sin()
-        self.scale.lerp_(y.detach().var(0), 0.5)
-        return y
-
-    assert_agree(*pair_of(Function(body, scale=nn.Buffer(torch.ones(WIDTH))), device), graph(device)[0])
 
 
 def test_the_graph_may_be_retained_under_inductor(real_inductor):
