@@ -22,6 +22,8 @@ from gcnrt.nn.pyg import EdgeIndex
 # With less to save, a step waits for the host, where PyG's few operations cost less than the primitives do.
 # benchmarks/message_passing.py sets it.
 LEAST_BYTES_SAVED_ON_A_GPU = 100_000_000
+# A mini-batch also pays for a Graph of its own and a wait for the GPU, and no plan is ever amortised.
+MORE_FOR_NEW_EDGES = 4
 SAVES_NOTHING = "compiling its messages saves nothing"
 
 _entrances: "weakref.WeakValueDictionary[Hashable, Entrance]" = weakref.WeakValueDictionary()
@@ -56,6 +58,7 @@ class State:
         self._retries = Retries()
         # In training and in evaluation: the bytes that the last graph saved for each edge, and its number of edges.
         self._savings: dict[bool, tuple[int, int]] = {}
+        self._first_edges: dict[bool, int] = {}  # Likewise. Any other number is taken for a mini-batch's.
         self._is_shared = True
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -86,7 +89,8 @@ class State:
         if not is_list or layer.training not in self._savings:
             return None
         (saved, tried), edges = self._savings[layer.training], edge_index.shape[1]
-        return None if saved <= 0 and edges > 2 * tried else without_gain(saved, edges, edge_index.is_cuda)
+        is_new = edges != self._first_edges.setdefault(layer.training, edges)
+        return None if saved <= 0 and edges > 2 * tried else without_gain(saved, edges, edge_index.is_cuda, is_new)
 
     def _why_not(self, layer: Any, edge_index: Any) -> str | None:
         reason = in_torch() or fallback.in_layer(layer) or fallback.in_edges(layer, edge_index)
@@ -111,10 +115,10 @@ class State:
         return self._entrance.call((layer, edge_index, *args), kwargs, run_if_it_pays)
 
 
-def without_gain(bytes_saved_per_edge: int, edges: int, is_on_gpu: bool) -> str | None:
+def without_gain(bytes_saved_per_edge: int, edges: int, is_on_gpu: bool, is_new: bool = False) -> str | None:
     if bytes_saved_per_edge <= 0:
         return SAVES_NOTHING
-    least = math.ceil(LEAST_BYTES_SAVED_ON_A_GPU / bytes_saved_per_edge)
+    least = math.ceil(LEAST_BYTES_SAVED_ON_A_GPU * (MORE_FOR_NEW_EDGES if is_new else 1) / bytes_saved_per_edge)
     if is_on_gpu and edges < least and current.choice.kernel == "auto":
         return f"it had {edges:,} edges, and on a GPU its compiled messages are used from {least:,}"
     return None

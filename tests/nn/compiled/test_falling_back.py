@@ -210,6 +210,18 @@ def test_a_gpu_leaves_a_small_graph_to_pyg_unless_a_kernel_is_forced(monkeypatch
         assert state.without_gain(256, 3, is_on_gpu=True) is None
 
 
+def test_a_gpu_asks_a_larger_saving_of_mini_batches(monkeypatch):
+    ours, theirs = pair_of(Plain())
+    assert_agree(ours, theirs, *inputs())
+    monkeypatch.setattr(state, "LEAST_BYTES_SAVED_ON_A_GPU", last_call(ours).net_bytes_saved() * EDGES)
+    without_gain, are_compiled = state.without_gain, []
+    monkeypatch.setattr(state, "without_gain", lambda saved, edges, _, is_new: without_gain(saved, edges, True, is_new))
+    for edges in (EDGES, EDGES + 1, EDGES, state.MORE_FOR_NEW_EDGES * EDGES):
+        assert_agree(ours, theirs, *inputs("cpu", NODES, edges))
+        are_compiled.append(gcnrt.report(ours)[0].kernel == "compiled")
+    assert are_compiled == [True, False, True, True]
+
+
 def test_what_the_nodes_hold_in_place_of_the_edges_is_no_saving(monkeypatch):
     monkeypatch.setattr(target, "can_generate", lambda device: True)
     ours, _ = pair_of(pyg.NNConv(WIDTH, WIDTH, nn.Linear(2 * WIDTH, WIDTH * WIDTH)))
