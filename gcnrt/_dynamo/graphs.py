@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 from unittest.mock import patch
 
@@ -11,6 +12,7 @@ from torch import fx
 from torch._dynamo.source import RandomValueSource, TempLocalSource
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
+from torch.utils._pytree import tree_leaves
 
 import gcnrt
 from gcnrt._dynamo.errors import Stack, places, stack_of
@@ -53,6 +55,14 @@ def starts_transform(target: Any) -> bool:
 def fake_mode(inputs: Sequence[Any]) -> Any:
     """That in which a backend works."""
     return torch._guards.detect_fake_mode(inputs)
+
+
+def put_inputs_first(module: fx.GraphModule) -> None:
+    """For a tensor's hook Dynamo moves the inputs that hold its sizes behind it, and so behind their other readers."""
+    inputs = module.graph.find_nodes(op="placeholder")
+    start = next(node for node in module.graph.nodes if node.op != "placeholder")
+    for node in [node for node in inputs if node > start]:
+        start.prepend(node)
 
 
 def copy_source(old: fx.Node | None, new: fx.Node) -> None:
@@ -100,7 +110,21 @@ def inductor(module: fx.GraphModule, inputs: Sequence[Any], rewrite: Callable[[f
         # With `donated_buffer=False` here alone, the backward pass would take any saved tensor for donated.
         undonated: Any = patch.object(graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: [])
         with torch.compiler.config.patch(cache_key_tag=tag), undonated, own_tiles(), wide_loads():  # type: ignore[attr-defined]
-            return compile_fx(module, inputs, compile_pass, _INDUCTOR_SETTINGS)  # type: ignore[return-value]
+            with _zeros_apart():
+                return compile_fx(module, inputs, compile_pass, _INDUCTOR_SETTINGS)  # type: ignore[return-value]
+
+
+def _zeros_apart() -> AbstractContextManager[Any]:
+    """torch's search for common subexpressions takes -0.0 for 0.0, so it is left out where a graph holds one."""
+    from torch._functorch import partitioners
+
+    merged = partitioners.fx_graph_cse
+
+    def merge(graph: fx.Graph) -> fx.Graph:
+        numbers = tree_leaves([(node.args, node.kwargs) for node in graph.nodes])
+        return graph if any(type(each) is float and repr(each) == "-0.0" for each in numbers) else merged(graph)
+
+    return patch.object(partitioners, "fx_graph_cse", merge)
 
 
 def traced_code() -> list[Any]:

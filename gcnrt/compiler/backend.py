@@ -59,6 +59,7 @@ def compile_graph(
 def _compiled(
     module: fx.GraphModule, inputs: Sequence[Any], uses_inductor: bool, replays: bool, account: Account
 ) -> Any:
+    _dynamo.put_inputs_first(module)
     if not can_trace(module):
         mark_changing(module.graph, module.graph)
         return _dynamo.inductor(module, inputs, finish_pass) if uses_inductor else module.forward

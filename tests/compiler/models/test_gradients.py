@@ -142,6 +142,27 @@ def test_a_stored_activation_has_its_gradient():
     torch.testing.assert_close(*found)
 
 
+def test_an_activation_may_have_a_hook_while_sizes_change(device):
+    def body(self, x, edge_index):
+        for _ in range(2):
+            x = self.conv(x, edge_index).tanh()
+            x.register_hook(lambda gradient: gradient * 2)
+        return self.linear(x)
+
+    models = pair_of(Function(body, conv=pyg.GraphConv(WIDTH, WIDTH)), device)
+    for nodes in (29, 31):
+        assert_agree(*models, *graph(device, nodes, 3 * nodes)[:2])
+
+
+@pytest.mark.parametrize("signed", [lambda x, zero: zero, torch.mul, torch.full_like])
+def test_the_two_zeros_are_not_taken_for_each_other(device, real_inductor, signed):
+    def body(self, x):
+        return self.linear(x.copysign(signed(x, 0.0)) + 2 * x.copysign(signed(x, -0.0)))
+
+    with quick_inductor.installed():
+        assert_agree(*pair_of(Function(body), device), graph(device)[0])
+
+
 def test_the_first_call_may_be_inside_a_checkpoint():
     models, given = pair_of(Function(gated), "cpu"), graph()
     for model in models:
