@@ -1,10 +1,13 @@
 """What gcnrt relies on of Dynamo's private names. tests/compiler shows the rest at work."""
 
 import random
+import sys
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
+import gcnrt
 from gcnrt import _dynamo
 
 
@@ -99,3 +102,38 @@ def test_guards_on_sizes_become_a_formula():
 
     torch.compile(lambda x: x + 1 if len(x) // 2 < 5 else x, backend=backend, dynamic=True)(torch.ones(4))
     assert [all(found[0](size)) for size in (1, 2, 9, 10)] == [False, True, True, False]
+
+
+def test_the_shortcuts_give_the_same_trace_and_guards(monkeypatch):
+    def attend(x, y, attention):
+        torch._check(x.shape[0] == y.shape[0])
+        h = attention(x, y, y)[0].transpose(0, 1)[:, 1:].unsqueeze(0).expand(2, -1, -1, -1)
+        return h.flatten(1, 2).split(3, -1)[1].view(torch.int32), torch.cat([x, y])[2::3].unbind(2), y.mT
+
+    def trace():
+        found, storages = [], {}
+
+        def backend(module, inputs):
+            for node in module.graph.nodes:
+                for x in filter(torch.is_tensor, tree_leaves(node.meta.get("example_value"))):
+                    memory = storages.setdefault(x.untyped_storage()._cdata, len(storages))
+                    found.append(str((x.shape, x.stride(), x.storage_offset(), x.dtype, x.requires_grad, memory)))
+            found.extend(str(each.expr) for each in _dynamo.fake_mode(inputs).shape_env.guards)
+            return module.forward
+
+        torch.compiler.reset()
+        with _dynamo.shortcuts():
+            torch.compile(attend, backend=backend, dynamic=True, fullgraph=True)(*given)
+        return found
+
+    given = torch.randn(7, 5, 6), torch.randn(7, 5, 6), torch.nn.MultiheadAttention(6, 2)
+    quick = trace()
+    monkeypatch.setattr(sys.modules[_dynamo.shortcuts.__module__], "IS_KNOWN_TORCH", False)
+    assert quick == trace() and len(quick) > 20
+
+
+def test_what_autograd_saves_is_found():
+    x, weight = torch.randn(3, 3), torch.randn(3, 3, requires_grad=True)
+    hidden = x * weight
+    saved = {each.data_ptr() for _, each in _dynamo.saved_for([gcnrt.linear(hidden, weight), 1])}
+    assert saved == {x.data_ptr(), hidden.data_ptr(), weight.data_ptr()}

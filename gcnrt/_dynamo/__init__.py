@@ -69,6 +69,7 @@ from gcnrt._dynamo.joint import (
 )
 from gcnrt._dynamo.patches import COUNT_MASKS, REFUSE_FUNCTIONS, Measures, reading
 from gcnrt._dynamo.saving import MAY_CHANGE, changing, pass_on_marks, saved_for, saved_positions
+from gcnrt._dynamo.shortcuts import shortcuts
 
 __all__ = [
     "ASSERT",
@@ -127,6 +128,7 @@ __all__ = [
     "saved_for",
     "saved_positions",
     "set_grad_enabled",
+    "shortcuts",
     "snapshot_of",
     "stack_of",
     "starts_transform",

@@ -92,6 +92,9 @@ def inductor(module: fx.GraphModule, inputs: Sequence[Any], rewrite: Callable[[f
     from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 
     marks = changing(module.graph)
+    for node in module.graph.find_nodes(op="call_method", target="requires_grad_"):
+        operand: Any = node.args[0]  # AOTAutograd caches a method's call only on what Dynamo has seen to be a tensor.
+        operand.meta.setdefault("example_value", operand.meta.get("val"))
 
     def compile_pass(graph_module: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
         pass_on_marks(marks, graph_module.graph)

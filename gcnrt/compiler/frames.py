@@ -72,7 +72,7 @@ def convert(backend: Any, frame: Any, is_first: bool, run: Callable[[], Any]) ->
     log.traces, running.owner = log.traces + 1, type(_module_of(frame))
     try:
         with _dynamo.reading(settings, FORMS, _MEASURES, breaks), _progress(frame, backend.uses_inductor):
-            with _dynamo.counting_work(budget.spend), _saving_plainly(), _collecting_seldom():
+            with _dynamo.counting_work(budget.spend), _saving_plainly(), _collecting_seldom(), _dynamo.shortcuts():
                 return run()
     except Exception as error:
         if budget.left < 0 and _dynamo.is_fullgraph():
