@@ -46,6 +46,7 @@ from gcnrt._dynamo.graphs import (
     fake_mode,
     inductor,
     is_higher_order,
+    put_inputs_first,
     set_grad_enabled,
     starts_transform,
     traced_code,
@@ -63,12 +64,12 @@ from gcnrt._dynamo.joint import (
     joint_pass,
     name_of_symbol,
     primals_of,
-    primals_without_gradient,
     recompute,
-    saved_positions,
     symbolic_kernels,
 )
 from gcnrt._dynamo.patches import COUNT_MASKS, REFUSE_FUNCTIONS, Measures, reading
+from gcnrt._dynamo.saving import MAY_CHANGE, changing, pass_on_marks, saved_for, saved_positions
+from gcnrt._dynamo.shortcuts import shortcuts
 
 __all__ = [
     "ASSERT",
@@ -79,6 +80,7 @@ __all__ = [
     "DispatchMode",
     "FAILURES",
     "LOCK",
+    "MAY_CHANGE",
     "Measures",
     "OPERATOR_HOMES",
     "PASS_OF_NODE",
@@ -92,6 +94,7 @@ __all__ = [
     "around_conversions",
     "autocast_off",
     "cause_of",
+    "changing",
     "compiled",
     "copy_identity",
     "copy_source",
@@ -117,12 +120,15 @@ __all__ = [
     "leave_out",
     "name_of_symbol",
     "new_fake_mode",
+    "pass_on_marks",
     "primals_of",
-    "primals_without_gradient",
+    "put_inputs_first",
     "reading",
     "recompute",
+    "saved_for",
     "saved_positions",
     "set_grad_enabled",
+    "shortcuts",
     "snapshot_of",
     "stack_of",
     "starts_transform",

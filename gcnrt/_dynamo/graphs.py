@@ -1,7 +1,11 @@
 """The graphs that Dynamo gives a backend, and that Inductor takes."""
 
+import functools
+import hashlib
 import re
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -11,10 +15,12 @@ from torch import fx
 from torch._dynamo.source import RandomValueSource, TempLocalSource
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
+from torch.utils._pytree import tree_leaves
 
 import gcnrt
 from gcnrt._dynamo.buffers import fewer_buffers
 from gcnrt._dynamo.errors import Stack, places, stack_of
+from gcnrt._dynamo.saving import changing, pass_on_marks
 from gcnrt._dynamo.tiles import own_tiles, wide_loads
 
 ASSERT = torch.ops.aten._assert_async.msg  # It does not wait for the GPU.
@@ -55,6 +61,14 @@ def fake_mode(inputs: Sequence[Any]) -> Any:
     return torch._guards.detect_fake_mode(inputs)
 
 
+def put_inputs_first(module: fx.GraphModule) -> None:
+    """For a tensor's hook Dynamo moves the inputs that hold its sizes behind it, and so behind their other readers."""
+    inputs = module.graph.find_nodes(op="placeholder")
+    start = next(node for node in module.graph.nodes if node.op != "placeholder")
+    for node in [node for node in inputs if node > start]:
+        start.prepend(node)
+
+
 def copy_source(old: fx.Node | None, new: fx.Node) -> None:
     """Of an input. With it, guards notice inputs that come to overlap."""
     new._dynamo_source = getattr(old, "_dynamo_source", None)  # type: ignore[attr-defined]
@@ -81,20 +95,50 @@ def inductor(module: fx.GraphModule, inputs: Sequence[Any], rewrite: Callable[[f
     from torch._functorch._aot_autograd import graph_compile
     from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 
+    marks = changing(module.graph)
+    for node in module.graph.find_nodes(op="call_method", target="requires_grad_"):
+        operand: Any = node.args[0]  # AOTAutograd caches a method's call only on what Dynamo has seen to be a tensor.
+        operand.meta.setdefault("example_value", operand.meta.get("val"))
+
     def compile_pass(graph_module: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+        pass_on_marks(marks, graph_module.graph)
         rewrite(graph_module.graph)
         graph_module.recompile()
         return compile_fx_inner(graph_module, *args, **kwargs)
 
     # Inductor fails once two sizes that come from data, and that were traced apart, have been merged.
     merges = sum(bool(node.meta.get("unbacked_bindings")) for node in module.graph.nodes) < 2
-    tag = f"{torch.compiler.config.cache_key_tag} gcnrt {gcnrt.__version__}"  # Our gradients are in no key of torch's.
-    with torch._functorch.config.patch(force_non_lazy_backward_lowering=True, cse=merges):
+    # Our gradients, and which tensors may change, are in no key of torch's.
+    tag = f"{torch.compiler.config.cache_key_tag} gcnrt {_source_digest()} {marks}"
+    are_free = not any(isinstance(inputs[at], torch.nn.Parameter) for at in marks[0])  # A frozen one would be copied.
+    with torch._functorch.config.patch(
+        force_non_lazy_backward_lowering=True, cse=merges, treat_parameters_as_free_to_save=are_free
+    ):
         # With `donated_buffer=False` here alone, the backward pass would take any saved tensor for donated.
         undonated: Any = patch.object(graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: [])
         with torch.compiler.config.patch(cache_key_tag=tag), undonated, own_tiles(), wide_loads():  # type: ignore[attr-defined]
-            with fewer_buffers():
+            with fewer_buffers(), _zeros_apart():
                 return compile_fx(module, inputs, compile_pass, _INDUCTOR_SETTINGS)  # type: ignore[return-value]
+
+
+@functools.cache
+def _source_digest() -> str:
+    """Two commits may differ in their gradients and passes under one version."""
+    sources = sorted(Path(gcnrt.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+
+
+def _zeros_apart() -> AbstractContextManager[Any]:
+    """torch's search for common subexpressions takes -0.0 for 0.0, so it is left out where a graph holds one."""
+    from torch._functorch import partitioners
+
+    merged = partitioners.fx_graph_cse
+
+    def merge(graph: fx.Graph) -> fx.Graph:
+        numbers = tree_leaves([(node.args, node.kwargs) for node in graph.nodes])
+        return graph if any(type(each) is float and repr(each) == "-0.0" for each in numbers) else merged(graph)
+
+    return patch.object(partitioners, "fx_graph_cse", merge)
 
 
 def traced_code() -> list[Any]:

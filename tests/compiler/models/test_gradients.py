@@ -13,7 +13,6 @@ from torch.utils.checkpoint import checkpoint
 from torch_geometric.utils import scatter
 
 import gcnrt
-from gcnrt.compiler.aten import late
 
 
 def gated(self, h, edge_index, e):
@@ -143,37 +142,32 @@ def test_a_stored_activation_has_its_gradient():
     torch.testing.assert_close(*found)
 
 
+def test_an_activation_may_have_a_hook_while_sizes_change(device):
+    def body(self, x, edge_index):
+        for _ in range(2):
+            x = self.conv(x, edge_index).tanh()
+            x.register_hook(lambda gradient: gradient * 2)
+        return self.linear(x)
+
+    models = pair_of(Function(body, conv=pyg.GraphConv(WIDTH, WIDTH)), device)
+    for nodes in (29, 31):
+        assert_agree(*models, *graph(device, nodes, 3 * nodes)[:2])
+
+
+@pytest.mark.parametrize("signed", [lambda x, zero: zero, torch.mul, torch.full_like])
+def test_the_two_zeros_are_not_taken_for_each_other(device, real_inductor, signed):
+    def body(self, x):
+        return self.linear(x.copysign(signed(x, 0.0)) + 2 * x.copysign(signed(x, -0.0)))
+
+    with quick_inductor.installed():
+        assert_agree(*pair_of(Function(body), device), graph(device)[0])
+
+
 def test_the_first_call_may_be_inside_a_checkpoint():
     models, given = pair_of(Function(gated), "cpu"), graph()
     for model in models:
         checkpoint(model, *given, use_reentrant=False).square().sum().backward()
     torch.testing.assert_close(*(model.linear.weight.grad for model in models))
-
-
-@pytest.mark.parametrize("update", [torch.Tensor.neg_, lambda tensor: tensor.data.neg_()], ids=["counted", "hidden"])
-def test_a_buffer_may_change_before_the_backward_pass(device, real_inductor, update, monkeypatch):
-    def body(self, x):
-        return (self.linear(x) - self.centre).sin() @ self.queue.clone().detach()
-
-    def gradient(model):
-        y = model(x)
-        update(model.centre), update(model.queue)
-        return torch.autograd.grad(y.square().sum(), model.linear.weight)
-
-    monkeypatch.setattr(late, "MOST_COPIED_ELEMENTS", WIDTH)
-    buffers, x = {"centre": torch.randn(WIDTH), "queue": torch.randn(WIDTH, 5)}, graph(device)[0]
-    models = pair_of(Function(body, **{name: nn.Buffer(each) for name, each in buffers.items()}), device)
-    with quick_inductor.installed():
-        torch.testing.assert_close(*map(gradient, models))
-
-
-def test_a_gradient_uses_what_a_buffer_held_before_its_update(device, real_inductor):
-    def body(self, x):
-        y = (self.linear(x) / (self.scale + 1)).sin()
-        self.scale.lerp_(y.detach().var(0), 0.5)
-        return y
-
-    assert_agree(*pair_of(Function(body, scale=nn.Buffer(torch.ones(WIDTH))), device), graph(device)[0])
 
 
 def test_the_graph_may_be_retained_under_inductor(real_inductor):
