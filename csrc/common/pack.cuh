@@ -51,6 +51,16 @@ struct Pack {
     return pack;
   }
 
+  // From global memory, with no branch. It stays as it is if not wanted.
+  __device__ void load_if(bool wanted, const void* address) {
+#pragma unroll
+    for (int i = 0; i < kUnits; ++i) {
+      asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0,%1,%2,%3}, [%4]; }"
+                   : "+r"(units[i].x), "+r"(units[i].y), "+r"(units[i].z), "+r"(units[i].w)
+                   : "l"(static_cast<const uint4*>(address) + i), "r"(int{wanted}));
+    }
+  }
+
   // Past L1, which may hold a stale copy of what another block wrote.
   __device__ static Pack load_shared_by_blocks(const void* address) {
     Pack pack;

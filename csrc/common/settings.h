@@ -39,7 +39,7 @@ struct Settings {
   int group_size = 0;         // The most edges that one row group, or one CPU task, sums for a row.
   int threads_per_block = 0;  // Means nothing on the CPU, nor does what follows up to `by_community`.
   RowGroupShape row_group;
-  int rounds = 1;             // spmm: rows that a row group takes in turn, so that a block reuses more of its L1.
+  int rounds = 1;             // spmm, attention: rows that a row group takes in turn.
   bool prefetch = false;      // spmm: ask for a row's own features early, since nearby rows will want them.
   bool tma = false;           // spmm_tc: Hopper's TMA in place of cp.async.
   int algorithm = 0;          // Which of its own forms a family runs, such as cusparse's 2 and 3.

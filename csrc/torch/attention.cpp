@@ -2,6 +2,7 @@
 
 #include "runtime/edge_passes.h"
 #include "torch/bindings.h"
+#include "torch/epilogue.h"
 #include "torch/operators.h"
 #include "torch/recorder.h"
 #include "torch/registry.h"
@@ -44,8 +45,8 @@ class Checked {
     attention.score = scoring.score;
     attention.value = hold("value", inputs.value, Place::kSource, false);
     attention.query = hold("query", inputs.query, Place::kTarget, additive);
-    attention.key = inputs.key.is_same(inputs.value) && !additive ? attention.value
-                                                                  : hold("key", inputs.key, Place::kSource, additive);
+    const bool is_value = inputs.key.is_same(inputs.value) && !additive;
+    attention.key = is_value ? attention.value : hold("key", inputs.key, Place::kSource, additive);
     if (inputs.edge_key) attention.edge_key = hold("edge_key", *inputs.edge_key, Place::kEdge, additive);
     if (inputs.edge_value) attention.edge_value = hold("edge_value", *inputs.edge_value, Place::kEdge, false);
     require(inputs.vector.has_value() == (scoring.score == Score::kGatv2),
@@ -99,11 +100,12 @@ std::tuple<at::Tensor, at::Tensor> attention(const Graph& graph, const Inputs& i
   return {y, statistics};
 }
 
-// The gradients of the query, the key and the value, and then of those of the vector, the edge key and the edge value
-// that are wanted. Those of additive operands and of the vector are Wide, and the rest have the value's type.
+// The gradients of the query, the value, and then of those of the key, the vector, the edge key and the edge value that
+// are wanted. A key that is not is taken for the value, and its gradient is added to that.
+// Those of additive operands and of the vector are Wide, and the rest have the value's type.
 std::vector<at::Tensor> attention_backward(const Graph& graph, const Inputs& inputs, const at::Tensor& statistics,
                                            const at::Tensor& gradient, const Scoring& scoring,
-                                           std::array<bool, 3> wanted, const Choice& choice) {
+                                           std::array<bool, 4> wanted, const Choice& choice) {
   const Scope scope(graph.device());
   const Context& context = scope.context();
   Checked checked(context, graph, inputs, scoring);
@@ -112,8 +114,11 @@ std::vector<at::Tensor> attention_backward(const Graph& graph, const Inputs& inp
   const at::ScalarType type = inputs.value.scalar_type(), wide = wide_scalar_type(type);
   check_operand("statistics", statistics, 3, graph, Place::kTarget);
   require(statistics.size(1) == shape.heads && statistics.size(2) == 2, "statistics must be those of the forward call");
-  require((!wanted[0] || inputs.vector) && (!wanted[1] || inputs.edge_key) && (!wanted[2] || inputs.edge_value),
+  const auto [wants_key, wants_vector, wants_edge_key, wants_edge_value] = wanted;
+  require((!wants_vector || inputs.vector) && (!wants_edge_key || inputs.edge_key) &&
+              (!wants_edge_value || inputs.edge_value),
           "a gradient is wanted for an operand that is not given");
+  require(wants_key || scoring.score != Score::kAdditive, "an additive score's key cannot be its value");
   const Bytes saved = share_memory(statistics, wide), records(context, 2 * saved.bytes());
   call.attention.statistics = saved.data();
 
@@ -131,15 +136,15 @@ std::vector<at::Tensor> attention_backward(const Graph& graph, const Inputs& inp
   gradients.grad_y = checked.hold("gradient", gradient, Place::kTarget, false);
   gradients.records = records.data();
   gradients.query = gradient_of(inputs.query, additive, false);
-  gradients.key = gradient_of(inputs.key, additive, false);
   gradients.value = gradient_of(inputs.value, false, false);
-  if (wanted[0]) gradients.vector = gradient_of(inputs.value, true, false);
-  if (wanted[1]) gradients.edge_key = gradient_of(*inputs.edge_key, additive, true);
-  if (wanted[2]) gradients.edge_value = gradient_of(*inputs.edge_value, false, true);
+  if (wants_key) gradients.key = gradient_of(inputs.key, additive, false);
+  if (wants_edge_key) gradients.edge_key = gradient_of(*inputs.edge_key, additive, true);
+  if (wants_edge_value) gradients.edge_value = gradient_of(*inputs.edge_value, false, true);
   run_attention(context, graph, call, scoring.self_loops, choice);
   call.pass = AttentionPass::kBySource;
-  run_attention(context, graph, call, scoring.self_loops, choice);
-  if (wanted[0]) results[3] = results[3].sum(0);
+  at::Tensor by_seat = empty_tensor({0, shape.heads * shape.width}, wide, graph.device());
+  run_attention(context, graph, call, scoring.self_loops, choice, wants_vector ? &by_seat : nullptr);
+  if (wants_vector) results.insert(results.begin() + 2 + wants_key, column_sum(by_seat).view(inputs.vector->sizes()));
   return results;
 }
 
@@ -157,7 +162,7 @@ auto attention_op(const at::Tensor& edge_index, const at::Tensor& query, const a
                    make_choice(kernel, group_size, threads_per_block, false, false));
 }
 
-auto attention_backward_op(const at::Tensor& gradient, const at::Tensor& statistics, std::array<bool, 3> wanted,
+auto attention_backward_op(const at::Tensor& gradient, const at::Tensor& statistics, std::array<bool, 4> wanted,
                            const at::Tensor& edge_index, const at::Tensor& query, const at::Tensor& key,
                            const at::Tensor& value, const OptionalTensor& vector, const OptionalTensor& edge_key,
                            const OptionalTensor& edge_value, const OptionalTensor& seed, std::string_view score,
@@ -195,7 +200,7 @@ Dropout checked_dropout(const OptionalTensor& seed, double rate, c10::Device dev
 }
 
 void run_attention(const Context& context, const Graph& graph, const AttentionCall& call, bool self_loops,
-                   const Choice& choice) {
+                   const Choice& choice, at::Tensor* by_seat) {
   constexpr std::array kPrimitives{Primitive::kAttention, Primitive::kAttentionByTarget, Primitive::kAttentionBySource};
   const Attention& attention = call.attention;
   const int loops = loop_count(graph, self_loops);
@@ -206,8 +211,14 @@ void run_attention(const Context& context, const Graph& graph, const AttentionCa
   keep_if_recording(context, graph.structure());
   run_edge_pass(context, rows, request, [&](const Context& within, Traversal traversal, const Settings& settings) {
     traversal.loops = loops;
-    if (!within.on_gpu()) return attention_cpu(within, call, traversal);
-    if constexpr (kWithCuda) attention_cuda(within, call, traversal, settings);
+    traversal.rounds = settings.rounds;
+    AttentionCall seated = call;
+    if (by_seat) {
+      *by_seat = empty_tensor({traversal.seats(), by_seat->size(1)}, by_seat->scalar_type(), graph.device());
+      seated.gradients.vector = attention.shape.contiguous(by_seat->mutable_data_ptr());
+    }
+    if (!within.on_gpu()) return attention_cpu(within, seated, traversal);
+    if constexpr (kWithCuda) attention_cuda(within, seated, traversal, settings);
   });
 }
 
@@ -219,7 +230,7 @@ TORCH_LIBRARY_FRAGMENT(gcnrt, library) {
   define_operator(library, attention_op, Synchronises::kYes, text("attention(", arguments, ") -> (Tensor, Tensor)"));
   define_operator(
       library, attention_backward_op, Synchronises::kYes,
-      text("attention_backward(Tensor gradient, Tensor statistics, bool[3] wanted, ", arguments, ") -> Tensor[]"));
+      text("attention_backward(Tensor gradient, Tensor statistics, bool[4] wanted, ", arguments, ") -> Tensor[]"));
   define_operator(library, dropout_factors_op, Synchronises::kNo,
                   "dropout_factors(Tensor seed, SymInt edges, SymInt heads, float rate, ScalarType dtype) -> Tensor");
 }

@@ -1,5 +1,6 @@
 """The `attention` operator, and its decomposition: for its weights, its higher derivatives and very wide heads."""
 
+from itertools import compress
 from typing import Any, NamedTuple
 
 import torch
@@ -98,7 +99,7 @@ class Attention(Primitive):
         ctx.save_for_backward(output[1], *inputs[:_TENSORS])
         ctx.mark_non_differentiable(output[1])
         ctx.set_materialize_grads(False)
-        ctx.constants = inputs[_TENSORS:]
+        ctx.constants, ctx.key_is_value = inputs[_TENSORS:], inputs[2] is inputs[3]
 
     @staticmethod
     def backward(ctx: Any, grad_y: Tensor | None, _: Any) -> tuple[Tensor | None, ...]:  # type: ignore[override]
@@ -114,14 +115,16 @@ class Attention(Primitive):
         elif is_differentiated(grad_y):
             grads = gradients_of(again, operands, wanted, grad_y)
         else:
-            found = iter(_attention_backward(grad_y, statistics, wanted[3:6], edge_index, *operands, *ctx.constants))
-            grads = [next(found) if index < 3 or wants else None for index, wants in enumerate(wanted)]
+            others = not ctx.key_is_value, *wanted[3:6]
+            found = iter(_attention_backward(grad_y, statistics, others, edge_index, *operands, *ctx.constants))
+            query, value, key, *grads = (next(found) if wants else None for wants in (True, True, *others))
+            grads = [query, key, value, *grads, None]
         return None, *grads, *[None] * len(ctx.constants)
 
 
 def _fake_backward(grad_y: Tensor, statistics: Tensor, wanted: list[bool], _: Tensor, *args: Any) -> list[Tensor]:
     dtype = args[2].dtype
-    operands = [*args[:3], *(each for each, wants in zip(args[3:6], wanted, strict=True) if wants)]
+    operands = [args[0], args[2], *compress((args[1], *args[3:6]), wanted)]
     return [each.new_empty(each.shape, dtype=wide(dtype) if each.dim() == 2 else dtype) for each in operands]
 
 

@@ -30,7 +30,7 @@ void attention_cuda(const Context& context, const AttentionCall& call, const Tra
     const Seating seating(call.attention.shape, lanes);
     with_attention_pass<Lane>(call, [&](const auto& plain, const auto& general) {
       if constexpr (sizeof(typename Lane::W) == 4) {
-        if (!call.attention.is_by_edge())
+        if (call.attention.is_plain())
           return run_rows(context, plain, general, traversal, seating, settings.threads_per_block);
       }
       run_rows(context, general, general, traversal, seating, settings.threads_per_block);

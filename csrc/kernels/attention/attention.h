@@ -60,6 +60,8 @@ struct Attention {
   void* statistics = nullptr;  // Wide [targets, heads, 2]: the largest score, and the inverse of the denominator.
 
   bool is_by_edge() const { return edge_key.data || edge_value.data || dropout.seed; }
+  // Whether the quicker form of the passes serves. In GATv2's, one load gives both the key and the value.
+  bool is_plain() const { return !is_by_edge() && (score != Score::kGatv2 || key == value); }
 };
 
 struct AttentionResult {
@@ -73,11 +75,11 @@ struct Projection {
 };
 
 struct AttentionGradients {
-  Heads grad_y;             // Given, and laid out like the values.
-  void* records = nullptr;  // Wide [targets, heads, 4]: what the pass over targets leaves for that over sources.
-  Heads query, key, value;
+  Heads grad_y;                // Given, and laid out like the values.
+  void* records = nullptr;     // Wide [targets, heads, 4]: what the pass over targets leaves for that over sources.
+  Heads query, key, value;     // Without a key, its gradient is added to the value's.
   Heads edge_key, edge_value;  // Null unless wanted. Skipped edges are not written.
-  Heads vector;                // Wide [sources, heads, width], to be summed over the sources; null unless wanted.
+  Heads vector;                // Wide [seats, heads, width], to be summed over the seats; null unless wanted.
   Projection projection;       // If set, the query's and the key's gradients also flow into the value's.
 };
 

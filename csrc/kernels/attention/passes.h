@@ -6,21 +6,20 @@
 
 namespace gcnrt {
 
-// Without kByEdge there are no edge terms and no dropout, whose tests alone would double the work of an edge.
-template <class LaneType, Score kScore, bool kByEdge>
+// Only the general form has edge terms and dropout, whose tests alone would double the work of an edge.
+template <class LaneType, Score kScore, bool kGeneral>
 struct AttentionBase : Attention {
   using Lane = LaneType;
   using W = typename Lane::W;
-  using Scoring = Scorer<Lane, kScore, kByEdge>;
+  using Scoring = Scorer<Lane, kScore, kGeneral>;
   using KeySlice = typename Scoring::Slice;
   using Slice = typename Lane::template Slice<typename Lane::Scalar>;
+  using Overall = Nothing;
+  static constexpr bool kKeyIsValue = kScore == Score::kGatv2 && !kGeneral;
   // The registers that an edge in flight takes decide how many can be. benchmarks/attention.py sets these.
-  static constexpr int kEdgeBytes = sizeof(Slice) + sizeof(KeySlice);
-  static constexpr int kInFlight = sizeof(W) == 8 ? 1 : kEdgeBytes <= 36 && !kByEdge ? 4 : 2;
-  static constexpr int kResidentBlocks = sizeof(W) == 8                           ? 1
-                                         : kEdgeBytes <= 20 && Lane::kSize <= 4   ? 4
-                                         : kEdgeBytes <= 36 && Scoring::kAdditive ? 3
-                                                                                  : 2;
+  static constexpr int kEdgeBytes = sizeof(Slice) + (kKeyIsValue ? 0 : sizeof(KeySlice));
+  static constexpr int kInFlight = sizeof(W) == 8 ? 1 : kEdgeBytes <= 36 && !kGeneral ? 4 : 2;
+  static constexpr int kResidentBlocks = sizeof(W) == 8 ? 1 : Lane::kSize <= 4 && !kGeneral ? 3 : 2;
 
   struct alignas(2 * sizeof(W)) Statistics {
     W peak, inverse;
@@ -32,8 +31,16 @@ struct AttentionBase : Attention {
   };
 
   struct Source {
-    KeySlice key;
+    KeySlice own_key;
     Slice value;
+
+    GCNRT_HD const KeySlice& key() const {
+      if constexpr (kKeyIsValue) {
+        return value;
+      } else {
+        return own_key;
+      }
+    }
   };
 
   // In a contiguous [rows, heads] array.
@@ -42,32 +49,35 @@ struct AttentionBase : Attention {
     return const_cast<Item*>(Heads{items, shape.heads, 1}.at<Item>(row, lane.head));
   }
 
-  GCNRT_HD Source source(const Lane& lane, int row, bool wanted) const {
-    return {Scoring::key_lane(lane).load(key, row, wanted), lane.load(value, row, wanted)};
+  GCNRT_HD void fetch(const Lane& lane, const Visit& visit, Source& source) const {
+    if constexpr (!kKeyIsValue) Scoring::key_lane(lane).reload(source.own_key, key, visit.neighbour, visit.wanted);
+    lane.reload(source.value, value, visit.neighbour, visit.wanted);
   }
 
+  GCNRT_HD void leave(const Lane&, int, const Overall&) const {}
+
   GCNRT_HD W kept(const Lane& lane, const Visit& visit) const {
-    return kByEdge && dropout.seed ? dropout.template factor<W>(visit.edge, lane.head) : 1;
+    return kGeneral && dropout.seed ? dropout.template factor<W>(visit.edge, lane.head) : 1;
   }
 
   GCNRT_HD void message(const Lane& lane, const Slice& values, const Visit& visit, typename Lane::Vector& sum) const {
     lane.each([&](int i) { sum[i] = values[i]; });
-    if (!kByEdge || !edge_value.data) return;
+    if (!kGeneral || !edge_value.data) return;
     const Slice term = lane.load(edge_value, visit.edge, visit.wanted);
     lane.each([&](int i) { sum[i] += term[i]; });
   }
 
-  // g . m. On the GPU the whole warp must call it together.
+  // This lane's part of g . m.
   GCNRT_HD W agreement(const Lane& lane, const Slice& gradient, const Slice& values, const Visit& visit) const {
     typename Lane::Vector sum;
     message(lane, values, visit, sum);
-    return lane.total(lane.dot([&](int i) { return gradient[i]; }, [&](int i) { return sum[i]; }));
+    return lane.dot([&](int i) { return gradient[i]; }, [&](int i) { return sum[i]; });
   }
 };
 
-template <class Lane, Score kScore, bool kByEdge>
-struct Attend : AttentionBase<Lane, kScore, kByEdge> {
-  using Base = AttentionBase<Lane, kScore, kByEdge>;
+template <class Lane, Score kScore, bool kGeneral>
+struct Attend : AttentionBase<Lane, kScore, kGeneral> {
+  using Base = AttentionBase<Lane, kScore, kGeneral>;
   using W = typename Lane::W;
   using Scoring = typename Base::Scoring;
   using Loaded = typename Base::Source;
@@ -99,19 +109,28 @@ struct Attend : AttentionBase<Lane, kScore, kByEdge> {
     return {{lane, *this}, Scoring::key_lane(lane).load(this->query, row)};
   }
 
-  GCNRT_HD Loaded fetch(const Lane& lane, int, const Visit& visit) const {
-    return this->source(lane, visit.neighbour, visit.wanted);
-  }
-
-  GCNRT_HD void add(const Lane& lane, const Own& own, const Loaded& loaded, const Visit& visit, State& state) const {
-    typename Scoring::Vector joined;
-    const W score = own.scorer.score(lane, *this, own.query, loaded.key, visit, joined);
-    const Rescaling<W> by = raise_peak(state.peak, visit.wanted ? score : W(-INFINITY));
-    const W weight = by.fresh * this->kept(lane, visit);
-    typename Lane::Vector message;
-    this->message(lane, loaded.value, visit, message);
-    state.total = state.total * by.old + by.fresh;
-    lane.each([&](int i) { state.sums[i] = state.sums[i] * by.old + message[i] * weight; });
+  // The peak is raised once for the batch. It passes over a NaN, which its weight then spreads.
+  template <int kCount>
+  GCNRT_HD void add(const Lane& lane, const Own& own, const Loaded (&loaded)[kCount], const Visit (&visits)[kCount],
+                    State& state, Nothing) const {
+    W scores[kCount], peak = state.peak;
+    unrolled<kCount>([&](int u) {
+      typename Scoring::Vector joined;
+      scores[u] = own.scorer.part(lane, *this, own.query, loaded[u].key(), visits[u], joined);
+    });
+    own.scorer.complete(lane, scores);
+    unrolled<kCount>([&](int u) { peak = visits[u].wanted && scores[u] > peak ? scores[u] : peak; });
+    const W rescaling = exp_of(state.peak - peak);
+    state.peak = peak, state.total *= rescaling;
+    lane.each([&](int i) { state.sums[i] *= rescaling; });
+    unrolled<kCount>([&](int u) {
+      if (!visits[u].wanted) return;
+      const W fresh = exp_of(scores[u] - peak), weight = fresh * this->kept(lane, visits[u]);
+      typename Lane::Vector message;
+      this->message(lane, loaded[u].value, visits[u], message);
+      state.total += fresh;
+      lane.each([&](int i) { state.sums[i] += message[i] * weight; });
+    });
   }
 
   GCNRT_HD void merge(const Lane& lane, State& state, const State& other) const {
@@ -134,12 +153,16 @@ struct Attend : AttentionBase<Lane, kScore, kByEdge> {
 // The query's gradient, and each target's mean pull. That mean is not known until the row ends, so it is kept as a
 // running mean, as in Welford's covariance, beside the sums of a (p - mean) c and of a c, where c is the score's
 // derivative. Sums of a p c would cancel where values lie far from the origin.
-template <class Lane, Score kScore, bool kByEdge>
-struct GradientByTarget : AttentionBase<Lane, kScore, kByEdge> {
-  using Base = AttentionBase<Lane, kScore, kByEdge>;
+//
+// A leaky ReLU's c is its slope, plus one minus its slope where it is positive. Only the latter counts, because the
+// a (p - mean) add up to zero.
+template <class Lane, Score kScore, bool kGeneral>
+struct GradientByTarget : AttentionBase<Lane, kScore, kGeneral> {
+  using Base = AttentionBase<Lane, kScore, kGeneral>;
   using W = typename Lane::W;
   using Scoring = typename Base::Scoring;
   using Loaded = typename Base::Source;
+  static constexpr int kInFlight = lesser(Base::kInFlight, kScore == Score::kDot ? 2 : 4);
 
   struct State {
     W total, mean_pull;
@@ -165,12 +188,13 @@ struct GradientByTarget : AttentionBase<Lane, kScore, kByEdge> {
     return *this->template at<typename Base::Statistics>(this->statistics, lane, row);
   }
 
-  // Returns how far it moved.
-  GCNRT_HD static W move_mean(State& state, W weight, W pull) {
+  // For more edges, with this weight and this weighted sum of their pulls' excess over the mean.
+  GCNRT_HD static void move_mean(const Lane& lane, State& state, W weight, W excess) {
     const W before = state.mean_pull;
     state.total += weight;
-    state.mean_pull += (pull - before) * (state.total == 0 ? 0 : weight / state.total);
-    return state.mean_pull - before;
+    state.mean_pull += excess / (state.total == 0 ? 1 : state.total);
+    const W shift = state.mean_pull - before;
+    Scoring::key_lane(lane).each([&](int i) { state.pulled[i] -= shift * state.plain[i]; });
   }
 
   GCNRT_HD void clear(const Lane& lane, State& state) const {
@@ -184,35 +208,50 @@ struct GradientByTarget : AttentionBase<Lane, kScore, kByEdge> {
             statistics_of(lane, row)};
   }
 
-  GCNRT_HD Loaded fetch(const Lane& lane, int, const Visit& visit) const {
-    return this->source(lane, visit.neighbour, visit.wanted);
-  }
-
-  GCNRT_HD void add(const Lane& lane, const Own& own, const Loaded& loaded, const Visit& visit, State& state) const {
-    typename Scoring::Vector joined;
-    const W score = own.scorer.score(lane, *this, own.query, loaded.key, visit, joined);
-    const W pull = this->agreement(lane, own.gradient, loaded.value, visit) * this->kept(lane, visit);
-    if (!visit.wanted) return;
-    const W weight = exp_of(score - own.statistics.peak) * own.statistics.inverse;
-    const W shift = move_mean(state, weight, pull), excess = pull - state.mean_pull;
-    Scoring::key_lane(lane).each([&](int i) {
-      const W term = weight * own.scorer.by_query(joined, i);
-      state.pulled[i] += term * excess - shift * state.plain[i];
-      state.plain[i] += term;
+  template <int kCount>
+  GCNRT_HD void add(const Lane& lane, const Own& own, const Loaded (&loaded)[kCount], const Visit (&visits)[kCount],
+                    State& state, Nothing) const {
+    typename Scoring::Vector joined[kCount];
+    W scores[kCount], pulls[kCount], weights[kCount], weight = 0, excess = 0;
+    unrolled<kCount>([&](int u) {
+      pulls[u] = this->agreement(lane, own.gradient, loaded[u].value, visits[u]);
+      scores[u] = own.scorer.part(lane, *this, own.query, loaded[u].key(), visits[u], joined[u]);
+    });
+    own.scorer.complete(lane, scores, pulls);
+    unrolled<kCount>([&](int u) {
+      weights[u] = exp_of(scores[u] - own.statistics.peak) * own.statistics.inverse;
+      if constexpr (kGeneral) pulls[u] = rounded_product(pulls[u], this->kept(lane, visits[u]));
+      if (visits[u].wanted) weight += weights[u], excess += weights[u] * (pulls[u] - state.mean_pull);
+    });
+    move_mean(lane, state, weight, excess);
+    unrolled<kCount>([&](int u) {
+      if (!visits[u].wanted) return;
+      const W grad_score = weights[u] * (pulls[u] - state.mean_pull);
+      Scoring::key_lane(lane).each([&](int i) {
+        if constexpr (kScore == Score::kDot) {
+          state.pulled[i] += grad_score * joined[u][i], state.plain[i] += weights[u] * joined[u][i];
+        } else {
+          const W is_positive = joined[u][i] > 0;
+          state.pulled[i] += grad_score * is_positive, state.plain[i] += weights[u] * is_positive;
+        }
+      });
     });
   }
 
   GCNRT_HD void merge(const Lane& lane, State& state, const State& other) const {
-    const W shift = move_mean(state, other.total, other.mean_pull), excess = other.mean_pull - state.mean_pull;
+    move_mean(lane, state, other.total, other.total * (other.mean_pull - state.mean_pull));
+    const W excess = other.mean_pull - state.mean_pull;
     Scoring::key_lane(lane).each([&](int i) {
-      state.pulled[i] += other.pulled[i] + other.plain[i] * excess - shift * state.plain[i];
+      state.pulled[i] += other.pulled[i] + other.plain[i] * excess;
       state.plain[i] += other.plain[i];
     });
   }
 
   GCNRT_HD void finish(const Lane& lane, int row, const State& state) const {
     const auto keys = Scoring::key_lane(lane);
-    keys.store(gradients.query, row, [&](int i) { return state.pulled[i]; });
+    const Scoring scorer(lane, *this);
+    const W bend = kScore == Score::kDot ? 1 : 1 - scorer.factor();
+    keys.store(gradients.query, row, [&](int i) { return state.pulled[i] * bend * scorer.shared_factor(i); });
     if (!lane.leads()) return;
     const auto [peak, inverse] = statistics_of(lane, row);
     const W query = Scoring::kAdditive ? keys.load(this->query, row)[0] : 0;
@@ -221,25 +260,27 @@ struct GradientByTarget : AttentionBase<Lane, kScore, kByEdge> {
 };
 
 // Every other gradient.
-template <class Lane, Score kScore, bool kByEdge>
-struct GradientBySource : AttentionBase<Lane, kScore, kByEdge> {
-  using Base = AttentionBase<Lane, kScore, kByEdge>;
+template <class Lane, Score kScore, bool kGeneral>
+struct GradientBySource : AttentionBase<Lane, kScore, kGeneral> {
+  using Base = AttentionBase<Lane, kScore, kGeneral>;
   using W = typename Lane::W;
   using Scoring = typename Base::Scoring;
   using Record = typename Base::Record;
-  static constexpr int kInFlight = sizeof(W) == 8 ? 1 : Base::kEdgeBytes <= 20 && Lane::kSize <= 4 && !kByEdge ? 4 : 2;
+  static constexpr int kInFlight = sizeof(W) == 8 ? 1 : Scoring::kAdditive && !kGeneral ? 4 : 2;
 
   struct State {
     typename Lane::Vector value;
     typename Scoring::Vector key;
-    W vector[Scoring::kHasVector ? Lane::kSize : 1];
 
     template <class Body>
     GCNRT_HD void values(const Lane& lane, const Body& body) {
       lane.each([&](int i) { body(value[i]); });
       Scoring::key_lane(lane).each([&](int i) { body(key[i]); });
-      if constexpr (Scoring::kHasVector) lane.each([&](int i) { body(vector[i]); });
     }
+  };
+
+  struct Overall {
+    W vector[Scoring::kHasVector ? Lane::kSize : 1];
   };
 
   struct Own {
@@ -259,53 +300,81 @@ struct GradientBySource : AttentionBase<Lane, kScore, kByEdge> {
     state.values(lane, [](W& value) { value = 0; });
   }
 
-  GCNRT_HD Own open(const Lane& lane, int row) const { return {{lane, *this}, this->source(lane, row, true)}; }
-
-  GCNRT_HD Loaded fetch(const Lane& lane, int, const Visit& visit) const {
-    Loaded loaded{{}, {}, lane.load(gradients.grad_y, visit.neighbour, visit.wanted)};
-    if (visit.wanted) loaded.record = *this->template at<Record>(gradients.records, lane, visit.neighbour);
-    if constexpr (!Scoring::kAdditive) loaded.query = lane.load(this->query, visit.neighbour, visit.wanted);
-    return loaded;
+  GCNRT_HD Own open(const Lane& lane, int row) const {
+    Own own{{lane, *this}, {}};
+    Base::fetch(lane, {true, row, 0}, own.source);
+    return own;
   }
 
-  GCNRT_HD void add(const Lane& lane, const Own& own, Loaded loaded, const Visit& visit, State& state) const {
-    if constexpr (Scoring::kAdditive) loaded.query = {loaded.record.query};
-    typename Scoring::Vector joined;
-    const W score = own.scorer.score(lane, *this, loaded.query, own.source.key, visit, joined);
-    const W kept = this->kept(lane, visit),
-            pull = this->agreement(lane, loaded.gradient, own.source.value, visit) * kept;
-    if (!visit.wanted) return;
-    const W weight = exp_of(score - loaded.record.peak) * loaded.record.inverse;
+  GCNRT_HD void fetch(const Lane& lane, const Visit& visit, Loaded& loaded) const {
+    lane.reload(loaded.gradient, gradients.grad_y, visit.neighbour, visit.wanted);
+    if constexpr (!Scoring::kAdditive) lane.reload(loaded.query, this->query, visit.neighbour, visit.wanted);
+    if (visit.wanted) loaded.record = *this->template at<Record>(gradients.records, lane, visit.neighbour);
+  }
+
+  template <int kCount>
+  GCNRT_HD void add(const Lane& lane, const Own& own, const Loaded (&loaded)[kCount], const Visit (&visits)[kCount],
+                    State& state, Overall& overall) const {
+    typename Scoring::Vector joined[kCount];
+    W scores[kCount], pulls[kCount];
+    unrolled<kCount>([&](int u) {
+      typename Base::KeySlice query = loaded[u].query;
+      if constexpr (Scoring::kAdditive) query = {loaded[u].record.query};
+      pulls[u] = this->agreement(lane, loaded[u].gradient, own.source.value, visits[u]);
+      scores[u] = own.scorer.part(lane, *this, query, own.source.key(), visits[u], joined[u]);
+    });
+    own.scorer.complete(lane, scores, pulls);
+    unrolled<kCount>([&](int u) {
+      if (visits[u].wanted)
+        add_edge(lane, own.scorer, loaded[u], visits[u], joined[u], scores[u], pulls[u], state, overall);
+    });
+  }
+
+  GCNRT_HD void add_edge(const Lane& lane, const Scoring& scorer, const Loaded& loaded, const Visit& visit,
+                         const typename Scoring::Vector& joined, W score, W agreement, State& state,
+                         Overall& overall) const {
+    const W kept = this->kept(lane, visit), weight = exp_of(score - loaded.record.peak) * loaded.record.inverse;
+    const W pull = kGeneral ? rounded_product(agreement, kept) : agreement;
     const W grad_score = weight * (pull - loaded.record.mean_pull), share = weight * kept;
+    const W leaked = grad_score * scorer.factor();
     const auto grad_message = [&](int i) { return share * loaded.gradient[i]; };
-    const auto grad_key = [&](int i) { return grad_score * own.scorer.by_key(joined, loaded.query, i); };
+    const auto grad_key = [&](int i) {  // But for the shared factor.
+      return kScore == Score::kDot ? grad_score * loaded.query[i] : joined[i] > 0 ? grad_score : leaked;
+    };
     const auto keys = Scoring::key_lane(lane);
     lane.each([&](int i) { state.value[i] += grad_message(i); });
     keys.each([&](int i) { state.key[i] += grad_key(i); });
-    if constexpr (Scoring::kHasVector) {
-      lane.each([&](int i) { state.vector[i] += grad_score * own.scorer.by_vector(joined, i); });
-    }
-    if (kByEdge && gradients.edge_key.data) keys.store(gradients.edge_key, visit.edge, grad_key);
-    if (kByEdge && gradients.edge_value.data) lane.store(gradients.edge_value, visit.edge, grad_message);
+    if constexpr (Scoring::kHasVector) lane.each([&](int i) { overall.vector[i] += grad_key(i) * joined[i]; });
+    if (kGeneral && gradients.edge_key.data)
+      keys.store(gradients.edge_key, visit.edge, [&](int i) { return grad_key(i) * scorer.shared_factor(i); });
+    if (kGeneral && gradients.edge_value.data) lane.store(gradients.edge_value, visit.edge, grad_message);
   }
 
   GCNRT_HD void merge(const Lane& lane, State& state, const State& other) const {
     lane.each([&](int i) { state.value[i] += other.value[i]; });
     Scoring::key_lane(lane).each([&](int i) { state.key[i] += other.key[i]; });
-    if constexpr (Scoring::kHasVector) lane.each([&](int i) { state.vector[i] += other.vector[i]; });
   }
 
   GCNRT_HD void finish(const Lane& lane, int row, State& state) const {
+    const auto keys = Scoring::key_lane(lane);
+    const Scoring scorer(lane, *this);
+    keys.each([&](int i) { state.key[i] *= scorer.shared_factor(i); });
     if constexpr (Scoring::kAdditive) {
       if (gradients.projection.to_key.data) {
         add_projected(lane, gradients.projection.to_key, state.key[0], state);
         add_projected(lane, gradients.projection.to_query, *gradients.query.template at<W>(row, lane.head), state);
       }
+    } else {
+      if (!gradients.key.data) lane.each([&](int i) { state.value[i] += state.key[i]; });
     }
     lane.store(gradients.value, row, [&](int i) { return state.value[i]; });
-    Scoring::key_lane(lane).store(gradients.key, row, [&](int i) { return state.key[i]; });
+    if (gradients.key.data) keys.store(gradients.key, row, [&](int i) { return state.key[i]; });
+  }
+
+  GCNRT_HD void leave(const Lane& lane, int seat, const Overall& overall) const {
     if constexpr (Scoring::kHasVector) {
-      if (gradients.vector.data) lane.template store<W>(gradients.vector, row, [&](int i) { return state.vector[i]; });
+      if (gradients.vector.data)
+        lane.template store<W>(gradients.vector, seat, [&](int i) { return overall.vector[i]; });
     }
   }
 

@@ -32,13 +32,17 @@ struct HeadLane {
     return {wanted ? *matrix.at<W>(row, head) : 0};
   }
 
+  GCNRT_HD void reload(Slice<W>& slice, const Heads& matrix, int row, bool wanted) const {
+    if (wanted) slice.value = *matrix.at<W>(row, head);
+  }
+
   template <class Value>
   GCNRT_HD void store(const Heads& matrix, int row, const Value& value) const {
     if (writes) *const_cast<W*>(matrix.at<W>(row, head)) = value(0);
   }
 };
 
-template <class Lane, Score kScore, bool kByEdge>
+template <class Lane, Score kScore, bool kGeneral>
 class Scorer {
  public:
   using W = typename Lane::W;
@@ -57,52 +61,58 @@ class Scorer {
 
   GCNRT_HD Scorer(const Lane& lane, const Attention& attention)
       : factor_((kScore == Score::kDot ? attention.scale : attention.slope).template as<W>()) {
+#ifdef __CUDA_ARCH__
+    // This adds zero. A constant that the compiler can see through is loaded again for each column.
+    if constexpr (kHasVector && sizeof(W) == 4) factor_ = __int_as_float(__float_as_int(factor_) + (lane.head >> 31));
+#endif
     if constexpr (kHasVector) lane.template read<W>(attention.vector, 0, vector_);
   }
 
-  // Leaves in `joined` what the derivatives need: the key for a dot product, and otherwise its sum with the query.
-  // On the GPU the whole warp must call it together.
-  GCNRT_HD W score(const Lane& lane, const Attention& attention, const Slice& query, const Slice& key,
-                   const Visit& visit, Vector& joined) const {
+  // This lane's part of the score. It leaves in `joined` what the derivatives need: the key for a dot product, and
+  // otherwise its sum with the query.
+  GCNRT_HD W part(const Lane& lane, const Attention& attention, const Slice& query, const Slice& key,
+                  const Visit& visit, Vector& joined) const {
     const KeyLane keys = key_lane(lane);
     keys.each([&](int i) { joined[i] = key[i]; });
-    if (kByEdge && attention.edge_key.data) {
+    if (kGeneral && attention.edge_key.data) {
       const Slice term = keys.load(attention.edge_key, visit.edge, visit.wanted);
       keys.each([&](int i) { joined[i] += term[i]; });
     }
     if constexpr (kScore == Score::kDot) {
-      const W product = lane.dot([&](int i) { return query[i]; }, [&](int i) { return joined[i]; });
-      return capped(rounded_product(lane.total(product), factor_));
+      return lane.dot([&](int i) { return query[i]; }, [&](int i) { return joined[i]; });
     } else {
       keys.each([&](int i) { joined[i] += query[i]; });
+      const auto activated = [&](int i) { return joined[i] > 0 ? joined[i] : rounded_product(joined[i], factor_); };
       if constexpr (kAdditive) {
-        return capped(by_vector(joined, 0));
+        return activated(0);
       } else {
-        const auto activated = [&](int i) { return by_vector(joined, i); };
-        return capped(lane.total(lane.dot([&](int i) { return vector_[i]; }, activated)));
+        return lane.dot([&](int i) { return vector_[i]; }, activated);
       }
     }
   }
 
-  // The score's derivatives by column i of each operand.
-  GCNRT_HD W by_vector(const Vector& joined, int i) const {
-    return joined[i] > 0 ? joined[i] : rounded_product(joined[i], factor_);
-  }
-
-  GCNRT_HD W by_query(const Vector& joined, int i) const {
-    if constexpr (kScore == Score::kDot) {
-      return factor_ * joined[i];
-    } else {
-      return (joined[i] > 0 ? 1 : factor_) * (kHasVector ? vector_[kHasVector ? i : 0] : 1);
+  // Turns parts into scores, and sums the `others` over the head's lanes too. The whole warp must call it together.
+  template <int kCount>
+  GCNRT_HD void complete(const Lane& lane, W (&scores)[kCount], auto&... others) const {
+    if constexpr (!kAdditive) {
+      lane.add_across(scores, others...);
+    } else if constexpr (sizeof...(others) > 0) {
+      lane.add_across(others...);
     }
+    unrolled<kCount>(
+        [&](int u) { scores[u] = capped(kScore == Score::kDot ? rounded_product(scores[u], factor_) : scores[u]); });
   }
 
-  GCNRT_HD W by_key(const Vector& joined, const Slice& query, int i) const {
-    return kScore == Score::kDot ? factor_ * query[i] : by_query(joined, i);
+  // The scale, or the negative slope.
+  GCNRT_HD W factor() const { return factor_; }
+
+  // The factor of column i in the score that all edges share, and that a row's gradient therefore gets once.
+  GCNRT_HD W shared_factor(int i) const {
+    return kScore == Score::kDot ? factor_ : kHasVector ? vector_[kHasVector ? i : 0] : 1;
   }
 
  private:
-  W factor_;  // The scale, or the negative slope.
+  W factor_;
   W vector_[kHasVector ? Lane::kSize : 1] = {};
 };
 

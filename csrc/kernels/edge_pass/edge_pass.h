@@ -11,6 +11,13 @@
 //   merge(lane, state, other)       joins the parts of a split row, always in the same order
 //   finish(lane, row, state)        writes the row
 //
+// One whose edges share work, as attention's do, takes them in batches. It has these instead of `fetch` and `add`:
+//
+//   Overall                         what is summed over many rows, and starts as zeros
+//   fetch(lane, visit, loaded)      leaves `loaded` as it is for a visit that is not wanted
+//   add(lane, own, loaded[], visits[], state, overall)
+//   leave(lane, seat, overall)      after the last of a seat's rows
+//
 // A pass over items (edges, or nodes) is called as pass(lane, item).
 #pragma once
 
@@ -29,6 +36,8 @@ inline constexpr int kMostHeadWidth = 256;    // For passes that sum across a he
 struct Heads {
   const void* data = nullptr;
   int row_stride = 0, head_stride = 0;
+
+  bool operator==(const Heads&) const = default;
 
   template <class T>
   GCNRT_HD const T* at(int row, int head, int column = 0) const {
@@ -80,6 +89,9 @@ struct Traversal {
   int slots = 0;
   // The first `loops` rows get a loop of their own, numbered from `edge_count`, in place of any that they have.
   int loops = 0;
+  int rounds = 1;  // The consecutive items that one seat takes, in a pass that takes batches.
+
+  GCNRT_HD int seats() const { return ceil_div(items, rounds); }
 
   GCNRT_HD Group group(int item) const {
     return groups ? groups[item] : Group{item, indptr[item], indptr[item + 1], Group::kNone};
@@ -93,6 +105,31 @@ struct Traversal {
   GCNRT_HD int skipped(int row) const { return loops > 0 ? row : -1; }
   GCNRT_HD int degree(int row) const { return indptr[row + 1] - indptr[row]; }
 };
+
+template <class Pass>
+concept TakesBatches = requires {
+  typename Pass::Overall;
+};
+
+struct Nothing {};
+
+template <class Pass>
+GCNRT_HD auto zero_overall() {
+  if constexpr (TakesBatches<Pass>) {
+    return typename Pass::Overall{};
+  } else {
+    return Nothing{};
+  }
+}
+
+// Calls body(0), body(1) and so on, with no loop left for the GPU.
+template <int kCount, class Body>
+GCNRT_HD void unrolled(const Body& body) {
+#ifdef __CUDA_ARCH__
+#pragma unroll
+#endif
+  for (int at = 0; at < kCount; ++at) body(at);
+}
 
 template <class W>
 inline constexpr W kLargest = std::is_same_v<W, double> ? DBL_MAX : FLT_MAX;

@@ -49,11 +49,11 @@ double gpu_rows_us(const Problem& problem, const Settings& settings) {
   const double issues = (rounds * (kRoundIssues + columns * kColumnIssues) + work.groups * kRowIssues) * threads;
   const double issue_us = issues / kWarpLanes / (kIssuesPerCycle * device.processors * device.cycles_per_us);
   const double resident = kResidentThreads * device.processors / std::sqrt(settings.row_group.vectors);
-  const double waiting_us = (rounds + 2 * work.groups) * threads * kRoundUs / resident;
+  const double waiting_us = (rounds + (0.5 + 1.5 / settings.rounds) * work.groups) * threads * kRoundUs / resident;
   const double memory_us =
       gather_us(problem, graph.edges * request.gathered, missed_share(problem, settings.by_community)) +
       gather_us(problem, graph.rows + 4 * work.split_groups, 1);
-  const double longest_us = (work.longest + 2) * kRoundUs;
+  const double longest_us = (work.longest + 2) * kRoundUs * settings.rounds;
   const double join_us =
       graph.degrees.largest > group_size ? kLaunchUs + graph.degrees.largest * kJoinPartUs / group_size : 0;
   const double greatest = std::max({issue_us, waiting_us, memory_us, longest_us});
@@ -133,6 +133,14 @@ std::vector<Settings> on_edges_by_target(const Problem& problem, Search search) 
 std::vector<Settings> on_rows(const Problem& problem, Search search) {
   std::vector<Settings> all = on_edges(problem, search);
   vary(all, &Settings::row_group, lane_shapes(problem));
+  // The seats of a warp write rows that lie so many apart, which must each fill their cache lines.
+  constexpr int kLeastRowBytes = 128, kLeastThreads = 1 << 17;
+  const Request& request = problem.request;
+  if (!problem.device.is_gpu || !is_attention(request) || row_bytes(request) < kLeastRowBytes) return all;
+  vary(all, &Settings::rounds, {1, 2, 4, 8});
+  std::erase_if(all, [&](const Settings& each) {
+    return each.rounds > 1 && problem.graph.rows * request.heads * each.row_group.lanes / each.rounds < kLeastThreads;
+  });
   return all;
 }
 

@@ -40,19 +40,31 @@ struct GpuLane {
     for (int i = 0; i < kSize; ++i) body(i);
   }
 
-  // The sum of first(i) * second(i) over this lane's columns.
+  // The sum of first(i) * second(i) over this lane's columns. After `add_across`, its bits do not depend on kVectors.
   template <class First, class Second>
   __device__ W dot(const First& first, const Second& second) const {
-    W sum = 0;
-    each([&](int i) { sum = fma(W(first(i)), W(second(i)), sum); });
-    return sum;
+    W sums[kVectors] = {};
+    each([&](int i) { sums[i / kPack] = fma(W(first(i)), W(second(i)), sums[i / kPack]); });
+#pragma unroll
+    for (int half = kVectors / 2; half > 0; half /= 2) {
+#pragma unroll
+      for (int v = 0; v < half; ++v) sums[v] += sums[v + half];
+    }
+    return sums[0];
   }
 
-  // The sum over the head's lanes. The whole warp must call it together.
-  __device__ W total(W value) const {
+  // Makes each number its sum over the head's lanes. The whole warp must call it together.
+  template <int... kCounts>
+  __device__ void add_across(W (&... numbers)[kCounts]) const {
 #pragma unroll 1
-    for (int distance = 1; distance < lanes; distance *= 2) value += __shfl_xor_sync(kWholeWarp, value, distance);
-    return value;
+    for (unsigned distance = lanes; distance /= 2;)
+      (unrolled<kCounts>([&](int at) { numbers[at] += __shfl_xor_sync(kWholeWarp, numbers[at], distance); }), ...);
+  }
+
+  __device__ W total(W value) const {
+    W sum[] = {value};
+    add_across(sum);
+    return sum[0];
   }
 
   // From a head that starts on a pack, and is padded with zeros to end on one. Zeros if not wanted.
@@ -65,6 +77,12 @@ struct GpuLane {
       if (wanted && column(v) < width) slice.packs[v] = Pack<U, kPack>::load(from);
     }
     return slice;
+  }
+
+  // The same, into a slice that began as zeros. It spares the branches and the clearing.
+  __device__ void reload(Slice<T>& slice, const Heads& matrix, int row, bool wanted) const {
+    const T* const first = matrix.at<T>(row, head, column(0));
+    unrolled<kVectors>([&](int v) { slice.packs[v].load_if(wanted & (column(v) < width), first + v * lanes * kPack); });
   }
 
   // From a head of any width, which starts on a pack if its width is a multiple of one.

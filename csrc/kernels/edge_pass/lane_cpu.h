@@ -46,6 +46,7 @@ struct CpuLane {
     return ((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7])) + rest;
   }
 
+  void add_across(auto&...) const {}
   W total(W value) const { return value; }
 
   template <class U = T>
@@ -53,6 +54,8 @@ struct CpuLane {
     static constexpr U kZeros[kSize] = {};
     return {wanted ? matrix.at<U>(row, head) + first : kZeros};
   }
+
+  void reload(Slice<T>& slice, const Heads& matrix, int row, bool wanted) const { slice = load(matrix, row, wanted); }
 
   template <class U>
   void read(const Heads& matrix, int row, Vector& values) const {

@@ -20,6 +20,14 @@ struct Parts {
   }
 };
 
+// With no branch, which the compiler would give each of a batch's loads.
+__device__ inline int load_or(bool wanted, const int* address, int otherwise) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.b32 %0, [%1]; }"
+               : "+r"(otherwise)
+               : "l"(address), "r"(int{wanted}));
+  return otherwise;
+}
+
 // The edges that a thread has in flight. An added loop stands at the position before its group's first.
 template <int kCount>
 struct Batch {
@@ -29,12 +37,12 @@ struct Batch {
   __device__ Batch(const Traversal& traversal, const Group& group, int first) : first(first) {
     const int *const stored = traversal.neighbours + first, *const numbers = traversal.edges + first;
     const int left = group.end - first;
-#pragma unroll
-    for (int u = 0; u < kCount; ++u) {
-      const bool is_stored = (u > 0 || first >= group.begin) && u < left;
-      neighbours[u] = is_stored ? stored[u] : traversal.skipped(group.row);
-      edges[u] = is_stored && traversal.edges ? numbers[u] : is_stored ? first + u : traversal.edge_count + group.row;
-    }
+    const auto is_stored = [&](int u) { return (u > 0 || first >= group.begin) && u < left; };
+    unrolled<kCount>([&](int u) { neighbours[u] = load_or(is_stored(u), stored + u, traversal.skipped(group.row)); });
+    unrolled<kCount>([&](int u) {
+      const int position = is_stored(u) ? first + u : traversal.edge_count + group.row;
+      edges[u] = is_stored(u) && traversal.edges ? numbers[u] : position;
+    });
   }
 
   __device__ Visit visit(const Traversal& traversal, const Group& group, int u) const {
@@ -42,54 +50,93 @@ struct Batch {
   }
 };
 
-// A warp stays together until its longest group ends, so that passes can shuffle freely.
+// A warp stays together until its longest group ends, so that passes can shuffle freely. In rounds, a seat asks for its
+// next item's edges while it adds the last of this one's, which saves short rows half their waits.
 template <class Pass, class Seats>
 __device__ __forceinline__ void visit_rows(const Pass& pass, const Traversal& traversal, const Seats& seating,
                                            const Parts<typename Pass::Lane::W>& parts) {
   using Lane = typename Pass::Lane;
   constexpr int kInFlight = Pass::kInFlight;
+  constexpr bool kInBatches = TakesBatches<Pass>;
   await_previous_kernel();
-  int64_t item;
-  const Lane lane = seating.template seat<Lane>(item);
-  Group group = item < traversal.items ? traversal.group(item) : Group{Group::kNone, 0, 0, Group::kNone};
-  const bool active = group.row != Group::kNone;
-  group.row = max(group.row, 0);
+  int64_t seat;
+  const Lane lane = seating.template seat<Lane>(seat);
+  const int rounds = kInBatches ? traversal.rounds : 1;
+  const auto group_of = [&](int round) {
+    const int64_t item = seat * rounds + round;
+    return round < rounds && item < traversal.items ? traversal.group(item) : Group{Group::kNone, 0, 0, Group::kNone};
+  };
+  const auto first_batch = [&](const Group& group) {
+    return Batch<kInFlight>(traversal, group, group.begin - (group.row != Group::kNone && traversal.adds_loop(group)));
+  };
 
-  Batch<kInFlight> batch(traversal, group, group.begin - (active && traversal.adds_loop(group)));
-  const auto own = pass.open(lane, group.row);
-  typename Pass::State state;
-  pass.clear(lane, state);
-  typename Pass::Loaded loaded[kInFlight];
-  Visit visits[kInFlight];
-  const auto fetch = [&] {
-#pragma unroll
-    for (int u = 0; u < kInFlight; ++u)
-      loaded[u] = pass.fetch(lane, group.row, visits[u] = batch.visit(traversal, group, u));
-    batch = {traversal, group, min(batch.first + kInFlight, group.end)};
-  };
-  const auto add = [&] {
-    add_run(pass, lane, state, [&](typename Pass::State& sums) {
-#pragma unroll
-      for (int u = 0; u < kInFlight; ++u) pass.add(lane, own, loaded[u], visits[u], sums);
-    });
-  };
-  const auto continues = [&] { return __any_sync(kWholeWarp, batch.first < group.end); };
-  if constexpr (kInFlight > 2) {
-    // The loop ends on its loads: were they used in the round that makes them, the compiler would leave fewer in
-    // flight.
-    fetch();
+  Group group = group_of(0);
+  Batch<kInFlight> batch = first_batch(group);
+  typename Pass::Loaded loaded[kInFlight] = {};
+  auto overall = zero_overall<Pass>();
 #pragma unroll 1
-    while (continues()) add(), fetch();
-    add();
-  } else {
+  for (int round = 0; round < rounds; ++round) {
+    const Group next = group_of(round + 1);
+    const auto own = pass.open(lane, max(group.row, 0));
+    typename Pass::State state;
+    pass.clear(lane, state);
+    Visit visits[kInFlight];
+    const auto following = [&] { return Batch<kInFlight>(traversal, group, min(batch.first + kInFlight, group.end)); };
+    const auto fetch = [&] {
+#pragma unroll
+      for (int u = 0; u < kInFlight; ++u) {
+        visits[u] = batch.visit(traversal, group, u);
+        if constexpr (kInBatches) {
+          pass.fetch(lane, visits[u], loaded[u]);
+        } else {
+          loaded[u] = pass.fetch(lane, max(group.row, 0), visits[u]);
+        }
+      }
+      if constexpr (!kInBatches) batch = following();
+    };
+    const auto add = [&] {
+      if constexpr (kInBatches) {
+        pass.add(lane, own, loaded, visits, state, overall);
+      } else {
+        add_run(pass, lane, state, [&](typename Pass::State& sums) {
+#pragma unroll
+          for (int u = 0; u < kInFlight; ++u) pass.add(lane, own, loaded[u], visits[u], sums);
+        });
+      }
+    };
+    const auto continues = [&] { return __any_sync(kWholeWarp, batch.first < group.end); };
+    if constexpr (kInBatches) {
+      bool is_last;
 #pragma unroll 1
-    do fetch(), add();
-    while (continues());
+      do {
+        fetch();
+        is_last = __all_sync(kWholeWarp, batch.first + kInFlight >= group.end);
+        batch = is_last ? first_batch(next) : following();
+        add();
+      } while (!is_last);
+    } else if constexpr (kInFlight > 2) {
+      // The loop ends on its loads: were they used in the round that makes them, the compiler would leave fewer in
+      // flight.
+      fetch();
+#pragma unroll 1
+      while (continues()) add(), fetch();
+      add();
+    } else {
+#pragma unroll 1
+      do fetch(), add();
+      while (continues());
+    }
+
+    if (group.row != Group::kNone && group.slot == Group::kNone) {
+      pass.finish(lane, group.row, state);
+    } else if (group.row != Group::kNone) {
+      parts.each(seating, lane, group.slot, state, [](auto value, auto& saved) { saved = value; });
+    }
+    group = next;
   }
-
-  if (!active) return;
-  if (group.slot == Group::kNone) return pass.finish(lane, group.row, state);
-  parts.each(seating, lane, group.slot, state, [](auto value, auto& saved) { saved = value; });
+  if constexpr (kInBatches) {
+    if (seat < traversal.seats()) pass.leave(lane, seat, overall);
+  }
 }
 
 template <class Pass, class Seats>

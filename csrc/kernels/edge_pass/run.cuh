@@ -65,7 +65,7 @@ void run_rows(const Context& context, const Pass& pass, const Joiner& joiner, co
   constexpr int kPerThread = sizeof(typename Pass::State) / sizeof(W);
   const Buffer<W> values(context, traversal.slots * seating.threads_per_item() * kPerThread);
   const Parts<W> parts{values.data(), kPerThread};
-  launch(context, pass_over_rows<Pass>, seating.grid(traversal.items, threads), pass, traversal, seating, parts);
+  launch(context, pass_over_rows<Pass>, seating.grid(traversal.seats(), threads), pass, traversal, seating, parts);
   launch(context, join_split_rows<Joiner>, seating.grid(traversal.slots, threads), joiner, traversal, seating, parts);
 }
 

@@ -15,8 +15,8 @@ void each_lane(const RowShape& shape, bool whole, const Body& body) {
 }
 
 template <class Pass>
-void sum_group(const Pass& pass, const Traversal& traversal, const Group& group, const typename Pass::Lane& lane,
-               typename Pass::State& state) {
+requires(!TakesBatches<Pass>) void sum_group(const Pass& pass, const Traversal& traversal, const Group& group,
+                                             const typename Pass::Lane& lane, typename Pass::State& state, Nothing) {
   constexpr int kRunLength = 8;
   const auto own = pass.open(lane, group.row);
   const auto add = [&](const Visit& visit, typename Pass::State& sums) {
@@ -35,6 +35,28 @@ void sum_group(const Pass& pass, const Traversal& traversal, const Group& group,
   }
 }
 
+// Whole batches, and then the other edges one by one.
+template <TakesBatches Pass>
+void sum_group(const Pass& pass, const Traversal& traversal, const Group& group, const typename Pass::Lane& lane,
+               typename Pass::State& state, typename Pass::Overall& overall) {
+  constexpr int kBatch = 4;
+  const auto own = pass.open(lane, group.row);
+  typename Pass::Loaded loaded[kBatch];
+  Visit visits[kBatch];
+  int count = 0;
+  const auto take = [&](const Visit& visit) {
+    pass.fetch(lane, visits[count] = visit, loaded[count]);
+    if ((count = (count + 1) % kBatch) == 0) pass.add(lane, own, loaded, visits, state, overall);
+  };
+  pass.clear(lane, state);
+  if (traversal.adds_loop(group)) take({true, group.row, traversal.edge_count + group.row});
+  for (int position = group.begin; position < group.end; ++position) {
+    const int neighbour = traversal.neighbours[position], edge = traversal.edges ? traversal.edges[position] : position;
+    if (neighbour != traversal.skipped(group.row)) take({true, neighbour, edge});
+  }
+  for (int u = 0; u < count; ++u) pass.template add<1>(lane, own, {loaded[u]}, {visits[u]}, state, overall);
+}
+
 template <class Pass>
 void run_rows(const Context& context, const Pass& pass, const Traversal& traversal, const RowShape& shape) {
   using Lane = typename Pass::Lane;
@@ -50,10 +72,12 @@ void run_rows(const Context& context, const Pass& pass, const Traversal& travers
     typename Pass::State state;
     for (int item = first; item < last; ++item) {
       const Group group = traversal.group(item);
-      if (group.row == Group::kNone) continue;
       int64_t at = group.slot * per_slot;
       each_lane<Lane>(shape, false, [&](const Lane& lane) {
-        sum_group(pass, traversal, group, lane, state);
+        auto overall = zero_overall<Pass>();
+        if (group.row != Group::kNone) sum_group(pass, traversal, group, lane, state, overall);
+        if constexpr (TakesBatches<Pass>) pass.leave(lane, item, overall);
+        if (group.row == Group::kNone) return;
         if (group.slot == Group::kNone) return pass.finish(lane, group.row, state);
         state.values(lane, [&](W& value) { parts.data()[at++] = value; });
       });
