@@ -37,7 +37,8 @@ Device read_description(int index) {
       .threads_per_processor = attribute(cudaDevAttrMaxThreadsPerMultiProcessor),
       .cycles_per_us = 1e-3 * attribute(cudaDevAttrClockRate),
       .memory_bytes_per_us = transfers_per_us * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8,
-      .l2_bytes = attribute(cudaDevAttrL2CacheSize)};
+      .l2_bytes = attribute(cudaDevAttrL2CacheSize),
+      .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor)};
 }
 
 __global__ void hold_stream(int64_t cycles) {

@@ -20,6 +20,13 @@ namespace ptx {
 
 __device__ inline uint32_t shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
+// On sm_120 a copy to the cluster's memory is a system call, for which the driver sets gigabytes aside.
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#define GCNRT_TO_THIS_BLOCK ".shared::cta.global.mbarrier::complete_tx::bytes"
+#else
+#define GCNRT_TO_THIS_BLOCK ".shared::cluster.global.mbarrier::complete_tx::bytes"
+#endif
+
 // An mbarrier. A phase ends when the expected threads have arrived and the announced bytes have landed.
 class Barrier {
  public:
@@ -63,16 +70,15 @@ class Barrier {
 
   // The box of a matrix's tensor map that starts at (line, element). `to` is a multiple of 128.
   __device__ void tma_copy_box(void* to, const void* map, int element, int line) {
-    asm volatile(
-        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
-        :
-        : "r"(shared_address(to)), "l"(map), "r"(element), "r"(line), "r"(address())
-        : "memory");
+    asm volatile("cp.async.bulk.tensor.2d" GCNRT_TO_THIS_BLOCK " [%0], [%1, {%2, %3}], [%4];"
+                 :
+                 : "r"(shared_address(to)), "l"(map), "r"(element), "r"(line), "r"(address())
+                 : "memory");
   }
 
   // Both addresses and the size are multiples of 16.
   __device__ void tma_copy(void* to, const void* from, int bytes) {
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+    asm volatile("cp.async.bulk" GCNRT_TO_THIS_BLOCK " [%0], [%1], %2, [%3];"
                  :
                  : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(address())
                  : "memory");
@@ -98,6 +104,14 @@ class Barrier {
 
   uint64_t state_;
 };
+
+#undef GCNRT_TO_THIS_BLOCK
+
+// __syncthreads for the block's first threads.
+template <int kThreads>
+__device__ void sync_threads() {
+  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+}
 
 // Makes this thread's stores to shared memory visible to TMA and to wgmma.
 __device__ inline void publish_stores() {
@@ -139,6 +153,16 @@ __device__ void wait_for_committed() {
 
 __device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
+// With no branch, which the compiler would give each of a batch's loads.
+__device__ inline int load_or(bool wanted, const int* address, int otherwise) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.b32 %0, [%1]; }"
+               : "+r"(otherwise)
+               : "l"(address), "r"(int{wanted}));
+  return otherwise;
+}
+
+__device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
+
 // Two floats rounded to bfloat16, the first in the low half.
 __device__ inline uint32_t round_pair(float low, float high) {
   uint32_t pair;
@@ -161,6 +185,14 @@ __device__ __forceinline__ void load_matrices(uint32_t* words, uint32_t row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                : "r"(row)
+               : "memory");
+}
+
+// The reverse, from Hopper on.
+__device__ __forceinline__ void store_matrices(uint32_t row, const uint32_t* words) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};"
+               :
+               : "r"(row), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
                : "memory");
 }
 

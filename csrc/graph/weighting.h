@@ -31,6 +31,8 @@ struct Selection {
   int64_t id = 0;  // Unique to the plan; 0 for the whole CSR.
   const int* positions = nullptr;
   int count = 0;
+
+  static int64_t new_id();
 };
 
 class Weighting {

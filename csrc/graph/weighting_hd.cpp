@@ -1,3 +1,4 @@
+#include <atomic>
 #include <cmath>
 #include <limits>
 
@@ -73,6 +74,11 @@ Factors norm_factors(const Context& context, Topology& topology, Norm norm, DTyp
     set_gcn<W>(context, topology, norm == Norm::kGcnLoops, factors);
   });
   return factors;
+}
+
+int64_t Selection::new_id() {
+  static std::atomic<int64_t> last_id = 0;
+  return ++last_id;
 }
 
 Bytes Weighting::values(const Context& context, Topology& topology, Direction direction, Selection selection) const {

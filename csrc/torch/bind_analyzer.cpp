@@ -76,7 +76,8 @@ void bind_problem(py::module_& module) {
       .GCNRT_FIELD(Device, threads_per_processor)
       .GCNRT_FIELD(Device, cycles_per_us)
       .GCNRT_FIELD(Device, memory_bytes_per_us)
-      .GCNRT_FIELD(Device, l2_bytes);
+      .GCNRT_FIELD(Device, l2_bytes)
+      .GCNRT_FIELD(Device, shared_bytes);
   record<Choice>(module, "Choice")
       .def(py::init(&make_choice))
       .GCNRT_FIELD(Choice, kernel)

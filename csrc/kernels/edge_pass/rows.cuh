@@ -20,14 +20,6 @@ struct Parts {
   }
 };
 
-// With no branch, which the compiler would give each of a batch's loads.
-__device__ inline int load_or(bool wanted, const int* address, int otherwise) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.b32 %0, [%1]; }"
-               : "+r"(otherwise)
-               : "l"(address), "r"(int{wanted}));
-  return otherwise;
-}
-
 // The edges that a thread has in flight. An added loop stands at the position before its group's first.
 template <int kCount>
 struct Batch {
@@ -38,7 +30,8 @@ struct Batch {
     const int *const stored = traversal.neighbours + first, *const numbers = traversal.edges + first;
     const int left = group.end - first;
     const auto is_stored = [&](int u) { return (u > 0 || first >= group.begin) && u < left; };
-    unrolled<kCount>([&](int u) { neighbours[u] = load_or(is_stored(u), stored + u, traversal.skipped(group.row)); });
+    unrolled<kCount>(
+        [&](int u) { neighbours[u] = ptx::load_or(is_stored(u), stored + u, traversal.skipped(group.row)); });
     unrolled<kCount>([&](int u) {
       const int position = is_stored(u) ? first + u : traversal.edge_count + group.row;
       edges[u] = is_stored(u) && traversal.edges ? numbers[u] : position;

@@ -1,6 +1,7 @@
 #include "kernels/mx/codes.cuh"
 #include "kernels/mx/gather.h"
 #include "kernels/spmm_tc/kernel.cuh"
+#include "kernels/spmm_tc/mma_engine.cuh"
 
 namespace gcnrt::mx {
 namespace {
@@ -21,7 +22,7 @@ __device__ float wide_element(const Pack<Code<kElement>, kQuad>& quad, int index
 }
 
 template <class T>
-using Spmm = WindowSpmm<T, kTerms, false, true>;
+using Spmm = MmaWindow<T, kTerms, false, true>;
 
 }  // namespace
 

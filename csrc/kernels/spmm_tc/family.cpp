@@ -19,6 +19,10 @@ constexpr Term kTileLaunch{"TileLaunch", kFixed, 1.99};
 constexpr Term kTileStages{"TileStages", kFixed, 565};
 constexpr Term kTileProducts{"TileProducts", kFixed, 240};
 constexpr Term kTileWeightedProducts{"TileWeightedProducts", kFixed, 401};
+constexpr Term kTileWgmmaStages{"TileWgmmaStages", kFixed, 100};
+constexpr Term kTileWgmmaProducts{"TileWgmmaProducts", kFixed, 80};
+constexpr Term kTileWgmmaWideProducts{"TileWgmmaWideProducts", kFixed, 160};
+constexpr Term kTileWgmmaWeights{"TileWgmmaWeights", kFixed, 60};
 constexpr Term kTileLowPrecisionStages{"TileLowPrecisionStages", kFixed, 112};
 constexpr Term kTileCopiesByPack{"TileCopiesByPack", kFixed, 11.2};
 constexpr Term kTileCopiesByTma{"TileCopiesByTma", kFixed, 237};
@@ -67,6 +71,12 @@ std::vector<Settings> candidates(const Problem& problem, Search) {
   });
   const bool has_tma = problem.device.capability >= 90 && !problem.request.choice.portable;
   vary(all, &Settings::tma, has_tma ? std::vector{false, true} : std::vector{false});
+  if (has_tma && problem.device.capability == 90 && !problem.request.is_low_precision()) {
+    vary(all, &Settings::algorithm, {int(TileEngine::kMma), int(TileEngine::kWgmma64), int(TileEngine::kWgmma128)});
+    std::erase_if(all, [&](const Settings& each) {
+      return TileEngine(each.algorithm) == TileEngine::kWgmma128 && problem.request.width <= 64;
+    });
+  }
   vary(all, &Settings::threads_per_block, block_sizes(problem, Search::kQuick));
   vary(all, &Settings::group_size, {affordable_group_size(problem, group_size_or(problem, kRemainderGroupSize))});
   if (problem.device.is_gpu) vary(all, &Settings::row_group, row_group_shapes(problem, Search::kQuick));
@@ -79,22 +89,30 @@ double estimate_us(const Problem& problem, const Settings& settings, Charges* ch
   if (!device.is_gpu) return cpu_sum_ns(problem, settings) * kCpuFactor / 1000;
   Bill bill(problem, settings, charges);
   const TileCounts counts = tile_counts(graph.locality(settings.by_community).census, settings);
-  const int consumers = consumer_warps(request.width),
-            blocks = device.processors * resident_blocks(request.width, request.is_low_precision());
-  const int terms = request.dtype == DType::kBFloat16                                                      ? 1
-                    : request.dtype == DType::kFloat16 || request.allow_tf32 || request.is_low_precision() ? 2
-                                                                                                           : 3;
-  const double passes = ceil_div(request.width, consumers * kColumnsPerConsumer), slice = bill.row_bytes / passes;
+  const int terms = request.is_low_precision() ? 2 : terms_for(request.dtype, request.allow_tf32);
+  const BlockShape shape{TileEngine(settings.algorithm), request.width, request.x_bytes(), request.weighted * terms,
+                         request.is_low_precision()};
+  const int blocks = device.processors * shape.resident_blocks(device);
+  const double passes = ceil_div(request.width, shape.columns()), slice = bill.row_bytes / passes;
+  const double breadth = shape.columns() / 128.0;
   const double windows = std::max(ceil_div(graph.rows, kWindowRows), int64_t{1});
   const double stages = counts.columns / kStageColumns + windows / 2, work = stages * passes;
   bill.add(kTileLaunch, 1);
-  bill.add_cycles(kTileStages, work * consumers / kMostConsumers);
-  bill.add_cycles(request.weighted ? kTileWeightedProducts : kTileProducts,
-                  work * consumers / kMostConsumers * terms * (request.weighted ? terms : 1));
-  bill.add_cycles(kTileLowPrecisionStages, work);
+  if (shape.is_wgmma()) {
+    const int products = request.weighted ? terms * (terms + 1) / 2 : terms;
+    bill.add_cycles(kTileWgmmaStages, work);
+    bill.add_cycles(shape.engine == TileEngine::kWgmma64 ? kTileWgmmaProducts : kTileWgmmaWideProducts,
+                    work * products);
+    bill.add_cycles(kTileWgmmaWeights, work * shape.weight_terms);
+  } else {
+    bill.add_cycles(kTileStages, work * breadth);
+    bill.add_cycles(request.weighted ? kTileWeightedProducts : kTileProducts,
+                    work * breadth * terms * (request.weighted ? terms : 1));
+    bill.add_cycles(kTileLowPrecisionStages, work);
+  }
   settings.tma ? bill.add_cycles(kTileCopiesByTma, work)
                : bill.add_cycles(kTileCopiesByPack, work * slice / kPackBytes);
-  bill.add_cycles(kTilePieces, windows * passes * consumers / kMostConsumers);
+  bill.add_cycles(kTilePieces, windows * passes * breadth);
   bill.add(kTileSerialStages, std::min(stages / windows, 8.0));
   bill.add_bytes(kTileStreamedBytes, bill.cold * bill.streamed_bytes());
   bill.add_bytes(kTileMisses,
@@ -120,7 +138,9 @@ std::string what_it_does(const Problem& problem, const Settings& settings) {
 
 std::string describe(const Settings& settings, const Device& device) {
   const char* const copies = !device.is_gpu ? "" : settings.tma ? "TMA, " : "cp.async, ";
-  return text("columns of ", settings.min_column_edges, "+ edges, ", copies, describe_shape(settings, device));
+  constexpr const char* kEngines[] = {"mma.sync, ", "wgmma on 64 columns, ", "wgmma on 128 columns, "};
+  return text("columns of ", settings.min_column_edges, "+ edges, ", device.is_gpu ? kEngines[settings.algorithm] : "",
+              copies, describe_shape(settings, device));
 }
 
 }  // namespace
@@ -140,7 +160,7 @@ constinit const Family kSpmmTc{
     .candidates = candidates,
     .form =
         [](const Settings& settings) {
-          return std::array{settings.min_column_edges, int{settings.tma}};
+          return std::array{settings.min_column_edges, 2 * settings.algorithm + settings.tma};
         },
     .estimate_us = estimate_us,
     .plan = PlanWork{.sorts = 3, .synchronises = true},

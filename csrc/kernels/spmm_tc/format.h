@@ -16,13 +16,15 @@ struct BitPlace {
   int lane, bit;
 };
 
+// Of the operand that holds rows 16 * operand and on.
+GCNRT_HD constexpr int first_bit_of(int operand) { return operand / 2 * 32 + operand % 2 * 8; }
+
 // A register of an mma.m16n8k16 fragment holds two columns. Their bits lie 16 apart, so that a shift and a mask make
 // the register. Which columns a lane holds is chosen so that its loads from shared memory meet no bank conflict.
 GCNRT_HD constexpr BitPlace bit_place(int row, int column) {
   const int operand = row / 16, step = column / 16, quarter = column % 16 / 4;
   const int fragment_register = row % 16 / 8 + quarter / 2 * 2;
-  return {row % 8 * 4 + column % 4,
-          operand / 2 * 32 + quarter % 2 * 16 + operand % 2 * 8 + step * 4 + fragment_register};
+  return {row % 8 * 4 + column % 4, first_bit_of(operand) + quarter % 2 * 16 + step * 4 + fragment_register};
 }
 
 GCNRT_HD inline int bits_below(uint64_t word, int bit) { return count_bits(word & ((uint64_t{1} << bit) - 1)); }
@@ -40,7 +42,8 @@ struct TileView {
   const int* order;    // The row at each place of each window, or null for 0, 1, 2, ...
   const int* columns;  // A stage that is not full repeats columns, with no bits.
   const uint64_t* bits;
-  const int* value_offsets;   // Where each word's values start, in the order of its bits. Null with `values`.
+  // Where each word's values start, in the order of its bits. A stage's start on 16 bytes. Null with `values`.
+  const int* value_offsets;
   const float* values;        // Null for ones.
   const float* column_scale;  // Null for ones, and always with `values`.
   float* carry;

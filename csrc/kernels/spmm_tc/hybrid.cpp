@@ -13,6 +13,17 @@ struct HybridPlan {
   std::shared_ptr<const Groups> remainder;  // Of the rows that the tiles do not finish.
 };
 
+// As many as run at once.
+int gpu_blocks(const KernelCall& call) {
+  const Device device = describe_device(call.context);
+  const Operands& operands = call.operands;
+  const int element = !call.low_precision ? element_bytes(operands.dtype) : call.low_precision->scales ? 1 : 2;
+  const BlockShape shape{TileEngine(call.settings.algorithm), operands.width, element,
+                         call.weighting.has_edge_weights() * terms_for(operands.dtype, call.allow_tf32),
+                         call.low_precision != nullptr};
+  return device.processors * shape.resident_blocks(device);
+}
+
 HybridPlan hybrid_for(const KernelCall& call) {
   constexpr int kCpuBlocks = 16;
   const Context& context = call.context;
@@ -21,8 +32,7 @@ HybridPlan hybrid_for(const KernelCall& call) {
   Memo& memo = topology.memo();
   const Direction side = call.side;
   const bool weighted = call.weighting.has_edge_weights();
-  const int resident = resident_blocks(call.operands.width, call.low_precision != nullptr);
-  const int blocks = context.on_gpu() ? describe_device(context).processors * resident : kCpuBlocks;
+  const int blocks = context.on_gpu() ? gpu_blocks(call) : kCpuBlocks;
   HybridPlan plan;
   plan.tiles = memo.get<Tiles>(context, {side, settings.by_community, settings.min_column_edges, weighted}, [&] {
     const Buffer<int> order = visiting_order(context, topology, side, settings.by_community);
@@ -68,7 +78,8 @@ void launch_hybrid(const KernelCall& call) {
   if (!context.on_gpu()) {
     spmm_tc_cpu(context, view, *schedule, operands);
   } else if constexpr (kWithCuda) {
-    spmm_tc_cuda(context, view, *schedule, operands, call.settings, call.allow_tf32);
+    const auto run = TileEngine(call.settings.algorithm) == TileEngine::kMma ? spmm_tc_cuda : spmm_tc_sm90a;
+    run(context, view, *schedule, operands, call.settings, call.allow_tf32);
   }
   if (!has_remainder) return;
   const Bytes rest = call.values(tiles->in_remainder());

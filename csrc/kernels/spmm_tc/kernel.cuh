@@ -1,8 +1,8 @@
-// The kernel of spmm_tc, for any WindowSpmm.
+// The kernel of spmm_tc, for either engine's sums of a window.
 #pragma once
 
 #include "common/write_result.cuh"
-#include "kernels/spmm_tc/window_spmm.cuh"
+#include "kernels/spmm_tc/fragments.cuh"
 
 namespace gcnrt {
 
@@ -87,7 +87,10 @@ __device__ bool is_finite(Spmm& spmm, int columns_left) {
 #pragma unroll
     for (int i = 0; i < kQuad; ++i) probes[quad] += spmm.sum(row, quad, i) * 0.0f;
   });
-  return (probes[0] == 0 || Spmm::column(0) >= columns_left) && (probes[1] == 0 || Spmm::column(1) >= columns_left);
+  bool finite = true;
+#pragma unroll
+  for (int quad = 0; quad < Spmm::kQuads; ++quad) finite &= probes[quad] == 0 || Spmm::column(quad) >= columns_left;
+  return finite;
 }
 
 template <class Spmm, bool kAffine, class T = typename Spmm::Scalar>
@@ -104,7 +107,6 @@ __device__ __noinline__ void sum_by_edges(const TileView& tiles, const Operands&
 template <class Spmm, bool kAffine, class T = typename Spmm::Scalar>
 __device__ void consume(const TileView& tiles, const Piece* pieces, int count, const Operands& operands, Ring& ring,
                         int first_column) {
-  const int first_byte = threadIdx.x / kWarpLanes * kColumnsPerConsumer * sizeof(T);
   Piece next = pieces[0];
   WindowRows upcoming;
   upcoming.load_rows(tiles, next.window, operands.rows);
@@ -114,7 +116,7 @@ __device__ void consume(const TileView& tiles, const Piece* pieces, int count, c
     next = pieces[min(index + 1, count - 1)];
     window.load_factors(operands.epilogue);
     Spmm spmm;
-    for (int stage = 0; stage < piece.stages; ++stage) spmm.add_stage(ring, first_byte, tiles);
+    for (int stage = 0; stage < piece.stages; ++stage) spmm.add_stage(ring, tiles.column_scale);
     spmm.finish();
     upcoming.load_rows(tiles, next.window, operands.rows);
     const bool finite = is_finite(spmm, operands.width - first_column);
@@ -130,15 +132,15 @@ __device__ void consume(const TileView& tiles, const Piece* pieces, int count, c
 
 // Persistent: a block goes through all its pieces, for one tile of columns. Its last warp is the producer.
 template <class Spmm, bool kAffine, class T = typename Spmm::Scalar>
-__global__ void __maxnreg__(Spmm::kRegisters)
+__global__ void __maxnreg__(Spmm::shape(0).registers())
     spmm_tc(const __grid_constant__ TileView tiles, Work work, const __grid_constant__ Operands operands) {
-  extern __shared__ __align__(16) char shared[];
-  const int warp = threadIdx.x / kWarpLanes, consumers = blockDim.x / kWarpLanes - 1;
-  const int tile_columns = consumers * kColumnsPerConsumer;
-  Ring ring(shared, tile_columns * sizeof(T));
+  extern __shared__ __align__(128) char shared[];
+  const BlockShape shape = Spmm::shape(operands.width);
+  const int warp = threadIdx.x / kWarpLanes, consumers = shape.consumers(), tile_columns = shape.columns();
+  Ring ring(shared, shape);
   if (threadIdx.x == 0) {
     Ring stages = ring;
-    for (int stage = 0; stage < kRingStages; ++stage, stages.advance()) {
+    for (int stage = 0; stage < shape.ring_stages(); ++stage, stages.advance()) {
       stages.header().filled.init(Producer::arrivals(work.tma));
       stages.header().drained.init(consumers * kWarpLanes);
     }
@@ -156,24 +158,32 @@ __global__ void __maxnreg__(Spmm::kRegisters)
     Producer(tiles, ring, work.tma).feed(work.stages + begin.stage, end.stage - begin.stage, x);
     ptx::wait_for_copies();
   } else {
-    consume<Spmm, kAffine>(tiles, work.pieces + begin.piece, end.piece - begin.piece, operands, ring,
-                           column + warp * kColumnsPerConsumer);
+    consume<Spmm, kAffine>(tiles, work.pieces + begin.piece, end.piece - begin.piece, operands, ring, column);
   }
 }
 
 template <class Spmm, class T = typename Spmm::Scalar>
 void launch_tiles(const Context& context, const TileView& tiles, const TilePlan& plan, const Operands& operands,
                   bool tma) {
-  const auto shared_bytes = [](int consumers) {
-    return size_t{kRingStages} * Ring::stage_bytes(consumers * kColumnsPerConsumer * sizeof(T));
-  };
   const auto kernel = operands.epilogue.is_affine() ? spmm_tc<Spmm, true> : spmm_tc<Spmm, false>;
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes(kMostConsumers)));
-  const int consumers = consumer_warps(operands.width);
-  const Grid grid{plan.starts.size() - 1, (consumers + 1) * kWarpLanes,
-                  ceil_div(operands.width, consumers * kColumnsPerConsumer), shared_bytes(consumers)};
+  check(
+      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, Spmm::shape(INT32_MAX).shared_bytes()));
+  const BlockShape shape = Spmm::shape(operands.width);
+  const Grid grid{plan.starts.size() - 1, (shape.consumers() + 1) * kWarpLanes,
+                  ceil_div(operands.width, shape.columns()), size_t(shape.shared_bytes())};
   tma = tma && gpu::runs_hopper_code(context.device);
   launch(context, kernel, grid, tiles, Work{plan.starts.data(), plan.pieces.data(), plan.stages.data(), tma}, operands);
+}
+
+// Calls run<T, kTerms, kWeighted>().
+template <class Run>
+void with_terms(const TileView& tiles, const Operands& operands, bool allow_tf32, const Run& run) {
+  const auto with = [&]<class T, int kTerms>() {
+    tiles.values ? run.template operator()<T, kTerms, true>() : run.template operator()<T, kTerms, false>();
+  };
+  if (operands.dtype == DType::kBFloat16) return with.template operator()<BFloat16, 1>();
+  if (operands.dtype == DType::kFloat16) return with.template operator()<Half, 2>();
+  allow_tf32 ? with.template operator()<float, 2>() : with.template operator()<float, 3>();
 }
 
 }  // namespace gcnrt

@@ -7,9 +7,7 @@
 
 namespace gcnrt {
 
-inline constexpr int kRingStages = 4;
-
-// One stage in shared memory. The 32 rows of x follow it.
+// One stage in shared memory. The 32 rows of x follow it, and then any weights.
 struct alignas(16) StageHeader {
   uint64_t bits[kWarpLanes];
   union {
@@ -19,33 +17,33 @@ struct alignas(16) StageHeader {
   ptx::Barrier filled, drained;
 };
 
+static_assert(sizeof(StageHeader) == kStageHeaderBytes);
+
 // One warp's place in the ring.
 class Ring {
  public:
-  // The padding puts successive rows in different banks.
-  GCNRT_HD static constexpr int row_pitch(int tile_bytes) { return tile_bytes + kPackBytes; }
-  GCNRT_HD static constexpr int stage_bytes(int tile_bytes) {
-    return sizeof(StageHeader) + kStageColumns * row_pitch(tile_bytes);
-  }
+  __device__ Ring(char* block_memory, const BlockShape& shape) : block_memory_(block_memory), shape_(shape) {}
 
-  __device__ Ring(char* memory, int tile_bytes) : memory_(memory), tile_bytes_(tile_bytes) {}
-
-  __device__ StageHeader& header() const {
-    return *reinterpret_cast<StageHeader*>(memory_ + index_ * stage_bytes(tile_bytes_));
+  __device__ char* block_memory() const { return block_memory_; }
+  __device__ StageHeader& header() const { return *reinterpret_cast<StageHeader*>(stage()); }
+  __device__ char* row(int column) const { return stage() + kStageHeaderBytes + column * shape_.row_pitch(); }
+  __device__ float* values() const { return reinterpret_cast<float*>(stage() + shape_.values_offset()); }
+  __device__ const float* values_of_lane() const {
+    return values() + (header().value_offsets[threadIdx.x % kWarpLanes] - header().value_offsets[0]);
   }
-  __device__ char* row(int column) const {
-    return reinterpret_cast<char*>(&header() + 1) + column * row_pitch(tile_bytes_);
-  }
-  __device__ int tile_bytes() const { return tile_bytes_; }
+  __device__ bool has_values() const { return shape_.weight_terms > 0; }
   __device__ int parity() const { return parity_; }
 
   __device__ void advance() {
-    if (++index_ == kRingStages) index_ = 0, parity_ ^= 1;
+    if (++index_ == shape_.ring_stages()) index_ = 0, parity_ ^= 1;
   }
 
  private:
-  char* memory_;
-  int tile_bytes_, index_ = 0, parity_ = 0;
+  __device__ char* stage() const { return block_memory_ + shape_.ring_offset() + index_ * shape_.stage_bytes(); }
+
+  char* block_memory_;
+  BlockShape shape_;
+  int index_ = 0, parity_ = 0;
 };
 
 // The part of each row of x that one pass over the stages reads.
@@ -71,7 +69,7 @@ class Producer {
       after = numbers(stages, first + 2 * kBatch, count);
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
-        if (first + i < count) fill(now.stages[i], now.columns[i], x);
+        if (first + i < count) fill(now.stages[i], now.columns[i], now.value_bounds[i], x);
       }
     }
   }
@@ -81,6 +79,7 @@ class Producer {
 
   struct Batch {
     int stages[kBatch], columns[kBatch];
+    int value_bounds[kBatch];  // In even lanes where the stage's weights start, and in odd ones where they end.
   };
 
   __device__ static int lane() { return threadIdx.x % kWarpLanes; }
@@ -95,25 +94,38 @@ class Producer {
 
   __device__ Batch with_columns(Batch batch) const {
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) batch.columns[i] = tiles_.columns[entry(batch.stages[i])];
+    for (int i = 0; i < kBatch; ++i) {
+      batch.columns[i] = tiles_.columns[entry(batch.stages[i])];
+      if (ring_.has_values())
+        batch.value_bounds[i] = tiles_.value_offsets[(batch.stages[i] + lane() % 2) * int64_t{kWarpLanes}];
+    }
     return batch;
   }
 
-  __device__ void fill(int stage, int column, const RowSlice& x) {
+  __device__ void fill(int stage, int column, int value_bound, const RowSlice& x) {
+    const int first_value = ring_.has_values() ? __shfl_sync(kWholeWarp, value_bound, 0) : 0;
+    const int value_count = ring_.has_values() ? __shfl_sync(kWholeWarp, value_bound, 1) - first_value : 0;
     StageHeader& header = ring_.header();
     header.drained.wait(ring_.parity() ^ 1);
     ptx::copy_async<8>(&header.bits[lane()], tiles_.bits + entry(stage));
-    if (tiles_.values) ptx::copy_async<4>(&header.value_offsets[lane()], tiles_.value_offsets + entry(stage));
+    if (ring_.has_values()) ptx::copy_async<4>(&header.value_offsets[lane()], tiles_.value_offsets + entry(stage));
     if (tiles_.column_scale) ptx::copy_async<4>(&header.column_scale[lane()], tiles_.column_scale + column);
-    tma_ ? copy_rows_by_tma(column, x) : copy_rows_by_packs(column, x);
+    if (tma_) {
+      copy_by_tma(column, x, tiles_.values + first_value, value_count);
+    } else {
+      copy_rows_by_packs(column, x);
+      for (int i = lane() * 4; i < value_count; i += kWarpLanes * 4)
+        ptx::copy_async<kPackBytes>(ring_.values() + i, tiles_.values + first_value + i);
+    }
     header.filled.arrive_after_copies();
     ring_.advance();
   }
 
-  __device__ void copy_rows_by_tma(int column, const RowSlice& x) {
+  __device__ void copy_by_tma(int column, const RowSlice& x, const float* values, int value_count) {
 #if __CUDA_ARCH__ >= 900
     ptx::Barrier& filled = ring_.header().filled;
-    if (lane() == 0) filled.arrive_expecting(kStageColumns * x.size);
+    if (lane() == 0) filled.arrive_expecting(kStageColumns * x.size + value_count * sizeof(float));
+    if (lane() == 0 && value_count > 0) filled.tma_copy(ring_.values(), values, value_count * sizeof(float));
     __syncwarp();
     filled.tma_copy(ring_.row(lane()), x.first + column * x.stride, x.size);
 #else

@@ -2,21 +2,10 @@
 #pragma once
 
 #include "common/settings.h"
+#include "kernels/spmm_tc/block_shape.h"
 #include "kernels/spmm_tc/tiles.h"
 
 namespace gcnrt {
-
-inline constexpr int kColumnsPerConsumer = 32, kMostConsumers = 4;
-
-// The warps of a block that multiply; one more feeds them.
-constexpr int consumer_warps(int width) { return width <= 32 ? 1 : width <= 64 ? 2 : kMostConsumers; }
-
-constexpr int tile_registers(bool low_precision) { return low_precision ? 128 : 168; }
-
-// The blocks that a multiprocessor's registers hold at once.
-constexpr int resident_blocks(int width, bool low_precision) {
-  return (1 << 16) / (tile_registers(low_precision) * kWarpLanes) / (consumer_warps(width) + 1);
-}
 
 // Where a block's pieces, and the stages of those, start.
 struct alignas(8) BlockStart {
@@ -38,8 +27,10 @@ TilePlan plan_tiles(const Context& context, const Tiles& tiles, int most_blocks)
 // The CPU has no tensor cores. It follows the same plan edge by edge, which is how plans are tested without a GPU.
 void spmm_tc_cpu(const Context& context, const TileView& tiles, const TilePlan& plan, const Operands& operands);
 
-// x must be packed. Float32 is split into three bfloat16 terms, which is exact, or two if TF32 is allowed.
+// With mma.sync, and with wgmma. x must be packed.
 void spmm_tc_cuda(const Context& context, const TileView& tiles, const TilePlan& plan, const Operands& operands,
                   const Settings& settings, bool allow_tf32);
+void spmm_tc_sm90a(const Context& context, const TileView& tiles, const TilePlan& plan, const Operands& operands,
+                   const Settings& settings, bool allow_tf32);
 
 }  // namespace gcnrt

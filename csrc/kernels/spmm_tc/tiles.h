@@ -21,10 +21,10 @@ struct Tiles {
   Buffer<int> value_offsets, tile_positions;  // For weights only: the CSR position of each set bit.
   Csr remainder;                              // Repeated edges, which a bitmap cannot hold, and sparse columns.
   Buffer<int> remainder_positions;
-  int64_t id;  // Unique to these tiles, and even.
+  int64_t id, remainder_id;
 
   Selection in_tiles() const { return {id, tile_positions.data(), int(tile_positions.size())}; }
-  Selection in_remainder() const { return {id + 1, remainder_positions.data(), int(remainder_positions.size())}; }
+  Selection in_remainder() const { return {remainder_id, remainder_positions.data(), int(remainder_positions.size())}; }
 };
 
 struct TileSpec {

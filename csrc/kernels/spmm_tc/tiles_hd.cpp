@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <atomic>
 
 #include "common/for_each.h"
 #include "graph/gather.h"
@@ -151,9 +150,14 @@ Buffer<uint8_t> fill_stages(const Context& context, Placement placement, int win
 
 void place_values(const Context& context, Placement placement, Tiles& tiles) {
   const uint64_t* const bits = tiles.bits.data();
-  tiles.value_offsets =
-      offsets_of<int>(context, tiles.bits.size(), [=] GCNRT_HD(int64_t word) { return count_bits(bits[word]); });
-  tiles.tile_positions = {context, last_of(context, tiles.value_offsets)};
+  tiles.value_offsets = offsets_of<int>(context, tiles.bits.size(), [=] GCNRT_HD(int64_t word) {
+    constexpr int kValuesInPack = kPackBytes / sizeof(float);
+    if (word % kWarpLanes != kWarpLanes - 1) return count_bits(bits[word]);
+    int before = 0;
+    for (int64_t other = word - (kWarpLanes - 1); other < word; ++other) before += count_bits(bits[other]);
+    return int(round_up(before + count_bits(bits[word]), kValuesInPack)) - before;
+  });
+  tiles.tile_positions = zeros<int>(context, last_of(context, tiles.value_offsets));
   const int* const offsets = tiles.value_offsets.data();
   int* const positions = tiles.tile_positions.data();
   for_each(context, placement.runs.count, [=] GCNRT_HD(int64_t run) {
@@ -187,7 +191,6 @@ std::vector<Window> describe_windows(const Context& context, const int* first_st
 }  // namespace
 
 Tiles build_tiles(const Context& context, const Csr& csr, const TileSpec& spec) {
-  static std::atomic<int64_t> last_id = 0;
   const int windows = ceil_div(csr.rows(), kWindowRows), edges = csr.indices.size();
   const SortedEdges sorted = sort_edges(context, csr, spec.column_count, spec.order.data(), 1);
   const Buffer<int> first_run = first_runs(context, sorted.runs(), windows, edges);
@@ -199,7 +202,7 @@ Tiles build_tiles(const Context& context, const Csr& csr, const TileSpec& spec) 
   const int64_t stages = last_of(context, first_stage);
 
   Tiles tiles{};
-  tiles.id = last_id += 2;
+  tiles.id = Selection::new_id(), tiles.remainder_id = Selection::new_id();
   tiles.order = spec.order;
   tiles.columns = {context, stages * kStageColumns};
   tiles.bits = zeros<uint64_t>(context, stages * kWarpLanes);
