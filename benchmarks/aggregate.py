@@ -1,69 +1,103 @@
-"""Device time of one GCN aggregation with each kernel, beside cuSPARSE, in microseconds. One JSON line a cell.
+"""Device time of one aggregation beside cuSPARSE's fastest algorithm, in microseconds. One JSON line a cell.
 
-python benchmarks/aggregate.py GRAPH... [--widths 16,64] [--kernels auto,spmm_tc] [--dtype bfloat16] [--tf32]
+    python benchmarks/aggregate.py [GRAPH ...] [--widths 16,64] [--kernels sag,spmm] [--dtype bfloat16] [--tf32]
 
-A GRAPH is whatever gcnrt.datasets.load takes. Plans are prepared beforehand, cuSPARSE's too, and cuSPARSE is the faster
-of its two row-major algorithms.
+    gcn          kernel="auto" with GCN's symmetric normalisation. No loops are added, so the edges are the same
+    weighted     kernel="auto" with arbitrary edge weights
+    forced       the first form with each of --kernels
+    bytes_floor  the time to move the float32 operands once
+
+Graphs are optimised beforehand, as cuSPARSE's preprocessing is: optimize_ms is what that took. Features come and go in
+the caller's order of nodes, so any permutation is timed. cuSPARSE runs in float32, and every result is checked.
 """
 
 import argparse
-import functools
 import json
-import statistics
 import time
+from typing import Any
 
+import cusparse_ref
+import graphs
+import timing
 import torch
+from suite import SUITE
+from torch import Tensor
 
 import gcnrt
 
 
-def device_us(call, host_us=100):
-    """The median of three bursts, each queued behind a pause so that the host's own time is not counted."""
+class Problem:
+    """One weighted product, with cuSPARSE's time and result, and its first and last columns in float64."""
 
-    def burst(count):
-        start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        torch.cuda._sleep(2000 * host_us * count)
-        start.record()
-        for _ in range(count):
-            call()
-        stop.record()
-        stop.synchronize()
-        return start.elapsed_time(stop) * 1e3 / count
+    def __init__(self, indptr: Tensor, indices: Tensor, values: Tensor, x: Tensor) -> None:
+        self.x = x
+        self.cusparse_us, self.cusparse = cusparse_ref.fastest(indptr, indices, values, x.float())
+        terms = x[:, [0, -1]].double()[indices] * values[:, None]
+        self.exact = terms.new_zeros(len(x), 2).index_add_(0, torch.repeat_interleave(indptr.diff()), terms)
 
-    call()
-    count = max(1, min(20, int(4000 / burst(1))))
-    return statistics.median(burst(count) for _ in range(3))
+    def error(self, y: Tensor) -> float:
+        return float((y[:, [0, -1]] - self.exact).norm() / self.exact.norm())
+
+    def allowed_rounding(self) -> float:
+        """Beyond float32's. TF32 has the digits of float16."""
+        if self.x.itemsize == 2:
+            return torch.finfo(self.x.dtype).eps
+        return torch.finfo(torch.float16).eps if torch.backends.cuda.matmul.allow_tf32 else 0
+
+    def checked_us(self, graph: gcnrt.Graph, kernel: str = "auto") -> float:
+        def run() -> Tensor:
+            return gcnrt.aggregate(graph, self.x, kernel=kernel)
+
+        took = timing.device_us(run)
+        self.x.neg_()  # A result kept from the timed calls would now be wrong.
+        y = run().neg_()
+        self.x.neg_()
+        rounding = self.allowed_rounding()
+        assert (y - self.cusparse).norm() < (1e-5 + rounding) * self.cusparse.norm(), f"kernel {kernel} is wrong"
+        limit = max(2 * self.error(self.cusparse), 6e-7) + rounding
+        assert self.error(y) <= limit, f"kernel {kernel} is off by {self.error(y):.1e}, and may be by {limit:.1e}"
+        return took
 
 
-def measure(graph, width, dtype, kernels):
-    x = torch.randn(graph.num_sources, width, device="cuda", dtype=dtype)
+def measure(indptr: Tensor, indices: Tensor, width: int, dtype: torch.dtype, kernels: list[str]) -> dict[str, Any]:
+    nodes, degree = len(indptr) - 1, indptr.diff()
+    x = torch.randn(nodes, width, device=indptr.device).to(dtype)
+    scale = degree.float().rsqrt().nan_to_num(posinf=0)
+    problem = Problem(indptr, indices, scale.repeat_interleave(degree) * scale[indices], x)
+    row = {"bytes_floor": (8 * x.numel() + 8 * len(indices) + 4 * nodes) / timing.copy_bytes_per_us()}
+    row["cusparse"] = problem.cusparse_us
+    graph = gcnrt.Graph.from_csr(indptr, indices).gcn_norm(add_self_loops=False)
     torch.cuda.synchronize()
     start = time.perf_counter()
     graph.optimize(width, dtype)
     torch.cuda.synchronize()
-    row = {"optimize_ms": round((time.perf_counter() - start) * 1e3, 1)}
+    row["optimize_ms"] = (time.perf_counter() - start) * 1e3
     row["choice"] = gcnrt.explain_kernel(graph, width, dtype).kernel
-    for kernel in kernels:
-        row[kernel] = round(device_us(functools.partial(gcnrt.aggregate, graph, x, kernel=kernel)), 1)
-    return row
+    row["gcn"] = problem.checked_us(graph)
+    row["forced"] = {kernel: round(problem.checked_us(graph, kernel), 1) for kernel in kernels}
+    weights = torch.rand(len(indices), device=indptr.device) + 0.5
+    graph = gcnrt.Graph.from_csr(indptr, indices, weights).optimize(width, dtype)
+    row["weighted"] = Problem(indptr, indices, weights, x).checked_us(graph)
+    return {key: round(value, 1) if isinstance(value, float) else value for key, value in row.items()}
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("graphs", nargs="+")
+    parser.add_argument("graphs", nargs="*", default=SUITE)
     parser.add_argument("--widths", default="16,64,128,256")
-    parser.add_argument("--kernels", default=",".join(gcnrt.choice.KERNELS))
+    parser.add_argument("--kernels", default="sag,spmm")
     parser.add_argument("--dtype", default="float32", choices=["float32", "float64", "float16", "bfloat16"])
     parser.add_argument("--tf32", action="store_true")
     args = parser.parse_args()
-    torch.backends.cuda.matmul.allow_tf32 = args.tf32
+    if args.tf32:
+        torch.set_float32_matmul_precision("high")
     print(torch.cuda.get_device_name())
     for name in args.graphs:
-        data = gcnrt.datasets.load(name, device="cuda")
+        matrix = graphs.csr(name, "cuda")
         for width in map(int, args.widths.split(",")):
-            graph = gcnrt.Graph(data.edge_index, data.num_nodes).gcn_norm(add_self_loops=False)
-            row = measure(graph, width, getattr(torch, args.dtype), args.kernels.split(","))
-            print(json.dumps({"graph": data.name, "width": width} | row), flush=True)
+            row = measure(*matrix, width, getattr(torch, args.dtype), args.kernels.replace(",", " ").split())
+            print(json.dumps({"graph": name, "width": width} | row), flush=True)
+        torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":

@@ -1,82 +1,102 @@
-"""Device time of attention, forward and with its gradient, in microseconds. One JSON line for each graph and score.
+"""Device time of gcnrt.attention, forward and with its backward pass, in microseconds. One JSON line a cell.
 
-python benchmarks/attention.py GRAPH... [--scores additive,dot] [--heads 8] [--width 8] [--dtype bfloat16]
+    python benchmarks/attention.py [GRAPH ...] [--forms gatv2:f32,additive:bf16] [--heads 8x32,2x128] [--compare]
 
-Beside the fused kernels stand the same attention in gcnrt's separate primitives, and in PyG's gather, softmax and
-scatter. A GRAPH is whatever gcnrt.datasets.load takes.
+--compare adds the time before autotuning and the plan after it, and the same attention in gcnrt's separate primitives
+and in PyG's gather, softmax and scatter. results/peers has Turbo-GNN's times for the default cells on an H100.
 """
 
 import argparse
+import contextlib
 import functools
 import json
+from collections.abc import Callable
+from typing import Any
 
+import graphs
 import torch
-from aggregate import device_us
+from timing import device_us
+from torch import Tensor
 from torch.nn.functional import leaky_relu
 from torch_geometric.utils import scatter, softmax
 
 import gcnrt
 from gcnrt._native import C
 
+GRAPHS = "pubmed", "artist", "ogbl-ddi", "DD", "com-dblp", "COLLAB"
+DTYPES = {"f32": torch.float32, "f64": torch.float64, "f16": torch.float16, "bf16": torch.bfloat16}
 
-def in_pyg(edge_index, score, query, key, value, vector=None):
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]  # Of the query, the key, and the value or GATv2's vector.
+
+
+def in_gcnrt(graph: gcnrt.Graph, score: str, query: Tensor, key: Tensor, third: Tensor, **options: bool) -> Any:
+    if score == "gatv2":
+        return gcnrt.attention(graph, query, key, key, score, vector=third, **options)
+    return gcnrt.attention(graph, query, key, third, score, **options)
+
+
+def in_pyg(edge_index: Tensor, score: str, query: Tensor, key: Tensor, third: Tensor) -> Tensor:
     source, target = edge_index
     q, k = query.index_select(0, target), key.index_select(0, source)
     if score == "dot":
         logits = (q * k).sum(2) * key.shape[2] ** -0.5
     else:
-        logits = leaky_relu(q + k, 0.2) if vector is None else (leaky_relu(q + k, 0.2) * vector).sum(2)
+        logits = (leaky_relu(q + k, 0.2) * third).sum(2) if score == "gatv2" else leaky_relu(q + k, 0.2)
     weights = softmax(logits, target, num_nodes=len(query))
-    return scatter(weights.unsqueeze(2) * value.index_select(0, source), target, dim_size=len(query))
+    values = k if score == "gatv2" else third.index_select(0, source)
+    return scatter(weights.unsqueeze(2) * values, target, dim_size=len(query))
 
 
-def times(function, tensors):
-    gradient = torch.randn_like(tensors[2])
-    both = device_us(lambda: torch.autograd.grad(function(*tensors), tensors, gradient), host_us=3000)
-    with torch.no_grad():
-        return [round(device_us(lambda: function(*tensors), host_us=1000), 1), round(both, 1)]
+class Problem:
+    def __init__(self, graph: gcnrt.Graph, score: str, dtype: torch.dtype, heads: int, width: int) -> None:
+        noise = torch.randn(4, graph.num_nodes, heads, width, device=graph.device, dtype=dtype) / 2
+        query, key, value, self.gradient = noise
+        if score == "additive":
+            query, key = query[..., 0].contiguous(), key[..., 0].contiguous()
+        self.operands = query, key, torch.randn_like(value[0]) / width**0.5 if score == "gatv2" else value
+        self.leaves = [each.clone().requires_grad_() for each in self.operands]
+
+    def with_backward(self, attend: Attend) -> tuple[Tensor, ...]:
+        return torch.autograd.grad(attend(*self.leaves), self.leaves, self.gradient)
+
+    def times(self, attend: Attend) -> dict[str, float]:
+        forward = device_us(lambda: attend(*self.operands))
+        return {"forward": round(forward, 1), "both": round(device_us(lambda: self.with_backward(attend)), 1)}
+
+    def check(self, attend: Attend) -> None:
+        exact, y = attend(*(each.double() for each in self.operands)), attend(*self.operands)
+        assert (y - exact).norm() < 8 * torch.finfo(y.dtype).eps * exact.norm(), "the result is wrong"
 
 
-def measure(data, score, heads, width, dtype, with_pyg):
-    nodes = data.num_nodes
-    keys = (nodes, heads) if score == "additive" else (nodes, heads, width)
-    shapes = [keys, keys, (nodes, heads, width), *[(heads, width)] * (score == "gatv2")]
-    tensors = [torch.randn(shape, device="cuda", dtype=dtype, requires_grad=True) for shape in shapes]
-    graph = gcnrt.Graph(data.edge_index, nodes)
-
-    def ours(query, key, value, vector=None, separate=False):
-        y = gcnrt.attention(graph, query, key, value, score, vector=vector, return_weights=separate)
-        return y[0] if separate else y
-
-    row = {"estimated": times(ours, tensors)}
-    C.set_warming_up(True)  # Autotunes at once, as gcnrt.capture does.
-    row["fused"] = times(ours, tensors)
-    row["choice"] = C.last_decision().candidates[0].settings.describe(C.last_decision().problem.device)
-    try:
-        row["separate"] = times(functools.partial(ours, separate=True), tensors)
-        if with_pyg:
-            row["pyg"] = times(functools.partial(in_pyg, data.edge_index, score), tensors)
-    except torch.OutOfMemoryError:
-        row["out_of_memory"] = True
-    C.set_warming_up(False)
+def measure(graph: gcnrt.Graph, score: str, problem: Problem, to_compare: bool) -> dict[str, Any]:
+    attend = functools.partial(in_gcnrt, graph, score)
+    row: dict[str, Any] = {"estimated": problem.times(attend)} if to_compare else {}
+    for _ in range(200 if graph.num_edges < 1e7 else 40):  # Enough calls to amortise autotuning.
+        problem.with_backward(attend)
+    row |= problem.times(attend)
+    if to_compare:
+        row["choice"] = C.last_decision().candidates[0].settings.describe(C.last_decision().problem.device)
+        with contextlib.suppress(torch.OutOfMemoryError):
+            row["separate"] = problem.times(lambda *operands: attend(*operands, return_weights=True)[0])
+            row["pyg"] = problem.times(functools.partial(in_pyg, graph.edge_index, score))
+    problem.check(attend)
     return row
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("graphs", nargs="+")
-    parser.add_argument("--scores", default="additive,gatv2,dot")
-    parser.add_argument("--heads", type=int, default=8)
-    parser.add_argument("--width", type=int, default=8)
-    parser.add_argument("--dtype", default="float32", choices=["float32", "float64", "float16", "bfloat16"])
-    parser.add_argument("--without-pyg", action="store_true")
+    parser.add_argument("graphs", nargs="*", default=GRAPHS)
+    parser.add_argument("--forms", default="gatv2:f32,dot:f32,dot:f16", help=f"SCORE:{'|'.join(DTYPES)}")
+    parser.add_argument("--heads", default="8x32,2x128", help="how many, and the width of each")
+    parser.add_argument("--compare", action="store_true")
     args = parser.parse_args()
     print(torch.cuda.get_device_name())
     for name in args.graphs:
-        data = gcnrt.datasets.load(name, device="cuda")
-        for score in args.scores.split(","):
-            row = measure(data, score, args.heads, args.width, getattr(torch, args.dtype), not args.without_pyg)
-            print(json.dumps({"graph": data.name, "score": score} | row), flush=True)
+        graph = gcnrt.Graph.from_csr(*graphs.csr(name, "cuda")).optimize(256)
+        for score, form in (each.split(":") for each in args.forms.split(",")):
+            for heads, width in (map(int, each.split("x")) for each in args.heads.split(",")):
+                row = measure(graph, score, Problem(graph, score, DTYPES[form], heads, width), args.compare)
+                print(json.dumps({"graph": name, "score": score, "form": form, "heads": heads} | row), flush=True)
 
 
 if __name__ == "__main__":

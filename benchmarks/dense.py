@@ -1,102 +1,74 @@
-"""Device time of dense products beside cuBLAS, in microseconds. One JSON line a cell.
+"""Device time of gcnrt.linear beside cuBLAS on the GEMMs of graph layers, in microseconds. One JSON line a cell.
 
-python benchmarks/dense.py [ROWSxINxOUT ...] [--forms float32,tf32] [--candidates]
-python benchmarks/dense.py --sweep [--forms float32] [--width 256]        one level of tiles against two
-ncu --profile-from-start off --cache-control all -k regex:main_loop --metrics dram__bytes_read.sum \\
-    python benchmarks/dense.py --orders                                   the modelled tile order against row order
+    python benchmarks/dense.py [ROWSxINxOUT ...] [--forms fp32,tf32,bf16]
+    python benchmarks/dense.py --candidates                  the cost model's estimates beside its plans' times
+    python benchmarks/dense.py --sweep [--width 256]         one level of tiles against two
+    ncu --profile-from-start off --cache-control all -k regex:main_loop --metrics dram__bytes_read.sum \\
+        python benchmarks/dense.py --orders                  the modelled tile order against row order
+
+`forward` is cuBLAS's X[M,K] @ W[K,N] and `weight_grad` its G^T[N,M] @ X[M,K]. `bytes_floor` moves X and G once.
 """
 
 import argparse
 import json
+from collections.abc import Iterable
 
+import gemm_plans
 import torch
+from gemm_plans import Row
+from timing import copy_bytes_per_us, device_us
 
-from gcnrt._native import C
-from gcnrt.ops.dense import explain_linear, linear, profile, tuning
-from gcnrt.ops.dense.measuring import Bench, time_us
+import gcnrt
 
-LAYERS = (
+SHAPES = (
     "2708x1433x16 19717x500x64 19717x256x256 43471x29x256 50515x100x256 50515x256x256 232965x602x256 334925x89x16 "
     "334925x256x256 2449029x100x256"
-)
-DEVICE = torch.device("cuda", 0)
+).split()
+FORMS = {"fp32": "float32", "tf32": "tf32", "bf16": "bfloat16", "fp16": "float16"}  # To the GEMM's own names.
 
 
-def candidates(x, weight):
-    known = tuning.cached(DEVICE, True).over(profile.shipped(tuning.gpu_of(DEVICE)))
-    return C.dense.candidates(C.dense.problem(x, weight, False), C.describe_device(DEVICE), known.native())
+def use(form: str) -> gemm_plans.Bench:
+    torch.set_float32_matmul_precision("high" if form == "tf32" else "highest")
+    return gemm_plans.Bench(gemm_plans.DEVICE, FORMS[form])
 
 
-def error_over_cublas(x, weight):
-    exact = x[:4096].double() @ weight.double().T
-    return float((linear(x, weight, kernel="hytis")[:4096] - exact).norm() / ((x @ weight.T)[:4096] - exact).norm())
+def measure(shape: str, form: str) -> Row:
+    (m, k, n), dtype = map(int, shape.split("x")), use(form).dtype
+    x, w, g = (torch.randn(sizes, device="cuda", dtype=dtype) for sizes in ((m, k), (n, k), (m, n)))
+    row: Row = {"shape": shape, "form": form, "bytes_floor": (x.nbytes + g.nbytes) / copy_bytes_per_us()}
+    row |= {"forward": device_us(lambda: x @ w.T), "weight_grad": device_us(lambda: g.T @ x)}
+    exact = x[:4096].double() @ w.double().T
+    row["gcnrt_forward"] = device_us(lambda: gcnrt.linear(x, w))
+    row["error_over_cublas"] = float((gcnrt.linear(x, w)[:4096] - exact).norm() / ((x @ w.T)[:4096] - exact).norm())
+    y = gcnrt.linear(x, w.requires_grad_())
+    row["gcnrt_weight_grad"] = device_us(lambda: torch.autograd.grad(y, w, g, retain_graph=True))
+    return row
 
 
-def products(bench, layer, with_candidates):
-    rows, width_in, width_out = map(int, layer.split("x"))
-    x, weight, gradient = bench.matrices((rows, width_in), (width_out, width_in), (rows, width_out))
-    cases = {"forward": (x, weight), "input_grad": (gradient, weight.T), "weight_grad": (gradient.T, x.T)}
-    for name, operands in cases.items():
-        plans, decision = sorted(candidates(*operands), key=lambda each: each[1]), explain_linear(*operands)
-        row = {"layer": layer, "form": bench.form, "product": name, "chosen": decision.kernel}
-        row |= {"cublas": time_us(*operands, None), "hytis": time_us(*operands, plans[0][0])}
-        row |= {"cublas_estimate": decision.torch_us, "hytis_estimate": decision.estimated_us}
-        if with_candidates:
-            row["error_over_cublas"] = error_over_cublas(*operands)
-            row["candidates"] = [
-                [plan.coarse, plan.fine, plan.slices, plan.swapped, round(us, 1), round(time_us(*operands, plan), 1)]
-                for plan, us in plans[:6]
-            ]
-        yield row
+def rows_of(args: argparse.Namespace) -> Iterable[Row]:
+    forms = args.forms.split(",")
+    if args.sweep:
+        return (row for form in forms for row in gemm_plans.sweep(use(form), args.width))
+    if args.orders:
+        return (row for form in forms for row in gemm_plans.orders(use(form)))
+    if args.candidates:
+        return (row for form in forms for shape in args.shapes for row in gemm_plans.products(use(form), shape))
+    return (measure(shape, form) for shape in args.shapes for form in forms)
 
 
-def sweep(bench, width):
-    """`fill` is how full the last wave of the two-level plan's coarse tiles is."""
-    processors = tuning.gpu_of(DEVICE).processors
-    shapes = C.dense.tile_shapes(C.dense.Form.__members__[bench.form], C.dense.Layout.tall, 90, False)[:5]
-    for rows in range(10_000, 100_001, 2_000):
-        x, weight = bench.matrices((rows, width), (width, width))
-        plan = min(candidates(x, weight), key=lambda each: each[1])[0]
-        tiles = -(-rows // plan.coarse[0]) * -(-width // plan.coarse[1])
-        row = {"rows": rows, "width": width, "form": bench.form, "fill": tiles % processors / processors or 1.0}
-        row["one_level"] = min(time_us(x, weight, C.dense.Plan(shape)) for shape in shapes)
-        yield row | {"scheduled": time_us(x, weight, plan), "fine": plan.fine, "cublas": time_us(x, weight, None)}
-
-
-def orders(bench):
-    for size in (4096, 8192):
-        x, weight = bench.matrices((size, size), (size, size))
-        for name, order in (("rows", (1, False)), ("modelled", None)):
-            plan = C.dense.Plan((128, 256 if bench.form != "float32" else 128), order=order)
-            schedule = C.dense.Schedule(C.dense.problem(x, weight, False), plan, C.describe_device(DEVICE), False)
-            with torch.cuda.profiler.profile():
-                C.dense.linear(x, weight, None, None, "hytis", False, plan)
-            row = {"size": size, "form": bench.form, "order": name, "bands": schedule.order}
-            yield row | {"modelled_bytes": schedule.traffic(), "us": time_us(x, weight, plan)}
-
-
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("layers", nargs="*", default=LAYERS.split())
-    parser.add_argument("--forms", default="float32,tf32,bfloat16")
-    parser.add_argument("--candidates", action="store_true", help="also time the six best plans, and find the error")
-    parser.add_argument("--sweep", action="store_true")
+    parser.add_argument("shapes", nargs="*", default=SHAPES)
+    parser.add_argument("--forms", default="fp32,tf32,bf16", help=f"of {', '.join(FORMS)}")
     parser.add_argument("--width", type=int, default=256, help="of the sweep")
-    parser.add_argument("--orders", action="store_true")
-    arguments = parser.parse_args()
+    study = parser.add_mutually_exclusive_group()
+    for option in "--candidates", "--sweep", "--orders":
+        study.add_argument(option, action="store_true")
+    args = parser.parse_args()
     print(torch.cuda.get_device_name())
-    for form in arguments.forms.split(","):
-        bench = Bench(DEVICE, form)
-        with tuning.tf32_allowed(form == "tf32"):
-            if arguments.sweep or arguments.orders:
-                rows = list(sweep(bench, arguments.width) if arguments.sweep else orders(bench))
-            else:
-                rows = [row for layer in arguments.layers for row in products(bench, layer, arguments.candidates)]
-        for row in rows:
-            print(
-                json.dumps({key: round(value, 2) if isinstance(value, float) else value for key, value in row.items()}),
-                flush=True,
-            )
+    for row in rows_of(args):
+        rounded = {key: round(value, 2) if isinstance(value, float) else value for key, value in row.items()}
+        print(json.dumps(rounded), flush=True)
 
 
 if __name__ == "__main__":

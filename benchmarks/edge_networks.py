@@ -13,7 +13,7 @@ import json
 from unittest import mock
 
 import torch
-from aggregate import device_us
+from timing import device_us
 from torch import nn
 
 import gcnrt
@@ -70,7 +70,7 @@ def measure(case):
             return torch.autograd.grad(forward(), leaves, gradient)
 
         step()
-        row[name] = round(device_us(step, host_us=2000))
+        row[name] = round(device_us(step))
         torch.compiler.reset()
     return row | {"analyzer": f"{verdicts[0].runner}, because {verdicts[0].reason}" if verdicts else None}
 

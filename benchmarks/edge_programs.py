@@ -12,7 +12,7 @@ import json
 from unittest import mock
 
 import torch
-from aggregate import device_us
+from timing import device_us
 
 import gcnrt
 from gcnrt._native import C
@@ -38,8 +38,8 @@ def times(name, graph, x, e, generates):
 
     with mock.patch.object(target, "can_generate", lambda device: generates):
         gradient = torch.randn_like(run())
-    both = device_us(lambda: torch.autograd.grad(run(), (x, e), gradient), host_us=2000)
-    return [round(device_us(run, host_us=600), 1), round(both, 1)]
+    both = device_us(lambda: torch.autograd.grad(run(), (x, e), gradient))
+    return [round(device_us(run), 1), round(both, 1)]
 
 
 def measure(name, graph, width, dtype):

@@ -1,22 +1,17 @@
-"""The graphs that training steps are timed on. A name that ends in ~ is a generated stand-in.
+"""Loads the graphs of the suite.
 
-The others are other people's data, which benchmarks/README.md describes. They are read from $GCNRT_DATA_DIR.
+The real ones are other people's data, which benchmarks/README.md describes. They are read from $GCNRT_DATA_DIR.
 """
 
 import os
 from collections import defaultdict
 from pathlib import Path
 
+import stand_ins
 import torch
 from torch import Tensor
 
 from gcnrt import datasets
-
-SUITE = (
-    *("cora", "citeseer", "pubmed", "PROTEINS_full", "DD", "molhiv-H"),
-    *("artist", "com-dblp", "cnr-2000", "BlogCatalog3", "amazon0505~"),
-    *("ogbl-ddi", "COLLAB", "reddit~", "products~"),
-)
 
 # (input features, classes): the published graph's, or else those of one like it.
 WIDTHS = defaultdict(
@@ -33,9 +28,22 @@ WIDTHS = defaultdict(
 
 
 def load(name: str, device: str = "cpu") -> datasets.Dataset:
-    """A file or folder of that name, in any format, and otherwise the named graph."""
-    found = sorted(Path(os.environ.get("GCNRT_DATA_DIR", ".")).glob(f"{name}*"))
-    return datasets.load(next((each for each in found if each.stem == name), name), device=device)
+    """A stand-in, or a file or folder of that name in any format, or else whatever gcnrt.datasets.load takes."""
+    if name in stand_ins.STAND_INS:
+        return datasets.Dataset(name, *stand_ins.generate(name, device), stand_in=True)
+    found = sorted(Path(os.environ.get("GCNRT_DATA_DIR", ".")).glob(f"{Path(name).name}*"))
+    data = datasets.load(next((each for each in found if each.stem == name), name), device=device)
+    if data.stand_in and not name.endswith("~"):
+        raise SystemExit(f"{name} is not in $GCNRT_DATA_DIR. See benchmarks/README.md, or ask for its stand-in {name}~")
+    return data
+
+
+def csr(name: str, device: str) -> tuple[Tensor, Tensor]:
+    """(indptr, indices) in int32. Row v lists the nodes that v gathers from, in the file's order."""
+    data = load(name, device)
+    source, target = data.edge_index
+    degree = torch.bincount(target, minlength=data.num_nodes)
+    return torch.cat([degree.new_zeros(1), degree.cumsum(0)]).int(), source[target.argsort(stable=True)].int()
 
 
 def edge_index(name: str, device: str) -> tuple[Tensor, int]:

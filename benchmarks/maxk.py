@@ -17,7 +17,7 @@ import time
 
 import torch
 import torch.nn.functional as F
-from aggregate import device_us
+from timing import device_us
 
 import gcnrt
 from gcnrt._native import C

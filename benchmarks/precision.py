@@ -16,7 +16,7 @@ import json
 import statistics
 
 import torch
-from aggregate import device_us
+from timing import device_us
 
 import gcnrt
 from gcnrt import mx

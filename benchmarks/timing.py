@@ -1,5 +1,6 @@
-"""The time and the memory of a training step on a GPU."""
+"""Time and memory on a GPU."""
 
+import functools
 import statistics
 import time
 from collections.abc import Callable
@@ -7,6 +8,39 @@ from collections.abc import Callable
 import torch
 
 _ROUND_US, _MOST_CALLS = 50_000, 50
+_BURST_US, _MOST_CALLS_IN_A_BURST = 4000, 20
+_HOLDS_IN_CYCLES = 4_000_000, 16_000_000, 64_000_000
+
+
+def _burst_us(call: Callable[[], object], count: int) -> float:
+    """The GPU is held while the host queues the calls. If it gets to them first, it is held longer."""
+    start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    for cycles in _HOLDS_IN_CYCLES:
+        torch.cuda._sleep(cycles)
+        start.record()
+        for _ in range(count):
+            call()
+        stop.record()
+        was_queued_in_time = not start.query()
+        stop.synchronize()
+        if was_queued_in_time:
+            break
+    return start.elapsed_time(stop) * 1e3 / count
+
+
+def device_us(call: Callable[[], object], rounds: int = 5) -> float:
+    """The median over some bursts of calls, with warm caches and without the host's time."""
+    call()
+    count = max(1, min(_MOST_CALLS_IN_A_BURST, int(_BURST_US / _burst_us(call, 1))))
+    return statistics.median(_burst_us(call, count) for _ in range(rounds))
+
+
+@functools.cache
+def copy_bytes_per_us() -> float:
+    """The memory's bandwidth, counting the bytes read and those written."""
+    source = torch.rand(1 << 28, device="cuda")
+    target = torch.empty_like(source)
+    return 2 * source.nbytes / device_us(lambda: target.copy_(source))
 
 
 def wall_us(call: Callable[[], object], rounds: int = 5) -> float:

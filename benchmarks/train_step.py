@@ -26,6 +26,7 @@ import graphs
 import timing
 import torch
 import torch_geometric.nn as pyg
+from suite import SUITE
 from torch import Tensor, nn
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
@@ -131,7 +132,7 @@ def measure(name: str, model: str, way: str) -> tuple[int, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("graphs", nargs="*", default=graphs.SUITE)
+    parser.add_argument("graphs", nargs="*", default=SUITE)
     parser.add_argument("--models", default=",".join(HIDDEN))
     parser.add_argument("--ways", default="eager,cusparse,no_graph,swap,captured")
     args = parser.parse_args()
