@@ -2,7 +2,7 @@
 # make test    the same set-up, then the tests                 (ARGS="-k cache" goes to pytest)
 # make sanitize  every GPU kernel under compute-sanitizer (needs a GPU)
 # make sanitize-cpu  the tests of the C++ under AddressSanitizer and UBSan
-# make bench   time the training steps again, and rewrite their tables (needs a GPU: see benchmarks/README.md)
+# make bench   time the training steps and the kernels again, and rewrite their tables (needs a GPU: see benchmarks/README.md)
 # make lint    ruff, clang-format and mypy
 # make format  rewrite the sources as lint wants them
 
@@ -39,9 +39,13 @@ bench: build
 	$(BIN)/python benchmarks/whole_models.py --ways eager,compiled,accelerated,gcnrt,captured > build/results/whole_models.jsonl
 	$(BIN)/python benchmarks/train_step.py --ways eager,cached,swap,replayed,captured > build/results/train_step.jsonl
 	$(BIN)/python benchmarks/batches.py --ways eager,swap > build/results/batches.jsonl
+	$(BIN)/python benchmarks/aggregate.py --kernels sag,spmm,spmm_tc,sag_push,cusparse > build/results/aggregate.jsonl
+	$(BIN)/python benchmarks/attention.py > build/results/attention.jsonl
+	$(BIN)/python benchmarks/dense.py > build/results/dense.jsonl
+	$(BIN)/python benchmarks/dense.py --sweep --forms fp32,bf16 > build/results/sweep.jsonl
 	cp build/results/*.jsonl benchmarks/results
 	$(BIN)/python benchmarks/tables.py
-	$(BIN)/python benchmarks/charts.py steps benchmarks/results/train_step.jsonl docs/images/steps.svg
+	$(BIN)/python benchmarks/charts.py
 
 # Without torch's caching allocator, each tensor has bounds of its own. initcheck must see what torch's kernels write.
 sanitize: OURS := --kernel-name kns=gcnrt

@@ -1,22 +1,22 @@
-"""Draws the manual's charts from what the benchmarks printed. Needs matplotlib, and no GPU.
+"""Draws docs/images from benchmarks/results. It needs matplotlib, and no GPU.
 
-python benchmarks/charts.py steps OUTPUT docs/images/steps.svg    from benchmarks/train_step.py
-python benchmarks/charts.py sweep OUTPUT docs/images/sweep.svg    from benchmarks/dense.py --sweep
+python benchmarks/charts.py
 """
 
-import argparse
-import json
 from pathlib import Path
 
 import matplotlib
+from figures import NotMeasured, card, read
 from matplotlib.figure import Figure
 
+IMAGES = Path(__file__).parent.parent / "docs" / "images"
 OURS, OURS_PLAIN, THEIRS = "#0b62c4", "#e08a1e", "#9aa0a6"
 
 
-def steps(rows: list[dict], card: str) -> Figure:
+def steps() -> Figure:
     """Each graph's bars are shares of PyG's, and are labelled with their own values."""
-    rows = sorted((row for row in rows if row["model"] == "gcn3x256" and "eager" in row), key=lambda row: -row["eager"])
+    rows = [row for row in read("train_step", "graph", "model") if row["model"] == "gcn3x256" and "eager" in row]
+    rows.sort(key=lambda row: -row["eager"])
     figure = Figure(figsize=(8.5, 4.4), layout="constrained")
     panels = ("", "Time, ms", lambda us: f"{us / 1000:.1f}"), ("_mib", "Peak memory, MiB", lambda mib: f"{mib:,}")
     for axes, (suffix, title, label) in zip(figure.subplots(1, 2, sharey=True), panels, strict=True):
@@ -28,11 +28,12 @@ def steps(rows: list[dict], card: str) -> Figure:
         axes.set_yticks(range(len(rows)), [row["graph"] for row in rows])
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
-    figure.suptitle(f"A training step of three GCN layers of width 256, on an {card}")
+    figure.suptitle(f"A training step of three GCN layers of width 256, on an {card('train_step')}")
     return figure
 
 
-def sweep(rows: list[dict], card: str) -> Figure:
+def sweep() -> Figure:
+    rows = read("sweep", "form", "rows")
     forms = list(dict.fromkeys(row["form"] for row in rows))
     figure, width = Figure(figsize=(8.5, 3.4), layout="constrained"), rows[0]["width"]
     lines = (
@@ -47,21 +48,19 @@ def sweep(rows: list[dict], card: str) -> Figure:
             axes.plot([row["rows"] / 1000 for row in own], rates, color=colour, label=name)
         axes.set(title=form, xlabel="M, thousands", ylabel="TFLOP/s", ylim=0)
     axes.legend(loc="lower right", frameon=False)
-    figure.suptitle(f"M × {width} × {width} on an {card}")
+    figure.suptitle(f"M × {width} × {width} on an {card('sweep')}")
     return figure
 
 
 def main() -> None:
-    charts = {"steps": steps, "sweep": sweep}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("chart", choices=charts)
-    parser.add_argument("output", type=Path, help="the card's name, and then lines of JSON")
-    parser.add_argument("image", type=Path)
-    args = parser.parse_args()
-    card, *lines = args.output.read_text().splitlines()
-    figure = charts[args.chart]([json.loads(line) for line in lines if line.startswith("{")], card)
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gcnrt"}):
-        figure.savefig(args.image, metadata={"Date": None})
+    for draw in steps, sweep:
+        try:
+            figure = draw()
+        except NotMeasured as missing:
+            print(f"{draw.__name__}.svg stays as it is: there is no {missing}")
+            continue
+        with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gcnrt"}):
+            figure.savefig(IMAGES / f"{draw.__name__}.svg", metadata={"Date": None})
 
 
 if __name__ == "__main__":
