@@ -78,7 +78,7 @@ def measure(graph: gcnrt.Graph, score: str, problem: Problem, to_compare: bool) 
         row["choice"] = C.last_decision().candidates[0].settings.describe(C.last_decision().problem.device)
         with contextlib.suppress(torch.OutOfMemoryError):
             row["separate"] = problem.times(lambda *operands: attend(*operands, return_weights=True)[0])
-            row["pyg"] = problem.times(functools.partial(in_pyg, graph.edge_index, score))
+            row["pyg"] = problem.times(functools.partial(in_pyg, graph.edges()[0], score))
     problem.check(attend)
     return row
 

@@ -32,10 +32,7 @@ def load(name: str, device: str = "cpu") -> datasets.Dataset:
     if name in stand_ins.STAND_INS:
         return datasets.Dataset(name, *stand_ins.generate(name, device), stand_in=True)
     found = sorted(Path(os.environ.get("GCNRT_DATA_DIR", ".")).glob(f"{Path(name).name}*"))
-    data = datasets.load(next((each for each in found if each.stem == name), name), device=device)
-    if data.stand_in and not name.endswith("~"):
-        raise SystemExit(f"{name} is not in $GCNRT_DATA_DIR. See benchmarks/README.md, or ask for its stand-in {name}~")
-    return data
+    return datasets.load(next((each for each in found if each.stem == name), name), device=device)
 
 
 def csr(name: str, device: str) -> tuple[Tensor, Tensor]:
