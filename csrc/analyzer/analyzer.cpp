@@ -7,16 +7,18 @@
 namespace gcnrt {
 namespace {
 
-// Why the family cannot serve, or null.
-const char* fallback_reason(const Family& family, const Problem& problem) {
+// Why the family cannot serve, or nothing.
+std::string fallback_reason(const Family& family, const Problem& problem) {
   const auto& [graph, request, device] = problem;
+  if (device.is_gpu && device.capability < family.least_capability)
+    return needs_capability(family.least_capability, device);
   if (const char* const own = family.fallback_reason(problem)) return own;
   if (request.is_low_precision() && !family.reads_low_precision(request)) return "cannot read these low-precision rows";
   if (request.deterministic && device.is_gpu && !family.repeatable)
     return "adds with atomics and may vary between runs, which deterministic mode forbids";
   if (!graph.measured && family.plan && family.plan->synchronises)
     return "needs a Graph that was built before the CUDA graph's recording began";
-  return request.reducer == Reducer::kSum || family.has_extremes ? nullptr : "computes only sums and means";
+  return request.reducer == Reducer::kSum || family.has_extremes ? "" : "computes only sums and means";
 }
 
 // Those that the user's choice leaves. One who sets a group size has asked for a kernel that has groups.
@@ -40,7 +42,7 @@ std::vector<const Family*> allowed_families(const Request& request) {
 std::vector<Candidate> rank(const Problem& problem, Search search) {
   std::vector<Candidate> candidates;
   for (const Family* family : allowed_families(problem.request)) {
-    if (const char* const why = fallback_reason(*family, problem)) {
+    if (const std::string why = fallback_reason(*family, problem); !why.empty()) {
       require(!problem.request.choice.kernel, "kernel '", family->name, "' ", why, "; use 'auto' or 'sag'");
       continue;
     }

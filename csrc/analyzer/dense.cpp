@@ -122,6 +122,7 @@ std::optional<double> library_us(const Problem& problem, const Profile& profile)
 
 std::vector<Candidate> candidates_for(const Problem& problem, const Device& device, const Profile& profile) {
   std::vector<Candidate> candidates;
+  if (device.capability < kAmpere) return candidates;
   Search(problem, false, device, profile).propose(candidates);
   if (problem.may_swap) Search(problem.swapped(), true, device, profile).propose(candidates);
   return candidates;

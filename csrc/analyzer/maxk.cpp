@@ -50,7 +50,7 @@ const char* fallback_reason(const SparseProblem& problem, Form form) {
   if (traits_of(form).is_atomic && request.deterministic && problem.device.is_gpu)
     return "adds atomically, which torch.use_deterministic_algorithms(True) forbids";
   const int warps = std::max(request.choice.threads_per_block / kWarpLanes, 1);
-  if (int64_t{warps} * shared_bytes_per_warp(problem, form) > kMostSharedBytes)
+  if (int64_t{warps} * shared_bytes_per_warp(problem, form) > most_shared_bytes(problem.device.capability))
     return "needs more shared memory for this width and threads_per_block than a block may have";
   if (form == Form::kWindows && (!problem.by_target.natural.has_census || window_rows(problem) < kLeastWindowRows))
     return "has no windows";
@@ -90,7 +90,8 @@ FormSettings settings_for(const SparseProblem& problem, Form form, bool by_commu
   settings.by_community = by_community;
   settings.threads_per_block = request.choice.threads_per_block;
   if (settings.threads_per_block == 0) {
-    const int fitting = kMostSharedBytes / 4 / std::max(shared_bytes_per_warp(problem, form), 1);
+    const int fitting =
+        most_shared_bytes(problem.device.capability) / 4 / std::max(shared_bytes_per_warp(problem, form), 1);
     settings.threads_per_block =
         form == Form::kWindows ? kWindowThreads : std::clamp(fitting * kWarpLanes, kWarpLanes, kThreads);
   }

@@ -1,13 +1,19 @@
 // A processor, as the analyzer sees it.
 #pragma once
 
+#include <string>
+
 #include "common/context.h"
 
 namespace gcnrt {
 
+// Compute capabilities. Turing is the oldest that is supported, and its tensor cores are not used: they lack bfloat16,
+// TF32 and the asynchronous copies that feed them.
+inline constexpr int kTuring = 75, kAmpere = 80;
+
 struct Device {
   bool is_gpu = false;
-  int capability = 0;  // 90 for compute capability 9.0.
+  int capability = 0;  // 90 for compute capability 9.0. See gpu::running_capability.
   int processors = 1;  // Multiprocessors, or CPU threads.
   int threads_per_processor = 1;
   double cycles_per_us = 3000;
@@ -16,5 +22,8 @@ struct Device {
 };
 
 Device describe_device(const Context& context);
+
+// Why a kernel cannot run on an older GPU, to follow the kernel's name.
+std::string needs_capability(int least, const Device& device);
 
 }  // namespace gcnrt

@@ -12,6 +12,8 @@
 namespace gcnrt::gpu {
 namespace {
 
+constexpr int kNewestCompiled = std::max({__CUDA_ARCH_LIST__}) / 10;
+
 class Event {
  public:
   explicit Event(unsigned flags = cudaEventDefault) { check(cudaEventCreateWithFlags(&event_, flags)); }
@@ -30,14 +32,14 @@ Device read_description(int index) {
     return value;
   };
   const double transfers_per_us = 2e-3 * attribute(cudaDevAttrMemoryClockRate);
-  return {
-      .is_gpu = true,
-      .capability = 10 * attribute(cudaDevAttrComputeCapabilityMajor) + attribute(cudaDevAttrComputeCapabilityMinor),
-      .processors = attribute(cudaDevAttrMultiProcessorCount),
-      .threads_per_processor = attribute(cudaDevAttrMaxThreadsPerMultiProcessor),
-      .cycles_per_us = 1e-3 * attribute(cudaDevAttrClockRate),
-      .memory_bytes_per_us = transfers_per_us * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8,
-      .l2_bytes = attribute(cudaDevAttrL2CacheSize)};
+  return {.is_gpu = true,
+          .capability = running_capability(10 * attribute(cudaDevAttrComputeCapabilityMajor) +
+                                           attribute(cudaDevAttrComputeCapabilityMinor)),
+          .processors = attribute(cudaDevAttrMultiProcessorCount),
+          .threads_per_processor = attribute(cudaDevAttrMaxThreadsPerMultiProcessor),
+          .cycles_per_us = 1e-3 * attribute(cudaDevAttrClockRate),
+          .memory_bytes_per_us = transfers_per_us * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8,
+          .l2_bytes = attribute(cudaDevAttrL2CacheSize)};
 }
 
 __global__ void hold_stream(int64_t cycles) {
@@ -58,15 +60,16 @@ const Device& describe(int device) {
     return devices;
   }();
   const Device& found = all.at(device);
-  require<RuntimeError>(found.capability >= 80, "GPU ", device, " has compute capability ", found.capability / 10.0,
-                        ", but gcnrt needs 8.0 (Ampere) or later");
+  require<RuntimeError>(found.capability >= kTuring, "GPU ", device, " has compute capability ",
+                        found.capability / 10.0, ", but gcnrt needs 7.5 (Turing) or later");
   return found;
 }
 
-bool runs_hopper_code(int device) {
-  constexpr int kNewestCompiled = std::max({__CUDA_ARCH_LIST__});
-  return describe(device).capability >= 90 && kNewestCompiled >= 900;
+int running_capability(int capability) {
+  return kNewestCompiled < kAmpere ? std::min(capability, kNewestCompiled) : capability;
 }
+
+bool runs_hopper_code(int device) { return describe(device).capability >= 90 && kNewestCompiled >= 90; }
 
 uint64_t recording_id(void* stream) {
   if (stream == nullptr) return 0;  // The default stream cannot record.

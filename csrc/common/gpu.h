@@ -10,6 +10,10 @@ namespace gcnrt::gpu {
 
 const Device& describe(int device);
 
+// What a GPU of this compute capability counts as: itself, or a Turing if Turing's code is what it loads. Only the
+// newest architecture of a build is kept as PTX, so a later GPU does that exactly when the build has no other.
+int running_capability(int capability);
+
 // Whether this GPU runs code that was compiled with Hopper's instructions. A build for 8.0 alone has none: the driver
 // then translates its PTX, in which a kernel neither waits for the one before it nor uses TMA.
 bool runs_hopper_code(int device);

@@ -86,7 +86,7 @@ GCNRT_HD inline Half round_to_half(float value) {
 }
 
 GCNRT_HD inline BFloat16 round_to_bfloat16(float value) {
-#ifdef __CUDA_ARCH__
+#if __CUDA_ARCH__ >= 800
   BFloat16 result;
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
   return result;

@@ -2,6 +2,7 @@
 
 #include "common/arrays.h"
 #include "common/launch.cuh"
+#include "common/warp_reduce.cuh"
 #include "graph/survey.h"
 
 namespace gcnrt {
@@ -86,7 +87,7 @@ __global__ void survey_degrees(Survey survey) {
     sum_of_squares += int64_t{degree} * degree;
   }
   Degrees& total = survey.findings->degrees[blockIdx.y];
-  largest = __reduce_max_sync(kWholeWarp, largest);
+  largest = max_over_warp(largest);
   if (threadIdx.x % kWarpLanes == 0) atomicMax(counter(total.largest), largest);
   add_from_warp(total.sum_of_squares, sum_of_squares);
   rows.flush(total.rows);

@@ -148,9 +148,11 @@ at::Tensor by_force(at::Tensor x, at::Tensor weight, const TensorEpilogue& epilo
   require(problem.has_value(), "x has shape ", x.sizes(), " and weight has shape ", weight.sizes(),
           ", but the hytis kernel's limit is ", kMostLines, " for each size; use kernel=\"auto\"");
   const Scope scope(x.device());
+  const Device device = describe_device(scope.context());
+  if (device.capability < kAmpere)
+    throw ValueError(text("the hytis kernel ", needs_capability(kAmpere, device), "; use kernel=\"auto\""));
   const auto best_plan = [&] {
     if (const auto best = choose_dense(scope.context(), *problem, options.portable).best) return best->plan;
-    const Device device = describe_device(scope.context());
     return dense::choose(*problem, device, dense::nominal_profile(*problem, device, options.portable))
         .best.value()
         .plan;
@@ -210,6 +212,7 @@ std::optional<dense::Problem> dense_problem(const at::Tensor& x, const at::Tenso
 dense::Choice choose_dense(const Context& context, const dense::Problem& problem, bool portable,
                            const dense::PlanRunner& run) {
   const Device device = describe_device(context);
+  if (device.capability < kAmpere) return {};
   if (portable && device.capability == 90) return {};  // The profile is of Hopper's own instructions.
   const auto profiles = dense::profiles_of(context.device, context.recording == 0);
   if (at::globalContext().deterministicAlgorithms()) return dense::choose(problem, device, profiles->shipped);

@@ -3,6 +3,7 @@
 
 #include "common/cpu_isa.h"
 #include "common/errors.h"
+#include "common/gpu.h"
 #include "common/image.h"
 #include "runtime/decide.h"
 #include "torch/bindings.h"
@@ -113,6 +114,10 @@ PYBIND11_MODULE(_C, module) {
   module.def("has_image", []([[maybe_unused]] int device) {
     if constexpr (gcnrt::kWithCuda) return gcnrt::gpu::has_image(device);
     return false;
+  });
+  module.def("running_capability", [](int capability) {
+    if constexpr (gcnrt::kWithCuda) return gcnrt::gpu::running_capability(capability);
+    return capability;
   });
   module.def("cpu_isa", gcnrt::cpu_isa_name);
   gcnrt::bind_analyzer(module);

@@ -15,8 +15,8 @@ def driver_version() -> str | None:
     return f"{version.value // 1000}.{version.value % 1000 // 10}"
 
 
-def generations() -> tuple[int, ...]:
-    """The GPUs' major compute capabilities, ascending. All are listed, whatever CUDA_VISIBLE_DEVICES hides."""
+def capabilities() -> tuple[int, ...]:
+    """The GPUs' compute capabilities, such as 86, ascending. All are listed, whatever CUDA_VISIBLE_DEVICES hides."""
     try:
         nvml = ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:
@@ -29,6 +29,6 @@ def generations() -> tuple[int, ...]:
         if nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(gpu)) != 0:
             continue  # A cluster may forbid the GPUs of other jobs.
         if nvml.nvmlDeviceGetCudaComputeCapability(gpu, ctypes.byref(major), ctypes.byref(minor)) == 0:
-            found.add(major.value)
+            found.add(10 * major.value + minor.value)
     nvml.nvmlShutdown()
     return tuple(sorted(found))

@@ -2,12 +2,13 @@
 
 torch/*.cpp   the only files that see torch, pybind11 and Python
 *.cu          nvcc; left out when there is none
+*_sm80.cu     the same, but not for Turing: tensor cores and asynchronous copies
 *_sm90a.cu    the same, for Hopper alone and with its own instructions (wgmma), whatever architectures are asked for
 *_hd.cpp      host and device: nvcc when there is one, else the C++ compiler
 *_simd.cpp    once for each instruction set, named by GCNRT_ISA
 other *.cpp   the C++ compiler
 
-The first and the fourth kind spend most of their time on the same headers, so they are compiled several to an object.
+The first and the fifth kind spend most of their time on the same headers, so they are compiled several to an object.
 Two files of such a kind must therefore not define the same name, even in an unnamed namespace.
 """
 
@@ -18,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .cuda import Toolkit
-from .settings import Settings
+from .settings import AMPERE, Settings
 from .toolchain import Torch
 
 LIBRARY_NAME, KERNELS_NAME, RUNTIME_NAME = "_C.so", "libkernels.a", "libcudart_static.a"
@@ -154,13 +155,10 @@ class Recipe:
         return [*self.cxx, "-O1", *self._common_flags(), *self._host_flags(), *headers, *defines]
 
     def _cuda_command(self, toolkit: Toolkit, file: Path) -> list[str]:
-        *older, newest = self.own_kernels.archs
-        targets = [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in older]
-        targets.append(f"-gencode=arch=compute_{newest},code=[sm_{newest},compute_{newest}]")
         return [
             *(*toolkit.command(self.cxx), *self._common_flags()),
             *("--extended-lambda", "--expt-relaxed-constexpr", "-Xfatbin=-compress-all"),
-            *(["-gencode=arch=compute_90a,code=sm_90a"] if file.name.endswith("_sm90a.cu") else targets),
+            *(f"-gencode={target}" for target in _targets(file, self.own_kernels.archs)),
             f"-Xcompiler={','.join(self._host_flags())}",
             *(["-Werror=all-warnings"] if self.settings.werror else []),
             *_system_includes(*toolkit.includes),
@@ -178,6 +176,18 @@ def source_files(sources: Path) -> list[Path]:
     """Every source and header under a folder, without editors' hidden files."""
     suffixes = (".cpp", ".cu", ".h", ".hpp", ".cuh", ".inc")
     return sorted(file for file in sources.rglob("[!.]*") if file.suffix in suffixes)
+
+
+def _targets(file: Path, archs: tuple[str, ...]) -> list[str]:
+    """A build for Turing alone never launches the later kinds of file. It links them, so they get the cheapest code."""
+    later = tuple(arch for arch in archs if int(arch) >= AMPERE)
+    if file.name.endswith("_sm90a.cu"):
+        return [f"arch=compute_90a,code={'sm' if later else 'compute'}_90a"]
+    if file.name.endswith("_sm80.cu") and not later:
+        return ["arch=compute_80,code=compute_80"]
+    *older, newest = later if file.name.endswith("_sm80.cu") else archs
+    machine_code = [f"arch=compute_{arch},code=sm_{arch}" for arch in older]
+    return [*machine_code, f"arch=compute_{newest},code=[sm_{newest},compute_{newest}]"]
 
 
 def _batches(files: list[Path]) -> list[list[Path]]:

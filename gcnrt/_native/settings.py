@@ -6,10 +6,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from .errors import BuildError
-from .gpus import generations
+from .gpus import capabilities
 
-DEFAULT_ARCHS = ("80", "90")  # Where there is no GPU to build for.
-OLDEST_ARCH = 80
+DEFAULT_ARCHS = ("75", "80", "90")  # Where there is no GPU to build for.
+OLDEST_ARCH, AMPERE = 75, 80  # The tensor cores are used from Ampere on.
 MOST_JOBS = 16  # A compiler that reads torch's headers takes over 1 GB.
 
 
@@ -26,8 +26,8 @@ class Settings:
     @classmethod
     def from_environment(cls) -> "Settings":
         cuda, archs = _switch("GCNRT_CUDA"), _archs()
-        here = () if archs or cuda is False else generations()
-        gpus = tuple(f"{major}0" for major in here if 10 * major >= OLDEST_ARCH)
+        here = () if archs or cuda is False else capabilities()
+        gpus = _ascending({str(_first_of_generation(each)) for each in here if each >= OLDEST_ARCH})
         return cls(cuda, archs, bool(_switch("GCNRT_WERROR")), _jobs(), gpus)
 
     def portable(self) -> "Settings":
@@ -38,12 +38,16 @@ class Settings:
         """With a compiler that knows these. For a GPU that is too new for it, the newest generation's PTX serves."""
         if self.archs or not self.gpus:
             return self.archs or DEFAULT_ARCHS
-        firsts = [int(each) for each in {*known, *DEFAULT_ARCHS} if each.endswith("0")]
+        firsts = [each for each in map(int, {*known, *DEFAULT_ARCHS}) if each == _first_of_generation(each)]
         return _ascending({str(max(each for each in firsts if each <= int(gpu))) for gpu in self.gpus})
 
     def is_served_by(self, archs: tuple[str, ...]) -> bool:
         """Whether a build for these is all that was asked for."""
         return archs == self.archs if self.archs else set(self.gpus) <= set(archs)
+
+
+def _first_of_generation(arch: int) -> int:
+    return max(arch // 10 * 10, OLDEST_ARCH)
 
 
 def _ascending(archs: Collection[str]) -> tuple[str, ...]:

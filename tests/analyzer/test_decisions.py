@@ -12,14 +12,15 @@ from gcnrt._native import C
 GPUS = {  # capability, multiprocessors, cycles a microsecond, bytes a microsecond, L2
     "H100": (90, 132, 1980, 3.35e6, 50 << 20),
     "A100": (80, 108, 1410, 2.0e6, 40 << 20),
+    "T4": (75, 40, 1590, 0.32e6, 4 << 20),
 }
-every_gpu = pytest.mark.parametrize("gpu", GPUS)
+every_gpu = pytest.mark.parametrize("gpu", ["H100", "A100"])
 
 
 def ranking(given, width, gpu="H100", dtype=torch.float32, thorough=False, choice=None, **request):
     problem = given.graph("cpu")._native().problem(width, dtype, thorough)
     device = problem.device
-    device.is_gpu, device.threads_per_processor = True, 2048
+    device.is_gpu, device.threads_per_processor = True, 1024 if gpu == "T4" else 2048
     device.capability, device.processors, device.cycles_per_us, device.memory_bytes_per_us, device.l2_bytes = GPUS[gpu]
     problem.request.choice = C.Choice(*gcnrt.choice.Choice(**(choice or {})))
     for name, value in request.items():
@@ -51,11 +52,24 @@ def test_a_skewed_irregular_graph_comes_out_as_sag(skewed, gpu, width):
     assert ranking(skewed, width, gpu)[0].settings.kernel.name == "sag"
 
 
+@pytest.fixture(scope="module")
+def cliques():
+    nodes = torch.arange(20_000).view(-1, 100)
+    return Edges(
+        torch.stack([nodes.repeat(1, 100).flatten(), nodes.repeat_interleave(100, 1).flatten()]), 20_000, 20_000
+    )
+
+
 @every_gpu
-def test_dense_blocks_come_out_as_tiles(gpu):
-    cliques = torch.arange(20_000).view(-1, 100)
-    index = torch.stack([cliques.repeat(1, 100).flatten(), cliques.repeat_interleave(100, 1).flatten()])
-    assert ranking(Edges(index, 20_000, 20_000), 256, gpu, thorough=True)[0].settings.kernel.name == "spmm_tc"
+def test_dense_blocks_come_out_as_tiles(cliques, gpu):
+    assert ranking(cliques, 256, gpu, thorough=True)[0].settings.kernel.name == "spmm_tc"
+
+
+def test_a_t4_is_offered_all_but_the_tiles(cliques):
+    on_t4, on_a100 = (kernels(ranking(cliques, 256, gpu, thorough=True)) for gpu in ("T4", "A100"))
+    assert on_t4 == on_a100 - {"spmm_tc"}
+    with pytest.raises(ValueError, match="'spmm_tc' needs compute capability 8.0, and this GPU runs code for 7.5"):
+        ranking(cliques, 256, "T4", thorough=True, choice={"kernel": "spmm_tc"})
 
 
 def test_hidden_communities_are_visited_together_when_the_features_outgrow_l2():

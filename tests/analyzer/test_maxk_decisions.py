@@ -38,10 +38,15 @@ def forms(ranked):
     return [settings.form for settings in ranked]
 
 
-@pytest.mark.parametrize("capability", [80, 90])
+@pytest.mark.parametrize("capability", [75, 80, 90])
 def test_a_large_graph_of_high_degree_stays_sparse_both_ways(capability):
     assert forms(ranking(200_000, 500, capability=capability))[0] == "spgemm"
     assert forms(ranking(200_000, 500, backward=True, capability=capability))[0] in ATOMIC
+
+
+@pytest.mark.parametrize(("capability", "fits"), [(75, False), (86, True)])
+def test_a_t4_is_asked_for_no_more_than_its_64_kib_of_shared_memory(capability, fits):
+    assert ("spgemm" in forms(ranking(10_000, 200, width=5000, capability=capability))) == fits
 
 
 @pytest.mark.parametrize("backward", [False, True])

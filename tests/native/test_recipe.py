@@ -68,6 +68,16 @@ def test_with_cuda_hd_files_go_to_nvcc_and_the_runtime_is_linked_in(project):
     assert b"libcudart.so" not in library.read_bytes()
 
 
+@needs_nvcc
+@pytest.mark.parametrize(("archs", "general", "later"), [("75", 750, 800), ("75,86", 750, 860)])
+def test_an_sm80_file_is_not_compiled_for_turing_but_is_always_linked(project, archs, general, later):
+    oldest = "{ const int archs[] = {__CUDA_ARCH_LIST__}; return archs[0]; }"
+    project.write("toy/general.cu", f"{EXPORT} int general() {oldest}")
+    project.write("toy/later_sm80.cu", f"{EXPORT} int later() {oldest}")
+    library = ctypes.CDLL(project.build(GCNRT_CUDA=1, GCNRT_CUDA_ARCHS=archs))
+    assert (library.general(), library.later()) == (general, later)
+
+
 @pytest.mark.parametrize("name", ["torch/part{}.cpp", "toy/part{}_hd.cpp"])
 def test_files_that_share_an_object_are_each_compiled_once_and_again_when_edited(project, name):
     for index in range(11):

@@ -12,7 +12,7 @@ from gcnrt._native.settings import Settings
 
 @pytest.mark.parametrize(
     "text, archs",
-    [("", ()), ("90", ("90",)), ("9.0;8.0", ("80", "90")), ("sm_100, 86 86", ("86", "100"))],
+    [("", ()), ("7.5", ("75",)), ("9.0;8.0", ("80", "90")), ("sm_100, 86 86", ("86", "100"))],
 )
 def test_architectures_are_read_as_people_write_them(monkeypatch, text, archs):
     monkeypatch.setenv("GCNRT_CUDA_ARCHS", text)
@@ -21,7 +21,7 @@ def test_architectures_are_read_as_people_write_them(monkeypatch, text, archs):
 
 @pytest.mark.parametrize(
     "name, value",
-    [("GCNRT_CUDA_ARCHS", "75"), ("GCNRT_CUDA_ARCHS", "hopper"), ("GCNRT_CUDA", "no"), ("MAX_JOBS", "0")],
+    [("GCNRT_CUDA_ARCHS", "70"), ("GCNRT_CUDA_ARCHS", "hopper"), ("GCNRT_CUDA", "no"), ("MAX_JOBS", "0")],
 )
 def test_a_bad_value_is_named(monkeypatch, name, value):
     monkeypatch.setenv(name, value)
@@ -30,19 +30,20 @@ def test_a_bad_value_is_named(monkeypatch, name, value):
 
 
 @pytest.mark.parametrize(
-    "generations, known, archs",
+    "capabilities, known, archs",
     [
-        ((), ("80", "90", "120"), ("80", "90")),
-        ((7,), ("75", "80", "90"), ("80", "90")),
-        ((7, 9), ("75", "80", "90", "120"), ("90",)),
-        ((8, 12), ("80", "86", "90", "100", "120", "121"), ("80", "120")),
-        ((10, 12), ("80", "86", "89", "90"), ("90",)),
+        ((), ("80", "90", "120"), ("75", "80", "90")),
+        ((70,), ("70", "75", "80", "90"), ("75", "80", "90")),
+        ((75,), ("70", "72", "75", "80", "90"), ("75",)),
+        ((70, 90), ("75", "80", "90", "120"), ("90",)),
+        ((75, 86, 89, 120), ("75", "80", "86", "90", "100", "120", "121"), ("75", "80", "120")),
+        ((100, 120), ("80", "86", "89", "90"), ("90",)),
     ],
 )
-def test_a_build_is_for_the_gpus_that_are_there(monkeypatch, generations, known, archs):
-    monkeypatch.setattr(settings, "generations", lambda: generations)
+def test_a_build_is_for_the_gpus_that_are_there(monkeypatch, capabilities, known, archs):
+    monkeypatch.setattr(settings, "capabilities", lambda: capabilities)
     assert Settings.from_environment().archs_for(known) == archs
-    assert set(Settings.from_environment().portable().archs_for(known)) == {*archs, "80", "90"}
+    assert set(Settings.from_environment().portable().archs_for(known)) == {*archs, "75", "80", "90"}
     monkeypatch.setenv("GCNRT_CUDA_ARCHS", "86")
     assert Settings.from_environment().portable().archs_for(known) == ("86",)
 
@@ -66,11 +67,12 @@ def test_the_gpus_are_read_from_nvml_but_for_those_that_it_forbids(monkeypatch, 
     )
     library = ctypes.CDLL(tmp_path / "nvml.so")
     monkeypatch.setattr(ctypes, "CDLL", {"libnvidia-ml.so.1": library}.get)
-    assert gpus.generations() == (8, 12)
+    assert gpus.capabilities() == (86, 89, 120)
 
 
 @pytest.mark.gpu
 def test_nvml_names_the_gpu_that_torch_sees():
     import torch
 
-    assert torch.cuda.get_device_capability()[0] in gpus.generations()
+    major, minor = torch.cuda.get_device_capability()
+    assert 10 * major + minor in gpus.capabilities()

@@ -37,10 +37,11 @@ struct Family {
   Standing standing = Standing::kOrdinary;
 
   // What it supports.
-  bool has_extremes = false;  // It has every Reducer, and not just sums.
-  bool has_groups = false;    // It is what a user means who sets a group size and no kernel.
-  bool repeatable = true;     // It gives the same bits on every run on a GPU. On the CPU all do.
-  bool needs_census = false;  // It has no candidates until the graph's tiles have been counted.
+  bool has_extremes = false;       // It has every Reducer, and not just sums.
+  bool has_groups = false;         // It is what a user means who sets a group size and no kernel.
+  bool repeatable = true;          // It gives the same bits on every run on a GPU. On the CPU all do.
+  bool needs_census = false;       // It has no candidates until the graph's tiles have been counted.
+  int least_capability = kTuring;  // kAmpere if its kernels are in *_sm80.cu.
   bool (*reads_low_precision)(const Request&) = [](const Request&) { return false; };
   // Any further reason why it cannot serve, to follow its name, or null.
   const char* (*fallback_reason)(const Problem&) = [](const Problem&) -> const char* { return nullptr; };

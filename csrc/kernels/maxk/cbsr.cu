@@ -1,4 +1,5 @@
 // Between dense rows and CBSR on the GPU. A warp takes a row.
+#include "common/warp_reduce.cuh"
 #include "kernels/maxk/cbsr.h"
 #include "kernels/maxk/order_key.h"
 #include "kernels/maxk/warp.cuh"
@@ -8,7 +9,7 @@ namespace {
 
 constexpr int kThreads = 256;
 
-__device__ uint32_t warp_max(uint32_t key) { return __reduce_max_sync(kWholeWarp, key); }
+__device__ uint32_t warp_max(uint32_t key) { return max_over_warp(key); }
 
 __device__ uint64_t warp_max(uint64_t key) {
   const uint32_t own_high = key >> 32, high = warp_max(own_high);
@@ -43,7 +44,7 @@ class RowKeys {
   __device__ int count_from(Key least) const {
     int count = 0;
     each([&](int, Key key) { count += key >= least; });
-    return __reduce_add_sync(kWholeWarp, count);
+    return sum_over_warp(count);
   }
 
  private:

@@ -45,7 +45,7 @@ void push_cuda(const Context& context, const Job& job, const Groups& groups, con
   with_sampler(job.sparse, settings, sums, [&]<class T, class Sampler>(T, const Sampler& sampler, int tiles) {
     Grid grid = grid_of_warps(groups.list.size(), settings.threads_per_block, sampler.width * sizeof(Wide<T>));
     grid.tiles = tiles;
-    allow_shared_memory(sspmm_push<T, Sampler>, grid);
+    allow_shared_memory(context, sspmm_push<T, Sampler>, grid);
     launch(context, sspmm_push<T, Sampler>, grid, job, sampler, groups.list.data(), groups.list.size());
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/settings.h"
+#include "common/shared_memory.h"
 #include "kernels/maxk/cbsr.h"
 
 namespace gcnrt::maxk {
@@ -23,8 +24,8 @@ struct FormSettings : Settings {
   bool operator==(const FormSettings&) const = default;
 };
 
-// Every supported GPU gives a block this much, if asked.
-inline constexpr int kMostSharedBytes = 99 << 10;
+// What a block may ask for: as much as every GPU since Ampere gives, or what an older one does.
+constexpr int most_shared_bytes(int capability) { return lesser(99 << 10, shared_limit(capability)); }
 
 // kSpgemm: a warp is this many sub-warps, each with its own copy of the row's sums.
 inline constexpr int kSubwarps = 4, kSubwarpLanes = kWarpLanes / kSubwarps;

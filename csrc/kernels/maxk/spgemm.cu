@@ -186,7 +186,7 @@ void multiply(const Context& context, const Job& job, const Epilogue& epilogue, 
 
   const auto kernel = epilogue.is_affine() ? spgemm<T, Index, kPerLane, true> : spgemm<T, Index, kPerLane, false>;
   grid = grid_of_warps(groups.list.size(), settings.threads_per_block, kSubwarps * kept.width * sizeof(Wide<T>));
-  allow_shared_memory(kernel, grid);
+  allow_shared_memory(context, kernel, grid);
   with_reduction<Wide<T>>(context, groups, 1, kept.width, [&](const auto& reduction) {
     launch(context, kernel, grid, job, records, groups.list.data(), groups.list.size(), reduction, epilogue);
   });

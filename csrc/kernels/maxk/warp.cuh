@@ -19,10 +19,11 @@ inline Grid grid_of_warps(int64_t warps, int threads = 256, size_t shared_bytes_
 }
 
 template <class Kernel>
-void allow_shared_memory(Kernel kernel, const Grid& grid) {
+void allow_shared_memory(const Context& context, Kernel kernel, const Grid& grid) {
   constexpr size_t kUnaskedBytes = 48 << 10;
   if (grid.shared_bytes > kUnaskedBytes)
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kMostSharedBytes));
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               most_shared_bytes(gpu::describe(context.device).capability)));
 }
 
 template <class W>

@@ -77,7 +77,7 @@ void windows_cuda(const Context& context, const Job& job, const WindowView& wind
   with_sampler(job.sparse, settings, sums, [&]<class T, class Sampler>(T, const Sampler& sampler, int tiles) {
     const Grid grid{windows.piece_count, settings.threads_per_block, tiles,
                     windows.rows * sampler.width * sizeof(Wide<T>)};
-    allow_shared_memory(sspmm_windows<T, Sampler>, grid);
+    allow_shared_memory(context, sspmm_windows<T, Sampler>, grid);
     launch(context, sspmm_windows<T, Sampler>, grid, job, sampler, windows);
   });
 }

@@ -80,8 +80,12 @@ __device__ float widen_one(uint32_t word, int index) {
 
 // The larger of a peak and a value's magnitude, or NaN if either is.
 __device__ inline float raise_peak(float peak, float value) {
+#if __CUDA_ARCH__ >= 800
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(peak) : "f"(fabsf(value)));
   return peak;
+#else
+  return __uint_as_float(max(magnitude_bits(peak), magnitude_bits(value)));  // A NaN's bits are above any number's.
+#endif
 }
 
 // Joins a peak to one that many threads share. Most have nothing to add, and so need no atomic.

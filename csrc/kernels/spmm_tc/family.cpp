@@ -128,6 +128,7 @@ std::string describe(const Settings& settings, const Device& device) {
 constinit const Family kSpmmTc{
     .name = "spmm_tc",
     .needs_census = true,
+    .least_capability = kAmpere,
     // It takes one factor for all the edges of a low-precision row.
     .reads_low_precision =
         [](const Request& request) {

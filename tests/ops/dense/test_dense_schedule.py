@@ -53,6 +53,12 @@ def test_every_candidate_covers_every_output_exactly_once(form, layout, sizes, p
         assert (times_covered(schedule, *shape, -(-sizes[2] // form.step_depth)) == 1).all()
 
 
+@given(forms, layouts, sizes)
+def test_a_t4_has_no_candidate(form, layout, sizes):
+    problem = Problem(form, layout, *sizes)
+    assert C.dense.candidates(problem, gpu(40, 75), C.dense.nominal_profile(problem, gpu(40, 80), False)) == []
+
+
 def test_full_waves_are_coarse_and_the_rest_is_fine():
     problem = Problem(Form.float32, Layout.tall, 128 * (2 * 132 + 5), 128, 64)
     tiles = Schedule(problem, Plan((128, 128), (64, 32)), gpu(), False).tiles()
