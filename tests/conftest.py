@@ -28,6 +28,17 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """On a T4, or in a build for it alone, a test that forces a kernel for tensor cores gets that far."""
+    try:
+        return (yield)
+    except ValueError as refusal:
+        if item.get_closest_marker("gpu") and "this GPU runs code for 7.5" in str(refusal):
+            pytest.skip("needs the kernels for tensor cores")
+        raise
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param

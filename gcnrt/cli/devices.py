@@ -47,7 +47,8 @@ def why_no_gpu(index: int) -> str | None:
 
 def refuses_kernels(index: int) -> bool:
     """Whether a GPU that gcnrt supports cannot load this build's, as when its PTX is too new for the driver."""
-    is_recent = 10 * torch.cuda.get_device_capability(index)[0] >= OLDEST_ARCH
+    major, minor = torch.cuda.get_device_capability(index)
+    is_recent = 10 * major + minor >= OLDEST_ARCH
     return is_recent and _native.C.with_cuda and not _native.C.has_image(index)
 
 

@@ -19,6 +19,7 @@ from gcnrt._native.toolchain import find_torch
 from gcnrt.cli import options
 from gcnrt.cli.devices import refuses_kernels, why_no_gpu
 from gcnrt.cli.output import print_facts, print_json, print_notes
+from gcnrt.devices import lacks_tensor_core_kernels
 
 _PACKAGES = ("torch_geometric", "numpy", "scipy")
 
@@ -97,7 +98,13 @@ def _gpu_notes(gpus: list[dict[str, Any]], build: dict[str, Any], versions: dict
     for gpu in gpus:
         if reason := why_no_gpu(gpu["index"]):
             notes.append(f"cuda:{gpu['index']} cannot be used, because {reason}.")
-        elif build["archs"] and not any(_runs_natively(int(arch), gpu["arch"]) for arch in build["archs"]):
+            continue
+        if lacks_tensor_core_kernels(torch.device("cuda", gpu["index"])):
+            notes.append(
+                f"cuda:{gpu['index']} runs the kernels for CUDA cores, and cuBLAS for GEMMs. Those for tensor cores "
+                "(spmm_tc, hytis, mx.matmul's and generated networks) need a GPU and a build for sm_80 or later."
+            )
+        if build["archs"] and not any(_runs_natively(int(arch), gpu["arch"]) for arch in build["archs"]):
             notes.append(f"This build has no machine code for cuda:{gpu['index']}. Set GCNRT_CUDA_ARCHS={gpu['arch']}.")
     return notes
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from gcnrt._native.store import Store
+from gcnrt.devices import hardware_capability, running_capability
 from gcnrt.mx import cache
 
 _HEADERS = (
@@ -35,14 +36,20 @@ typedef unsigned uint32_t; typedef long long int64_t; typedef unsigned long long
 _OPTIONS = (b"--std=c++20", b"--fmad=false", b"--device-as-default-execution-space", b"-DGCNRT_WITH_CUDA=1")
 
 
-def cubin_for(source: str, capability: int) -> bytes:
+def code_for(source: str, gpu: torch.device) -> bytes:
+    """What the driver loads there: machine code, or PTX if the GPU runs an earlier generation's kernels."""
+    capability = running_capability(gpu)
+    return cached_code(source, capability, as_ptx=capability != hardware_capability(gpu))
+
+
+def cached_code(source: str, capability: int, as_ptx: bool = False) -> bytes:
     """From the cache, or else compiled and put there."""
-    key = repr((source, capability, fingerprint()))
-    cubin = cache.read("kernel", key)
-    if cubin is None:
-        cubin = compile_cubin(source, capability)
-        cache.write("kernel", key, cubin)
-    return cubin
+    key = repr((source, capability, as_ptx, fingerprint()))
+    code = cache.read("kernel", key)
+    if code is None:
+        code = compile_code(source, capability, as_ptx)
+        cache.write("kernel", key, code)
+    return code
 
 
 @functools.cache
@@ -54,16 +61,17 @@ def is_available() -> bool:
     return True
 
 
-def compile_cubin(source: str, capability: int) -> bytes:
-    """Machine code for GPUs of one compute capability, such as 90. Other threads run meanwhile."""
+def compile_code(source: str, capability: int, as_ptx: bool = False) -> bytes:
+    """For GPUs of one compute capability, such as 90. Other threads run meanwhile."""
     nvrtc, headers = _nvrtc(), _headers()
     (program,) = _call("CreateProgram", source.encode(), b"generated.cu", len(headers), [*headers.values()], [*headers])
     try:
-        options = [*_OPTIONS, f"--gpu-architecture=sm_{capability}{'a' if capability == 90 else ''}".encode()]
+        target = f"{'compute' if as_ptx else 'sm'}_{capability}{'a' if capability == 90 else ''}"
+        options = [*_OPTIONS, f"--gpu-architecture={target}".encode()]
         if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
             log = _output(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
             raise RuntimeError(f"NVRTC {_version()} could not compile a generated kernel for sm_{capability}:\n{log}")
-        return _output(program, "CUBIN")
+        return _output(program, "PTX" if as_ptx else "CUBIN")
     finally:
         _call("DestroyProgram", program)
 

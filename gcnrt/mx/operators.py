@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gcnrt._native import C
+from gcnrt.devices import lacks_tensor_core_kernels
 from gcnrt.modes import is_eager
 from gcnrt.mx import tuning
 from gcnrt.mx.formats import WIDE_TYPES, scales_shape
@@ -69,6 +70,15 @@ def matmul(
     """a @ b.T + bias. A wide result's scales are empty."""
     out = element, scaling, scale_type
     gemm = C.MxGemm((a, a_scales, a_scaling), (b, b_scales, b_scaling), bias, _native_format(*out))
+    if lacks_tensor_core_kernels(a.device):
+        left, right = (
+            C.mx_dequantize(each, torch.float32) for each in ((a, a_scales, a_scaling), (b, b_scales, b_scaling))
+        )
+        with torch.autocast(a.device.type, enabled=False):
+            y = torch.nn.functional.linear(left, right, None if bias is None else bias.float())
+        if element in WIDE_TYPES:
+            return y.to(element), a.new_empty(0, dtype=scale_type)
+        return C.mx_quantize(y, _native_format(*out))
     kernel = None
     if a.is_cuda:
         formats = a.dtype, a_scaling, a_scales.dtype, b.dtype, b_scaling, b_scales.dtype, *out

@@ -48,10 +48,9 @@ def kernel_for(gemm: C.MxGemm, case: Case) -> C.MxKernel:
 
 
 def _load(variants: list[C.MxVariant], device: torch.device) -> list[C.MxKernel]:
-    major, minor = torch.cuda.get_device_capability(device)
     missing = [variant for variant in variants if (device, variant.source) not in _loaded]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        compiled = functools.partial(nvrtc.cubin_for, capability=10 * major + minor)
+        compiled = functools.partial(nvrtc.code_for, gpu=device)
         cubins = pool.map(compiled, [variant.source for variant in missing])
         for variant, cubin in zip(missing, cubins, strict=True):
             _loaded[device, variant.source] = C.MxKernel(variant, cubin, device)

@@ -58,10 +58,7 @@ def test_a_pyg_that_fails_to_import_is_noted(cli, broken_pyg):
     assert any(broken_pyg in note for note in cli("doctor", "--json").json["notes"])
 
 
-@pytest.mark.parametrize(
-    ("capability", "loads", "is_ok"), [((12, 0), False, False), ((7, 5), False, True), ((9, 0), True, True)]
-)
-def test_a_supported_gpu_that_refuses_the_kernels_is_a_failure(cli, monkeypatch, capability, loads, is_ok):
+def pretend_gpu(monkeypatch, capability, loads):
     gpu = SimpleNamespace(name="A GPU", major=capability[0], minor=capability[1], total_memory=2**34)
     answers = {
         "is_available": True,
@@ -73,6 +70,23 @@ def test_a_supported_gpu_that_refuses_the_kernels_is_a_failure(cli, monkeypatch,
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
     monkeypatch.setattr(_native.C, "with_cuda", True)
     monkeypatch.setattr(_native.C, "has_image", lambda _: loads)
+
+
+@pytest.mark.parametrize(
+    ("capability", "newest", "is_noted"), [((7, 5), 90, True), ((9, 0), 75, True), ((8, 6), 90, False)]
+)
+def test_a_gpu_without_the_kernels_for_tensor_cores_is_noted(cli, monkeypatch, capability, newest, is_noted):
+    pretend_gpu(monkeypatch, capability, True)
+    monkeypatch.setattr(_native.C, "running_capability", lambda own: min(own, newest))
+    findings = cli("doctor", "--json").json
+    assert findings["ok"] and any("cuBLAS for GEMMs" in note for note in findings["notes"]) == is_noted
+
+
+@pytest.mark.parametrize(
+    ("capability", "loads", "is_ok"), [((12, 0), False, False), ((7, 0), False, True), ((9, 0), True, True)]
+)
+def test_a_supported_gpu_that_refuses_the_kernels_is_a_failure(cli, monkeypatch, capability, loads, is_ok):
+    pretend_gpu(monkeypatch, capability, loads)
     result = cli("doctor", "--json")
     findings = json.loads(result.stdout)
     assert (findings["ok"], result.status) == (is_ok, int(not is_ok))

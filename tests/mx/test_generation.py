@@ -85,14 +85,14 @@ def test_a_small_product_is_not_tuned():
 )
 def test_variants_compile(a, b, out, columns, capability):
     source = variants(a, b, out, (10**5, columns, 256), capability)[0].source
-    cubin = nvrtc.compile_cubin(source, capability)
+    cubin = nvrtc.compile_code(source, capability)
     assert cubin.startswith(b"\x7fELF") and b"gcnrt_mx_gemm" in cubin
 
 
 @needs_nvrtc
 def test_a_failure_to_compile_shows_the_compilers_words():
     with pytest.raises(RuntimeError, match="no_such_name"):
-        nvrtc.compile_cubin("__global__ void f() { no_such_name(); }", 90)
+        nvrtc.compile_code("__global__ void f() { no_such_name(); }", 90)
 
 
 @needs_nvrtc
@@ -108,11 +108,11 @@ def test_a_failure_to_compile_shows_the_compilers_words():
 )
 def test_a_damaged_or_foreign_file_is_rebuilt(folder, damage):
     source = 'extern "C" __global__ void f() {}'
-    cubin = nvrtc.cubin_for(source, 90)
+    cubin = nvrtc.cached_code(source, 90)
     (file,) = folder.iterdir()
     whole = file.read_bytes()
     file.write_bytes(damage(whole))
-    assert nvrtc.cubin_for(source, 90) == cubin and file.read_bytes() == whole
+    assert nvrtc.cached_code(source, 90) == cubin and file.read_bytes() == whole
 
 
 def test_a_file_serves_only_its_own_key(folder):
@@ -136,5 +136,5 @@ def test_a_later_process_neither_compiles_nor_times(folder, monkeypatch):
         monkeypatch.setattr(tuning, "_chosen", {})
         monkeypatch.setattr(tuning, "_loaded", {})
         results.append(mx.matmul(a, b))
-        monkeypatch.setattr(nvrtc, "compile_cubin", None)
+        monkeypatch.setattr(nvrtc, "compile_code", None)
     assert torch.equal(*results) and len(tuning._loaded) == 1

@@ -20,8 +20,8 @@ def forgetful(monkeypatch):
 
 @pytest.fixture
 def old_device(device, monkeypatch, forgetful):
-    """A T4, or a CPU that is passed off as one."""
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device=None: (7, 5))
+    """A V100, or a CPU that is passed off as one."""
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device=None: (7, 0))
     if device == "cpu":
         devices._known[torch.device("cpu")] = False
     return device
@@ -43,7 +43,7 @@ def in_float64(model, x, edge_index):
 def test_a_model_runs_pygs_code_and_report_says_so(old_device, name):
     (ours, theirs), given = models(name, old_device), inputs(9, old_device)
     assert_close(assert_runs_nothing_of_ours(lambda: in_float64(ours, *given)), in_float64(theirs, *given))
-    why = "on cpu" if old_device == "cpu" else "compute capability is 7.5"
+    why = "on cpu" if old_device == "cpu" else "compute capability is 7.0"
     assert all(row.falls_back and why in row.reason for row in gcnrt.report(ours))
 
 
@@ -68,7 +68,7 @@ def test_linear_is_torchs(old_device):
 
 @pytest.mark.parametrize(
     ("with_cuda", "capability", "has_image", "why"),
-    [(False, (9, 0), True, "built without"), (True, (7, 5), True, "is 7.5"), (True, (8, 6), False, "can load no")],
+    [(False, (9, 0), True, "built without"), (True, (7, 0), True, "is 7.0"), (True, (7, 5), False, "can load no")],
 )
 def test_each_cause_is_found_and_named(monkeypatch, forgetful, with_cuda, capability, has_image, why):
     monkeypatch.setattr(C, "with_cuda", with_cuda)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from torch.utils.checkpoint import checkpoint
 from torch_geometric import EdgeIndex
 
-from gcnrt.utils import negative_sampling, negatives
+from gcnrt.utils import negative_sampling
 
 
 def as_pairs(edge_index):

@@ -37,7 +37,9 @@ class Deferred:
 
 def may_be_in_network(node: fx.Node) -> bool:
     """Whether it is a linear map of rows enough, and columns few enough, for the analyzer to consider."""
-    if name_of(node) != "linear" or not is_float(node) or not target_of(value_of(node).device, None, None).generates:
+    if name_of(node) != "linear" or not is_float(node):
+        return False
+    if not target_of(value_of(node).device, None, None).generates_networks:
         return False
     *rows, columns = (hint_of(size) or 0 for size in value_of(node).shape)
     return bool(rows) and math.prod(rows) >= network_choice.FEWEST_ROWS and columns <= WIDEST

@@ -41,6 +41,8 @@ def _is_narrow(node: Node, flow: Flow) -> bool:
 
 def _generate_networks(flow: Flow) -> bool:
     """An edge program applies a narrow map itself, and gives any reduction of it, where a network only sums."""
+    if not flow.target.generates_networks:
+        return False
     networks = [
         each for each in find_networks(flow) if any(is_gemm(x) and not _is_narrow(x, flow) for x in each.members)
     ]

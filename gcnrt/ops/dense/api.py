@@ -8,7 +8,7 @@ from torch import Tensor
 from gcnrt._compat import float32_precision, is_autocast
 from gcnrt._native import C
 from gcnrt.choice import current
-from gcnrt.devices import has_kernels
+from gcnrt.devices import has_kernels, lacks_tensor_core_kernels
 from gcnrt.graph import inputs
 from gcnrt.modes import is_eager, is_leaving_python
 from gcnrt.ops.dense.rules import gemm
@@ -121,6 +121,8 @@ def explain_linear(x: Tensor, weight: Tensor) -> LinearDecision:
         return LinearDecision("torch", "Our kernels are for GPUs.")
     if not has_kernels(x.device):
         return LinearDecision("torch", "Our kernels do not run on this GPU.")
+    if lacks_tensor_core_kernels(x.device):
+        return LinearDecision("torch", "Our kernels need the tensor cores of compute capability 8.0 or later.")
     problem = C.dense.problem(_rows(x), weight, False)
     if problem is None:
         return LinearDecision("torch", "Our kernels do not take operands of this type, size or strides.")

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from gcnrt._native import C
+from gcnrt.devices import lacks_tensor_core_kernels
 from gcnrt.ops.dense import measuring, profile
 from gcnrt.ops.dense.profile import Gpu, Profile, UnusableProfile
 
@@ -30,6 +31,8 @@ def tune(device: torch.device | str = "cuda") -> Path:
     device = torch.device(device)
     if device.type != "cuda":
         raise ValueError(f"device is {device}, but only a GPU has dense kernels to tune")
+    if lacks_tensor_core_kernels(device):
+        raise ValueError(f"{device} has nothing to tune: our GEMM needs compute capability 8.0")
     measured = Profile()
     for form in measuring.DTYPES:
         with tf32_allowed(form == "tf32"):

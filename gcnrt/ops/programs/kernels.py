@@ -14,6 +14,7 @@ from torch import Tensor
 from gcnrt import forks
 from gcnrt._native import C
 from gcnrt.choice import current
+from gcnrt.devices import lacks_tensor_core_kernels, running_capability
 from gcnrt.mx import nvrtc
 from gcnrt.ops.edge_primitives import Edges
 from gcnrt.ops.programs.decomposition import Rows
@@ -72,12 +73,12 @@ def _load(key: _Key) -> Any:
 
 def _pass(program: Program, device: torch.device, has_long_rows: bool) -> C.ProgramKernel:
     source = Source(program, has_long_rows)
-    return C.ProgramKernel(_layout(source), nvrtc.cubin_for(source.cuda(), _capability(device)), device)
+    return C.ProgramKernel(_layout(source), nvrtc.code_for(source.cuda(), device), device)
 
 
 def compile_ahead(program: Program, device: torch.device) -> None:
     """Starts on a network that is about to be run. Each takes seconds, so several are compiled side by side."""
-    if can_generate(device) and program.is_network and _is_for_tensor_cores(program):
+    if can_generate(device) and program.is_network and _is_for_tensor_cores(program, device):
         with _lock:
             if (key := (program, device, False)) not in _loaded and key not in _compiling:
                 _compiling[key] = _compilers().submit(_network_code, *key)
@@ -88,30 +89,25 @@ def _compilers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_COMPILERS), "gcnrt-nvrtc")
 
 
-def _is_for_tensor_cores(program: Program) -> bool:
+def _is_for_tensor_cores(program: Program, device: torch.device) -> bool:
     has_float64 = any(each.dtype == torch.float64 for each in program.terms + program.slots)
-    return len(program.gemms) <= MOST_GEMMS and not has_float64
+    return len(program.gemms) <= MOST_GEMMS and not has_float64 and not lacks_tensor_core_kernels(device)
 
 
 def _network_code(program: Program, device: torch.device, is_portable: bool) -> tuple[tuple[int, ...], bytes]:
     shared_bytes = torch.cuda.get_device_properties(device).shared_memory_per_block_optin  # type: ignore[attr-defined]
-    source, capability = NetworkSource(program, blocking_of(program, shared_bytes)), _capability(device)
-    cubin = nvrtc.cubin_for(source.cuda(with_wgmma=capability == 90 and not is_portable), capability)
+    source = NetworkSource(program, blocking_of(program, shared_bytes))
+    cubin = nvrtc.code_for(source.cuda(with_wgmma=running_capability(device) == 90 and not is_portable), device)
     return source.sizes, cubin
 
 
 def _network(program: Program, device: torch.device, is_portable: bool) -> C.NetworkKernel | None:
-    if not _is_for_tensor_cores(program):
+    if not _is_for_tensor_cores(program, device):
         return None
     started = _compiling.pop((program, device, is_portable), None)
     sizes, cubin = started.result() if started else _network_code(program, device, is_portable)
     operands, results = _slots(program)
     return C.NetworkKernel(operands, results, program.rows == "source", sizes, cubin, device)
-
-
-def _capability(device: torch.device) -> int:
-    major, minor = torch.cuda.get_device_capability(device)
-    return 10 * major + minor
 
 
 def _slots(program: Program) -> tuple[list[C.ProgramSlot], list[C.ProgramSlot]]:

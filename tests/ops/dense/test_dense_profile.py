@@ -24,6 +24,7 @@ def path(tmp_path, monkeypatch):
     """The cache's file for a GPU that is only described."""
     monkeypatch.setenv("GCNRT_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(tuning, "gpu_of", lambda device: GPU)
+    monkeypatch.setattr(tuning, "lacks_tensor_core_kernels", lambda device: False)
     monkeypatch.setattr(measuring, "measure", lambda device, gpu, form: profile_of(form, 0.25))
     profile.write(profile.cache_path(GPU), GPU, profile_of("float32"))
     return profile.cache_path(GPU)

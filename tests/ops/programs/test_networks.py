@@ -120,7 +120,7 @@ def test_the_kernels_are_as_accurate_as_torch_on_a_pretended_gpu(tmp_path, monke
 def test_a_networks_gradient_compiles(monkeypatch, seed, dtype, capability):
     program = programs_of([random_network(seed, getattr(torch, dtype))], monkeypatch, order=1)[1]
     source = NetworkSource(program, blocking_of(program, shared_bytes=20_000 if capability == 90 else 99_000))
-    cubin = nvrtc.compile_cubin(source.cuda(with_wgmma=capability == 90), capability)
+    cubin = nvrtc.compile_code(source.cuda(with_wgmma=capability == 90), capability)
     assert cubin.startswith(b"\x7fELF") and b"gcnrt_network_join" in cubin
 
 

@@ -136,13 +136,12 @@ def test_operands_that_do_not_fit_are_refused(device):
 
 
 def test_a_program_that_does_not_compile_still_runs(device, monkeypatch):
-    def refuse(source, capability):
+    def refuse(source, gpu):
         raise RuntimeError("NVRTC said no")
 
-    monkeypatch.setattr(nvrtc, "cubin_for", refuse)
+    monkeypatch.setattr(nvrtc, "code_for", refuse)
     monkeypatch.setattr(kernels, "_loaded", {})
     monkeypatch.setattr(primitive, "can_generate", lambda device: True)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
     inputs = gine_inputs(device)
     with pytest.warns(UserWarning, match="as primitives, because NVRTC said no"):
         torch.testing.assert_close(run(GINE, *inputs)[0], gine(*inputs))

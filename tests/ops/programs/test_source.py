@@ -8,6 +8,7 @@ import pytest
 import torch
 from edge_programs import TYPES, assert_matches_float64, programs_of, random_case
 
+from gcnrt._native import C
 from gcnrt._native.store import Store
 from gcnrt._native.toolchain import find_cxx
 from gcnrt.mx import nvrtc
@@ -73,9 +74,21 @@ def test_generated_passes_and_their_gradients_match_float64(tmp_path, monkeypatc
 
 
 @pytest.mark.skipif(not torch.version.cuda, reason="NVRTC comes with torch's CUDA builds")
-@pytest.mark.parametrize(("seed", "dtype", "capability"), [(5, "float32", 90), (8, "bfloat16", 80), (9, "float64", 90)])
+@pytest.mark.parametrize(
+    ("seed", "dtype", "capability"), [(5, "float32", 90), (8, "bfloat16", 80), (8, "bfloat16", 75), (9, "float64", 90)]
+)
 def test_programs_and_their_gradients_compile(monkeypatch, seed, dtype, capability):
     programs = programs_of([random_case(seed, getattr(torch, dtype))], monkeypatch, order=1)
     for program in programs[:2] + [parse(SUM_OF_HEADS)] * (dtype == "float32"):
-        cubin = nvrtc.compile_cubin(Source(program).cuda(), capability)
+        cubin = nvrtc.compile_code(Source(program).cuda(), capability)
         assert cubin.startswith(b"\x7fELF") and b"gcnrt_edge_program_join" in cubin
+
+
+@pytest.mark.skipif(not torch.version.cuda, reason="NVRTC comes with torch's CUDA builds")
+@pytest.mark.parametrize(("capability", "mark"), [((7, 5), b"\x7fELF"), ((9, 0), b".target sm_75")])
+def test_a_later_gpu_that_runs_turings_kernels_gets_its_ptx(monkeypatch, tmp_path, capability, mark):
+    monkeypatch.setenv("GCNRT_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    monkeypatch.setattr(C, "running_capability", lambda own: 75)
+    code = nvrtc.code_for(Source(parse(SUM_OF_HEADS)).cuda(), torch.device("cuda", 0))
+    assert mark in code[:1000] and b"gcnrt_edge_program" in code
