@@ -160,6 +160,7 @@ std::string what_it_does(const Problem& problem, const Settings& settings) {
 constinit const Family kSpmmSmem{
     .name = "spmm_smem",
     .needs_census = true,
+    .least_capability = kAmpere,
     .fallback_reason =
         [](const Problem& problem) {
           return problem.request.dtype == DType::kFloat64 ? "has no float64 form" : nullptr;
