@@ -57,6 +57,12 @@ std::vector<Candidate> rank(const Problem& problem, Search search) {
   return candidates;
 }
 
+bool would_use_census(const Problem& problem) {
+  return std::ranges::any_of(allowed_families(problem.request), [&](const Family* family) {
+    return family->needs_census && fallback_reason(*family, problem).empty();
+  });
+}
+
 double preparation_us(const Problem& problem, const Settings& settings) {
   constexpr double kCpuSortNs = 12, kCpuScanNs = 1;
   // On the GPU the host's time to allocate and launch outweighs the work, unless the graph is large.

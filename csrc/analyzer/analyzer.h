@@ -36,6 +36,9 @@ std::vector<Candidate> rank(const Problem& problem, Search search);
 // Leaves the first candidate of each kernel.
 void keep_best_of_each_kernel(std::vector<Candidate>& ranked);
 
+// Whether a count of the graph's tiles would add candidates.
+bool would_use_census(const Problem& problem);
+
 // Building the kernel's plan from the bare edge list.
 double preparation_us(const Problem& problem, const Settings& settings);
 

@@ -170,6 +170,12 @@ __device__ inline uint32_t round_pair(float low, float high) {
   return pair;
 }
 
+__device__ inline uint32_t round_half_pair(float low, float high) {
+  uint32_t pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
 __device__ inline uint32_t round_to_tf32(float value) {
   uint32_t rounded;
 #if __CUDA_ARCH__ >= 900
@@ -188,7 +194,15 @@ __device__ __forceinline__ void load_matrices(uint32_t* words, uint32_t row) {
                : "memory");
 }
 
-// The reverse, from Hopper on.
+// The same, with each matrix transposed.
+__device__ __forceinline__ void load_transposed_matrices(uint32_t* words, uint32_t row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(row)
+               : "memory");
+}
+
+// The reverse of `load_matrices`, from Hopper on.
 __device__ __forceinline__ void store_matrices(uint32_t row, const uint32_t* words) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};"
                :

@@ -13,11 +13,15 @@ inline constexpr const Family* kAggregations[] = {&kSag, &kSagPush, &kSpmm, &kSp
 extern const Family kPassOnRows, kPassOnGroups;
 inline constexpr const Family* kEdgePasses[] = {&kPassOnRows, &kPassOnGroups};
 
+extern const Family kAttentionOnTiles;
+inline constexpr const Family* kAttentions[] = {&kPassOnRows, &kPassOnGroups, &kAttentionOnTiles};
+
 extern const Family kEdges, kEdgesByTarget;
 inline constexpr const Family* kEdgeOps[] = {&kEdges, &kEdgesByTarget};
 
 inline Families families_for(Primitive primitive) {
   if (primitive == Primitive::kAggregate) return kAggregations;
+  if (primitive >= Primitive::kAttention) return kAttentions;
   return primitive == Primitive::kEdgeOp ? Families(kEdgeOps) : kEdgePasses;
 }
 

@@ -88,8 +88,7 @@ Problem measured_problem(const Context& context, const Matrix& matrix, const Req
   if (is_baseline(request)) return problem;
   try {
     const auto span = context.span("gcnrt::autotune");
-    const bool tiles = context.on_gpu() && request.primitive == Primitive::kAggregate &&
-                       request.reducer == Reducer::kSum && request.dtype != DType::kFloat64;
+    const bool tiles = context.on_gpu() && would_use_census(problem);
     problem.graph = measure(context, matrix.topology(), matrix.side(), {.communities = true, .tiles = tiles});
   } catch (const OutOfMemory&) {
   }

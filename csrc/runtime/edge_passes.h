@@ -16,6 +16,7 @@ struct Rows {
   Direction direction;
   bool by_edge;
   int64_t tensor_bytes = 0;  // For `announce`.
+  int loops = 0;             // As in Traversal.
 };
 
 // Decides, prepares and calls launch(context, traversal, settings). Autotuning calls it more often, so it must only

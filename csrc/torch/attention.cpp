@@ -203,23 +203,24 @@ void run_attention(const Context& context, const Graph& graph, const AttentionCa
                    const Choice& choice, at::Tensor* by_seat) {
   constexpr std::array kPrimitives{Primitive::kAttention, Primitive::kAttentionByTarget, Primitive::kAttentionBySource};
   const Attention& attention = call.attention;
-  const int loops = loop_count(graph, self_loops);
-  const Rows rows{*graph.structure(), call.pass == AttentionPass::kBySource ? kBackward : kForward,
-                  attention.is_by_edge()};
-  const Request request = edge_pass_request(kPrimitives[int(call.pass)], attention.shape, true,
-                                            1 + (attention.score != Score::kAdditive), choice);
+  const Rows rows{.structure = *graph.structure(),
+                  .direction = call.pass == AttentionPass::kBySource ? kBackward : kForward,
+                  .by_edge = attention.is_by_edge(),
+                  .loops = loop_count(graph, self_loops)};
+  Request request = edge_pass_request(kPrimitives[int(call.pass)], attention.shape, true,
+                                      1 + (attention.score != Score::kAdditive), choice);
+  request.is_by_rows = attention.is_by_edge() || attention.score == Score::kGatv2;
   keep_if_recording(context, graph.structure());
-  run_edge_pass(context, rows, request, [&](const Context& within, Traversal traversal, const Settings& settings) {
-    traversal.loops = loops;
-    traversal.rounds = settings.rounds;
-    AttentionCall seated = call;
-    if (by_seat) {
-      *by_seat = empty_tensor({traversal.seats(), by_seat->size(1)}, by_seat->scalar_type(), graph.device());
-      seated.gradients.vector = attention.shape.contiguous(by_seat->mutable_data_ptr());
-    }
-    if (!within.on_gpu()) return attention_cpu(within, seated, traversal);
-    if constexpr (kWithCuda) attention_cuda(within, seated, traversal, settings);
-  });
+  run_edge_pass(
+      context, rows, request, [&](const Context& within, const Traversal& traversal, const Settings& settings) {
+        AttentionCall seated = call;
+        if (by_seat) {
+          *by_seat = empty_tensor({traversal.seats(), by_seat->size(1)}, by_seat->scalar_type(), graph.device());
+          seated.gradients.vector = attention.shape.contiguous(by_seat->mutable_data_ptr());
+        }
+        if (!within.on_gpu()) return attention_cpu(within, seated, traversal);
+        if constexpr (kWithCuda) attention_cuda(within, seated, traversal, settings);
+      });
 }
 
 TORCH_LIBRARY_FRAGMENT(gcnrt, library) {

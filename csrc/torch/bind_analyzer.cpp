@@ -96,7 +96,8 @@ void bind_problem(py::module_& module) {
       .GCNRT_FIELD(Request, primitive)
       .GCNRT_FIELD(Request, heads)
       .GCNRT_FIELD(Request, gathered)
-      .GCNRT_FIELD(Request, has_csr);
+      .GCNRT_FIELD(Request, has_csr)
+      .GCNRT_FIELD(Request, is_by_rows);
   record<Problem>(module, "Problem")
       .GCNRT_FIELD(Problem, graph)
       .GCNRT_FIELD(Problem, request)

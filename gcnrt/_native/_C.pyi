@@ -78,6 +78,7 @@ class Device:
     cycles_per_us: float
     memory_bytes_per_us: float
     l2_bytes: int
+    shared_bytes: int
 
 class Choice:
     kernel: Kernel | None
@@ -101,6 +102,7 @@ class Request:
     heads: int
     gathered: int
     has_csr: bool
+    is_by_rows: bool
 
 class Problem:
     graph: GraphStats

@@ -100,7 +100,7 @@ def test_slabs_of_columns_on_the_cpu(kernel):
 
 @pytest.mark.parametrize("width", [16, 47, pytest.param(200, marks=pytest.mark.sanitized)])
 @pytest.mark.parametrize("element", [torch.bfloat16, torch.int8, torch.float8_e4m3fn], ids=str)
-@pytest.mark.parametrize("kernel", ["sag", "spmm", "spmm_tc"])
+@pytest.mark.parametrize("kernel", ["sag", "spmm", "spmm_smem", "spmm_tc"])
 def test_low_precision_aggregation(device, kernel, element, width):
     given, x = with_empty_rows(), integers(150, width)
     scales = None if element == torch.bfloat16 else torch.ones(150, 1, device=device)

@@ -1,5 +1,6 @@
 #include "kernels/attention/passes.h"
 #include "kernels/attention/projection.h"
+#include "kernels/attention_tc/attention_tc.h"
 #include "kernels/edge_pass/run.cuh"
 
 namespace gcnrt {
@@ -30,8 +31,12 @@ void attention_cuda(const Context& context, const AttentionCall& call, const Tra
     const Seating seating(call.attention.shape, lanes);
     with_attention_pass<Lane>(call, [&](const auto& plain, const auto& general) {
       if constexpr (sizeof(typename Lane::W) == 4) {
+        const auto on_tiles = [&](float* parts) {
+          const auto run = sizeof(typename Lane::Scalar) == 4 ? attention_tc_float32 : attention_tc_16_bits;
+          if (traversal.tiles) run(context, call, *traversal.tiles, parts);
+        };
         if (call.attention.is_plain())
-          return run_rows(context, plain, general, traversal, seating, settings.threads_per_block);
+          return run_rows(context, plain, general, traversal, seating, settings.threads_per_block, on_tiles);
       }
       run_rows(context, general, general, traversal, seating, settings.threads_per_block);
     });

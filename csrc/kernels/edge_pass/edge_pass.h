@@ -78,18 +78,26 @@ struct Visit {
   int neighbour, edge;
 };
 
+// Stored at a split row's first slot. The other slots have no parts.
+struct alignas(8) SplitRow {
+  int row, parts;
+};
+
+struct AttentionTiles;  // See kernels/attention_tc/plan.h.
+
 // The rows of a CSR, whole or in neighbour groups.
 struct Traversal {
   const int *indptr = nullptr, *neighbours = nullptr;
   const int* edges = nullptr;     // The caller's number for each position; null if the same, or of no interest.
   const Group* groups = nullptr;  // Null for whole rows.
   int items = 0;                  // Groups, or rows.
-  int group_size = 0, edge_count = 0;
-  const int* split_rows = nullptr;  // For each slot: one more than the row whose first slot it is, or else zero.
+  int edge_count = 0;
+  const SplitRow* split_rows = nullptr;  // For each slot.
   int slots = 0;
   // The first `loops` rows get a loop of their own, numbered from `edge_count`, in place of any that they have.
   int loops = 0;
-  int rounds = 1;  // The consecutive items that one seat takes, in a pass that takes batches.
+  int rounds = 1;                         // The consecutive items that one seat takes, in a pass that takes batches.
+  const AttentionTiles* tiles = nullptr;  // On the host. If set, the rest describes their remainder.
 
   GCNRT_HD int seats() const { return ceil_div(items, rounds); }
 
@@ -112,6 +120,11 @@ concept TakesBatches = requires {
 };
 
 struct Nothing {};
+
+struct NoOtherParts {
+  template <class Parts>
+  GCNRT_HD void operator()(const Parts&) const {}
+};
 
 template <class Pass>
 GCNRT_HD auto zero_overall() {

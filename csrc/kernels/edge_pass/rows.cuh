@@ -140,9 +140,8 @@ __device__ __forceinline__ void join_rows(const Pass& pass, const Traversal& tra
   await_previous_kernel();
   int64_t slot;
   const Lane lane = seating.template seat<Lane>(slot);
-  const int row = slot < traversal.slots ? traversal.split_rows[slot] - 1 : Group::kNone;
-  if (row == Group::kNone) return;
-  const int count = Cut(traversal.degree(row), traversal.group_size).parts;
+  const auto [row, count] = slot < traversal.slots ? traversal.split_rows[slot] : SplitRow{};
+  if (count == 0) return;
   typename Pass::State state;
   pass.clear(lane, state);
 #pragma unroll 1

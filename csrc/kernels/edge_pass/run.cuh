@@ -58,13 +58,15 @@ __global__ void __launch_bounds__(kMostPassThreads)
 }
 
 // `joiner` is a pass with the same State, `merge` and `finish`. Variants of a pass share one, which shortens the build.
-template <class Pass, class Joiner>
+// other_parts(their memory) may launch a kernel that leaves parts too.
+template <class Pass, class Joiner, class OtherParts = NoOtherParts>
 void run_rows(const Context& context, const Pass& pass, const Joiner& joiner, const Traversal& traversal,
-              const Seating& seating, int threads) {
+              const Seating& seating, int threads, const OtherParts& other_parts = {}) {
   using W = typename Pass::Lane::W;
   constexpr int kPerThread = sizeof(typename Pass::State) / sizeof(W);
   const Buffer<W> values(context, traversal.slots * seating.threads_per_item() * kPerThread);
   const Parts<W> parts{values.data(), kPerThread};
+  other_parts(values.data());
   launch(context, pass_over_rows<Pass>, seating.grid(traversal.seats(), threads), pass, traversal, seating, parts);
   launch(context, join_split_rows<Joiner>, seating.grid(traversal.slots, threads), joiner, traversal, seating, parts);
 }

@@ -57,8 +57,10 @@ void sum_group(const Pass& pass, const Traversal& traversal, const Group& group,
   for (int u = 0; u < count; ++u) pass.template add<1>(lane, own, {loaded[u]}, {visits[u]}, state, overall);
 }
 
-template <class Pass>
-void run_rows(const Context& context, const Pass& pass, const Traversal& traversal, const RowShape& shape) {
+// other_parts(leave) may do some rows or parts of rows itself. It calls leave(row, slot, state_of(lane)) for each.
+template <class Pass, class OtherParts = NoOtherParts>
+void run_rows(const Context& context, const Pass& pass, const Traversal& traversal, const RowShape& shape,
+              const OtherParts& other_parts = {}) {
   using Lane = typename Pass::Lane;
   using W = typename Lane::W;
   typename Pass::State sample;
@@ -68,18 +70,25 @@ void run_rows(const Context& context, const Pass& pass, const Traversal& travers
   const int threads =
       useful_threads(context, int64_t{traversal.edge_count} + traversal.items, shape.heads * shape.width);
 
+  const auto leave = [&](int row, int slot, const auto& state_of) {
+    int64_t at = slot * per_slot;
+    each_lane<Lane>(shape, false, [&](const Lane& lane) {
+      typename Pass::State state = state_of(lane);
+      if (row == Group::kNone) return;
+      if (slot == Group::kNone) return pass.finish(lane, row, state);
+      state.values(lane, [&](W& value) { parts.data()[at++] = value; });
+    });
+  };
+  other_parts(leave);
   run_even_ranges(context, threads, traversal.items, [&](int64_t first, int64_t last) {
-    typename Pass::State state;
     for (int item = first; item < last; ++item) {
       const Group group = traversal.group(item);
-      int64_t at = group.slot * per_slot;
-      each_lane<Lane>(shape, false, [&](const Lane& lane) {
+      leave(group.row, group.slot, [&](const Lane& lane) {
+        typename Pass::State state;
         auto overall = zero_overall<Pass>();
-        if (group.row != Group::kNone) sum_group(pass, traversal, group, lane, state, overall);
+        group.row != Group::kNone ? sum_group(pass, traversal, group, lane, state, overall) : pass.clear(lane, state);
         if constexpr (TakesBatches<Pass>) pass.leave(lane, item, overall);
-        if (group.row == Group::kNone) return;
-        if (group.slot == Group::kNone) return pass.finish(lane, group.row, state);
-        state.values(lane, [&](W& value) { parts.data()[at++] = value; });
+        return state;
       });
     }
   });
@@ -88,17 +97,17 @@ void run_rows(const Context& context, const Pass& pass, const Traversal& travers
   run_even_ranges(context, threads, traversal.slots, [&](int64_t first, int64_t last) {
     typename Pass::State state, other;
     for (int64_t slot = first; slot < last; ++slot) {
-      const int row = traversal.split_rows[slot] - 1;
-      if (row == Group::kNone) continue;
+      const SplitRow split = traversal.split_rows[slot];
+      if (split.parts == 0) continue;
       int64_t start = slot * per_slot;
       each_lane<Lane>(shape, false, [&](const Lane& lane) {
         pass.clear(lane, state);
-        for (int part = 0; part < Cut(traversal.degree(row), traversal.group_size).parts; ++part) {
+        for (int part = 0; part < split.parts; ++part) {
           const W* saved = parts.data() + start + part * per_slot;
           other.values(lane, [&](W& value) { value = *saved++; });
           pass.merge(lane, state, other);
         }
-        pass.finish(lane, row, state);
+        pass.finish(lane, split.row, state);
         state.values(lane, [&](W&) { ++start; });
       });
     }

@@ -1,12 +1,12 @@
 // The plan of the launch that joins split rows.
 #pragma once
 
-#include "kernels/sag/groups.h"
+#include "kernels/edge_pass/edge_pass.h"
 
 namespace gcnrt {
 
 struct SplitRows {
-  Buffer<int> by_slot;  // As Traversal::split_rows.
+  Buffer<SplitRow> by_slot;  // As Traversal::split_rows.
 };
 
 SplitRows find_split_rows(const Context& context, const int* indptr, const Groups& groups);

@@ -53,8 +53,9 @@ struct Request {
   Choice choice;
   Primitive primitive = Primitive::kAggregate;
   int heads = 1;
-  int gathered = 1;      // The rows of heads x width that each edge loads from its ends.
-  bool has_csr = false;  // kEdgeOp: the graph has its CSR, so the edges' order is cheap.
+  int gathered = 1;         // The rows of heads x width that each edge loads from its ends.
+  bool has_csr = false;     // kEdgeOp: the graph has its CSR, so the edges' order is cheap.
+  bool is_by_rows = false;  // Attention whose score is no product of matrices, or that reads something for each edge.
   LowPrecision low_precision = LowPrecision::kNone;
 
   bool is_low_precision() const { return low_precision != LowPrecision::kNone; }

@@ -4,6 +4,7 @@
 #include "kernels/family/shapes.h"
 #include "kernels/registry.h"
 #include "kernels/sag/pull.h"
+#include "kernels/spmm_tc/census.h"
 #include "kernels/spmm_tc/spmm_tc.h"
 
 namespace gcnrt {
@@ -31,44 +32,9 @@ constexpr Term kTileSerialStages{"TileSerialStages", kFixed, 1.22};
 constexpr Term kTileStreamedBytes{"TileStreamedBytes", kMemory, 0.111};
 constexpr Term kTileMisses{"TileMisses", kMemory, 2.47e-05};
 
-struct TileCounts {
-  double columns = 0, edges = 0;
-};
-
-TileCounts tile_counts(const Census& census, const Settings& settings) {
-  TileCounts counts;
-  for (int edges = std::max(settings.min_column_edges, 1); edges <= Census::kKinds; ++edges) {
-    counts.columns += census.columns[edges - 1];
-    counts.edges += census.columns[edges - 1] * edges;
-  }
-  return counts;
-}
-
-// A share of the rows, each with a share of its edges.
-Degrees thinned(const Degrees& degrees, double row_share, double edge_share) {
-  Degrees result;
-  for (int bin = 0; bin < kBins; ++bin) {
-    if (degrees.rows[bin] == 0) continue;
-    const double degree = std::min(edge_share, 1.0) * degrees.edges[bin] / degrees.rows[bin];
-    const int to = bin_of(std::llround(degree));
-    result.rows[to] += std::ceil(row_share * degrees.rows[bin]);
-    result.edges[to] += row_share * degrees.rows[bin] * degree;
-    result.largest = std::max<int64_t>(result.largest, std::llround(degree));
-  }
-  return result;
-}
-
 std::vector<Settings> candidates(const Problem& problem, Search) {
-  constexpr double kLeastTileShare = 1.0 / 3;  // Of the edges. With fewer, the plan is sag in all but name.
   if (!problem.device.is_gpu && !problem.request.choice.kernel) return {};
-  std::vector<Settings> all(1);
-  vary(all, &Settings::by_community, orders(problem));
-  vary(all, &Settings::min_column_edges, {1, 2, 3});
-  std::erase_if(all, [&](const Settings& settings) {
-    const Locality& locality = problem.graph.locality(settings.by_community);
-    return !locality.has_census || (settings.min_column_edges > 1 && tile_counts(locality.census, settings).edges <
-                                                                         kLeastTileShare * problem.graph.edges);
-  });
+  std::vector<Settings> all = tile_settings(problem);
   const bool has_tma = problem.device.capability >= 90 && !problem.request.choice.portable;
   vary(all, &Settings::tma, has_tma ? std::vector{false, true} : std::vector{false});
   if (has_tma && problem.device.capability == 90 && !problem.request.is_low_precision()) {
@@ -88,7 +54,7 @@ double estimate_us(const Problem& problem, const Settings& settings, Charges* ch
   const auto& [graph, request, device] = problem;
   if (!device.is_gpu) return cpu_sum_ns(problem, settings) * kCpuFactor / 1000;
   Bill bill(problem, settings, charges);
-  const TileCounts counts = tile_counts(graph.locality(settings.by_community).census, settings);
+  const TileCounts counts = tile_counts(problem, settings);
   const int terms = request.is_low_precision() ? 2 : terms_for(request.dtype, request.allow_tf32);
   const BlockShape shape{TileEngine(settings.algorithm), request.width, request.x_bytes(), request.weighted * terms,
                          request.is_low_precision()};
@@ -128,14 +94,6 @@ double estimate_us(const Problem& problem, const Settings& settings, Charges* ch
   return bill.end_phase();
 }
 
-std::string what_it_does(const Problem& problem, const Settings& settings) {
-  const TileCounts counts = tile_counts(problem.graph.locality(settings.by_community).census, settings);
-  const double share = counts.edges / std::max<int64_t>(problem.graph.edges, 1);
-  return text("takes about ", std::lround(100 * share), "% of the edges as tiles",
-              settings.by_community ? ", community by community" : "", ", where a loaded row serves ",
-              rounded(counts.edges / std::max(counts.columns, 1.0)), " of them");
-}
-
 std::string describe(const Settings& settings, const Device& device) {
   const char* const copies = !device.is_gpu ? "" : settings.tma ? "TMA, " : "cp.async, ";
   constexpr const char* kEngines[] = {"mma.sync, ", "wgmma on 64 columns, ", "wgmma on 128 columns, "};
@@ -166,7 +124,7 @@ constinit const Family kSpmmTc{
     .estimate_us = estimate_us,
     .plan = PlanWork{.sorts = 3, .synchronises = true},
     .launch = launch_hybrid,
-    .what_it_does = what_it_does,
+    .what_it_does = on_tiles,
     .describe = describe,
 };
 
