@@ -104,6 +104,16 @@ class Search {
   std::vector<const MicroKernel*> kernels_;
 };
 
+// It waits for the weight and its first tile, and is then bound by memory or by the tensor cores.
+double stationary_us(const Problem& problem, const Plan& plan, const Device& device) {
+  constexpr double kLaunchUs = 3, kProductsPerCycle = 2048, kWeightBytesPerCycle = 64;
+  const double weight = double(plan.coarse.columns) * round_up(problem.depth, step_depth(problem.form));
+  const double waves = ceil_div(ceil_div(problem.rows, kGroupRows), device.processors);
+  const double busy_us = waves * kGroupRows * weight / kProductsPerCycle / device.cycles_per_us;
+  return kLaunchUs + weight * element_bytes(problem.form) / kWeightBytesPerCycle / device.cycles_per_us / 2 +
+         overlapped(busy_us, moved_bytes(problem) / (kStreamedShare * device.memory_bytes_per_us));
+}
+
 std::optional<double> library_us(const Problem& problem, const Profile& profile) {
   for (const LibraryRates& rates : profile.library) {
     if (rates.form != problem.form || rates.layout != problem.layout || rates.alignment != problem.alignment) continue;
@@ -124,6 +134,8 @@ std::vector<Candidate> candidates_for(const Problem& problem, const Device& devi
   std::vector<Candidate> candidates;
   if (device.capability < kAmpere) return candidates;
   Search(problem, false, device, profile).propose(candidates);
+  if (const auto plan = candidates.empty() ? std::nullopt : stationary_plan(problem, device))
+    candidates.push_back({*plan, stationary_us(problem, *plan, device)});
   if (problem.may_swap) Search(problem.swapped(), true, device, profile).propose(candidates);
   return candidates;
 }
@@ -166,6 +178,7 @@ std::string reason_for(const Problem& problem, const Choice& choice) {
   if (problem.form == Form::kFloat32) return "Split float32 runs on the tensor cores, which cuBLAS's float32 does not.";
   if (problem.alignment < kPackBytes)
     return text("Rows are aligned to only ", problem.alignment, " bytes, which keeps cuBLAS from its best kernels.");
+  if (choice.best->plan.stationary) return "The weight stays in shared memory, and is read only once.";
   return "These tiles fill the GPU better than cuBLAS is expected to.";
 }
 

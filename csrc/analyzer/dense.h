@@ -47,6 +47,7 @@ struct Plan {
   int slices = 1;                 // Of split-K.
   bool swapped = false;
   std::optional<TileOrder> order;  // By default, the one that the traffic model likes best.
+  bool stationary = false;         // As in Schedule.
 };
 
 struct Candidate {
@@ -62,6 +63,9 @@ struct Choice {
 
   bool is_profiled() const { return best && library_us; }
 };
+
+// The plan that keeps the weight in shared memory, if there is one.
+std::optional<Plan> stationary_plan(const Problem& problem, const Device& device);
 
 // Raises for a plan that cannot run. The schedule is of the swapped problem if the plan is.
 Schedule schedule_for(const Problem& problem, const Plan& plan, const Device& device, bool portable);

@@ -66,6 +66,18 @@ TileOrder least_traffic_order(Schedule schedule) {
   return best;
 }
 
+std::optional<Plan> stationary_plan(const Problem& problem, const Device& device) {
+  const int columns = std::max(1 << ceil_log2(problem.columns), kGroupRows),
+            steps = ceil_div(problem.depth, step_depth(problem.form));
+  const bool is_served = device.capability == 90 && element_bytes(problem.form) == 2 &&
+                         problem.layout == Layout::kTall && problem.alignment == kPackBytes &&
+                         problem.columns % (kPackBytes / 2) == 0;
+  if (!is_served || problem.columns > widest_group(problem.form, false) || steps > kMostStationarySteps ||
+      stationary_bytes(columns, steps) > shared_limit(device.capability))
+    return std::nullopt;
+  return Plan{.coarse = {kGroupRows, columns}, .fine = std::nullopt, .order = std::nullopt, .stationary = true};
+}
+
 Schedule schedule_for(const Problem& given, const Plan& plan, const Device& device, bool portable) {
   require(!plan.swapped || given.may_swap, "only a deep GEMM with no bias or scale can be swapped");
   const Problem problem = plan.swapped ? given.swapped() : given;
@@ -91,6 +103,15 @@ Schedule schedule_for(const Problem& given, const Plan& plan, const Device& devi
   require(schedule.order.width >= 1, "a band of tiles must be at least 1 wide");
   schedule.whole = schedule.coarse_tiles() / device.processors * device.processors;
   schedule.blocks = std::min(schedule.items(), device.processors);
+  if (plan.stationary) {
+    const auto own = stationary_plan(problem, device);
+    require(own && !portable && own->coarse == coarse && fine == coarse && plan.slices == 1,
+            "this GEMM has no such plan with a stationary weight");
+    const int block_bytes = stationary_bytes(coarse.columns, schedule.steps) + kReservedSharedBytes;
+    const bool fit_two = coarse.columns < widest_group(problem.form, false) && 2 * block_bytes <= device.shared_bytes;
+    schedule.blocks = std::min(schedule.items(), (1 + fit_two) * device.processors);
+    schedule.stationary = true;
+  }
   const double right_bytes = double(schedule.steps) * problem.columns * packed_column_bytes(problem.form);
   const bool order_matters =
       schedule.down() * schedule.across() > schedule.blocks && right_bytes > kResidentShare * device.l2_bytes;

@@ -58,7 +58,7 @@ class Barrier {
     }
   }
 
-#if __CUDA_ARCH__ >= 900
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
   __device__ void arrive_expecting(int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address()), "r"(bytes) : "memory");
   }
@@ -74,6 +74,16 @@ class Barrier {
                  :
                  : "r"(shared_address(to)), "l"(map), "r"(element), "r"(line), "r"(address())
                  : "memory");
+  }
+
+  // The same, to this place and this barrier in each of the cluster's blocks.
+  __device__ void tma_multicast_box(void* to, const void* map, int element, int line, int blocks) {
+    asm volatile(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+        " [%0], [%1, {%2, %3}], [%4], %5;"
+        :
+        : "r"(shared_address(to)), "l"(map), "r"(element), "r"(line), "r"(address()), "h"(uint16_t((1 << blocks) - 1))
+        : "memory");
   }
 
   // Both addresses and the size are multiples of 16.
@@ -107,10 +117,28 @@ class Barrier {
 
 #undef GCNRT_TO_THIS_BLOCK
 
-// __syncthreads for the block's first threads.
+// The reverse of `tma_copy_box`.
+__device__ inline void tma_store_box(const void* from, const void* map, int element, int line) {
+  asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3]; cp.async.bulk.commit_group;"
+               :
+               : "l"(map), "r"(element), "r"(line), "r"(shared_address(from))
+               : "memory");
+}
+
+// Until all but this thread's latest stores have read their shared memory.
+template <int kStillPending>
+__device__ void wait_for_store_reads() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kStillPending) : "memory");
+}
+
+// __syncthreads for one of the block's groups of kThreads.
 template <int kThreads>
-__device__ void sync_threads() {
-  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+__device__ void sync_threads(int group = 0) {
+  asm volatile("bar.sync %0, %1;" ::"r"(1 + group), "n"(kThreads) : "memory");
+}
+
+__device__ inline void sync_cluster() {
+  asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
 }
 
 // Makes this thread's stores to shared memory visible to TMA and to wgmma.

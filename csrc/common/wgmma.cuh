@@ -1,4 +1,4 @@
-// Hopper's warpgroup MMA, with A in registers and B in shared memory. Only for code compiled for sm_90a.
+// Hopper's warpgroup MMA, with B in shared memory. Only for code compiled for sm_90a.
 // NVRTC reads this file, so it may use nothing of the standard library but <cstdint>.
 #pragma once
 
@@ -31,13 +31,11 @@ __device__ __forceinline__ void pin(T (&values)[kCount]) {
   for (T& value : values) pin(value);
 }
 
-// Calls of `multiply` lie between these two. The second waits for them.
+// Calls of `multiply` lie between `begin` and `commit`, and `wait` waits for all that were committed.
 __device__ inline void begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-
-__device__ inline void end() {
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-}
+__device__ inline void commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+__device__ inline void wait() { asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory"); }
+__device__ inline void end() { commit(), wait(); }
 
 // An instruction's name and its list of operands must be literal text.
 // clang-format off
@@ -74,6 +72,10 @@ __device__ inline void end() {
   } else {                                                                            \
     GCNRT_WGMMA(shape "k32.f32.e5m2.e5m2", ", 1, 1", "+f", count, operands, flag);    \
   }
+#define GCNRT_WGMMA_FROM_SHARED(instruction, count, a_and_b, flag, across)                                   \
+  asm volatile("{ .reg .pred adds; setp.ne.b32 adds, " flag ", 0; wgmma.mma_async.sync.aligned." instruction \
+               " {" GCNRT_NAMES_##count "}, " a_and_b ", adds, 1, 1, 0, " across "; }"                       \
+               : GCNRT_SUMS_##count("+f", 0) : "l"(a), "l"(b), "r"(int{adds}), "n"(int{kAcross}))
 // clang-format on
 
 // Starts sums (64 x kWidth) = a * b, plus the sums if it `adds`, over 32 bytes of depth. Only the two FP8 types mix.
@@ -89,6 +91,22 @@ __device__ __forceinline__ void multiply(Sum* sums, const uint32_t (&a)[4], uint
   } else {
     static_assert(kWidth == kWidestInstruction);
     GCNRT_WGMMA_OF_SHAPE("m64n128", 64, "{%64,%65,%66,%67}, %68", "%69")
+  }
+}
+
+// The same for 16 bits, with A in shared memory too. kAcross: B's lines run along its columns, not along the depth.
+template <int kWidth, Input kInput, bool kAcross>
+__device__ __forceinline__ void multiply_from_shared(float* sums, uint64_t a, uint64_t b, bool adds) {
+  static_assert((kWidth == 64 || kWidth == kWidestInstruction) &&
+                (kInput == Input::kFloat16 || kInput == Input::kBFloat16));
+  if constexpr (kWidth == 64 && kInput == Input::kFloat16) {
+    GCNRT_WGMMA_FROM_SHARED("m64n64k16.f32.f16.f16", 32, "%32, %33", "%34", "%35");
+  } else if constexpr (kWidth == 64) {
+    GCNRT_WGMMA_FROM_SHARED("m64n64k16.f32.bf16.bf16", 32, "%32, %33", "%34", "%35");
+  } else if constexpr (kInput == Input::kFloat16) {
+    GCNRT_WGMMA_FROM_SHARED("m64n128k16.f32.f16.f16", 64, "%64, %65", "%66", "%67");
+  } else {
+    GCNRT_WGMMA_FROM_SHARED("m64n128k16.f32.bf16.bf16", 64, "%64, %65", "%66", "%67");
   }
 }
 

@@ -83,7 +83,9 @@ void bind_types(py::module_& module) {
       .def_property_readonly(
           "fine", [](const Plan& plan) { return plan.fine ? std::optional(pair_of(*plan.fine)) : std::nullopt; })
       .def_readonly("slices", &Plan::slices)
-      .def_readonly("swapped", &Plan::swapped);
+      .def_readonly("swapped", &Plan::swapped)
+      .def_readonly("stationary", &Plan::stationary);
+  module.def("stationary_plan", stationary_plan);
   py::class_<Profile>(module, "Profile").def(py::init(&make_profile));
   py::class_<Schedule>(module, "Schedule")
       .def(py::init(&schedule_for))

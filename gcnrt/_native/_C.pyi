@@ -561,6 +561,7 @@ class dense:  # A submodule.
         fine: tuple[int, int] | None
         slices: int
         swapped: bool
+        stationary: bool
         def __init__(
             self,
             coarse: tuple[int, int],
@@ -583,5 +584,7 @@ class dense:  # A submodule.
     def choose_here(
         problem: Problem, device: torch.device, portable: bool, /
     ) -> tuple[bool, Plan | None, float | None, float | None, str]: ...
+    @staticmethod
+    def stationary_plan(problem: Problem, device: Device, /) -> Plan | None: ...
     @staticmethod
     def time_us(x: Tensor, weight: Tensor, plan: Plan | None, repeats: int, /) -> float: ...

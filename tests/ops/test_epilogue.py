@@ -134,15 +134,19 @@ def test_a_projection_by_either_library(device, dtype, rows, width):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("portable", [False, True])
-@pytest.mark.parametrize(("rows", "width"), [pytest.param(301, 77, marks=pytest.mark.sanitized), (130, 264), (3, 8)])
+@pytest.mark.parametrize(
+    ("rows", "width"), [pytest.param(301, 77, marks=pytest.mark.sanitized), (130, 264), (3, 8), (90, 72)]
+)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
 def test_every_tile_of_the_gemm(dtype, rows, width, portable):
-    x, weight, scale = integers(rows, 150, spoilt=3), integers(width, 150), integers(rows)
+    depth = 152 if width == 72 else 150
+    x, weight, scale = integers(rows, depth, spoilt=3), integers(width, depth), integers(rows)
     sums = (x.unsqueeze(1) * weight).sum(2) * scale.unsqueeze(1)
     x, weight, scale = x.to("cuda", dtype), weight.to("cuda", dtype), scale.cuda().float()
     problem, (major, minor) = C.dense.problem(x, weight, True), torch.cuda.get_device_capability()
     shapes = C.dense.tile_shapes(problem.form, problem.layout, 10 * major + minor, portable)
     plans = [C.dense.Plan(shape) for shape in shapes] + [C.dense.Plan(shapes[0], slices=2)]
+    plans += filter(None, [] if portable else [C.dense.stationary_plan(problem, C.describe_device(x.device))])
     for plan, epilogue in itertools.product(plans, epilogues(rows, width, dtype, "cuda")):
         assert_is_finished(C.dense.linear(x, weight, epilogue, scale, "hytis", portable, plan), sums, epilogue)
 

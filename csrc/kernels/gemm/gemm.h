@@ -49,5 +49,6 @@ struct Job {
 };
 
 void run_main_loop_sm90a(const Context& context, const Job& job);
+void run_stationary_sm90a(const Context& context, const Gemm& gemm, const Schedule& schedule);
 
 }  // namespace gcnrt::dense

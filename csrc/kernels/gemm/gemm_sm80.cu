@@ -53,9 +53,18 @@ __global__ void reduce_split_k(const __grid_constant__ Job job) {
       finished<T>(gemm, sum, row, column);
 }
 
+// Whether it is 16-bit lines of adjacent elements, one way or the other, that each start on a pack.
+bool has_aligned_lines(const Operand& operand) {
+  const int64_t apart = operand.depth_stride == 1 ? operand.stride : operand.stride == 1 ? operand.depth_stride : 0;
+  return apart > 0 && (reinterpret_cast<uint64_t>(operand.data) | 2 * apart) % kPackBytes == 0;
+}
+
 }  // namespace
 
 void multiply_cuda(const Context& context, const Gemm& gemm, const Schedule& schedule, bool portable) {
+  if (schedule.stationary && gemm.left.depth_stride == 1 && has_aligned_lines(gemm.left) &&
+      has_aligned_lines(gemm.right))
+    return run_stationary_sm90a(context, gemm, schedule);
   const int capability = gpu::describe(context.device).capability;
   const bool tall = gemm.layout == Layout::kTall, split_k = !tall || schedule.slices > 1;
   const int packed_columns = schedule.across() * schedule.coarse.columns;

@@ -74,6 +74,15 @@ constexpr Stages stages_for(Form form, Layout layout, TileShape shape, int share
   return {lesser((shared_limit - kRingOffset) / bytes, kMostStages), bytes, left_offset, raw_right_offset};
 }
 
+// The stationary kernel keeps the whole weight, a tile of rows for each warpgroup, and two boxes of results for each
+// warp. A box is one step of 64 lines.
+inline constexpr int kStationaryBoxBytes = kGroupRows * kStepBytes, kStagingBytes = 2 * 16 * kStepBytes;
+inline constexpr int kMostStationarySteps = 8;
+
+constexpr int stationary_bytes(int columns, int steps) {
+  return steps * (columns / kGroupRows + 2) * kStationaryBoxBytes + kMultiplierWarps * kStagingBytes + kBarrierBytes;
+}
+
 // Every micro-kernel that can run, the largest first.
 inline std::vector<TileShape> tile_shapes(Form form, Layout layout, int capability, bool portable) {
   const int most_columns = layout == Layout::kTall ? 256 : kMostTileRows;

@@ -62,6 +62,27 @@ def assert_exact(x, weight, bias, scale, portable, plan):
     assert len(wrong) == 0, f"tiles {plan.coarse}, {plan.fine}: {len(wrong)} wrong, from {wrong[:8].tolist()}"
 
 
+@pytest.mark.parametrize("form", ["bfloat16", "float16"])
+@pytest.mark.parametrize(
+    ("rows", "columns", "depth"),
+    [
+        pytest.param(301, 72, 136, marks=pytest.mark.sanitized),
+        (40_000, 256, 256),
+        (70_001, 8, 8),
+        (1, 200, 64),
+        (9000, 64, 512),
+    ],
+)
+def test_a_stationary_weight_in_either_layout(form, layout, portable, rows, columns, depth):
+    x, weight = stored(integers(form, rows, depth), "tall", 8, 8), stored(integers(form, columns, depth), layout, 8, 16)
+    plan = C.dense.stationary_plan(C.dense.problem(x, weight, False), C.describe_device(x.device))
+    if portable or plan is None:
+        pytest.skip("needs Hopper's instructions")
+    assert_exact(x, weight, None, None, portable, plan)
+    assert_exact(x, weight, integers(form, columns), integers("float32", rows), portable, plan)
+    assert_exact(x, stored(weight, layout, 1, 1), None, None, portable, plan)
+
+
 @pytest.mark.parametrize(
     ("rows", "columns", "depth", "offset", "padding"),
     [
