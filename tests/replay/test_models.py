@@ -7,7 +7,7 @@ import torch_geometric.nn as pyg
 from replay.pairs import WIDTH, Pair, batch, descend
 from torch import nn
 from torch.utils.checkpoint import checkpoint
-from torch_geometric.utils import add_self_loops, softmax, to_dense_batch
+from torch_geometric.utils import add_self_loops, scatter, softmax, to_dense_batch
 
 import gcnrt
 
@@ -224,3 +224,15 @@ def test_ddp_averages_the_gradients_of_replays(device, tmp_path):
 def test_replay_can_be_switched_off(device):
     pair = Pair(PADDED["SAGE"](), device, replay=False)
     assert pair.train(pair.batches(4)).replayer is None
+
+
+def test_a_product_is_summed_onto_fixed_nodes_along_changing_edges(device):
+    def body(net, x, data):
+        source, target = data.edge_index
+        return scatter(x[:, :1].exp()[source] * data.edge_attr, target, dim_size=len(x))
+
+    pair = Pair(Model(body), device)
+    batches = pair.batches(8, 50)
+    for data in batches:
+        del data.batch  # With it, the nodes would be padded too.
+    assert pair.train(batches).replayer.replays >= 3

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from gcnrt._compat import schema_of
+from gcnrt._compat import schema_of, tree_leaves
 from gcnrt._dynamo import PASS_OF_NODE, forget_strides, recompute
 from gcnrt.compiler.aten.nodes import (
     Size,
@@ -66,8 +66,9 @@ class Editor:
         return self.emit(self.node.target, *args, **kwargs)
 
     def update(self, /, **changes: Any) -> None:
-        self.node.args, self.node.kwargs = _changed(self.node, changes)
-        if any(isinstance(each, list) for each in changes.values()):
+        old = self.node.args, self.node.kwargs
+        new = self.node.args, self.node.kwargs = _changed(self.node, changes)
+        if any(isinstance(each, list) for each in changes.values()) or _shapes_in(new) != _shapes_in(old):
             forget_strides(self.node)
 
     def replace(self, new: fx.Node) -> None:
@@ -188,6 +189,10 @@ def tensors_of(node: fx.Node) -> list[Tensor]:
     """Its fake results."""
     value = value_of(node)
     return [each for each in (value if isinstance(value, (list, tuple)) else [value]) if isinstance(each, Tensor)]
+
+
+def _shapes_in(arguments: Any) -> list[Any]:
+    return [shape_of(each) for each in tree_leaves(arguments) if is_plain(each)]
 
 
 def _changed(node: fx.Node, changes: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
