@@ -54,3 +54,8 @@ def convolve(
     else:
         y = through(lin, conv(propagation, x))
     return epilogue(y if root is None else y + through(root_lin, root))
+
+
+def unshared(x: Tensor) -> Tensor:
+    """For a GEMM whose operand PyG does not save. The compiler then takes x to change before the backward pass."""
+    return x.clone() if torch.compiler.is_compiling() and torch.is_grad_enabled() else x

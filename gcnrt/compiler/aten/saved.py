@@ -10,12 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
+from gcnrt._compat import tree_leaves
 from gcnrt._dynamo import MAY_CHANGE, enter_autocast, exit_autocast, saved_for, saved_positions
 from gcnrt.compiler.aten.effects import OPAQUE, Writes, pure, storage_of, written_by
-from gcnrt.compiler.aten.nodes import argument, calls, first, insert, is_float, name_of, value_of
+from gcnrt.compiler.aten.nodes import calls, first, insert, is_float, is_ours, name_of, value_of
 from gcnrt.compiler.aten.programs import SAVED
 
-aten, _OPERATORS = torch.ops.aten, torch.ops.gcnrt
+aten = torch.ops.aten
+_HELD = "gcnrt_held"  # Like MAY_CHANGE, for what one of gcnrt's operators saves.
 _AS_IN_TORCH = ("_gcnrt_linear_", "_gcnrt_pool_")  # In the names of autograd's nodes that save what torch's would.
 
 
@@ -37,24 +39,31 @@ def mark_changing(traced: fx.Graph, graph: fx.Graph) -> None:
         [each.meta.get("example_value") if isinstance(each, fx.Node) else None for each in nodes]
         for nodes in (traced.find_nodes(op="placeholder"), first(traced.output_node()))
     )
-    fixed = {storage_of(x) for name, x in saved_for(results) if _is_as_written(name, x)} | {None}
+    saved = [*saved_for(results)]
+    by_operators = {storage_of(x) for name, x in saved if _is_operator(name)}
+    fixed = {storage_of(x) for name, x in saved if not (_is_operator(name) and _are_rows(x))} | {None}
     fixed |= {storage_of(x) for x in inputs if isinstance(x, torch.nn.Parameter) and x.requires_grad}
     writes = Writes(graph)
     for node, x in zip(graph.find_nodes(op="placeholder"), inputs, strict=True):
         node.meta[MAY_CHANGE] = storage_of(x) not in fixed or (writes.reach(node) and not x.requires_grad)  # type: ignore[union-attr]
+        node.meta[_HELD] = storage_of(x) in by_operators
     graph.output_node().meta[MAY_CHANGE] = [at for at, y in enumerate(results) if storage_of(y) not in fixed]
+    graph.output_node().meta[_HELD] = [at for at, y in enumerate(results) if storage_of(y) in by_operators]
 
 
-def _is_as_written(name: str, x: Tensor) -> bool:
+def _is_operator(name: str) -> bool:
+    return "_gcnrt_" in name and not any(each in name for each in _AS_IN_TORCH)
+
+
+def _are_rows(x: Tensor) -> bool:
     """One of gcnrt's layers saves indices and weights as PyG's does, but may save rows that PyG would gather first."""
-    is_ours = "_gcnrt_" in name and not any(each in name for each in _AS_IN_TORCH)
-    return not (is_ours and x.is_floating_point() and x.dim() > 1)
+    return x.is_floating_point() and x.dim() > 1
 
 
-def _marked(graph: fx.Graph) -> list[fx.Node]:
+def _marked(graph: fx.Graph, mark: str = MAY_CHANGE) -> list[fx.Node]:
     output = graph.output_node()
-    inputs = [each for each in graph.find_nodes(op="placeholder") if each.meta.get(MAY_CHANGE)]
-    return [*inputs, *(first(output)[at] for at in output.meta.get(MAY_CHANGE, ()))]
+    inputs = [each for each in graph.find_nodes(op="placeholder") if each.meta.get(mark)]
+    return [*inputs, *(first(output)[at] for at in output.meta.get(mark, ()))]
 
 
 def copy_saved_results(graph: fx.Graph) -> None:
@@ -88,6 +97,7 @@ def _copy(x: Tensor) -> Tensor:
 def copy_saved_operands(graph: fx.Graph) -> None:
     """For a graph that runs as it is, in which only the primitives save other tensors than the code as written."""
     changing, copies = {*map(storage_of, _marked(graph))}, dict[fx.Node, fx.Node]()
+    held = {*map(storage_of, _marked(graph, _HELD))} - {None}
 
     def copy_of(operand: fx.Node) -> fx.Node:
         if is_float(operand) and storage_of(operand) in changing and operand not in copies:
@@ -97,16 +107,12 @@ def copy_saved_operands(graph: fx.Graph) -> None:
     for node in list(graph.nodes) if torch.is_grad_enabled() else ():
         if node.meta.get(OPAQUE) and node.target not in (enter_autocast, exit_autocast):
             copies.clear()  # It may switch autograd, and a copy made under `no_grad` passes no gradient.
-        for at in _saved_by(node):
+        for at in _saved_by(node, held):
             node.update_arg(at, fx.node.map_arg(node.args[at], copy_of))
 
 
-def _saved_by(node: fx.Node) -> list[int]:
+def _saved_by(node: fx.Node, held: set[int | None]) -> list[int]:
     """The positions of those arguments."""
-    if node.target is _OPERATORS.edge_program.default:
-        return [4]
-    if node.target is _OPERATORS.edge_map.default:
-        return [3, 4] if argument(node, "op") == "add_relu" else []
-    if node.target is _OPERATORS.aggregate.default:
-        return [3] if argument(node, "reducer") in ("max", "min") else []
+    if is_ours(node):
+        return [at for at, each in enumerate(node.args) if not held.isdisjoint(map(storage_of, tree_leaves(each)))]
     return [at for at, is_new in node.meta.get(SAVED, {}).items() if is_new]

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric.nn import GCN2Conv as PygGCN2Conv
 
 from gcnrt.nn.blending import mix
-from gcnrt.nn.linear_maps import as_messages
+from gcnrt.nn.linear_maps import as_messages, unshared
 from gcnrt.nn.normalized import NormalizingLayer
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import Propagation, conv
@@ -38,7 +38,7 @@ class GCN2Conv(NormalizingLayer, PygGCN2Conv, replaces=PygGCN2Conv):
             x_0 = x_0[: y.shape[0]]
         if self.weight2 is None:
             return self._near_identity(mix(y, x_0, self.alpha).to(y.dtype), self.weight1)
-        return mix(self._near_identity(y, self.weight1), self._near_identity(x_0, self.weight2), self.alpha)
+        return mix(self._near_identity(y, self.weight1), self._near_identity(unshared(x_0), self.weight2), self.alpha)
 
     def _near_identity(self, x: Tensor, weight: Tensor) -> Tensor:
         if torch.compiler.is_compiling():  # With dynamic shapes, addmm's float arguments make it trace twice.

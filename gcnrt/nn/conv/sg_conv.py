@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric.nn import SGConv as PygSGConv
 
 from gcnrt._pyg import CACHED_X
-from gcnrt.nn.linear_maps import as_messages, is_bare, through
+from gcnrt.nn.linear_maps import as_messages, is_bare, through, unshared
 from gcnrt.nn.normalized import MultiHopLayer
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops import Propagation, conv
@@ -49,7 +49,7 @@ class SGConv(MultiHopLayer, PygSGConv, replaces=PygSGConv):
         projects_first = not self.cached and is_bare(lin) and self._projects_first(propagation, x, lin.weight)
         if projects_first:
             unused = unused_by_hop(propagation.graph, self.K)[-1] if learns(lin.weight) else None
-            x = project(zeroed(x, unused), lin.weight)
+            x = project(unshared(x) if unused is None else zeroed(x, unused), lin.weight)
         for step in range(1, self.K + 1):
             x = conv(propagation, x, bias=lin.bias if projects_first and step == self.K else None)
         if self.cached:

@@ -20,6 +20,19 @@ BODIES = {
     "gathered": lambda self, x: x[torch.arange(2 * len(x), device=x.device) // 2] * self.linear.bias,
     "integers": lambda self, x: (self.linear.bias * (x + 1)).sin(),
 }
+# PyG's layer saves only what it has made of x.
+REORDERED = {
+    "sgc": (lambda: pyg.SGConv(WIDTH, 2), lambda self, x, edges: self.conv(x, edges)),
+    "gcn2": (
+        lambda: pyg.GCN2Conv(WIDTH, 0.1, 0.5, 1, shared_weights=False),
+        lambda self, x, edges: self.conv(x + self.linear.bias, x, edges),
+    ),
+    "rgcn": (
+        lambda: pyg.RGCNConv(WIDTH, WIDTH, 3, root_weight=False),
+        lambda self, x, edges: self.conv(x, edges, edges[0] % 3),
+    ),
+    "learned weights": (pyg.LGConv, lambda self, x, edges: self.conv(x, edges, self.linear.bias.exp()[edges[0] % 3])),
+}
 
 
 @pytest.fixture(params=UPDATES.values(), ids=UPDATES)
@@ -96,6 +109,18 @@ def test_the_features_that_a_layer_was_given_may_change(device, generating, laye
         return gradients(model, y)
 
     x, edge_index, e = graph(device)
+    torch.testing.assert_close(*map(outcome, pair_of(Function(body, conv=layer()), device, inductor=inductor)))
+
+
+@pytest.mark.parametrize("inductor", [False, True])
+@pytest.mark.parametrize("name", REORDERED)
+def test_an_input_that_a_layer_multiplies_in_another_order_may_change(device, name, inductor, update):
+    def outcome(model):
+        y = model(own := x.clone(), edge_index)
+        update(own)
+        return gradients(model, y)
+
+    (layer, body), (x, edge_index, _) = REORDERED[name], graph(device)
     torch.testing.assert_close(*map(outcome, pair_of(Function(body, conv=layer()), device, inductor=inductor)))
 
 
