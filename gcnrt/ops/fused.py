@@ -81,11 +81,17 @@ class Fused(torch.autograd.Function):
     def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         op, wanted = ctx.op, ctx.needs_input_grad[1:]
         if op.parts is not None:
-            wanted = [wants and serves for wants, serves in zip(wanted, op.serves(op.parts.used()), strict=True)]
+            serving = op.serves(op.parts.used())
+            wanted = [wants and serves for wants, serves in zip(wanted, serving, strict=True)]
             if not any(wanted):
                 return (None,) * (1 + len(wanted))
-        backward = op.backward if is_last_derivative(grad_y) else op.decomposed_backward
-        return None, *backward(grad_y, ctx.saved_tensors, wanted)
+        saved = ctx.saved_tensors
+        if is_last_derivative(grad_y):
+            return None, *op.backward(grad_y, saved, wanted)
+        if op.parts is not None:  # A second derivative would give zeros to the inputs that serve no used part.
+            inputs = (x if serves or x is None else x.detach() for x, serves in zip(saved, serving, strict=False))
+            saved = *inputs, *saved[len(wanted) :]
+        return None, *op.decomposed_backward(grad_y, saved, wanted)
 
 
 fused = bare_apply(Fused)

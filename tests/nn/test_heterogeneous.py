@@ -185,6 +185,18 @@ def test_second_derivatives_match_pyg(device):
     torch.testing.assert_close(*map(curvature, twins(converted(), xs, edges)))
 
 
+@pytest.mark.parametrize("make", [converted, hetero_conv])
+def test_a_gradient_penalty_gives_no_gradient_to_what_the_loss_does_not_use(device, make):
+    def gradients(model):
+        x = xs["paper"].detach().requires_grad_()
+        loss = model(xs | {"paper": x}, edges)["venue"].sin().sum()
+        (slope,) = torch.autograd.grad(loss, x, create_graph=True)
+        return torch.autograd.grad(loss + slope.square().sum(), [*model.parameters()], allow_unused=True)
+
+    xs, edges = inputs(device)
+    torch.testing.assert_close(*map(gradients, twins(make(), xs, edges)))
+
+
 def test_the_calls_do_not_grow_with_the_relations_and_nothing_is_built_twice(device, monkeypatch):
     xs, edges = inputs(device)
     _, ours = twins(converted(), xs, edges)
