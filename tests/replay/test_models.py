@@ -113,7 +113,8 @@ def test_pools_by_the_same_ids_share_one_sort(device):
     pair = Pair(Model(pooled), device).train([batch(device, 50)])
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as trace:
         pair.ours(batch(device, 60))
-    assert [event.name for event in trace.events()].count("gcnrt_compiler::group") == 1
+    names = [event.name for event in trace.events()]  # The counts that their gradients need share a second sort.
+    assert [names.count(each) for each in ("gcnrt_compiler::group", "gcnrt::pool")] == [2, 0]
     assert pair.train(pair.batches(4)).replayer.replays == 4
 
 
