@@ -74,7 +74,7 @@ def autotune(graph: fx.Graph, size_at_capacity: Callable[[Any], Any]) -> None:
     C.set_warming_up(True)
     try:
         for node in graph.find_nodes(op="call_function", target=_multiply):
-            _multiply(*map(zeros_for, node.args[:2]), None)
+            _multiply(zeros_for(node.args[0]), zeros_for(node.args[1]), None)
     finally:
         C.set_warming_up(False)
 
