@@ -7,7 +7,7 @@ import torch_geometric.nn as pyg
 from replay.pairs import WIDTH, Pair, batch, descend
 from torch import nn
 from torch.utils.checkpoint import checkpoint
-from torch_geometric.utils import add_self_loops, softmax, to_dense_batch
+from torch_geometric.utils import add_self_loops, scatter, softmax, to_dense_batch
 
 import gcnrt
 
@@ -113,7 +113,8 @@ def test_pools_by_the_same_ids_share_one_sort(device):
     pair = Pair(Model(pooled), device).train([batch(device, 50)])
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as trace:
         pair.ours(batch(device, 60))
-    assert [event.name for event in trace.events()].count("gcnrt_compiler::group") == 1
+    names = [event.name for event in trace.events()]  # The counts that their gradients need share a second sort.
+    assert [names.count(each) for each in ("gcnrt_compiler::group", "gcnrt::pool")] == [2, 0]
     assert pair.train(pair.batches(4)).replayer.replays == 4
 
 
@@ -224,3 +225,15 @@ def test_ddp_averages_the_gradients_of_replays(device, tmp_path):
 def test_replay_can_be_switched_off(device):
     pair = Pair(PADDED["SAGE"](), device, replay=False)
     assert pair.train(pair.batches(4)).replayer is None
+
+
+def test_a_product_is_summed_onto_fixed_nodes_along_changing_edges(device):
+    def body(net, x, data):
+        source, target = data.edge_index
+        return scatter(x[:, :1].exp()[source] * data.edge_attr, target, dim_size=len(x))
+
+    pair = Pair(Model(body), device)
+    batches = pair.batches(8, 50)
+    for data in batches:
+        del data.batch  # With it, the nodes would be padded too.
+    assert pair.train(batches).replayer.replays >= 3
