@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gcnrt._compat import has_global_hooks, has_hooks, is_autocast, members
+from gcnrt.modes import is_eager
 from gcnrt.nn.pyg import Linear
 from gcnrt.ops import Propagation, conv
 from gcnrt.ops.dense.api import is_worth_a_choice, linear
@@ -48,6 +49,8 @@ def convolve(
     if (lin in bare or is_bare(lin)) and (x.dim() == 2 or not is_autocast()):
         weight, bias = members(lin, "weight", "bias")  # First, as an export lists parameters in the order of their use.
         root_weight = None if root is None else bare_weight(root_lin, bare)
+        if root is not x and is_eager() and (x.requires_grad or not propagation.aggregates_first(x, weight)):
+            x = unshared(x, root)
         if root is None or root_weight is not None:
             return conv(propagation, x, weight, bias, root, root_weight, epilogue)
         y = conv(propagation, x, weight, bias)
@@ -56,6 +59,8 @@ def convolve(
     return epilogue(y if root is None else y + through(root_lin, root))
 
 
-def unshared(x: Tensor) -> Tensor:
-    """For a GEMM whose operand PyG does not save. The compiler then takes x to change before the backward pass."""
-    return x.clone() if torch.compiler.is_compiling() and torch.is_grad_enabled() else x
+def unshared(x: Tensor, *saved: Tensor | None) -> Tensor:
+    """For an input that gcnrt saves, and PyG only if it shares memory with these. The script may go on to change it."""
+    memories = [each.untyped_storage() for each in saved if each is not None and each.layout == torch.strided]
+    is_saved = bool(memories) and x.layout == torch.strided and x.untyped_storage() in memories
+    return x.clone() if torch.is_grad_enabled() and not is_saved else x

@@ -18,7 +18,7 @@ from gcnrt.nn import fallback
 from gcnrt.nn.conv.sage_conv import SAGEConv
 from gcnrt.nn.edges import REVERSED
 from gcnrt.nn.layer import LAST_CALL
-from gcnrt.nn.linear_maps import is_bare
+from gcnrt.nn.linear_maps import is_bare, unshared
 from gcnrt.nn.shared_roots import sharing_roots
 from gcnrt.ops.conv import conv
 from gcnrt.ops.fused import Parts, fused
@@ -82,6 +82,7 @@ def _run(
     biased: tuple[bool, ...],
     dtype: torch.dtype,
 ) -> Any:
+    xs = [x if at in schema.roots else unshared(x) for at, x in enumerate(xs)]
     nodes, choice = tuple([x.shape[0] for x in xs]), choose(*layers[0]._kernel_options)
     rows = [nodes[root] for root in schema.roots]
     counts = [(nodes[source], rows[output]) for source, output in zip(schema.sources, schema.outputs, strict=True)]

@@ -237,3 +237,8 @@ def test_a_product_is_summed_onto_fixed_nodes_along_changing_edges(device):
     for data in batches:
         del data.batch  # With it, the nodes would be padded too.
     assert pair.train(batches).replayer.replays >= 3
+
+
+@pytest.mark.gpu
+def test_inductor_gives_a_padded_operand_its_own_strides(real_inductor):
+    test_a_product_is_summed_onto_fixed_nodes_along_changing_edges("cuda")

@@ -14,11 +14,12 @@ from gcnrt.choice import Choice, choose
 from gcnrt.graph import Graph, edge_list, is_normalized
 from gcnrt.graph.cache import graph_and_stamp
 from gcnrt.graph.relations import Relations, relations_of
+from gcnrt.modes import is_eager
 from gcnrt.nn import fallback
 from gcnrt.nn.edges import REVERSED, is_matrix, read_edges
 from gcnrt.nn.featureless import look_up, look_up_in_bases, renamed
 from gcnrt.nn.layer import LAST_CALL, Layer
-from gcnrt.nn.linear_maps import Modules
+from gcnrt.nn.linear_maps import Modules, unshared
 from gcnrt.nn.pyg import Edges
 from gcnrt.ops.primitive import as_type
 from gcnrt.ops.rgcn import check_rows, rgcn
@@ -105,6 +106,8 @@ class RGCNConv(Layer, PygRGCNConv, replaces=PygRGCNConv):
 
     def _multiply(self, relations: Relations, senders: Tensor, root: Tensor, choice: Choice) -> Tensor:
         weight, root_weight, reduction = self.weight, self.root, (self._reduction(), True, choice)
+        if is_eager() and (root_weight is None or root is not senders):
+            senders = unshared(senders, None if root_weight is None else root)
         y, decision = rgcn(
             relations, senders, weight, *reduction, self.comp, root_weight if root is senders else None, self.bias
         )
