@@ -39,7 +39,7 @@ bench: build
 	$(BIN)/python benchmarks/whole_models.py --ways eager,compiled,accelerated,gcnrt,captured > build/results/whole_models.jsonl
 	$(BIN)/python benchmarks/train_step.py --ways eager,cached,swap,replayed,captured > build/results/train_step.jsonl
 	$(BIN)/python benchmarks/batches.py --ways eager,swap > build/results/batches.jsonl
-	$(BIN)/python benchmarks/aggregate.py --kernels sag,spmm,spmm_smem,spmm_tc,sag_push,cusparse > build/results/aggregate.jsonl
+	$(BIN)/python benchmarks/aggregate.py --kernels sag,spmm,spmm_tc,sag_push,cusparse > build/results/aggregate.jsonl
 	$(BIN)/python benchmarks/attention.py > build/results/attention.jsonl
 	$(BIN)/python benchmarks/dense.py > build/results/dense.jsonl
 	$(BIN)/python benchmarks/dense.py --sweep --forms fp32,bf16 > build/results/sweep.jsonl

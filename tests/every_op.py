@@ -65,7 +65,7 @@ def typed_product(graph, x):
 OPS = {
     **{
         kernel: lambda graph, x, kernel=kernel: gcnrt.aggregate(graph, x, kernel=kernel)
-        for kernel in ("auto", "sag", "spmm", "sag_push", "spmm_smem", "spmm_tc")
+        for kernel in ("auto", "sag", "spmm", "sag_push", "spmm_tc")
     },
     "optimize": lambda graph, x: gcnrt.aggregate(graph.gcn_norm().optimize(WIDTH, x.dtype), x),
     "max": lambda graph, x: gcnrt.aggregate(graph, x, reduce="max"),

@@ -27,7 +27,6 @@ def test_each_compiled_form_of_each_kernel(dtype, width, weighted):
             each.kernel,
             each.tma,
             each.algorithm,
-            each.prefetch and each.kernel.name == "spmm_smem",
             each.min_column_edges,
             row_group.packed,
             row_group.vectors,

@@ -17,7 +17,7 @@ import gcnrt
 from gcnrt._native import C
 from gcnrt.graph import native_graph
 
-WIDTHS = [4, 7, 16, 16, 32, 41, 64, 64, 100, 128, 128, 256, 256, 512]
+NARROW, WIDTHS = [4, 7, 8, 12, 16, 16, 16], [16, 32, 32, 41, 64, 64, 100, 128, 128, 256, 256, 512]
 VARIATIONS = {
     "threads_per_block": [64, 128, 256, 512],
     "group_size": [8, 16, 32, 64, 128, 256, 512, 1024],
@@ -90,9 +90,11 @@ def main():
     for seed in range(args.generated):
         shape = generated.shape(seed)
         index = generated.edge_index(seed, **shape)
-        weights = torch.rand(index.shape[1], device="cuda") if seed % 5 == 4 else None
+        weights = torch.rand(index.shape[1], device="cuda") if seed % 5 >= 3 else None
         graph = gcnrt.Graph(index, shape["nodes"], weights).gcn_norm(add_self_loops=False)
-        for width, dtype in zip(rng.sample(WIDTHS, 4), [torch.float32] * 3 + [torch.bfloat16], strict=True):
+        for width, dtype in zip(
+            [rng.choice(NARROW), *rng.sample(WIDTHS, 3)], [torch.float32] * 3 + [torch.bfloat16], strict=True
+        ):
             emit("generated", graph, width, dtype)
 
 

@@ -104,13 +104,16 @@ class Search {
   std::vector<const MicroKernel*> kernels_;
 };
 
-// It waits for the weight and its first tile, and is then bound by memory or by the tensor cores.
+// It waits for the weight and its first tile, and is then bound by memory, or by a multiprocessor's tiles.
 double stationary_us(const Problem& problem, const Plan& plan, const Device& device) {
-  constexpr double kLaunchUs = 3, kProductsPerCycle = 2048, kWeightBytesPerCycle = 64;
-  const double weight = double(plan.coarse.columns) * round_up(problem.depth, step_depth(problem.form));
-  const double waves = ceil_div(ceil_div(problem.rows, kGroupRows), device.processors);
-  const double busy_us = waves * kGroupRows * weight / kProductsPerCycle / device.cycles_per_us;
-  return kLaunchUs + weight * element_bytes(problem.form) / kWeightBytesPerCycle / device.cycles_per_us / 2 +
+  constexpr double kLaunchUs = 3.5, kProductsPerCycle = 2048, kBytesPerCycle = 40;
+  const double width = plan.coarse.columns, depth = round_up(problem.depth, step_depth(problem.form));
+  const double tiles = ceil_div(problem.rows, kGroupRows) * std::ceil(problem.columns / width);
+  const double cycles_per_element = element_bytes(problem.form) / kBytesPerCycle;
+  const double tile_cycles =
+      kGroupRows * overlapped(width * depth / kProductsPerCycle, (width + depth) * cycles_per_element);
+  const double busy_us = std::ceil(tiles / device.processors) * tile_cycles / device.cycles_per_us;
+  return kLaunchUs + width * depth * cycles_per_element / device.cycles_per_us +
          overlapped(busy_us, moved_bytes(problem) / (kStreamedShare * device.memory_bytes_per_us));
 }
 
@@ -134,8 +137,8 @@ std::vector<Candidate> candidates_for(const Problem& problem, const Device& devi
   std::vector<Candidate> candidates;
   if (device.capability < kAmpere) return candidates;
   Search(problem, false, device, profile).propose(candidates);
-  if (const auto plan = candidates.empty() ? std::nullopt : stationary_plan(problem, device))
-    candidates.push_back({*plan, stationary_us(problem, *plan, device)});
+  for (const Plan& plan : candidates.empty() ? std::vector<Plan>{} : stationary_plans(problem, device))
+    candidates.push_back({plan, stationary_us(problem, plan, device)});
   if (problem.may_swap) Search(problem.swapped(), true, device, profile).propose(candidates);
   return candidates;
 }

@@ -64,8 +64,8 @@ struct Choice {
   bool is_profiled() const { return best && library_us; }
 };
 
-// The plan that keeps the weight in shared memory, if there is one.
-std::optional<Plan> stationary_plan(const Problem& problem, const Device& device);
+// Those that keep the weight in shared memory, with the widest tiles first.
+std::vector<Plan> stationary_plans(const Problem& problem, const Device& device);
 
 // Raises for a plan that cannot run. The schedule is of the swapped problem if the plan is.
 Schedule schedule_for(const Problem& problem, const Plan& plan, const Device& device, bool portable);

@@ -66,16 +66,20 @@ TileOrder least_traffic_order(Schedule schedule) {
   return best;
 }
 
-std::optional<Plan> stationary_plan(const Problem& problem, const Device& device) {
-  const int columns = std::max(1 << ceil_log2(problem.columns), kGroupRows),
-            steps = ceil_div(problem.depth, step_depth(problem.form));
-  const bool is_served = device.capability == 90 && element_bytes(problem.form) == 2 &&
-                         problem.layout == Layout::kTall && problem.alignment == kPackBytes &&
-                         problem.columns % (kPackBytes / 2) == 0;
-  if (!is_served || problem.columns > widest_group(problem.form, false) || steps > kMostStationarySteps ||
-      stationary_bytes(columns, steps) > shared_limit(device.capability))
-    return std::nullopt;
-  return Plan{.coarse = {kGroupRows, columns}, .fine = std::nullopt, .order = std::nullopt, .stationary = true};
+std::vector<Plan> stationary_plans(const Problem& problem, const Device& device) {
+  constexpr int kMostAcross = 4;  // Each column of tiles reads the rows again.
+  const int steps = ceil_div(problem.depth, step_depth(problem.form));
+  std::vector<Plan> plans;
+  if (device.capability != 90 || element_bytes(problem.form) != 2 || problem.layout != Layout::kTall ||
+      problem.alignment != kPackBytes || problem.columns % (kPackBytes / 2) != 0 || steps > kMostStationarySteps)
+    return plans;
+  for (int width = widest_group(problem.form, false); width >= kGroupRows; width /= 2) {
+    const bool is_filled = width == kGroupRows || 2 * int64_t{problem.columns} > width;
+    if (is_filled && problem.columns <= kMostAcross * width &&
+        stationary_bytes(width, steps) <= shared_limit(device.capability))
+      plans.push_back({.coarse = {kGroupRows, width}, .fine = std::nullopt, .order = std::nullopt, .stationary = true});
+  }
+  return plans;
 }
 
 Schedule schedule_for(const Problem& given, const Plan& plan, const Device& device, bool portable) {
@@ -104,12 +108,13 @@ Schedule schedule_for(const Problem& given, const Plan& plan, const Device& devi
   schedule.whole = schedule.coarse_tiles() / device.processors * device.processors;
   schedule.blocks = std::min(schedule.items(), device.processors);
   if (plan.stationary) {
-    const auto own = stationary_plan(problem, device);
-    require(own && !portable && own->coarse == coarse && fine == coarse && plan.slices == 1,
+    const bool is_known = std::ranges::count(stationary_plans(problem, device), coarse, &Plan::coarse) > 0;
+    require(is_known && !portable && fine == coarse && plan.slices == 1,
             "this GEMM has no such plan with a stationary weight");
     const int block_bytes = stationary_bytes(coarse.columns, schedule.steps) + kReservedSharedBytes;
     const bool fit_two = coarse.columns < widest_group(problem.form, false) && 2 * block_bytes <= device.shared_bytes;
-    schedule.blocks = std::min(schedule.items(), (1 + fit_two) * device.processors);
+    schedule.blocks =
+        std::clamp((1 + fit_two) * device.processors / schedule.across(), 1, schedule.down()) * schedule.across();
     schedule.stationary = true;
   }
   const double right_bytes = double(schedule.steps) * problem.columns * packed_column_bytes(problem.form);

@@ -29,7 +29,6 @@ struct Grid {
   int threads;
   int64_t tiles = 1;  // The slowest dimension.
   size_t shared_bytes = 0;
-  int cluster = 1;  // Blocks that start together and can fill each other's shared memory, from Hopper on.
 };
 
 template <class... Parameters, class... Arguments>
@@ -37,18 +36,16 @@ void launch(const Context& context, void (*kernel)(Parameters...), const Grid& g
   if (grid.blocks == 0) return;
   require(grid.blocks <= INT32_MAX && grid.tiles <= UINT16_MAX, "this call needs ", grid.blocks, " x ", grid.tiles,
           " thread blocks, more than CUDA launches; raise threads_per_block or split the columns");
-  cudaLaunchAttribute attributes[2]{};
-  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  attributes[0].val.programmaticStreamSerializationAllowed = 1;
-  attributes[1].id = cudaLaunchAttributeClusterDimension;
-  attributes[1].val.clusterDim = {unsigned(grid.cluster), 1, 1};
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(grid.blocks, grid.tiles);
   config.blockDim = dim3(grid.threads);
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream_of(context);
-  config.attrs = attributes;
-  config.numAttrs = grid.cluster > 1 ? 2 : gpu::runs_hopper_code(context.device);
+  config.attrs = &overlap;
+  config.numAttrs = gpu::runs_hopper_code(context.device);
   check(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 

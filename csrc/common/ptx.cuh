@@ -76,16 +76,6 @@ class Barrier {
                  : "memory");
   }
 
-  // The same, to this place and this barrier in each of the cluster's blocks.
-  __device__ void tma_multicast_box(void* to, const void* map, int element, int line, int blocks) {
-    asm volatile(
-        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-        " [%0], [%1, {%2, %3}], [%4], %5;"
-        :
-        : "r"(shared_address(to)), "l"(map), "r"(element), "r"(line), "r"(address()), "h"(uint16_t((1 << blocks) - 1))
-        : "memory");
-  }
-
   // Both addresses and the size are multiples of 16.
   __device__ void tma_copy(void* to, const void* from, int bytes) {
     asm volatile("cp.async.bulk" GCNRT_TO_THIS_BLOCK " [%0], [%1], %2, [%3];"
@@ -137,10 +127,6 @@ __device__ void sync_threads(int group = 0) {
   asm volatile("bar.sync %0, %1;" ::"r"(1 + group), "n"(kThreads) : "memory");
 }
 
-__device__ inline void sync_cluster() {
-  asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
-}
-
 // Makes this thread's stores to shared memory visible to TMA and to wgmma.
 __device__ inline void publish_stores() {
 #if __CUDA_ARCH__ >= 900
@@ -188,8 +174,6 @@ __device__ inline int load_or(bool wanted, const int* address, int otherwise) {
                : "l"(address), "r"(int{wanted}));
   return otherwise;
 }
-
-__device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
 
 // Two floats rounded to bfloat16, the first in the low half.
 __device__ inline uint32_t round_pair(float low, float high) {

@@ -32,17 +32,14 @@ struct RowGroup {
   int lanes, subwarps, threads, per_block, rounds;
   int lane_bits, row_group_bits;
 
-  GCNRT_HD RowGroup(int lanes, int subwarps, int threads_per_block = 0, int rounds = 1)
-      : lanes(lanes),
-        subwarps(subwarps),
+  explicit RowGroup(const Settings& settings)
+      : lanes(settings.row_group.lanes),
+        subwarps(settings.row_group.subwarps),
         threads(lanes * subwarps),
-        per_block(threads_per_block / threads),
-        rounds(rounds),
+        per_block(settings.threads_per_block / threads),
+        rounds(settings.rounds),
         lane_bits(ceil_log2(lanes)),
         row_group_bits(ceil_log2(threads)) {}
-
-  explicit RowGroup(const Settings& settings)
-      : RowGroup(settings.row_group.lanes, settings.row_group.subwarps, settings.threads_per_block, settings.rounds) {}
 
   __device__ int lane() const { return threadIdx.x & (lanes - 1); }
   __device__ int member() const { return threadIdx.x & (threads - 1); }

@@ -64,21 +64,6 @@ class RowSum {
     if (ends_row && !loop_leads) add_self();
   }
 
-  // The self-loop. Only the first sub-warp adds it.
-  __device__ void add_self() {
-    if (kIsMax || !operands_.epilogue.self_weight || row_group_.subwarp() != 0) return;
-    const W weight = factor(operands_.epilogue.self_weight, row_);
-    const Slice own = x_[row_];
-    Tile::each([&](int v, int i) { sums_[v][i] += weight == 0 ? 0 : weight * own.packs[v].wide(i); });
-  }
-
-  // For a kernel with too few warps to hide that load.
-  __device__ void prefetch_self() const {
-    if (!operands_.epilogue.self_weight || row_group_.subwarp() != 0) return;
-    ptx::prefetch(static_cast<const W*>(operands_.epilogue.self_weight) + row_);
-    ptx::prefetch(x_.address(row_, 0));
-  }
-
   __device__ void add_carry() {
     const Carry& carry = operands_.carry;
     if (kReducer != Reducer::kSum || !carry.spans) return;
@@ -157,6 +142,14 @@ class RowSum {
 #pragma unroll
     for (int u = 0; u < Tile::kInFlight; ++u) batch.weights[u] = u < weighted_left ? values[u] : 1;
     return batch;
+  }
+
+  // The self-loop. Only the first sub-warp adds it.
+  __device__ void add_self() {
+    if (kIsMax || !operands_.epilogue.self_weight || row_group_.subwarp() != 0) return;
+    const W weight = factor(operands_.epilogue.self_weight, row_);
+    const Slice own = x_[row_];
+    Tile::each([&](int v, int i) { sums_[v][i] += weight == 0 ? 0 : weight * own.packs[v].wide(i); });
   }
 
   // Edges past the end get features of zero.

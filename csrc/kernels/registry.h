@@ -6,8 +6,8 @@
 namespace gcnrt {
 
 // Their names are what users may force.
-extern const Family kSag, kSagPush, kSpmm, kSpmmSmem, kSpmmTc, kCusparse;
-inline constexpr const Family* kAggregations[] = {&kSag, &kSagPush, &kSpmm, &kSpmmSmem, &kSpmmTc, &kCusparse};
+extern const Family kSag, kSagPush, kSpmm, kSpmmTc, kCusparse;
+inline constexpr const Family* kAggregations[] = {&kSag, &kSagPush, &kSpmm, &kSpmmTc, &kCusparse};
 
 // Each is forced by the aggregation of its name.
 extern const Family kPassOnRows, kPassOnGroups;

@@ -85,7 +85,7 @@ void bind_types(py::module_& module) {
       .def_readonly("slices", &Plan::slices)
       .def_readonly("swapped", &Plan::swapped)
       .def_readonly("stationary", &Plan::stationary);
-  module.def("stationary_plan", stationary_plan);
+  module.def("stationary_plans", stationary_plans);
   py::class_<Profile>(module, "Profile").def(py::init(&make_profile));
   py::class_<Schedule>(module, "Schedule")
       .def(py::init(&schedule_for))

@@ -19,7 +19,6 @@ from gcnrt._native.toolchain import find_torch
 from gcnrt.cli import options
 from gcnrt.cli.devices import refuses_kernels, why_no_gpu
 from gcnrt.cli.output import print_facts, print_json, print_notes
-from gcnrt.devices import lacks_tensor_core_kernels
 
 _PACKAGES = ("torch_geometric", "numpy", "scipy")
 
@@ -99,6 +98,8 @@ def _gpu_notes(gpus: list[dict[str, Any]], build: dict[str, Any], versions: dict
         if reason := why_no_gpu(gpu["index"]):
             notes.append(f"cuda:{gpu['index']} cannot be used, because {reason}.")
             continue
+        from gcnrt.devices import lacks_tensor_core_kernels  # Importing it may compile.
+
         if lacks_tensor_core_kernels(torch.device("cuda", gpu["index"])):
             notes.append(
                 f"cuda:{gpu['index']} runs the kernels for CUDA cores, and cuBLAS for GEMMs. Those for tensor cores "

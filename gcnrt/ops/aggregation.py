@@ -38,7 +38,7 @@ def aggregate(
             dimensions it holds a weight for each head or feature, and x is [sources, ...]: x [S, H, D] takes [E, H],
             [E, H, 1], [E, 1, D] or [E, H, D], and x [S, F] takes [E, F], or [E, H] for H equal blocks of columns.
         reduce: "sum", "mean" (over the number of edges), "max" or "min".
-        kernel: "auto", "sag", "sag_push", "spmm", "spmm_smem", "spmm_tc" or "cusparse". It runs or raises.
+        kernel: "auto", "sag", "sag_push", "spmm", "spmm_tc" or "cusparse". A forced kernel runs or raises.
         group_size: the most neighbours that are summed as one group.
         threads_per_block: a multiple of 32 up to 1024. The CPU ignores it.
 

@@ -57,7 +57,7 @@ def _timed_kernel(matrix: Graph, x: Tensor, **choice: Any) -> Json:
 
 def _compare_kernels(matrix: Graph, x: Tensor) -> Json:
     decision = explain_kernel(matrix, x.shape[1])
-    left_out = ("auto",) if x.is_cuda else ("auto", "spmm_smem", "spmm_tc", "cusparse")
+    left_out = ("auto",) if x.is_cuda else ("auto", "spmm_tc", "cusparse")
     rows = {kernel: _timed_kernel(matrix, x, kernel=kernel) for kernel in KERNELS if kernel not in left_out}
     if x.is_cuda:
         baseline = "cusparse"

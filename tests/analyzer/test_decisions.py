@@ -65,9 +65,9 @@ def test_dense_blocks_come_out_as_tiles(cliques, gpu):
     assert ranking(cliques, 256, gpu, thorough=True)[0].settings.kernel.name == "spmm_tc"
 
 
-def test_a_t4_is_offered_all_that_needs_no_asynchronous_copy(cliques):
+def test_a_t4_is_offered_all_but_the_tiles(cliques):
     on_t4, on_a100 = (kernels(ranking(cliques, 256, gpu, thorough=True)) for gpu in ("T4", "A100"))
-    assert on_t4 == on_a100 - {"spmm_smem", "spmm_tc"}
+    assert on_t4 == on_a100 - {"spmm_tc"}
     with pytest.raises(ValueError, match="'spmm_tc' needs compute capability 8.0, and this GPU runs code for 7.5"):
         ranking(cliques, 256, "T4", thorough=True, choice={"kernel": "spmm_tc"})
 

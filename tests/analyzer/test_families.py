@@ -10,7 +10,6 @@ import gcnrt
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_no_test_is_skipped_for_an_unknown_refusal(device, dtype):
     refused = {"sag": False, "sag_push": False, "spmm": False, "spmm_tc": dtype == torch.float64}
-    refused["spmm_smem"] = refused["spmm_tc"]
     refused |= {"auto": False, "cusparse": device == "cpu"}
     assert {kernel: refusal(kernel, device, dtype) is not None for kernel in refused} == refused
 

@@ -100,7 +100,7 @@ def test_slabs_of_columns_on_the_cpu(kernel):
 
 @pytest.mark.parametrize("width", [16, 47, pytest.param(200, marks=pytest.mark.sanitized)])
 @pytest.mark.parametrize("element", [torch.bfloat16, torch.int8, torch.float8_e4m3fn], ids=str)
-@pytest.mark.parametrize("kernel", ["sag", "spmm", "spmm_smem", "spmm_tc"])
+@pytest.mark.parametrize("kernel", ["sag", "spmm", "spmm_tc"])
 def test_low_precision_aggregation(device, kernel, element, width):
     given, x = with_empty_rows(), integers(150, width)
     scales = None if element == torch.bfloat16 else torch.ones(150, 1, device=device)
@@ -146,7 +146,7 @@ def test_every_tile_of_the_gemm(dtype, rows, width, portable):
     problem, (major, minor) = C.dense.problem(x, weight, True), torch.cuda.get_device_capability()
     shapes = C.dense.tile_shapes(problem.form, problem.layout, 10 * major + minor, portable)
     plans = [C.dense.Plan(shape) for shape in shapes] + [C.dense.Plan(shapes[0], slices=2)]
-    plans += filter(None, [] if portable else [C.dense.stationary_plan(problem, C.describe_device(x.device))])
+    plans += [] if portable else C.dense.stationary_plans(problem, C.describe_device(x.device))
     for plan, epilogue in itertools.product(plans, epilogues(rows, width, dtype, "cuda")):
         assert_is_finished(C.dense.linear(x, weight, epilogue, scale, "hytis", portable, plan), sums, epilogue)
 

@@ -110,7 +110,7 @@ def test_edge_weight_gradient_is_each_edges_dot_product(dtype, device, given, wi
     assert_as_accurate_over_draws(draw)
 
 
-@pytest.mark.parametrize("kernel", ["auto", "sag", "sag_push", "spmm", "spmm_smem", "spmm_tc"])
+@pytest.mark.parametrize("kernel", ["auto", "sag", "sag_push", "spmm", "spmm_tc"])
 @given(widths(), st.sampled_from([1, 2, 3, 8, 33, 100_000]), st.sampled_from([32, 96, 256, 1024]))
 def test_any_group_size_and_block_size_gives_the_sum(kernel, device, width, group_size, threads):
     given = random_edges(150, 130, 6000, "hubs")
@@ -160,7 +160,7 @@ def test_a_long_sum_of_16_bit_values_does_not_stall(kernel, device, dtype):
     assert y[0].tolist() == [4096] * 8
 
 
-@pytest.mark.parametrize("kernel", ["auto", "sag", "spmm", "spmm_smem", "spmm_tc"])
+@pytest.mark.parametrize("kernel", ["auto", "sag", "spmm", "spmm_tc"])
 def test_deterministic_mode_repeats_every_bit_however_often_a_graph_is_used(kernel, device):
     skip_if_impossible(kernel, device)
     given = random_edges(1000, 10, 100_000)

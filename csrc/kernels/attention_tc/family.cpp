@@ -9,9 +9,10 @@
 namespace gcnrt {
 namespace {
 
-// In cycles of a multiprocessor, for one head. Autotuning corrects these, which benchmarks/attention.py sets roughly.
-constexpr double kStageCycles = 300, kPieceCycles = 600, kPieceColumnCycles = 4;
-constexpr double kHalfProductCycles = 2.8, kFloatProductCycles = 15;  // For each column of the head.
+// In cycles of a multiprocessor, for one head, on the scale of the estimates for passes over groups. Autotuning
+// corrects these, which benchmarks/attention.py sets roughly.
+constexpr double kStageCycles = 600, kPieceCycles = 1200, kPieceColumnCycles = 8;
+constexpr double kHalfProductCycles = 6, kFloatProductCycles = 32;  // For each column of the head.
 constexpr double kLaunchUs = 6, kCpuFactor = 30;
 constexpr int kCpuBlocks = 16, kRemainderGroupSize = 128, kRemainderThreads = 128;
 

@@ -17,7 +17,7 @@ __device__ __noinline__ typename Pass::State redo_by_edges(const Pass& pass, typ
 
 // The warp's threads become the Lanes of its rows, which `named_row` names in its first lanes. A sum that is not finite
 // is redone, because a tile multiplies an infinity or a NaN by its zeros too.
-template <class Sums, float kMostPeak, class Pass = typename Sums::Pass>
+template <class Sums, class Pass = typename Sums::Pass>
 __device__ void finish_rows(const Sums& sums, const Pass& pass, const AttentionTileView& view, const Piece& piece,
                             int named_row, int head, const Seating& seating, const Parts<float>& parts, float* memory) {
   using Numbers = typename Sums::Numbers;
@@ -42,7 +42,7 @@ __device__ void finish_rows(const Sums& sums, const Pass& pass, const AttentionT
     Sums::take_over(memory + place * kRowFloats, numbers, lane, state);
     float probe = 0;
     state.values(lane, [&](float& value) { probe += value * 0.0f; });
-    const bool is_sound = probe == 0 && fabsf(numbers.peak) <= kMostPeak;
+    const bool is_sound = probe == 0 && fabsf(numbers.peak) <= Sums::kMostPeak;
     if (__any_sync(kWholeWarp, row >= 0 && !is_sound))
       state = redo_by_edges(pass, lane, view.tiles, piece, place, max(row, 0));
     if (row < 0 || seat >= 16) continue;
@@ -55,7 +55,7 @@ __device__ void finish_rows(const Sums& sums, const Pass& pass, const AttentionT
 }
 
 // Persistent: a block goes through all its pieces, for one head. Heads are the fastest dimension, so they share lines.
-template <class Sums, float kMostPeak, class Pass = typename Sums::Pass>
+template <class Sums, class Pass = typename Sums::Pass>
 __global__ void __launch_bounds__(kTiledThreads, Sums::Operands::kShape.blocks_by_registers())
     attention_tc(const __grid_constant__ Pass pass, const __grid_constant__ AttentionGradients gradients,
                  const __grid_constant__ AttentionTileView view, Seating seating, Parts<float> parts) {
@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(kTiledThreads, Sums::Operands::kShape.blocks_b
       if (Operands::kStages == 1 || !has_next) __syncthreads();
       if (Operands::kStages == 1 && has_next) bits = load_stage(at + 1);
     }
-    finish_rows<Sums, kMostPeak>(sums, pass, view, piece, row, head, seating, parts, reinterpret_cast<float*>(shared));
+    finish_rows<Sums>(sums, pass, view, piece, row, head, seating, parts, reinterpret_cast<float*>(shared));
     __syncthreads();
   }
 }
@@ -118,7 +118,7 @@ void launch_attention_tiles(const Context& context, const AttentionCall& call, c
     using Sums = Template<T, kScore, kWidth>;
     using Pass = typename Sums::Pass;
     constexpr int kSharedBytes = Sums::Operands::kShape.shared_bytes();
-    const auto kernel = attention_tc<Sums, kMostTiledPeak<T, kScore>>;
+    const auto kernel = attention_tc<Sums>;
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes));
     launch(context, kernel, {int64_t{plan.blocks()} * shape.heads, kTiledThreads, 1, kSharedBytes},
            Pass{{call.attention}, results}, call.gradients, plan.view(),

@@ -6,13 +6,6 @@
 
 namespace gcnrt {
 
-// Tensor cores round a dot product otherwise than CUDA cores do, and another pass may take the same edge on those.
-// Under a larger peak than this, the weights of the two would differ by more than the type's own rounding.
-template <class T, Score kScore>
-inline constexpr float kMostTiledPeak = kScore != Score::kDot ? FLT_MAX / 2
-                                        : sizeof(T) == 4      ? 24
-                                                              : 512;
-
 // Over the four lanes that share a row.
 template <class Join>
 __device__ float join_row(float value, const Join& join) {
@@ -41,6 +34,9 @@ struct TilePass {
   using Product = typename Operands::Product;
   using Stage = typename Operands::Stage;
   static constexpr bool kIsDot = kScore == Score::kDot;
+  // Tensor cores round a dot product otherwise than CUDA cores do, and another pass may take the same edge on those.
+  // Under a larger peak than this, the weights of the two would differ by more than the type's own rounding.
+  static constexpr float kMostPeak = !kIsDot ? FLT_MAX : sizeof(T) == 4 ? 24 : 512;
 
   // What a row hands over: its vectors, and then these. It must be redone by edges if `peak` is too large.
   struct alignas(16) Numbers {

@@ -73,12 +73,6 @@ __device__ __forceinline__ uint32_t round_finite_pair(float low, float high) {
   return pair;
 }
 
-__device__ __forceinline__ uint32_t round_half_pair(float low, float high) {
-  uint32_t pair;
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  return pair;
-}
-
 // Within two units in the last place. The exact quotient has a branch, behind which a lane's values would queue.
 __device__ __forceinline__ float quotient(float dividend, float divisor) {
   float result;

@@ -40,7 +40,7 @@ struct Schedule {
   int slices = 1;  // Split-K: the depth is cut into this many, whose sums are added afterwards in a fixed order.
   TileOrder order;
   int blocks = 1;
-  bool stationary = false;  // A tile spans the columns, and the weight stays in shared memory if TMA can read it.
+  bool stationary = false;  // A block keeps to one column of tiles, and its part of the weight stays in shared memory.
 
   GCNRT_HD int down() const { return ceil_div(rows, coarse.rows); }
   GCNRT_HD int across() const { return ceil_div(columns, coarse.columns); }

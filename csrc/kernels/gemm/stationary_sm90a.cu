@@ -35,17 +35,14 @@ class Stationary {
   __device__ Barriers& barriers() const { return *reinterpret_cast<Barriers*>(staging(kMultiplierWarps)); }
   __device__ int group() const { return group_; }
 
-  // The blocks of a cluster each fetch a share for all.
-  __device__ void load_weight(int rank, int cluster) const {
+  __device__ void load_weight() const {
     for (int step = 0; step < steps_; ++step) {
       ptx::Barrier& landed = barriers().weight[step];
       landed.arrive_expecting(kBoxes * kStationaryBoxBytes);
       for (int box = 0; box < kBoxes; ++box) {
-        const int element = kAcross ? box * kBoxLines : step * kDepth, line = kAcross ? step * kDepth : box * kBoxLines;
-        std::byte* const to = weight(step) + box * kStationaryBoxBytes;
-        if (cluster == 1) landed.tma_copy_box(to, &maps_.right, element, line);
-        if (cluster > 1 && ((step * kBoxes + box) & (cluster - 1)) == rank)
-          landed.tma_multicast_box(to, &maps_.right, element, line, cluster);
+        const int column = first_column() + box * kBoxLines, depth = step * kDepth;
+        landed.tma_copy_box(weight(step) + box * kStationaryBoxBytes, &maps_.right, kAcross ? column : depth,
+                            kAcross ? depth : column);
       }
     }
   }
@@ -95,7 +92,8 @@ class Stationary {
     const bool is_bare = kAffine && !gemm_.epilogue.bias && !gemm_.epilogue.row_scale;
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box, turn ^= 1) {
-      if (box * kBoxLines >= gemm_.columns || first_row >= gemm_.rows) break;
+      const int box_column = first_column() + box * kBoxLines;
+      if (box_column >= gemm_.columns || first_row >= gemm_.rows) break;
       uint32_t words[kBoxLines / 4];
       const auto pair_at = [&](int word) { return sums + box * kBoxLines / 2 + 2 * word; };
       if (is_bare) {
@@ -104,7 +102,7 @@ class Stationary {
       } else {
 #pragma unroll
         for (int word = 0; word < kBoxLines / 4; ++word) {
-          const int column = min(box * kBoxLines + word / 2 * 8 + lane % 4 * 2, gemm_.columns - 2);
+          const int column = min(box_column + word / 2 * 8 + lane % 4 * 2, gemm_.columns - 2);
           float pair[] = {pair_at(word)[0], pair_at(word)[1]};
           finish(pair, scales[word % 2],
                  finish.template load<2>(rows[word % 2] * gemm_.out_row_stride + column, column));
@@ -121,11 +119,13 @@ class Stationary {
       }
       ptx::publish_stores();
       __syncwarp();
-      if (lane == 0) ptx::tma_store_box(staged, &maps_.out, box * kBoxLines, first_row);
+      if (lane == 0) ptx::tma_store_box(staged, &maps_.out, box_column, first_row);
     }
   }
 
  private:
+  __device__ static int first_column() { return blockIdx.y * kWidth; }
+
   __device__ static uint32_t rounded(const float* pair) {
     return std::is_same_v<T, Half> ? ptx::round_half_pair(pair[0], pair[1]) : ptx::round_pair(pair[0], pair[1]);
   }
@@ -144,7 +144,7 @@ class Stationary {
 
 template <class F, int kWidth, bool kAcross, bool kAffine>
 __global__ void __launch_bounds__(2 * kGroupThreads, kWidth == 256 ? 1 : 2)
-    stationary(const __grid_constant__ Gemm gemm, const __grid_constant__ Maps maps, int steps, int cluster) {
+    stationary(const __grid_constant__ Gemm gemm, const __grid_constant__ Maps maps, int steps) {
   extern __shared__ __align__(kSwizzleBytes) std::byte swizzled[];
   const Stationary<F, kWidth, kAcross, kAffine> block(swizzled, gemm, maps, steps);
   const int warp = __shfl_sync(kWholeWarp, threadIdx.x / kWarpLanes % 4, 0);
@@ -153,25 +153,27 @@ __global__ void __launch_bounds__(2 * kGroupThreads, kWidth == 256 ? 1 : 2)
     reinterpret_cast<ptx::Barrier*>(&block.barriers())[threadIdx.x].init(1);
     ptx::publish_barriers();
   }
-  cluster > 1 ? ptx::sync_cluster() : __syncthreads();
+  __syncthreads();
   await_previous_kernel();
 
   const int64_t stride = 2 * gridDim.x * kGroupRows;
   int64_t row = (block.group() * gridDim.x + blockIdx.x) * kGroupRows;
+  if (warp == 1 && block.group() == 0 && is_driver()) block.load_weight();
   if (warp == 0 && row < gemm.rows && is_driver()) block.load_rows(row);
-  if (warp == 1 && block.group() == 0 && is_driver()) block.load_weight(blockIdx.x & (cluster - 1), cluster);
   __syncwarp();
+  // The second group starts a tile's multiplication late, and then stays so.
+  const auto hand_over = [] { ptx::sync_threads<2 * kGroupThreads>(2); };
+  if (block.group() == 1) hand_over();
   for (int parity = 0, turn = 0; row < gemm.rows; row += stride, parity ^= 1) {
     float sums[kWidth / 2];
     block.multiply(sums, parity);
+    if (row < stride && block.group() == 0) hand_over();
     ptx::sync_threads<kGroupThreads>(block.group());
     if (warp == 0 && row + stride < gemm.rows && is_driver()) block.load_rows(row + stride);
     __syncwarp();
     block.store(sums, row, turn);
   }
-  // Shared memory must outlive every copy to or from it.
-  for (int step = 0; step < steps; ++step) block.barriers().weight[step].wait_or_trap(0);
-  if (threadIdx.x % kWarpLanes == 0) ptx::wait_for_store_reads<0>();
+  if (threadIdx.x % kWarpLanes == 0) ptx::wait_for_store_reads<0>();  // Shared memory must outlive them.
 }
 
 LineClass lines_of(const void* data, int64_t stride, int length, int lines) {
@@ -193,11 +195,9 @@ void launch_stationary(const Context& context, const Gemm& gemm, const Schedule&
   const auto kernel = across ? (affine ? stationary<F, kWidth, true, true> : stationary<F, kWidth, true, false>)
                              : (affine ? stationary<F, kWidth, false, true> : stationary<F, kWidth, false, false>);
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit(90)));
-  const char* const asked = getenv("CLUSTER");
-  const int cluster = asked ? atoi(asked) : 1;
-  const Grid grid{round_up(schedule.blocks, cluster), 2 * kGroupThreads, 1,
-                  size_t(stationary_bytes(kWidth, schedule.steps)), cluster};
-  launch(context, kernel, grid, gemm, maps, schedule.steps, cluster);
+  const Grid grid{schedule.blocks / schedule.across(), 2 * kGroupThreads, schedule.across(),
+                  size_t(stationary_bytes(kWidth, schedule.steps))};
+  launch(context, kernel, grid, gemm, maps, schedule.steps);
 }
 
 }  // namespace

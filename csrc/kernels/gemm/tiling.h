@@ -74,8 +74,8 @@ constexpr Stages stages_for(Form form, Layout layout, TileShape shape, int share
   return {lesser((shared_limit - kRingOffset) / bytes, kMostStages), bytes, left_offset, raw_right_offset};
 }
 
-// The stationary kernel keeps the whole weight, a tile of rows for each warpgroup, and two boxes of results for each
-// warp. A box is one step of 64 lines.
+// The stationary kernel keeps its columns of the weight, a tile of rows for each warpgroup, and two boxes of results
+// for each warp. A box is one step of 64 lines.
 inline constexpr int kStationaryBoxBytes = kGroupRows * kStepBytes, kStagingBytes = 2 * 16 * kStepBytes;
 inline constexpr int kMostStationarySteps = 8;
 

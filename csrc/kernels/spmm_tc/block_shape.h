@@ -48,6 +48,13 @@ struct BlockShape {
     const int by_registers = (1 << 16) / (registers() * kWarpLanes) / (consumers() + 1);
     return lesser(by_registers, device.shared_bytes / (shared_bytes() + kReservedSharedBytes));
   }
+
+  // For each tile of columns. Tiles run one after another, so that one slice of x competes for L2. But with few windows
+  // they run side by side, so that fewer of those are cut between blocks.
+  constexpr int blocks_for(int64_t rows, const Device& device) const {
+    const int at_once = device.processors * resident_blocks(device), tiles = ceil_div(width, columns());
+    return rows / kWindowRows >= 2 * at_once ? at_once : tiles < at_once ? at_once / tiles : 1;
+  }
 };
 
 }  // namespace gcnrt

@@ -58,7 +58,7 @@ double estimate_us(const Problem& problem, const Settings& settings, Charges* ch
   const int terms = request.is_low_precision() ? 2 : terms_for(request.dtype, request.allow_tf32);
   const BlockShape shape{TileEngine(settings.algorithm), request.width, request.x_bytes(), request.weighted * terms,
                          request.is_low_precision()};
-  const int blocks = device.processors * shape.resident_blocks(device);
+  const int blocks = shape.blocks_for(graph.rows, device);
   const double passes = ceil_div(request.width, shape.columns()), slice = bill.row_bytes / passes;
   const double breadth = shape.columns() / 128.0;
   const double windows = std::max(ceil_div(graph.rows, kWindowRows), int64_t{1});

@@ -13,7 +13,6 @@ struct HybridPlan {
   std::shared_ptr<const Groups> remainder;  // Of the rows that the tiles do not finish.
 };
 
-// As many as run at once.
 int gpu_blocks(const KernelCall& call) {
   const Device device = describe_device(call.context);
   const Operands& operands = call.operands;
@@ -21,7 +20,7 @@ int gpu_blocks(const KernelCall& call) {
   const BlockShape shape{TileEngine(call.settings.algorithm), operands.width, element,
                          call.weighting.has_edge_weights() * terms_for(operands.dtype, call.allow_tf32),
                          call.low_precision != nullptr};
-  return device.processors * shape.resident_blocks(device);
+  return shape.blocks_for(call.operands.rows, device);
 }
 
 HybridPlan hybrid_for(const KernelCall& call) {

@@ -153,7 +153,7 @@ __global__ void __maxnreg__(Spmm::shape(0).registers())
   const int column = blockIdx.y * tile_columns;
   if (warp == consumers) {
     const int bytes = round_up(min(tile_columns, operands.width - column) * sizeof(T), kPackBytes);
-    const RowSlice x{static_cast<const char*>(operands.x) + column * sizeof(T), operands.x_stride * int(sizeof(T)),
+    const RowSlice x{static_cast<const char*>(operands.x) + column * sizeof(T), int(operands.x_stride * sizeof(T)),
                      bytes};
     Producer(tiles, ring, work.tma).feed(work.stages + begin.stage, end.stage - begin.stage, x);
     ptx::wait_for_copies();

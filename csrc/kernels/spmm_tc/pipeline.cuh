@@ -49,8 +49,7 @@ class Ring {
 // The part of each row of x that one pass over the stages reads.
 struct RowSlice {
   const char* first;
-  int64_t stride;  // In bytes, as is the size, which is a multiple of 16.
-  int size;
+  int stride, size;  // In bytes. The size is a multiple of 16.
 };
 
 class Producer {
@@ -127,19 +126,36 @@ class Producer {
     if (lane() == 0) filled.arrive_expecting(kStageColumns * x.size + value_count * sizeof(float));
     if (lane() == 0 && value_count > 0) filled.tma_copy(ring_.values(), values, value_count * sizeof(float));
     __syncwarp();
-    filled.tma_copy(ring_.row(lane()), x.first + column * x.stride, x.size);
+    filled.tma_copy(ring_.row(lane()), x.first + int64_t{column} * x.stride, x.size);
 #else
     __trap();
 #endif
   }
 
-  // Neighbouring lanes take neighbouring packs of a row, and the warp takes as many rows at once as fit.
   __device__ void copy_rows_by_packs(int column, const RowSlice& x) {
-    const int pack_bits = ceil_log2(x.size / kPackBytes), offset = (lane() & ((1 << pack_bits) - 1)) * kPackBytes;
-#pragma unroll 4
-    for (int pass = 0; pass < 1 << pack_bits; ++pass) {
-      const int row = (pass * kWarpLanes + lane()) >> pack_bits, source = __shfl_sync(kWholeWarp, column, row);
-      if (offset < x.size) ptx::copy_async<kPackBytes>(ring_.row(row) + offset, x.first + source * x.stride + offset);
+    if (x.size <= 4 * kPackBytes) return copy_rows_by_packs<4>(column, x);
+    if (x.size <= 8 * kPackBytes) return copy_rows_by_packs<8>(column, x);
+    x.size <= 16 * kPackBytes ? copy_rows_by_packs<16>(column, x) : copy_rows_by_packs<32>(column, x);
+  }
+
+  // Neighbouring lanes take neighbouring packs of a row, and the warp takes as many rows at once as fit. One warp feeds
+  // four, so no copy may wait for its own shuffle.
+  template <int kPacks>
+  __device__ void copy_rows_by_packs(int column, const RowSlice& x) {
+    constexpr int kRowsAtOnce = kWarpLanes / kPacks, kAtOnce = lesser(kPacks, 16);
+    const int offset = lane() % kPacks * kPackBytes, first_row = lane() / kPacks;
+#pragma unroll 1
+    for (int first = first_row; first < kStageColumns; first += kAtOnce * kRowsAtOnce) {
+      int sources[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) sources[i] = __shfl_sync(kWholeWarp, column, first + i * kRowsAtOnce);
+      if (offset < x.size) {
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i)
+          ptx::copy_async<kPackBytes>(ring_.row(first + i * kRowsAtOnce) + offset,
+                                      x.first + offset + int64_t{sources[i]} * x.stride);
+      }
+      __syncwarp();
     }
   }
 

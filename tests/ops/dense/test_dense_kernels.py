@@ -75,12 +75,13 @@ def assert_exact(x, weight, bias, scale, portable, plan):
 )
 def test_a_stationary_weight_in_either_layout(form, layout, portable, rows, columns, depth):
     x, weight = stored(integers(form, rows, depth), "tall", 8, 8), stored(integers(form, columns, depth), layout, 8, 16)
-    plan = C.dense.stationary_plan(C.dense.problem(x, weight, False), C.describe_device(x.device))
-    if portable or plan is None:
+    plans = C.dense.stationary_plans(C.dense.problem(x, weight, False), C.describe_device(x.device))
+    if portable or not plans:
         pytest.skip("needs Hopper's instructions")
-    assert_exact(x, weight, None, None, portable, plan)
-    assert_exact(x, weight, integers(form, columns), integers("float32", rows), portable, plan)
-    assert_exact(x, stored(weight, layout, 1, 1), None, None, portable, plan)
+    for plan in plans:
+        assert_exact(x, weight, None, None, portable, plan)
+        assert_exact(x, weight, integers(form, columns), integers("float32", rows), portable, plan)
+        assert_exact(x, weight.repeat_interleave(8, 1)[:, ::8], None, None, portable, plan)  # TMA cannot read this one.
 
 
 @pytest.mark.parametrize(

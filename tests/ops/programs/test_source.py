@@ -24,17 +24,17 @@ class Heads(ctypes.Structure):
 
 
 class Call(ctypes.Structure):
-    _fields_ = [("pointers", ctypes.c_void_p * 7), ("counts", ctypes.c_int * 6)]
+    _fields_ = [("pointers", ctypes.c_void_p * 7), ("counts", ctypes.c_int * 5)]
 
 
 def grouped(rows, count):
-    """A CSR's offsets, the row whose first slot each is, and the groups."""
+    """A CSR's offsets, at each first slot its row and their count, and the groups."""
     indptr, split_rows, groups = [0, *rows.bincount(minlength=count).cumsum(0).tolist()], [], []
     for row, (begin, end) in enumerate(zip(indptr, indptr[1:], strict=False)):
         parts = max(-((begin - end) // GROUP_SIZE), 1)
         cuts = [begin + (end - begin) * part // parts for part in range(parts + 1)]
         groups += [[row, *cuts[part : part + 2], len(split_rows) + part if parts > 1 else -1] for part in range(parts)]
-        split_rows += [row + 1, *[0] * (parts - 1)] * (parts > 1)
+        split_rows += [[row, parts], *[[0, 0]] * (parts - 1)] * (parts > 1)
     return indptr, split_rows, groups
 
 
@@ -48,7 +48,7 @@ def run_on_host(function, program, edges, types, operands):
         Heads(x.data_ptr(), s.heads * s.width, s.width * (s.heads > 1)) for x, s in zip(tensors, slots, strict=True)
     ]
     views = (Heads * len(views))(*views)
-    counts = len(groups), len(split_rows), GROUP_SIZE, TYPES, Source(program).row_heads, program.width
+    counts = len(groups), len(split_rows), TYPES, Source(program).row_heads, program.width
     function(ctypes.byref(Call((ctypes.addressof(views), types.data_ptr(), *(x.data_ptr() for x in arrays)), counts)))
     return results
 
