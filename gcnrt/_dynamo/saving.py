@@ -11,13 +11,14 @@ _SAVED = descriptors.SavedForBackwardsAOTOutput, descriptors.SavedForBackwardsNo
 
 
 def saved_for(results: Iterable[Any]) -> Iterator[tuple[str, Tensor]]:
-    """Each tensor that the gradients of these need, after the name of the autograd node that holds it."""
+    """Each tensor that the gradients of these need, after the module, if any, and the name of the node that holds it."""
     pending, seen = list[Any](each.grad_fn for each in results if isinstance(each, Tensor)), set()
     while pending:
         if (node := pending.pop()) is not None and node not in seen:
             seen.add(node)
             pending += [each for each, _ in node.next_functions]
-            yield from ((node.name(), each.data) for each in _slots_of(node) if isinstance(each.data, Tensor))
+            name = f"{getattr(node, '_forward_cls', type(node)).__module__}.{node.name()}"
+            yield from ((name, each.data) for each in _slots_of(node) if isinstance(each.data, Tensor))
 
 
 def _slots_of(node: Any) -> Iterator[Any]:

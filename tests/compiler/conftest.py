@@ -3,6 +3,7 @@ import warnings
 import pytest
 
 from gcnrt.compiler import InterpretedWarning, target
+from gcnrt.ops.programs import rectified
 
 
 @pytest.fixture
@@ -16,6 +17,7 @@ def never_interpreted():
 def generating(monkeypatch):
     """The CPU gets a GPU's edge programs, and runs them through the primitives."""
     monkeypatch.setattr(target, "can_generate", lambda device: True)
+    monkeypatch.setattr(rectified, "kernels", target)
 
 
 @pytest.fixture

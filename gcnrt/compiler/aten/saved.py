@@ -52,7 +52,7 @@ def mark_changing(traced: fx.Graph, graph: fx.Graph) -> None:
 
 
 def _is_operator(name: str) -> bool:
-    return "_gcnrt_" in name and not any(each in name for each in _AS_IN_TORCH)
+    return ("_gcnrt_" in name or name.startswith("gcnrt.")) and not any(each in name for each in _AS_IN_TORCH)
 
 
 def _are_rows(x: Tensor) -> bool:

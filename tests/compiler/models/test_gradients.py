@@ -42,8 +42,12 @@ def test_a_residual_may_be_added_in_place_afterwards(device, name, speed_up):
     assert_agree(ours, theirs, *graph(device)[: LAYERS[name][1]])
 
 
+def test_a_residual_may_be_added_in_place_after_a_generated_kernel(generating):
+    test_a_residual_may_be_added_in_place_afterwards("cpu", "GINEConv", gcnrt.compile)
+
+
 @pytest.mark.parametrize("name", ["GINEConv", "GINConv"])
-def test_a_residual_may_be_added_in_place_without_inductor(device, name):
+def test_a_residual_may_be_added_in_place_without_inductor(device, generating, name):
     ours, theirs = pair_of(LAYERS[name][0](), device, inductor=False)
     x, *others = graph(device)[: LAYERS[name][1]]
 
