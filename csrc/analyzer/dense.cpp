@@ -107,14 +107,17 @@ class Search {
 // It waits for the weight and its first tile, and is then bound by memory, or by a multiprocessor's tiles.
 double stationary_us(const Problem& problem, const Plan& plan, const Device& device) {
   constexpr double kLaunchUs = 3.5, kProductsPerCycle = 2048, kBytesPerCycle = 40;
+  constexpr double kRereadCost = 0.3;  // Of the rows, for each further column of tiles, which mostly finds them in L2.
   const double width = plan.coarse.columns, depth = round_up(problem.depth, step_depth(problem.form));
   const double tiles = ceil_div(problem.rows, kGroupRows) * std::ceil(problem.columns / width);
   const double cycles_per_element = element_bytes(problem.form) / kBytesPerCycle;
   const double tile_cycles =
       kGroupRows * overlapped(width * depth / kProductsPerCycle, (width + depth) * cycles_per_element);
   const double busy_us = std::ceil(tiles / device.processors) * tile_cycles / device.cycles_per_us;
+  const double reread = (std::ceil(problem.columns / width) - 1) * problem.rows * depth * element_bytes(problem.form);
   return kLaunchUs + width * depth * cycles_per_element / device.cycles_per_us +
-         overlapped(busy_us, moved_bytes(problem) / (kStreamedShare * device.memory_bytes_per_us));
+         overlapped(busy_us,
+                    (moved_bytes(problem) + kRereadCost * reread) / (kStreamedShare * device.memory_bytes_per_us));
 }
 
 std::optional<double> library_us(const Problem& problem, const Profile& profile) {

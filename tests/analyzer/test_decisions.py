@@ -22,6 +22,7 @@ def ranking(given, width, gpu="H100", dtype=torch.float32, thorough=False, choic
     device = problem.device
     device.is_gpu, device.threads_per_processor = True, 1024 if gpu == "T4" else 2048
     device.capability, device.processors, device.cycles_per_us, device.memory_bytes_per_us, device.l2_bytes = GPUS[gpu]
+    device.shared_bytes = {"H100": 228, "A100": 164, "T4": 64}[gpu] << 10
     problem.request.choice = C.Choice(*gcnrt.choice.Choice(**(choice or {})))
     for name, value in request.items():
         setattr(problem.request, name, value)
@@ -63,6 +64,22 @@ def cliques():
 @every_gpu
 def test_dense_blocks_come_out_as_tiles(cliques, gpu):
     assert ranking(cliques, 256, gpu, thorough=True)[0].settings.kernel.name == "spmm_tc"
+
+
+@pytest.mark.parametrize(("gpu", "portable"), [("H100", False), ("H100", True), ("A100", False)])
+def test_wgmma_is_offered_only_where_it_runs(cliques, gpu, portable):
+    ranked = ranking(cliques, 256, gpu, thorough=True, choice={"kernel": "spmm_tc", "portable": portable})
+    assert {each.settings.algorithm for each in ranked} == ({0, 1, 2} if gpu == "H100" and not portable else {0})
+
+
+@every_gpu
+def test_attention_takes_tiles_on_dense_blocks_alone(cliques, skewed, gpu):
+    def best(given, **request):
+        request |= {"primitive": C.Primitive.attention, "heads": 8, "gathered": 2}
+        return ranking(given, 32, gpu, torch.float16, thorough=True, **request)[0].settings.kernel.name
+
+    assert best(cliques) == "spmm_tc"
+    assert "spmm_tc" not in (best(cliques, is_by_rows=True), best(skewed))
 
 
 def test_a_t4_is_offered_all_but_the_tiles(cliques):

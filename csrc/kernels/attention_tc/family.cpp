@@ -11,8 +11,8 @@ namespace {
 
 // In cycles of a multiprocessor, for one head, on the scale of the estimates for passes over groups. Autotuning
 // corrects these, which benchmarks/attention.py sets roughly.
-constexpr double kStageCycles = 600, kPieceCycles = 1200, kPieceColumnCycles = 8;
-constexpr double kHalfProductCycles = 6, kFloatProductCycles = 32;  // For each column of the head.
+constexpr double kStageCycles = 420, kPieceCycles = 800, kPieceColumnCycles = 5;
+constexpr double kHalfProductCycles = 4, kFloatProductCycles = 38;  // For each column of the head.
 constexpr double kLaunchUs = 6, kCpuFactor = 30;
 constexpr int kCpuBlocks = 16, kRemainderGroupSize = 128, kRemainderThreads = 128;
 

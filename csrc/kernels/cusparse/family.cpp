@@ -8,14 +8,14 @@
 namespace gcnrt {
 namespace {
 
-constexpr Term kLibraryLaunch{"LibraryLaunch", kFixed, 6.19};
-constexpr Term kLibraryEdges{"LibraryEdges", kFixed, 2.29};
-constexpr Term kLibraryRows{"LibraryRows", kFixed, 7.91};
-constexpr Term kLibraryBytes{"LibraryBytes", kFixed, 0.653};
-constexpr Term kLibraryStreamedBytes{"LibraryStreamedBytes", kFixed, 4.38};
-constexpr Term kLibraryMisses{"LibraryMisses", kFixed, 0.508};
-constexpr Term kLibraryUnaligned{"LibraryUnaligned", kFixed, 0.571};
-constexpr Term kLibraryRepeatable{"LibraryRepeatable", kFixed, 1.62e-05};
+constexpr Term kLibraryLaunch{"LibraryLaunch", kFixed, 6.13};
+constexpr Term kLibraryEdges{"LibraryEdges", kFixed, 2.31};
+constexpr Term kLibraryRows{"LibraryRows", kFixed, 13.8};
+constexpr Term kLibraryBytes{"LibraryBytes", kFixed, 0.592};
+constexpr Term kLibraryStreamedBytes{"LibraryStreamedBytes", kFixed, 4.27};
+constexpr Term kLibraryMisses{"LibraryMisses", kFixed, 0.64};
+constexpr Term kLibraryUnaligned{"LibraryUnaligned", kFixed, 0.897};
+constexpr Term kLibraryRepeatable{"LibraryRepeatable", kFixed, 9.61e-06};
 
 const char* fallback_reason(const Problem& problem) {
   if (!problem.device.is_gpu) return "runs only on a GPU, and this graph is on the CPU";

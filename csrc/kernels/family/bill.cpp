@@ -8,9 +8,9 @@
 namespace gcnrt {
 namespace {
 
-constexpr Term kCopyLaunch{"CopyLaunch", kFixed, 1.87};
-constexpr Term kCopiedBytes{"CopiedBytes", kFixed, 9.59e-05};
-constexpr Term kCopiedElements{"CopiedElements", kFixed, 1.21};
+constexpr Term kCopyLaunch{"CopyLaunch", kFixed, 2.11};
+constexpr Term kCopiedBytes{"CopiedBytes", kFixed, 1.49};
+constexpr Term kCopiedElements{"CopiedElements", kFixed, 0.692};
 
 // From benchmarks/aggregate_cpu.py's graphs. Only their ratios decide anything.
 constexpr double kCpuEdgeNs = 2, kCpuNearByteNs = 0.04, kCpuFarByteNs = 0.17, kCpuResultByteNs = 0.27;

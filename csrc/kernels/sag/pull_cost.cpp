@@ -12,49 +12,53 @@ namespace {
 constexpr double kSectorBytes = Bill::kSectorBytes, kLineBytes = 128, kL1Bytes = 192 << 10;
 constexpr int kMostBlocks = 32;
 
-constexpr Term kLaunch{"Launch", kFixed, 1.14};
-constexpr Term kGroupList{"GroupList", kFixed, 0.588};
-constexpr Term kSplitRow{"SplitRow", kFixed, 1.6};
-constexpr Term kSplitRowPasses{"SplitRowPasses", kFixed, 0.172};
-constexpr Term kLongestPasses{"LongestPasses", kFixed, 0.157};
-constexpr Term kLongestLoads{"LongestLoads", kFixed, 0.000589};
-constexpr Term kLongestPassesCold{"LongestPassesCold", kFixed, 0.0577};
-constexpr Term kLastWave{"LastWave", kFixed, 0.266};
-constexpr Term kStreamedBytes{"StreamedBytes", kMemory, 1.39};
-constexpr Term kShortSegments{"ShortSegments", kMemory, 0.0507};
-constexpr Term kUnalignedBytes{"UnalignedBytes", kMemory, 2.39};
-constexpr Term kScatteredRows{"ScatteredRows", kMemory, 3.18};
-constexpr Term kNearMisses{"NearMisses", kMemory, 0.364};
-constexpr Term kEvenMisses{"EvenMisses", kMemory, 0.0552};
-constexpr Term kFarMisses{"FarMisses", kMemory, 0.458};
-constexpr Term kL2Bytes{"L2Bytes", kL2, 0.462};
-constexpr Term kL2MissesOfBlock{"L2MissesOfBlock", kL2, 0.0477};
-constexpr Term kL2Lines{"L2Lines", kL2, 0.451};
-constexpr Term kL2Requests{"L2Requests", kL2, 0.54};
-constexpr Term kL2EvenBytes{"L2EvenBytes", kL2, 0.0192};
-constexpr Term kIndexRequests{"IndexRequests", kL2, 1.29};
-constexpr Term kL2Streamed{"L2Streamed", kL2, 2.14};
-constexpr Term kPartialBytes{"PartialBytes", kL2, 1.74};
-constexpr Term kWarps{"Warps", kIssue, 24.1};
-constexpr Term kLoads{"Loads", kIssue, 0.000175};
-constexpr Term kElements{"Elements", kIssue, 0.486};
-constexpr Term kTags{"Tags", kIssue, 0.193};
-constexpr Term kIndexTags{"IndexTags", kIssue, 0.113};
-constexpr Term kShuffles{"Shuffles", kIssue, 0.714};
-constexpr Term kStores{"Stores", kIssue, 0.416};
-constexpr Term kSplitWarps{"SplitWarps", kIssue, 90.8};
-constexpr Term kBlocks{"Blocks", kIssue, 48.9};
-constexpr Term kWarpWaits{"WarpWaits", kLatency, 885};
-constexpr Term kRowWaits{"RowWaits", kLatency, 1.39e+03};
-constexpr Term kWarpWaitsCold{"WarpWaitsCold", kLatency, 969};
-constexpr Term kWarpWaitsUnfetched{"WarpWaitsUnfetched", kLatency, 0.0264};
-constexpr Term kRowGroupWaits{"RowGroupWaits", kLatency, 17.6};
-constexpr Term kGroupWaits{"GroupWaits", kLatency, 499};
-constexpr Term kPassWaits{"PassWaits", kLatency, 579};
-constexpr Term kPassWaitsCold{"PassWaitsCold", kLatency, 512};
-constexpr Term kBlockPassWaits{"BlockPassWaits", kLatency, 189};
-constexpr Term kSplitWaits{"SplitWaits", kLatency, 4.66e+03};
-constexpr Term kTailPasses{"TailPasses", kTail, 0.133};
+constexpr Term kLaunch{"Launch", kFixed, 0.8};
+constexpr Term kGroupList{"GroupList", kFixed, 0.431};
+constexpr Term kSplitRow{"SplitRow", kFixed, 1.69};
+constexpr Term kSplitRowPasses{"SplitRowPasses", kFixed, 0.293};
+constexpr Term kLongestPasses{"LongestPasses", kFixed, 0.205};
+constexpr Term kLongestLoads{"LongestLoads", kFixed, 7.52e-05};
+constexpr Term kLongestPassesCold{"LongestPassesCold", kFixed, 0.0721};
+constexpr Term kLoadsInTurn{"LoadsInTurn", kFixed, 0.0598};
+constexpr Term kLastWave{"LastWave", kFixed, 0.29};
+constexpr Term kStreamedBytes{"StreamedBytes", kMemory, 1.59};
+constexpr Term kShortSegments{"ShortSegments", kMemory, 0.00236};
+constexpr Term kUnalignedBytes{"UnalignedBytes", kMemory, 1.11};
+constexpr Term kScatteredRows{"ScatteredRows", kMemory, 2.28};
+constexpr Term kNearMisses{"NearMisses", kMemory, 0.282};
+constexpr Term kEvenMisses{"EvenMisses", kMemory, 0.17};
+constexpr Term kFarMisses{"FarMisses", kMemory, 0.552};
+constexpr Term kL2Bytes{"L2Bytes", kL2, 0.452};
+constexpr Term kL2MissesOfBlock{"L2MissesOfBlock", kL2, 0.129};
+constexpr Term kL2Lines{"L2Lines", kL2, 0.372};
+constexpr Term kL2Requests{"L2Requests", kL2, 0.302};
+constexpr Term kL2EvenBytes{"L2EvenBytes", kL2, 0.0502};
+constexpr Term kIndexRequests{"IndexRequests", kL2, 1.16};
+constexpr Term kNarrowRequests{"NarrowRequests", kL2, 0.129};
+constexpr Term kNarrowStores{"NarrowStores", kL2, 3.17};
+constexpr Term kL2Streamed{"L2Streamed", kL2, 1.51};
+constexpr Term kPartialBytes{"PartialBytes", kL2, 1.22};
+constexpr Term kWarps{"Warps", kIssue, 40};
+constexpr Term kLoads{"Loads", kIssue, 3.9e-05};
+constexpr Term kElements{"Elements", kIssue, 0.492};
+constexpr Term kTags{"Tags", kIssue, 0.141};
+constexpr Term kIndexTags{"IndexTags", kIssue, 0.225};
+constexpr Term kShuffles{"Shuffles", kIssue, 0.733};
+constexpr Term kStores{"Stores", kIssue, 0.353};
+constexpr Term kSplitWarps{"SplitWarps", kIssue, 63.9};
+constexpr Term kBlocks{"Blocks", kIssue, 47.5};
+constexpr Term kWarpWaits{"WarpWaits", kLatency, 1.64e+03};
+constexpr Term kRowWaits{"RowWaits", kLatency, 396};
+constexpr Term kWarpWaitsCold{"WarpWaitsCold", kLatency, 1.56e+03};
+constexpr Term kWarpWaitsUnfetched{"WarpWaitsUnfetched", kLatency, 0.0116};
+constexpr Term kRowGroupWaits{"RowGroupWaits", kLatency, 24.1};
+constexpr Term kGroupWaits{"GroupWaits", kLatency, 439};
+constexpr Term kPassWaits{"PassWaits", kLatency, 364};
+constexpr Term kPassWaitsCold{"PassWaitsCold", kLatency, 303};
+constexpr Term kBlockPassWaits{"BlockPassWaits", kLatency, 177};
+constexpr Term kLargeBlockWaits{"LargeBlockWaits", kLatency, 31.8};
+constexpr Term kSplitWaits{"SplitWaits", kLatency, 5.04e+03};
+constexpr Term kTailPasses{"TailPasses", kTail, 0.123};
 
 }  // namespace
 
@@ -85,6 +89,7 @@ void charge_pull(Bill& bill, const Gathered& gathered, bool has_groups) {
            work.longest * row_group.in_flight * row_group.vectors * kWarpLanes / row_group.lanes / per_warp);
   bill.add(kLongestPassesCold, work.longest * bill.cold);
   bill.add(kTailPasses, work.longest);
+  bill.add(kLoadsInTurn, row_group.in_flight * row_group.vectors);
   bill.add(kLastWave, (settings.rounds - 1) * (1 + work.warp_passes / (work.groups + 1)));
 
   const double indices = tiles * (edges * Bill::kEdgeBytes + work.groups * (has_groups ? sizeof(Group) : sizeof(int)));
@@ -111,6 +116,10 @@ void charge_pull(Bill& bill, const Gathered& gathered, bool has_groups) {
   bill.add_cycles(kL2MissesOfBlock, gathered_bytes * past_block / kSectorBytes);
   bill.add_cycles(kL2Lines, edges * tiles * std::ceil(slice / kLineBytes));
   bill.add_cycles(kL2Requests, edges * tiles * row_group.vectors * past_block);
+  // A load or a store of half a line or less takes a request all the same.
+  const bool is_narrow = row_group.lanes * per_lane / row_group.vectors * request.x_bytes() <= kLineBytes / 2;
+  bill.add_cycles(kNarrowRequests, edges * tiles * row_group.vectors * is_narrow);
+  bill.add_cycles(kNarrowStores, gathered.rows * tiles * row_group.vectors * is_narrow * evened);
   bill.add_cycles(kL2Streamed, (gathered.rows * bill.result_bytes + indices) / kSectorBytes);
   charge_partial_sums(bill, work.split_groups);
 
@@ -137,6 +146,7 @@ void charge_pull(Bill& bill, const Gathered& gathered, bool has_groups) {
   bill.add_cycles(kPassWaits, passes / resident);
   bill.add_cycles(kPassWaitsCold, passes * near / resident);
   bill.add_cycles(kBlockPassWaits, (evened ? passes : tiles / per_warp * work.block_passes) / resident);
+  bill.add_cycles(kLargeBlockWaits, passes * warps_per_block / resident);
   bill.add_cycles(kSplitWaits, split_warps / resident);
 }
 

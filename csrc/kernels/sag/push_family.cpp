@@ -10,13 +10,13 @@ namespace {
 constexpr int kRunEdges = 8;
 constexpr double kCpuFactor = 4;
 
-constexpr Term kPushLaunches{"PushLaunches", kFixed, 2.61};
-constexpr Term kPushRun{"PushRun", kTail, 0.226};
-constexpr Term kPushBytes{"PushBytes", kFixed, 0.783};
-constexpr Term kPushEdges{"PushEdges", kFixed, 1.62};
-constexpr Term kPushScalars{"PushScalars", kFixed, 1.13};
-constexpr Term kPushStreamedBytes{"PushStreamedBytes", kFixed, 1.39};
-constexpr Term kPushMisses{"PushMisses", kFixed, 0.256};
+constexpr Term kPushLaunches{"PushLaunches", kFixed, 2.96};
+constexpr Term kPushRun{"PushRun", kTail, 0.181};
+constexpr Term kPushBytes{"PushBytes", kFixed, 0.748};
+constexpr Term kPushEdges{"PushEdges", kFixed, 1.4};
+constexpr Term kPushScalars{"PushScalars", kFixed, 1.07};
+constexpr Term kPushStreamedBytes{"PushStreamedBytes", kFixed, 1.43};
+constexpr Term kPushMisses{"PushMisses", kFixed, 0.448};
 
 std::vector<Settings> candidates(const Problem& problem, Search) {
   Settings settings;

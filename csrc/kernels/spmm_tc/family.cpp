@@ -16,21 +16,21 @@ namespace {
 constexpr int kRemainderGroupSize = 256;
 constexpr double kCpuFactor = 30;
 
-constexpr Term kTileLaunch{"TileLaunch", kFixed, 1.99};
-constexpr Term kTileStages{"TileStages", kFixed, 565};
-constexpr Term kTileProducts{"TileProducts", kFixed, 240};
-constexpr Term kTileWeightedProducts{"TileWeightedProducts", kFixed, 401};
-constexpr Term kTileWgmmaStages{"TileWgmmaStages", kFixed, 100};
-constexpr Term kTileWgmmaProducts{"TileWgmmaProducts", kFixed, 80};
-constexpr Term kTileWgmmaWideProducts{"TileWgmmaWideProducts", kFixed, 160};
-constexpr Term kTileWgmmaWeights{"TileWgmmaWeights", kFixed, 60};
-constexpr Term kTileLowPrecisionStages{"TileLowPrecisionStages", kFixed, 112};
-constexpr Term kTileCopiesByPack{"TileCopiesByPack", kFixed, 11.2};
-constexpr Term kTileCopiesByTma{"TileCopiesByTma", kFixed, 237};
-constexpr Term kTilePieces{"TilePieces", kFixed, 1.67e+03};
-constexpr Term kTileSerialStages{"TileSerialStages", kFixed, 1.22};
-constexpr Term kTileStreamedBytes{"TileStreamedBytes", kMemory, 0.111};
-constexpr Term kTileMisses{"TileMisses", kMemory, 2.47e-05};
+constexpr Term kTileLaunch{"TileLaunch", kFixed, 3.36};
+constexpr Term kTileStages{"TileStages", kFixed, 177};
+constexpr Term kTileProducts{"TileProducts", kFixed, 244};
+constexpr Term kTileWeightedProducts{"TileWeightedProducts", kFixed, 421};
+constexpr Term kTileWgmmaStages{"TileWgmmaStages", kFixed, 338};
+constexpr Term kTileWgmmaProducts{"TileWgmmaProducts", kFixed, 52.6};
+constexpr Term kTileWgmmaWideProducts{"TileWgmmaWideProducts", kFixed, 228};
+constexpr Term kTileWgmmaWeights{"TileWgmmaWeights", kFixed, 71};
+constexpr Term kTileLowPrecisionStages{"TileLowPrecisionStages", kFixed, 206};
+constexpr Term kTileCopiesByPack{"TileCopiesByPack", kFixed, 9.73};
+constexpr Term kTileCopiesByTma{"TileCopiesByTma", kFixed, 337};
+constexpr Term kTilePieces{"TilePieces", kFixed, 1.55e+03};
+constexpr Term kTileSerialStages{"TileSerialStages", kFixed, 0.782};
+constexpr Term kTileStreamedBytes{"TileStreamedBytes", kMemory, 0.43};
+constexpr Term kTileMisses{"TileMisses", kMemory, 7.39e-05};
 
 std::vector<Settings> candidates(const Problem& problem, Search) {
   if (!problem.device.is_gpu && !problem.request.choice.kernel) return {};

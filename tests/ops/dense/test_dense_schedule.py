@@ -100,6 +100,28 @@ def test_a_small_weight_keeps_row_order():
     assert Schedule(problem, Plan((128, 128)), gpu(), False).order == (1, False)
 
 
+@pytest.mark.parametrize(
+    ("form", "columns", "depth", "alignment", "capability", "widths"),
+    [
+        ("bfloat16", 256, 256, 16, 90, [256, 128, 64]),
+        ("float16", 72, 384, 16, 90, [128, 64]),
+        ("bfloat16", 256, 512, 16, 90, [64]),
+        ("bfloat16", 256, 600, 16, 90, []),
+        ("bfloat16", 256, 256, 8, 90, []),
+        ("bfloat16", 256, 256, 16, 80, []),
+        ("tf32", 64, 64, 16, 90, []),
+    ],
+)
+def test_a_weight_is_stationary_where_it_fits(form, columns, depth, alignment, capability, widths):
+    problem, device = (
+        Problem(Form.__members__[form], Layout.tall, 5000, columns, depth, alignment),
+        gpu(132, capability),
+    )
+    plans = C.dense.stationary_plans(problem, device)
+    assert [plan.coarse for plan in plans] == [(64, width) for width in widths]
+    assert all(Schedule(problem, plan, device, False).blocks % -(-columns // plan.coarse[1]) == 0 for plan in plans)
+
+
 def test_without_a_profile_the_choice_is_cublas():
     problem = Problem(Form.float32, Layout.tall, 300_000, 256, 256)
     ours, plan, _, _, reason = C.dense.choose(problem, gpu(), C.dense.Profile([], []))
