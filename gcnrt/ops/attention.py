@@ -54,7 +54,7 @@ def attention(
         self_loops: replace the graph's own loops by one for each of the first L = min(S, T) nodes. What has a row for
             each edge then has E + L rows, with the loops' last.
         return_weights: also return the [E, H] weights after dropout, with gradients. This runs separate kernels.
-        kernel: "auto", "sag" or "spmm". The other settings are `aggregate`'s.
+        kernel: "auto", "sag", "spmm" or "spmm_tc". The other settings are `aggregate`'s.
 
     Returns:
         [T, H, V] in the widest type of the operands that have a D or a V, or that and the weights.
