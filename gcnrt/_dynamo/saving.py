@@ -11,7 +11,7 @@ _SAVED = descriptors.SavedForBackwardsAOTOutput, descriptors.SavedForBackwardsNo
 
 
 def saved_for(results: Iterable[Any]) -> Iterator[tuple[str, Tensor]]:
-    """Each tensor that the gradients of these need, after the module, if any, and the name of the node that holds it."""
+    """Each tensor that the gradients of these need, after the name of the node that holds it and its module, if any."""
     pending, seen = list[Any](each.grad_fn for each in results if isinstance(each, Tensor)), set()
     while pending:
         if (node := pending.pop()) is not None and node not in seen:
