@@ -99,6 +99,18 @@ def test_without_edges_or_loops_gat_gives_zeros_and_a_gradient_of_zeros(device):
     assert_values(torch.cat([y, *torch.autograd.grad(y.sum(), x)]), [0] * 6)
 
 
+@each([GAT.using(edge_dim=3, add_self_loops=False), *WITH_FEATURES])
+def test_without_edges_the_same_parameters_have_no_gradient(device, case):
+    x, edge_index = random_inputs(device)[0], edge_list([], device)
+
+    def without_gradient(layer):
+        layer(x, edge_index, edge_features(0, x)).sum().backward()
+        return [name for name, each in layer.named_parameters() if each.grad is None]
+
+    ours, theirs = map(without_gradient, case.pair(device))
+    assert ours == theirs
+
+
 def bipartite(device, targets):
     """((sources' features, targets'), edges among which is a loop)."""
     x = [torch.randn(count, WIDTH, dtype=torch.float64, device=device, requires_grad=True) for count in (7, targets)]

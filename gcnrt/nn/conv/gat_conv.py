@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.nn.functional import linear
 from torch_geometric.nn import GATConv as PygGATConv
 from torch_geometric.typing import OptPairTensor, Size
@@ -157,9 +158,11 @@ class GATConv(LoopingAttentionLayer, PygGATConv, replaces=PygGATConv):
         operands = Operands(query, score_heads(value, att_src), value, edge_key=edge_key)
         return operands.to(torch.promote_types(value.dtype, att_src.dtype))
 
-    def _edge_term(self, graph: Graph, edge_attr: Tensor) -> Tensor:
+    def _edge_term(self, graph: Graph, edge_attr: Tensor) -> Tensor | None:
         """[edges and loops, H]. `att_edge` is folded into `lin_edge`, unless someone could tell."""
         features, weight = self._with_loops(graph, edge_attr), bare_weight(self.lin_edge)
+        if guard_or_false(features.size(0) == 0):
+            return None  # PyG then gives these parameters no gradient, so an optimiser leaves them alone.
         if weight is None:
             return score_heads(self._project_edges(features), self.att_edge)
         folded = score_heads(self._by_head(weight.t()), self.att_edge).t()
