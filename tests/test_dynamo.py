@@ -5,10 +5,15 @@ import sys
 
 import pytest
 import torch
+from torch._functorch import partitioners
+from torch._inductor import ir
+from torch._inductor.codegen import triton
+from torch._inductor.virtualized import V
 from torch.utils._pytree import tree_leaves
 
 import gcnrt
 from gcnrt import _dynamo
+from gcnrt._dynamo import buffers, graphs, tiles
 
 
 class Noting:
@@ -130,6 +135,24 @@ def test_the_shortcuts_give_the_same_trace_and_guards(monkeypatch):
     quick = trace()
     monkeypatch.setattr(sys.modules[_dynamo.shortcuts.__module__], "IS_KNOWN_TORCH", False)
     assert quick == trace() and len(quick) > 20
+
+
+def test_the_options_of_a_later_torch_reach_the_functions_that_are_wrapped(monkeypatch):
+    seen, graph = [], torch.fx.Graph()
+    monkeypatch.setattr(partitioners, "fx_graph_cse", lambda graph, **options: seen.append(options))
+    monkeypatch.setattr(ir.StorageBox, "should_realize_on_reuse", lambda box, users, **options: seen.append(options))
+    with graphs._zeros_apart(), buffers.fewer_buffers():
+        partitioners.fx_graph_cse(graph, extra_node_key=id)
+        ir.StorageBox.should_realize_on_reuse(None, 2, graph_reuse=False)
+    assert seen == [{"extra_node_key": id}, {"graph_reuse": False}]
+
+
+@pytest.mark.parametrize("is_known", [False, True])
+def test_inductors_triton_code_is_changed_only_under_a_known_torch(monkeypatch, is_known):
+    monkeypatch.setattr(tiles, "IS_KNOWN_TORCH", is_known)
+    choices, config_of = V.choices, triton.config_of
+    with tiles.own_tiles(), tiles.wide_loads():
+        assert (V.choices is not choices, triton.config_of is not config_of) == (is_known, is_known)
 
 
 def test_what_autograd_saves_is_found():

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+
 # In sizes of the result. One that reads less is computed again, which costs less than writing it and reading it back.
 _MOST_READ_AGAIN = 2.5
 
@@ -25,16 +27,16 @@ def fewer_buffers() -> Iterator[None]:
             operand.realize()
         return constrain(operand, fake)
 
-    def is_worth_writing(box: Any, users: int) -> bool:
-        if not should_realize(box, users):
+    def is_worth_writing(box: Any, users: int, **options: Any) -> bool:
+        if not should_realize(box, users, **options):
             return False
         if not isinstance(box.data, ir.Pointwise) or not is_known(box):
             return True
-        size = V.graph.sizevars.symbolic_hint(box.get_numel()) * box.get_dtype().itemsize
+        size = V.graph.sizevars.optimization_hint(box.get_numel()) * box.get_dtype().itemsize
         if not 0 < sum(map(V.graph.get_dep_size_hint, box.get_reads())) <= _MOST_READ_AGAIN * size:
             return True
         with config.patch(realize_reads_threshold=box.num_reads()):
-            return should_realize(box, users)
+            return should_realize(box, users, **options)
 
     def is_whole(operand: Any) -> bool:
         """A slice or a broadcast is cheaper to copy from the expression."""
@@ -42,8 +44,7 @@ def fewer_buffers() -> Iterator[None]:
         return V.graph.sizevars.statically_known_equals(base.get_numel(), operand.get_numel())
 
     def is_known(box: Any) -> bool:
-        size = V.graph.sizevars.symbolic_hint(box.get_numel())
-        return isinstance(size, int) or size.is_Integer
+        return not free_unbacked_symbols(V.graph.sizevars.simplify(box.get_numel()))
 
     with patch.object(lowering, "constrain_to_fake_tensor", constrain_shared):
         with patch.object(ir.StorageBox, "should_realize_on_reuse", is_worth_writing):

@@ -134,9 +134,10 @@ def _zeros_apart() -> AbstractContextManager[Any]:
 
     merged = partitioners.fx_graph_cse
 
-    def merge(graph: fx.Graph) -> fx.Graph:
+    def merge(graph: fx.Graph, **options: Any) -> fx.Graph:
         numbers = tree_leaves([(node.args, node.kwargs) for node in graph.nodes])
-        return graph if any(type(each) is float and repr(each) == "-0.0" for each in numbers) else merged(graph)
+        has_negative_zero = any(type(each) is float and repr(each) == "-0.0" for each in numbers)
+        return graph if has_negative_zero else merged(graph, **options)
 
     return patch.object(partitioners, "fx_graph_cse", merge)
 

@@ -2,11 +2,15 @@
 
 With sizes that change, Inductor has each thread sum a column one value at a time, at a quarter of the memory's speed.
 For short rows it compiles up to four tiles and times them, in a buffer as large as the GPU's cache.
+
+Both reach into Inductor's Triton code, which only a GPU runs. Under a torch that none has tried, Inductor decides.
 """
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from unittest.mock import patch
+
+from gcnrt._dynamo.shortcuts import IS_KNOWN_TORCH
 
 _BLOCKS = 256  # Enough for every multiprocessor.
 # Values of one operand in a block, and in a warp. The zoo's models set them.
@@ -26,6 +30,8 @@ def tile_for(results: int, terms: int, is_whole: bool) -> dict[str, int]:
 
 def own_tiles() -> AbstractContextManager[Any]:
     """While Inductor compiles."""
+    if not IS_KNOWN_TORCH:
+        return nullcontext()
     from torch._inductor.choices import InductorChoices
     from torch._inductor.codegen.triton import FixedTritonConfig, TritonKernel
     from torch._inductor.runtime.hints import ReductionHint
@@ -56,6 +62,8 @@ def own_tiles() -> AbstractContextManager[Any]:
 
 def wide_loads() -> AbstractContextManager[Any]:
     """Inductor tells Triton only of multiples of 16, so rows of 300 values are loaded one value at a time."""
+    if not IS_KNOWN_TORCH:
+        return nullcontext()
     from torch._inductor.codegen import triton, triton_utils
     from torch._inductor.codegen.common import SizeArg
     from torch._inductor.virtualized import V
