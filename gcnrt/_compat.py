@@ -54,6 +54,7 @@ GLOBAL_HOOKS = [  # The tables of hooks on all modules and all optimisers.
 # Operators.
 Operator, OperatorBase, OperatorPacket = torch._ops.OpOverload, torch._ops.OperatorBase, torch._ops.OpOverloadPacket
 schema_of: Callable[[Any], torch.FunctionSchema] = attrgetter("_schema")
+CLAMP_HAS_GRADIENT_AT_BOUND = torch.__version__ < "2.14"  # At a bound that is a number. They compare as versions.
 # Their threads launch nothing on a GPU.
 WORKER_MODULES = ("torch.utils.data", "torch._inductor", "torch._dynamo", "torch.multiprocessing")
 DECORATING_MODULES = ("torch._compile", "torch._dynamo", "torch.utils._contextlib")

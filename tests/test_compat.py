@@ -225,6 +225,12 @@ def test_tf32_is_seen(precision):
     assert (found == "tf32") == (precision == "high")
 
 
+def test_the_gradient_of_a_clamp_at_its_bounds_is_known():
+    x = torch.tensor([0.0, 1.0], requires_grad=True)
+    x.clamp(0, 1).sum().backward()
+    assert x.grad.tolist() == [compat.CLAMP_HAS_GRADIENT_AT_BOUND] * 2
+
+
 def test_forward_mode_is_seen_and_can_be_suspended():
     with forward_ad.dual_level():
         x = forward_ad.make_dual(torch.ones(1), torch.ones(1))

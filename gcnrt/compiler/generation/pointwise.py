@@ -2,11 +2,13 @@
 
 import inspect
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from gcnrt._compat import CLAMP_HAS_GRADIENT_AT_BOUND
 from gcnrt.compiler.calls import Call, Slot
 from gcnrt.compiler.flow import Node
 from gcnrt.ops.primitive import FLOATS
@@ -38,7 +40,8 @@ def _gelu(self: Term, approximate: str = "none") -> Term:
 def _clamp(self: Term, min: Any = None, max: Any = None) -> Term:
     low = self if min is None else apply("maximum", self, min)
     limited = apply("detach", low if max is None else apply("minimum", low, max))
-    tests = [test for test in (min is not None and self >= min, max is not None and self <= max) if test]
+    above, below = (operator.ge, operator.le) if CLAMP_HAS_GRADIENT_AT_BOUND else (operator.gt, operator.lt)
+    tests = [is_within(self, bound) for is_within, bound in ((above, min), (below, max)) if bound is not None]
     return where(tests[0] if len(tests) == 1 else apply("and", *tests), self, limited)
 
 

@@ -53,6 +53,17 @@ def test_each_pointwise_rule_has_torchs_values_and_gradients_at_its_corners(devi
         torch.testing.assert_close(*found, equal_nan=True, msg=lambda text, call=call: f"{call}: {text}")
 
 
+@pytest.mark.parametrize("has_gradient", [False, True])
+def test_a_clamp_follows_either_of_torchs_rules_at_its_bounds(device, monkeypatch, has_gradient):
+    monkeypatch.setattr(pointwise, "CLAMP_HAS_GRADIENT_AT_BOUND", has_gradient)
+    x = torch.tensor([[-2.0, -1, 0, 1, 2]], device=device, requires_grad=True)
+    term = pointwise.RULES["clamp"](terms.load(0, terms.Slot("edge", x.dtype, 1, 5)), -1, 1)
+    program, _ = write("target", [Result("edge", (term,), x.dtype)])
+    (y,) = edge_program(program, Edges.of(random_edges(1, 1, 1).graph(device), choose()), None, x)
+    y.sum().backward()
+    assert (y.tolist(), x.grad.tolist()) == ([[-1, -1, 0, 1, 1]], [[0, has_gradient, 1, has_gradient, 0]])
+
+
 def ends(function):
     return lambda edges: function(edges.src["h"], edges.dst["h"], edges.data["e"], edges.data["w"])
 
