@@ -121,6 +121,9 @@ CASES = {
         ]
     ).cumsum(0),
     "assignments": assigned,
+    "masked sums": lambda x, e, y, ends, batch, w: torch.ops.aten._unsafe_masked_index_put_accumulate(
+        x, e[:, :1] > 0, [ends], e.detach()
+    ),
 }
 
 

@@ -72,7 +72,7 @@ def nonzero(editor: Editor, node: fx.Node) -> None:
     editor.update(self=editor.filled(first(node), 0))
 
 
-@rule("index_put _unsafe_index_put")
+@rule("index_put _unsafe_index_put _unsafe_masked_index_put_accumulate")
 def index_put(editor: Editor, node: fx.Node) -> None:
     x, indices, values = first(node), argument(node, "indices"), argument(node, "values")
     dims = [dim for dim, ids in enumerate(indices) if ids is not None]
@@ -83,7 +83,7 @@ def index_put(editor: Editor, node: fx.Node) -> None:
     shape = [next((s[at] for s in shapes if len(s) >= -at and s[at] != 1), 1) for at in range(-rank, 0)]
     if (is_real := editor.real(shape)) is None:
         editor.update(indices=safe)
-    elif argument(node, "accumulate"):
+    elif name_of(node).endswith("accumulate") or argument(node, "accumulate"):
         is_adjacent = dims[-1] - dims[0] + 1 == len(dims)  # If not, the ids' dimensions come first.
         trailing = value_of(x).dim() - len(dims) - (dims[0] if is_adjacent else 0)
         editor.update(indices=safe, values=editor.where(editor.real([*shape, *[1] * trailing]), values, 0))
