@@ -17,6 +17,7 @@ Expression = Any  # An int, or one of SymPy's in those symbols.
 # Of memory that an operation writes, on average. Beyond them, the GPU takes longer than the host does to launch it.
 # With fixed sizes the gaps between kernels are still worth closing, and padding adds work. The zoo's models set both.
 MOST_BYTES, MOST_PADDED_BYTES = 512 << 20, 96 << 20
+SHARES_MEMORY = "a result shares memory with an input or another result, which a copy would not"
 _KERNEL_BYTES = 2 << 20  # What could be written in the time that the shortest kernel takes.
 
 

@@ -13,7 +13,7 @@ from gcnrt._native import C
 from gcnrt.replay import cuda
 from gcnrt.replay.corners import corner
 from gcnrt.replay.passes import Buffers, Passes, Unreplayable, address_of
-from gcnrt.replay.plan import Plan, Sizes
+from gcnrt.replay.plan import SHARES_MEMORY, Plan, Sizes
 from gcnrt.replay.pools import Pool
 
 _MOST_COPIED_BYTES = 512 << 20  # Of inputs and gradients, which a replay holds twice.
@@ -142,6 +142,6 @@ def _check_results(passes: Passes, inputs: list[Tensor], device: torch.device) -
     known = {*map(address_of, inputs)}
     addresses = [address_of(each) for each in passes.results if isinstance(each, Tensor) and each.numel()]
     if len({*addresses} - known) < len(addresses):
-        raise Unreplayable("a result shares memory with an input or another result, which a copy would not")
+        raise Unreplayable(SHARES_MEMORY)
     if not cuda.backend.can_spare(device, sum(size for address, size in passes.saved.items() if address not in known)):
         raise Unreplayable("it would keep too much of the GPU's memory")

@@ -171,6 +171,15 @@ def test_what_cannot_be_padded_is_replayed_at_sizes_that_recur(device):
     assert pair.train(pair.batches(4, 60)).replayer.replays == 2 and "because of aten.sort" in pair.details()
 
 
+def test_results_that_are_views_of_one_tensor_keep_their_rows(device):
+    def body(net, x, data):
+        both = torch.cat([x, net.linear(data.edge_attr)]).tanh().sin()
+        return both[: len(x)], both[len(x) :]
+
+    pair = Pair(Model(body), device)
+    pair.train(pair.batches(2))
+
+
 @on_gpu
 def test_a_bad_graph_id_raises_before_the_optimiser_runs(device):
     pair = Pair(Model(lambda net, x, data: pyg.global_add_pool(x.tanh(), data.batch, data.y.size(0))), device)

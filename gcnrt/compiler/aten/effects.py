@@ -10,7 +10,7 @@ from torch import Tensor, fx
 
 from gcnrt._compat import Operator, schema_of, storage_identity
 from gcnrt.compiler.annotate.rules import NORMS
-from gcnrt.compiler.aten.nodes import ORIGIN, argument, first, is_plain, name_of, replace, value_of
+from gcnrt.compiler.aten.nodes import ORIGIN, argument, calls, first, is_plain, name_of, replace, value_of
 from gcnrt.compiler.calls import pure_form
 
 OPAQUE = "gcnrt_opaque"  # Among a node's `meta`, if it was not traced into: whether it may write to its operands.
@@ -67,6 +67,13 @@ def storage_of(node: Any) -> int | None:
     value = value_of(node)
     is_dense = isinstance(value, Tensor) and value.layout == torch.strided
     return storage_identity(value.untyped_storage()) if is_dense else None
+
+
+def viewed_by(node: Any) -> Iterator[fx.Node]:
+    """Back to its base. Fake tensors may not tell: where Inductor has dropped a clone, its views keep its memory."""
+    maker = first(node) if calls(node, operator.getitem) else node
+    if name_of(maker) and (maker.target.is_view or name_of(maker) in ("_unsafe_view", "copy_")):
+        yield from (first(maker), *viewed_by(first(maker)))
 
 
 class Writes:

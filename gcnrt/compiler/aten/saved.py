@@ -4,7 +4,6 @@ As written, `x[row] * w` saves the gathered rows, so `x += ...` afterwards is ha
 Inductor may compute from any input again. So such inputs and results are marked, and what is saved of them is copied.
 """
 
-import operator
 from typing import Any
 
 import torch
@@ -12,8 +11,8 @@ from torch import Tensor, fx
 
 from gcnrt._compat import tree_leaves
 from gcnrt._dynamo import MAY_CHANGE, enter_autocast, exit_autocast, saved_for, saved_positions
-from gcnrt.compiler.aten.effects import OPAQUE, Writes, pure, storage_of, written_by
-from gcnrt.compiler.aten.nodes import calls, first, insert, is_float, is_ours, name_of, value_of
+from gcnrt.compiler.aten.effects import OPAQUE, Writes, pure, storage_of, viewed_by, written_by
+from gcnrt.compiler.aten.nodes import calls, first, insert, is_float, is_ours, value_of
 from gcnrt.compiler.aten.programs import SAVED
 
 aten = torch.ops.aten
@@ -83,10 +82,7 @@ def copy_saved_results(graph: fx.Graph) -> None:
 
 
 def _base_of(node: Any) -> Any:
-    """Fake tensors no longer tell: where Inductor has dropped a clone, its views still have its memory."""
-    maker = first(node) if calls(node, operator.getitem) else node
-    is_view = name_of(maker) and (maker.target.is_view or name_of(maker) in ("_unsafe_view", "copy_"))
-    return _base_of(first(maker)) if is_view else node
+    return [node, *viewed_by(node)][-1]
 
 
 @pure

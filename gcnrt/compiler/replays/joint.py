@@ -15,7 +15,7 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from gcnrt import _dynamo
 from gcnrt._compat import Operator, schema_of
 from gcnrt.compiler import padding
-from gcnrt.compiler.aten.effects import written_by, written_inputs
+from gcnrt.compiler.aten.effects import viewed_by, written_by, written_inputs
 from gcnrt.compiler.aten.late import finish_pass
 from gcnrt.compiler.aten.nodes import Size, argument, first, hint_of, insert, name_of, value_of
 from gcnrt.compiler.aten.prelude import NODE_COUNTS
@@ -23,7 +23,7 @@ from gcnrt.compiler.padding.editor import tensors_of
 from gcnrt.compiler.padding.operators import is_declared
 from gcnrt.compiler.replays.scalars import move_numbers, needs_other_device
 from gcnrt.compiler.replays.symbols import nodes_of
-from gcnrt.replay.plan import Verdict
+from gcnrt.replay.plan import SHARES_MEMORY, Verdict
 
 UNJUDGED = Verdict("Inductor did not compile it").encoded()  # The last result, until the pass replaces it.
 _MOST_LATE_EDGES = 1 << 17  # Each operator on such edges builds a Graph for itself, in each replay.
@@ -86,9 +86,8 @@ class JointPass:
 
     def __call__(self, graph: fx.Graph) -> None:
         output = graph.output_node()
-        if not any(
-            type(each) is int and each == UNJUDGED for each in first(output)
-        ):  # It is a branch or a loop's body.
+        end = next((at for at, each in enumerate(first(output)) if type(each) is int and each == UNJUDGED), None)
+        if end is None:  # It is a branch or a loop's body.
             return
         *inputs, slack = _dynamo.primals_of(graph)
         for node, counts in zip(reversed(inputs), reversed(self.counts), strict=False):
@@ -96,6 +95,8 @@ class JointPass:
         reasons = (self._obstacle(node, inputs, value_of(slack).device) for node in graph.nodes)
         if (reason := next(filter(None, reasons), None)) is not None:
             verdict = Verdict(reason)
+        elif _has_view_remade(first(output)[:end], graph):
+            verdict = Verdict(SHARES_MEMORY)
         else:
             checks_late = any(map(_checks_late, graph.nodes))
             move_numbers(graph, value_of(slack))
@@ -105,7 +106,7 @@ class JointPass:
         result: Any = verdict.encoded()
         if _dynamo.is_cut_by_ddp():  # AOTAutograd then fails on a constant among the results.
             result = insert(output, operator.add, result, 0)
-        output.args = ([result if type(each) is int and each == UNJUDGED else each for each in first(output)],)
+        output.args = ([*first(output)[:end], result, *first(output)[end + 1 :]],)
 
     def _obstacle(self, node: fx.Node, inputs: list[fx.Node], device: torch.device) -> str | None:
         target, tensors = node.target, tensors_of(node)
@@ -124,6 +125,13 @@ class JointPass:
         if _has_late_edges(node) and (hint_of(value_of(argument(node, "edge_index")).shape[1]) or 0) > _MOST_LATE_EDGES:
             return "it makes many edges as it goes, whose Graph would have no plans"
         return None
+
+
+def _has_view_remade(results: Sequence[Any], graph: fx.Graph) -> bool:
+    """AOTAutograd makes a view of an input or of another result anew, from an offset that a gather would not have."""
+    updates = [node.args[1] for node in graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)]
+    bases = {*_dynamo.primals_of(graph), *updates, *graph.output_node().all_input_nodes}
+    return any(not bases.isdisjoint(viewed_by(each)) for each in results)
 
 
 def _has_late_edges(node: fx.Node) -> bool:
