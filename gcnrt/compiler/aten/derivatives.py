@@ -1,13 +1,17 @@
 """Where gradients may flow in an ATen graph."""
 
+import operator
 from collections.abc import Iterable
 
 import torch
 from torch import fx
 
+from gcnrt._dynamo import data_of, set_grad_enabled
 from gcnrt.compiler.aten.effects import is_barrier, storage_of, written_by
-from gcnrt.compiler.aten.nodes import name_of, value_of
+from gcnrt.compiler.aten.nodes import first, is_float, name_of, value_of
 from gcnrt.compiler.aten.tracing import REQUIRES_GRAD
+
+_LIKE_ANOTHER = ("expand_as", "reshape_as", "to", "type_as", "view_as")  # They read only its shape or its type.
 
 
 def _passes_gradient(node: fx.Node) -> bool:
@@ -15,21 +19,36 @@ def _passes_gradient(node: fx.Node) -> bool:
     is_discrete = isinstance(value, torch.SymInt) or (
         torch.is_tensor(value) and not (value.is_floating_point() or value.is_complex())
     )
-    return not (is_discrete or name == "detach" or name.startswith("new_") or name.endswith("_like"))
+    is_detached = name == "detach" or node.target is data_of
+    return not (is_discrete or is_detached or name.startswith("new_") or name.endswith("_like"))
 
 
 def reached_from(results: Iterable[fx.Node]) -> set[fx.Node]:
     """The nodes that a gradient of these can reach. It may pass through whatever writes to a node's memory."""
-    found, pending = set[fx.Node](), list(results)
+    seen, pending = set[fx.Node](), list(results)
     writers: dict[int | None, list[fx.Node]] = {}
+    unrecorded, is_enabled = set[fx.Node](), True
     for node in pending[0].graph.nodes if pending else ():
+        is_enabled = first(node) if node.target is set_grad_enabled else is_enabled
+        if not (is_enabled or is_barrier(node) or node.target is operator.getitem):
+            unrecorded.add(node)
         for written in written_by(node):
             writers.setdefault(storage_of(written), []).append(node)
     while pending:
-        if (node := pending.pop()) not in found and _passes_gradient(node):
-            found.add(node)
-            pending += [*node.all_input_nodes, *writers.get(storage_of(node), ())]
-    return found
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            pending += _differentiated_by(node, node not in unrecorded)
+            if is_float(node) or _passes_gradient(node):  # Zeros that are filled in later pass one too.
+                pending += [each for each in writers.get(storage_of(node), ()) if each > node]
+    return {*filter(_passes_gradient, seen)}
+
+
+def _differentiated_by(node: fx.Node, is_recorded: bool) -> list[fx.Node]:
+    """Under `no_grad`, a cast or a write that returns its very operand still has that operand's gradient."""
+    if not _passes_gradient(node):
+        return []
+    operands = [first(node)] if name_of(node) in _LIKE_ANOTHER else node.all_input_nodes
+    return [each for each in operands if is_recorded or storage_of(each) == storage_of(node)]
 
 
 def takes_gradient(graph: fx.Graph) -> bool:

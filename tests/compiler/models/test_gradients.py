@@ -83,6 +83,33 @@ def test_what_only_an_unused_result_depends_on_gets_no_gradient(device):
         torch.testing.assert_close(*([each.grad for each in model.parameters()] for model in models))
 
 
+def filled_in(self, h, other, edge_index):
+    out = h.new_zeros(h.shape)
+    out[:, :3] = h[:, :3]
+    return self.wide(out.repeat(1, 3)), h
+
+
+def with_a_teacher(self, h, other, edge_index):
+    with torch.no_grad():
+        teacher, same = scatter(other[edge_index[0]] * 2, edge_index[1], dim_size=len(h)), h.double()
+    return same * teacher, other.sin()
+
+
+def with_its_values(self, h, other, edge_index):
+    return h.type_as(other) * other.mean(0).data.expand_as(other), other.sin()
+
+
+@pytest.mark.parametrize("heads", [filled_in, with_a_teacher, with_its_values])
+def test_an_unused_result_changes_no_gradient_of_a_used_one(device, heads):
+    def body(self, x, edge_index):
+        return heads(self, self.linear(x), self.other(x), edge_index)
+
+    models, given = pair_of(Function(body, other=nn.Linear(WIDTH, WIDTH)), device), graph(device)[:2]
+    for model in models:
+        model(*given)[0].sin().sum().backward()
+    torch.testing.assert_close(*([each.grad for each in model.parameters()] for model in models))
+
+
 def test_a_frozen_gemm_and_one_that_gives_only_a_shape_are_joined_to_no_other():
     def body(self, x):
         return self.linear(x) + torch.zeros_like(self.shape(x)), self.frozen(x)
