@@ -185,6 +185,9 @@ def _why_not_inductor(traced: fx.GraphModule, module: fx.GraphModule, inputs: Se
         return "it stores a tensor on the way to its result, whose gradient the script may read or change"
     if any(written_inputs(inner.graph) for _, inner in _checkpointed(module)):
         return "a checkpoint updates a buffer, such as running statistics, which its backward pass updates again"
+    storages = [*map(storage_of, module.graph.find_nodes(op="placeholder"))]
+    if any(storages.count(storages[at]) > 1 for at in written_inputs(module.graph)):  # Their offsets have no guard.
+        return "it writes to an input that shares memory with another"
     return None
 
 

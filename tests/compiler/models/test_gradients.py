@@ -120,6 +120,19 @@ def test_a_frozen_gemm_and_one_that_gives_only_a_shape_are_joined_to_no_other():
     assert not ours(x)[1].requires_grad
 
 
+def test_a_view_may_be_written_to_beside_its_base_while_sizes_change(device):
+    def body(self, x):
+        h = self.linear(x).tanh().sin()
+        last = h[-3:]
+        torch._dynamo.graph_break()
+        last.mul_(2)
+        return h * 3
+
+    models = pair_of(Function(body), device, strict=False)
+    for nodes in (29, 31, 37):
+        assert_agree(*models, graph(device, nodes)[0])
+
+
 def test_dropout_that_is_off_returns_its_input():
     def body(self, x):
         h = self.linear(x)
