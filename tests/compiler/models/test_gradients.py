@@ -110,6 +110,18 @@ def test_an_unused_result_changes_no_gradient_of_a_used_one(device, heads):
     torch.testing.assert_close(*([each.grad for each in model.parameters()] for model in models))
 
 
+@pytest.mark.parametrize("measure", [torch.sqrt, torch.reciprocal, lambda squares: squares**0.5])
+def test_an_unused_result_may_have_an_infinite_derivative(device, measure):
+    def body(self, x):
+        h = self.linear(x)
+        return h.tanh(), measure((h[:, None] - h).square().sum(2)).mean()
+
+    models, x = pair_of(Function(body), device), graph(device)[0]
+    for model in models:
+        model(x)[0].sin().sum().backward()
+    torch.testing.assert_close(*(model.linear.weight.grad for model in models))
+
+
 def test_a_frozen_gemm_and_one_that_gives_only_a_shape_are_joined_to_no_other():
     def body(self, x):
         return self.linear(x) + torch.zeros_like(self.shape(x)), self.frozen(x)
