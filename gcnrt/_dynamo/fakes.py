@@ -10,6 +10,7 @@ import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.source import ConstantSource
 from torch._logging._internal import trace_log
+from torch._refs import linalg
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental.proxy_tensor import snapshot_fake
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
@@ -20,6 +21,7 @@ snapshot_of: Callable[[Any], Any] = snapshot_fake  # Its shape and its memory, w
 READ_NUMBER = torch.ops.aten._local_scalar_dense.default
 # Operators that do what another does. Only autograd and C++ call them.
 SYNONYMS = {torch.ops.aten._index_put_impl_.default: lambda *args, **_: torch.ops.aten.index_put_.default(*args[:4])}
+_CHECK_OF_NORMS = "_check_vector_norm_args"
 
 
 class DispatchMode(TorchDispatchMode):
@@ -39,10 +41,27 @@ def new_fake_mode(hints: Mapping[str, int]) -> tuple[Any, list[Any]]:
 
 
 @contextmanager
+def norms_as_in_eager() -> Iterator[None]:
+    """torch's decomposition of a norm over one element keeps a dimension that is counted from the end.
+
+    Several tables hold it, so the dimensions are counted from the start by the check that it calls first.
+    """
+
+    def check(x: torch.Tensor, order: float = 2, dims: Any = None) -> None:
+        if isinstance(dims, list):
+            dims[:] = [dim + x.dim() if -x.dim() <= dim < 0 else dim for dim in dims]
+        plain(x, order, dims)
+
+    plain: Any = getattr(linalg, _CHECK_OF_NORMS, None)
+    with patch.object(linalg, _CHECK_OF_NORMS, check, create=True):
+        yield
+
+
+@contextmanager
 def tracing_autograd() -> Iterator[None]:
     """The backward pass repeats a view's own operator, and gradients are clipped in a few launches as real ones are."""
     kinds = [*_foreach_utils._foreach_supported_types, FakeTensor]
-    with enable_python_dispatcher(), torch.autograd._force_original_view_tracking(True):
+    with enable_python_dispatcher(), torch.autograd._force_original_view_tracking(True), norms_as_in_eager():
         with patch.object(_foreach_utils, "_foreach_supported_types", kinds):
             with patch.object(trace_log, "disabled", True):  # Its handlers would pass for the step's own Python.
                 yield

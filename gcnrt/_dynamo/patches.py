@@ -27,6 +27,7 @@ from torch.fx.experimental import _config as shape_config
 from torch.fx.experimental.symbolic_shapes import DimDynamic, guard_or_false
 
 from gcnrt._dynamo.errors import Unsupported, explained, explanation_of
+from gcnrt._dynamo.fakes import norms_as_in_eager
 
 REFUSE_FUNCTIONS = "refuse_autograd_functions"  # A setting of our own. Dynamo may inline just their `forward`.
 COUNT_MASKS = "count_masks"  # Another. See `Measures`.
@@ -80,6 +81,7 @@ def reading(
             stack.enter_context(patch.object(BuiltinVariable, "call_function", _calling_builtins(measures)))
         stack.enter_context(torch._dynamo.config.patch(settings))
         stack.enter_context(shape_config.patch(use_duck_shape=False))  # type: ignore[attr-defined]
+        stack.enter_context(norms_as_in_eager())
         stack.enter_context(patch.object(nn_module, "initialize_lazy_module", _initialize_lazy))
         stack.enter_context(patch.object(functions.WrapperUserFunctionVariable, "call_function", _call_wrapper))
         stack.enter_context(patch.object(UserFunctionVariable, "call_function", _calling_forms(forms, measures)))

@@ -219,6 +219,16 @@ def test_the_two_zeros_are_not_taken_for_each_other(device, real_inductor, signe
         assert_agree(*pair_of(Function(body), device), graph(device)[0])
 
 
+@pytest.mark.parametrize("inductor", [False, True])
+def test_a_norm_over_one_column_drops_that_dimension(device, inductor):
+    def body(self, x, edge_index):
+        (source, target), h = edge_index, self.linear(x)
+        lengths = (h[source, :1] - h[target, :1]).norm(dim=-1)
+        return scatter(h[source] * lengths[:, None], target, dim_size=len(h)).mean()
+
+    assert_agree(*pair_of(Function(body), device, inductor=inductor), *graph(device)[:2])
+
+
 def test_the_first_call_may_be_inside_a_checkpoint():
     models, given = pair_of(Function(gated), "cpu"), graph()
     for model in models:
