@@ -48,6 +48,7 @@ from gcnrt._dynamo.graphs import (
     is_higher_order,
     put_inputs_first,
     set_grad_enabled,
+    spread_shapes,
     starts_transform,
     traced_code,
 )
@@ -130,6 +131,7 @@ __all__ = [
     "set_grad_enabled",
     "shortcuts",
     "snapshot_of",
+    "spread_shapes",
     "stack_of",
     "starts_transform",
     "symbolic_kernels",

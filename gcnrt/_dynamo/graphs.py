@@ -69,6 +69,30 @@ def put_inputs_first(module: fx.GraphModule) -> None:
         start.prepend(node)
 
 
+def spread_shapes(module: fx.GraphModule) -> None:
+    """Dynamo passes a checkpoint a shape that is made of outer sizes, whose members a trace takes for more inputs."""
+    for call in module.graph.find_nodes(op="call_function", target=CHECKPOINT):
+        inner, args = module.get_submodule(call.args[0].target), [call.args[0]]
+        graph: Any = inner.graph
+        start = next(node for node in graph.nodes if node.op != "placeholder")
+        for given, old in zip(call.args[1:], graph.find_nodes(op="placeholder"), strict=True):
+            if getattr(given, "target", None) is not torch.Size:
+                args.append(given)
+                continue
+            with graph.inserting_before(old):
+                sizes = {each: graph.placeholder(f"{old.name}_{each.name}") for each in given.all_input_nodes}
+            for outer, new in sizes.items():
+                new.meta["example_value"] = outer.meta["example_value"]
+            with graph.inserting_before(start):
+                old.replace_all_uses_with(graph.node_copy(given, sizes.__getitem__))
+            graph.erase_node(old)
+            args += sizes
+        if args != [*call.args]:
+            call.args = tuple(args)
+            inner.recompile()  # type: ignore[operator]
+            module.recompile()
+
+
 def copy_source(old: fx.Node | None, new: fx.Node) -> None:
     """Of an input. With it, guards notice inputs that come to overlap."""
     new._dynamo_source = getattr(old, "_dynamo_source", None)  # type: ignore[attr-defined]

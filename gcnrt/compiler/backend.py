@@ -110,6 +110,7 @@ def _default_options() -> Iterator[None]:
 
 def _rewritten(module: fx.GraphModule, mode: Any, account: Account) -> fx.GraphModule:
     """With programs and markers in place of its graph work."""
+    _dynamo.spread_shapes(module)
     result = to_aten(module, mode)
     mark_changing(module.graph, result.graph)
     for name, inner in _checkpointed(result):

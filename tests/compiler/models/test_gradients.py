@@ -229,6 +229,20 @@ def test_a_norm_over_one_column_drops_that_dimension(device, inductor):
     assert_agree(*pair_of(Function(body), device, inductor=inductor), *graph(device)[:2])
 
 
+def test_a_checkpoint_may_close_over_a_size_that_changes(device):
+    def body(self, x, edge_index):
+        count = x.size(0)
+
+        def layer(h):
+            return scatter(self.norm(h)[edge_index[0]], edge_index[1], dim_size=count).tanh()
+
+        return checkpoint(layer, self.linear(x), use_reentrant=False)
+
+    models = pair_of(Function(body, norm=nn.BatchNorm1d(WIDTH)), device)
+    for nodes in (29, 31):
+        assert_agree(*models, *graph(device, nodes, 3 * nodes)[:2])
+
+
 def test_the_first_call_may_be_inside_a_checkpoint():
     models, given = pair_of(Function(gated), "cpu"), graph()
     for model in models:
