@@ -34,6 +34,7 @@ SETTINGS = {
     "trace_autograd_ops": True,
     "allow_rnn": True,  # Their traceable forms decide.
     "skip_nnmodule_hook_guards": False,  # A hook that is added later must fire.
+    "skip_tensor_guards_with_matching_dict_tags": False,  # A parameter that is unfrozen later must learn.
     "trace_numpy": False,  # Its stand-in has other types and other random numbers.
     "recompile_limit": MOST_COMPILATIONS,
 }

@@ -122,6 +122,14 @@ def test_an_unused_result_may_have_an_infinite_derivative(device, measure):
     torch.testing.assert_close(*(model.linear.weight.grad for model in models))
 
 
+def test_a_parameter_learns_once_it_is_unfrozen(device):
+    models = pair_of(Function(lambda self, x: self.wide(self.linear(x).tanh().repeat(1, 3))), device)
+    for is_learned in (False, True):
+        for model in models:
+            model.linear.requires_grad_(is_learned)
+        assert_agree(*models, graph(device)[0])
+
+
 def test_a_frozen_gemm_and_one_that_gives_only_a_shape_are_joined_to_no_other():
     def body(self, x):
         return self.linear(x) + torch.zeros_like(self.shape(x)), self.frozen(x)
