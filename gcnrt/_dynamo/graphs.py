@@ -18,6 +18,7 @@ from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch.utils._pytree import tree_leaves
 
 import gcnrt
+from gcnrt._compat import no_dispatch_modes
 from gcnrt._dynamo.buffers import fewer_buffers
 from gcnrt._dynamo.errors import Stack, places, stack_of
 from gcnrt._dynamo.saving import changing, pass_on_marks
@@ -132,8 +133,8 @@ def inductor(module: fx.GraphModule, inputs: Sequence[Any], rewrite: Callable[[f
 
     # Inductor fails once two sizes that come from data, and that were traced apart, have been merged.
     merges = sum(bool(node.meta.get("unbacked_bindings")) for node in module.graph.nodes) < 2
-    # Our gradients, and which tensors may change, are in no key of torch's.
-    tag = f"{torch.compiler.config.cache_key_tag} gcnrt {_source_digest()} {marks}"
+    # Our gradients, which tensors may change, and the values of constants are in no key of torch's.
+    tag = f"{torch.compiler.config.cache_key_tag} gcnrt {_source_digest()} {marks} {_digest_of_constants(module)}"
     are_free = not any(isinstance(inputs[at], torch.nn.Parameter) for at in marks[0])  # A frozen one would be copied.
     with torch._functorch.config.patch(
         force_non_lazy_backward_lowering=True, cse=merges, treat_parameters_as_free_to_save=are_free
@@ -150,6 +151,17 @@ def _source_digest() -> str:
     """Two commits may differ in their gradients and passes under one version."""
     sources = sorted(Path(gcnrt.__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+
+
+def _digest_of_constants(module: fx.GraphModule) -> str:
+    """Dynamo's graph spells `torch.tensor([1, 2])` out. Ours holds the tensor, of which torch keys only the shape."""
+    digest = hashlib.sha256()
+    for owner in (each for each in module.modules() if isinstance(each, fx.GraphModule)):
+        for name in (str(node.target) for node in owner.graph.find_nodes(op="get_attr")):
+            if name.startswith("_tensor_constant"):
+                with no_dispatch_modes():
+                    digest.update(repr(getattr(owner, name).tolist()).encode())
+    return digest.hexdigest()
 
 
 def _zeros_apart() -> AbstractContextManager[Any]:

@@ -258,6 +258,12 @@ def test_the_first_call_may_be_inside_a_checkpoint():
     torch.testing.assert_close(*(model.linear.weight.grad for model in models))
 
 
+def test_models_that_differ_in_a_constant_share_no_cached_code(real_inductor):
+    for scales in ([1.0] * WIDTH, [*map(float, range(WIDTH))]):
+        model = Function(lambda self, x, scales=scales: (self.linear(x) * torch.tensor(scales)).tanh())
+        assert_agree(*pair_of(model), graph()[0])
+
+
 def test_the_graph_may_be_retained_under_inductor(real_inductor):
     models, x = pair_of(Function(lambda self, x: self.linear(self.linear(x).tanh()).sin().sum()), "cpu"), graph()[0]
     for model in models:
