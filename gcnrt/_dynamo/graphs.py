@@ -102,9 +102,10 @@ def copy_source(old: fx.Node | None, new: fx.Node) -> None:
 def copy_identity(old: fx.GraphModule, new: fx.GraphModule) -> None:
     """Makes a graph pass for the one of Dynamo's that it was made from."""
     new.meta |= old.meta
-    for name, constant in list(new.named_buffers(recurse=False)):  # Dynamo would have made a buffer an input.
-        delattr(new, name)
-        setattr(new, name, constant)
+    for owner in (each for each in new.modules() if isinstance(each, fx.GraphModule)):
+        for name, constant in list(owner.named_buffers(recurse=False)):  # Dynamo would have made a buffer an input.
+            delattr(owner, name)
+            setattr(owner, name, constant)
     for name in ("_param_name_to_source", "_source_to_user_stacks"):
         if hasattr(old, name):
             setattr(new, name, getattr(old, name))

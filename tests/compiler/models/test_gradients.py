@@ -251,6 +251,13 @@ def test_a_checkpoint_may_close_over_a_size_that_changes(device):
         assert_agree(*models, *graph(device, nodes, 3 * nodes)[:2])
 
 
+def test_a_checkpoint_may_hold_a_constant(device):
+    def body(self, x):
+        return checkpoint(lambda x: self.linear(x * x.new_tensor([2.0] * WIDTH)).tanh(), x, use_reentrant=False)
+
+    assert_agree(*pair_of(Function(body), device), graph(device)[0])
+
+
 def test_the_first_call_may_be_inside_a_checkpoint():
     models, given = pair_of(Function(gated), "cpu"), graph()
     for model in models:
