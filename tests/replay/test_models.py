@@ -171,6 +171,17 @@ def test_what_cannot_be_padded_is_replayed_at_sizes_that_recur(device):
     assert pair.train(pair.batches(4, 60)).replayer.replays == 2 and "because of aten.sort" in pair.details()
 
 
+def test_a_buffer_whose_data_is_assigned_follows_every_call(device):
+    def body(net, x, data):
+        net.average.data = 0.9 * net.average + 0.1 * x.detach().mean(0)
+        return x.tanh()
+
+    model = Model(body)
+    model.average = nn.Buffer(torch.zeros(WIDTH))
+    pair = Pair(model, device)
+    pair.train(pair.batches(5, 50))
+
+
 def test_results_that_are_views_of_one_tensor_keep_their_rows(device):
     def body(net, x, data):
         both = torch.cat([x, net.linear(data.edge_attr)]).tanh().sin()

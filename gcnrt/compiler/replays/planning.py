@@ -55,6 +55,8 @@ def why_not_replayed(body: fx.GraphModule, inputs: Sequence[Any]) -> str | None:
             return f"the host must read what {node.target} gives, or its size"
         if torch.Tag.inplace_view in getattr(node.target, "tags", ()) and writes.reach(*nodes):
             return "it changes a tensor's shape in place"
+        if node.target is Tensor.set_:
+            return "it assigns to a tensor's `data`, which gives that tensor other memory"
     if any(
         writes.reach(node) and getattr(each, "requires_grad", False) for node, each in zip(nodes, inputs, strict=True)
     ):
