@@ -14,6 +14,7 @@ from gcnrt import _dynamo
 from gcnrt.choice import Choice, current
 from gcnrt.compiler import log
 from gcnrt.compiler.accounts import Account, made_in
+from gcnrt.compiler.aten.derivatives import needing_gradients, reached_from
 from gcnrt.compiler.aten.effects import drop_unused, purify, storage_of, written_inputs
 from gcnrt.compiler.aten.gemms import send_to_linear
 from gcnrt.compiler.aten.late import finish_pass
@@ -184,6 +185,8 @@ def _why_not_inductor(traced: fx.GraphModule, module: fx.GraphModule, inputs: Se
         return "an input that is no parameter needs a gradient, which may be differentiated again"
     if _has_result_on_the_way(traced) and _dynamo.effect_of_trace(traced):
         return "it stores a tensor on the way to its result, whose gradient the script may read or change"
+    if _has_bypassed_history(module.graph, inputs) and _dynamo.effect_of_trace(traced):
+        return "it carries a tensor with a history from call to call, which its backward pass would follow"
     if any(written_inputs(inner.graph) for _, inner in _checkpointed(module)):
         return "a checkpoint updates a buffer, such as running statistics, which its backward pass updates again"
     storages = [*map(storage_of, module.graph.find_nodes(op="placeholder"))]
@@ -201,6 +204,14 @@ def _has_result_on_the_way(traced: fx.GraphModule) -> bool:
         if any(each in results or each in later for each in node.all_input_nodes):
             later.add(node)
     return not later.isdisjoint(results)
+
+
+def _has_bypassed_history(graph: fx.Graph, inputs: Sequence[Any]) -> bool:
+    """Whether some differentiable result does not depend on an input that autograd has computed."""
+    nodes = zip(graph.find_nodes(op="placeholder"), inputs, strict=True)
+    computed = {node for node, each in nodes if isinstance(each, Tensor) and each.grad_fn is not None}
+    results = needing_gradients(graph).intersection(graph.output_node().all_input_nodes) if computed else ()
+    return any(not computed <= reached_from([each]) for each in results)
 
 
 def _is_by_data(tensor: Tensor) -> bool:

@@ -258,6 +258,15 @@ def test_a_checkpoint_may_hold_a_constant(device):
     assert_agree(*pair_of(Function(body), device), graph(device)[0])
 
 
+def test_running_statistics_may_keep_their_history(device):
+    def body(self, x, batch):
+        return self.norm(self.linear(x), batch).tanh()
+
+    models = pair_of(Function(body, norm=pyg.InstanceNorm(WIDTH, track_running_stats=True)), device)
+    for _ in range(3):
+        assert_agree(*models, x := graph(device)[0], torch.arange(len(x), device=device) // 7)
+
+
 def test_the_first_call_may_be_inside_a_checkpoint():
     models, given = pair_of(Function(gated), "cpu"), graph()
     for model in models:
