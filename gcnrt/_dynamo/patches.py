@@ -10,6 +10,7 @@ import torch
 import torch._dynamo
 from torch import fx
 from torch._dynamo import exc
+from torch._dynamo.output_graph import OutputGraph
 from torch._dynamo.source import AttrSource
 from torch._dynamo.variables import (
     AutogradFunctionVariable,
@@ -31,6 +32,7 @@ from gcnrt._dynamo.fakes import norms_as_in_eager
 
 REFUSE_FUNCTIONS = "refuse_autograd_functions"  # A setting of our own. Dynamo may inline just their `forward`.
 COUNT_MASKS = "count_masks"  # Another. See `Measures`.
+_DROP_FLOATS = "remove_tensorify_specialized_graphargs"
 
 
 class Measures:
@@ -82,6 +84,7 @@ def reading(
         stack.enter_context(torch._dynamo.config.patch(settings))
         stack.enter_context(shape_config.patch(use_duck_shape=False))  # type: ignore[attr-defined]
         stack.enter_context(norms_as_in_eager())
+        stack.enter_context(patch.object(OutputGraph, _DROP_FLOATS, _drop_floats, create=True))
         stack.enter_context(patch.object(nn_module, "initialize_lazy_module", _initialize_lazy))
         stack.enter_context(patch.object(functions.WrapperUserFunctionVariable, "call_function", _call_wrapper))
         stack.enter_context(patch.object(UserFunctionVariable, "call_function", _calling_forms(forms, measures)))
@@ -100,6 +103,16 @@ _plain_method = TensorVariable.call_method
 _plain_call = UserFunctionVariable.call_function
 _plain_builtin = BuiltinVariable.call_function
 _plain_initialize = nn_module.initialize_lazy_module
+_plain_drop_floats: Any = getattr(OutputGraph, _DROP_FLOATS, None)
+
+
+def _drop_floats(output: Any) -> None:
+    """Dynamo takes a float64 scalar on the CPU for a Python float, and would drop a write to it as an unused one."""
+    unused = [node for node in output.graph.nodes if node.op.startswith("call") and not node.users]
+    with ExitStack() as stack:
+        for node in unused:
+            stack.enter_context(patch.dict(node.meta, example_value=None))
+        _plain_drop_floats(output)
 
 
 def _requires_grad_(self: Any, tx: Any, given: list[Any]) -> Any:

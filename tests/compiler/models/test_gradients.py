@@ -267,6 +267,16 @@ def test_running_statistics_may_keep_their_history(device):
         assert_agree(*models, x := graph(device)[0], torch.arange(len(x), device=device) // 7)
 
 
+def test_a_float64_scalar_may_be_updated_in_place():
+    def body(self, x):
+        self.total.add_(x.max())
+        return self.linear(x) / self.total.clone()
+
+    models, x = pair_of(Function(body, total=nn.Buffer(torch.ones(())))), graph()[0]
+    for nodes in (21, 15):
+        assert_agree(*models, x[:nodes].clone())
+
+
 def test_the_first_call_may_be_inside_a_checkpoint():
     models, given = pair_of(Function(gated), "cpu"), graph()
     for model in models:
