@@ -18,6 +18,7 @@ from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch.utils._pytree import tree_leaves
 
 import gcnrt
+from gcnrt._compat import no_dispatch_modes
 from gcnrt._dynamo.buffers import fewer_buffers
 from gcnrt._dynamo.errors import Stack, places, stack_of
 from gcnrt._dynamo.saving import changing, pass_on_marks
@@ -69,6 +70,30 @@ def put_inputs_first(module: fx.GraphModule) -> None:
         start.prepend(node)
 
 
+def spread_shapes(module: fx.GraphModule) -> None:
+    """Dynamo passes a checkpoint a shape that is made of outer sizes, whose members a trace takes for more inputs."""
+    for call in module.graph.find_nodes(op="call_function", target=CHECKPOINT):
+        inner, args = module.get_submodule(call.args[0].target), [call.args[0]]
+        graph: Any = inner.graph
+        start = next(node for node in graph.nodes if node.op != "placeholder")
+        for given, old in zip(call.args[1:], graph.find_nodes(op="placeholder"), strict=True):
+            if getattr(given, "target", None) is not torch.Size:
+                args.append(given)
+                continue
+            with graph.inserting_before(old):
+                sizes = {each: graph.placeholder(f"{old.name}_{each.name}") for each in given.all_input_nodes}
+            for outer, new in sizes.items():
+                new.meta["example_value"] = outer.meta["example_value"]
+            with graph.inserting_before(start):
+                old.replace_all_uses_with(graph.node_copy(given, sizes.__getitem__))
+            graph.erase_node(old)
+            args += sizes
+        if args != [*call.args]:
+            call.args = tuple(args)
+            inner.recompile()  # type: ignore[operator]
+            module.recompile()
+
+
 def copy_source(old: fx.Node | None, new: fx.Node) -> None:
     """Of an input. With it, guards notice inputs that come to overlap."""
     new._dynamo_source = getattr(old, "_dynamo_source", None)  # type: ignore[attr-defined]
@@ -77,9 +102,10 @@ def copy_source(old: fx.Node | None, new: fx.Node) -> None:
 def copy_identity(old: fx.GraphModule, new: fx.GraphModule) -> None:
     """Makes a graph pass for the one of Dynamo's that it was made from."""
     new.meta |= old.meta
-    for name, constant in list(new.named_buffers(recurse=False)):  # Dynamo would have made a buffer an input.
-        delattr(new, name)
-        setattr(new, name, constant)
+    for owner in (each for each in new.modules() if isinstance(each, fx.GraphModule)):
+        for name, constant in list(owner.named_buffers(recurse=False)):  # Dynamo would have made a buffer an input.
+            delattr(owner, name)
+            setattr(owner, name, constant)
     for name in ("_param_name_to_source", "_source_to_user_stacks"):
         if hasattr(old, name):
             setattr(new, name, getattr(old, name))
@@ -108,8 +134,8 @@ def inductor(module: fx.GraphModule, inputs: Sequence[Any], rewrite: Callable[[f
 
     # Inductor fails once two sizes that come from data, and that were traced apart, have been merged.
     merges = sum(bool(node.meta.get("unbacked_bindings")) for node in module.graph.nodes) < 2
-    # Our gradients, and which tensors may change, are in no key of torch's.
-    tag = f"{torch.compiler.config.cache_key_tag} gcnrt {_source_digest()} {marks}"
+    # Our gradients, which tensors may change, and the values of constants are in no key of torch's.
+    tag = f"{torch.compiler.config.cache_key_tag} gcnrt {_source_digest()} {marks} {_digest_of_constants(module)}"
     are_free = not any(isinstance(inputs[at], torch.nn.Parameter) for at in marks[0])  # A frozen one would be copied.
     with torch._functorch.config.patch(
         force_non_lazy_backward_lowering=True, cse=merges, treat_parameters_as_free_to_save=are_free
@@ -126,6 +152,17 @@ def _source_digest() -> str:
     """Two commits may differ in their gradients and passes under one version."""
     sources = sorted(Path(gcnrt.__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+
+
+def _digest_of_constants(module: fx.GraphModule) -> str:
+    """Dynamo's graph spells `torch.tensor([1, 2])` out. Ours holds the tensor, of which torch keys only the shape."""
+    digest = hashlib.sha256()
+    for owner in (each for each in module.modules() if isinstance(each, fx.GraphModule)):
+        for name in (str(node.target) for node in owner.graph.find_nodes(op="get_attr")):
+            if name.startswith("_tensor_constant"):
+                with no_dispatch_modes():
+                    digest.update(repr(getattr(owner, name).tolist()).encode())
+    return digest.hexdigest()
 
 
 def _zeros_apart() -> AbstractContextManager[Any]:

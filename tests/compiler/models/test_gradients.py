@@ -83,6 +83,53 @@ def test_what_only_an_unused_result_depends_on_gets_no_gradient(device):
         torch.testing.assert_close(*([each.grad for each in model.parameters()] for model in models))
 
 
+def filled_in(self, h, other, edge_index):
+    out = h.new_zeros(h.shape)
+    out[:, :3] = h[:, :3]
+    return self.wide(out.repeat(1, 3)), h
+
+
+def with_a_teacher(self, h, other, edge_index):
+    with torch.no_grad():
+        teacher, same = scatter(other[edge_index[0]] * 2, edge_index[1], dim_size=len(h)), h.double()
+    return same * teacher, other.sin()
+
+
+def with_its_values(self, h, other, edge_index):
+    return h.type_as(other) * other.mean(0).data.expand_as(other), other.sin()
+
+
+@pytest.mark.parametrize("heads", [filled_in, with_a_teacher, with_its_values])
+def test_an_unused_result_changes_no_gradient_of_a_used_one(device, heads):
+    def body(self, x, edge_index):
+        return heads(self, self.linear(x), self.other(x), edge_index)
+
+    models, given = pair_of(Function(body, other=nn.Linear(WIDTH, WIDTH)), device), graph(device)[:2]
+    for model in models:
+        model(*given)[0].sin().sum().backward()
+    torch.testing.assert_close(*([each.grad for each in model.parameters()] for model in models))
+
+
+@pytest.mark.parametrize("measure", [torch.sqrt, torch.reciprocal, lambda squares: squares**0.5])
+def test_an_unused_result_may_have_an_infinite_derivative(device, measure):
+    def body(self, x):
+        h = self.linear(x)
+        return h.tanh(), measure((h[:, None] - h).square().sum(2)).mean()
+
+    models, x = pair_of(Function(body), device), graph(device)[0]
+    for model in models:
+        model(x)[0].sin().sum().backward()
+    torch.testing.assert_close(*(model.linear.weight.grad for model in models))
+
+
+def test_a_parameter_learns_once_it_is_unfrozen(device):
+    models = pair_of(Function(lambda self, x: self.wide(self.linear(x).tanh().repeat(1, 3))), device)
+    for is_learned in (False, True):
+        for model in models:
+            model.linear.requires_grad_(is_learned)
+        assert_agree(*models, graph(device)[0])
+
+
 def test_a_frozen_gemm_and_one_that_gives_only_a_shape_are_joined_to_no_other():
     def body(self, x):
         return self.linear(x) + torch.zeros_like(self.shape(x)), self.frozen(x)
@@ -91,6 +138,19 @@ def test_a_frozen_gemm_and_one_that_gives_only_a_shape_are_joined_to_no_other():
     (ours, theirs), x = pair_of(Function(body, **parts)), graph()[0]
     assert_agree(ours, theirs, x)
     assert not ours(x)[1].requires_grad
+
+
+def test_a_view_may_be_written_to_beside_its_base_while_sizes_change(device):
+    def body(self, x):
+        h = self.linear(x).tanh().sin()
+        last = h[-3:]
+        torch._dynamo.graph_break()
+        last.mul_(2)
+        return h * 3
+
+    models = pair_of(Function(body), device, strict=False)
+    for nodes in (29, 31, 37):
+        assert_agree(*models, graph(device, nodes)[0])
 
 
 def test_dropout_that_is_off_returns_its_input():
@@ -167,11 +227,67 @@ def test_the_two_zeros_are_not_taken_for_each_other(device, real_inductor, signe
         assert_agree(*pair_of(Function(body), device), graph(device)[0])
 
 
+@pytest.mark.parametrize("inductor", [False, True])
+def test_a_norm_over_one_column_drops_that_dimension(device, inductor):
+    def body(self, x, edge_index):
+        (source, target), h = edge_index, self.linear(x)
+        lengths = (h[source, :1] - h[target, :1]).norm(dim=-1)
+        return scatter(h[source] * lengths[:, None], target, dim_size=len(h)).mean()
+
+    assert_agree(*pair_of(Function(body), device, inductor=inductor), *graph(device)[:2])
+
+
+def test_a_checkpoint_may_close_over_a_size_that_changes(device):
+    def body(self, x, edge_index):
+        count = x.size(0)
+
+        def layer(h):
+            return scatter(self.norm(h)[edge_index[0]], edge_index[1], dim_size=count).tanh()
+
+        return checkpoint(layer, self.linear(x), use_reentrant=False)
+
+    models = pair_of(Function(body, norm=nn.BatchNorm1d(WIDTH)), device)
+    for nodes in (29, 31):
+        assert_agree(*models, *graph(device, nodes, 3 * nodes)[:2])
+
+
+def test_a_checkpoint_may_hold_a_constant(device):
+    def body(self, x):
+        return checkpoint(lambda x: self.linear(x * x.new_tensor([2.0] * WIDTH)).tanh(), x, use_reentrant=False)
+
+    assert_agree(*pair_of(Function(body), device), graph(device)[0])
+
+
+def test_running_statistics_may_keep_their_history(device):
+    def body(self, x, batch):
+        return self.norm(self.linear(x), batch).tanh()
+
+    models = pair_of(Function(body, norm=pyg.InstanceNorm(WIDTH, track_running_stats=True)), device)
+    for _ in range(3):
+        assert_agree(*models, x := graph(device)[0], torch.arange(len(x), device=device) // 7)
+
+
+def test_a_float64_scalar_may_be_updated_in_place():
+    def body(self, x):
+        self.total.add_(x.max())
+        return self.linear(x) / self.total.clone()
+
+    models, x = pair_of(Function(body, total=nn.Buffer(torch.ones(())))), graph()[0]
+    for nodes in (21, 15):
+        assert_agree(*models, x[:nodes].clone())
+
+
 def test_the_first_call_may_be_inside_a_checkpoint():
     models, given = pair_of(Function(gated), "cpu"), graph()
     for model in models:
         checkpoint(model, *given, use_reentrant=False).square().sum().backward()
     torch.testing.assert_close(*(model.linear.weight.grad for model in models))
+
+
+def test_models_that_differ_in_a_constant_share_no_cached_code(real_inductor):
+    for scales in ([1.0] * WIDTH, [*map(float, range(WIDTH))]):
+        model = Function(lambda self, x, scales=scales: (self.linear(x) * torch.tensor(scales)).tanh())
+        assert_agree(*pair_of(model), graph()[0])
 
 
 def test_the_graph_may_be_retained_under_inductor(real_inductor):
