@@ -99,7 +99,28 @@ def with_its_values(self, h, other, edge_index):
     return h.type_as(other) * other.mean(0).data.expand_as(other), other.sin()
 
 
-@pytest.mark.parametrize("heads", [filled_in, with_a_teacher, with_its_values])
+def broadcast(self, h, other, edge_index):
+    return [each.sin() for each in torch.broadcast_tensors(h, other.mean(0))]
+
+
+def in_a_list(self, h, other, edge_index):
+    return torch._foreach_mul([h, other], [self.wide.bias[0].expand_as(h), h])
+
+
+def from_a_checkpoint(self, h, other, edge_index):
+    def block(h, other):
+        return scatter(h[edge_index[0]], edge_index[1], dim_size=len(h)).tanh(), (h * other).sin()
+
+    return checkpoint(block, h, other, use_reentrant=False)
+
+
+def detached_in_place(self, h, other, edge_index):
+    return h * other.exp().detach_(), other.sin()
+
+
+@pytest.mark.parametrize(
+    "heads", [filled_in, with_a_teacher, with_its_values, broadcast, in_a_list, from_a_checkpoint, detached_in_place]
+)
 def test_an_unused_result_changes_no_gradient_of_a_used_one(device, heads):
     def body(self, x, edge_index):
         return heads(self, self.linear(x), self.other(x), edge_index)
