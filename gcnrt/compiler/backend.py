@@ -51,7 +51,7 @@ def compile_graph(
         raise
     except Exception as error:
         log.note_fault(error)
-        run, account = module.forward, Account(has_failed=True)
+        run, account = _as_written(module), Account(has_failed=True)
     account.code = [*filter(is_users, _dynamo.traced_code())]
     account.owner = log.running.owner
     return log.noting(account, run)
@@ -63,7 +63,7 @@ def _compiled(
     _dynamo.put_inputs_first(module)
     if not can_trace(module):
         mark_changing(module.graph, module.graph)
-        return _dynamo.inductor(module, inputs, finish_pass) if uses_inductor else module.forward
+        return _dynamo.inductor(module, inputs, finish_pass) if uses_inductor else _as_written(module)
     mode = _dynamo.fake_mode(inputs)
     with _default_options(), mode:
         rewritten = _rewritten(module, mode, account)
@@ -146,6 +146,18 @@ def _lowered(module: fx.GraphModule, account: Account, has_prelude: bool) -> fx.
     send_to_linear(result.graph)
     result.recompile()
     return result
+
+
+def _as_written(module: fx.GraphModule) -> Callable[..., Any]:
+    """Dynamo's graph, with checkpoints that recompute. Whatever needs no gradient may be a buffer that one writes."""
+    for node in module.graph.find_nodes(op="call_function", target=_dynamo.CHECKPOINT):
+        inner: Any = module.get_submodule(node.args[0].target)
+        _as_written(inner)
+        values = (each.meta.get("example_value") for each in inner.graph.find_nodes(op="placeholder"))
+        fixed = [at for at, each in enumerate(values) if not getattr(each, "requires_grad", False)]
+        node.target, node.args, node.kwargs = _checkpoint, (fixed, *node.args), {}
+    module.recompile()
+    return module.forward
 
 
 def _runnable(module: fx.GraphModule) -> Callable[..., Any]:

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 from torch_geometric.utils import scatter
 
 import gcnrt
+from gcnrt.compiler import CompileWarning, backend
 
 
 def gated(self, h, edge_index, e):
@@ -296,6 +297,18 @@ def test_a_float64_scalar_may_be_updated_in_place():
     models, x = pair_of(Function(body, total=nn.Buffer(torch.ones(())))), graph()[0]
     for nodes in (21, 15):
         assert_agree(*models, x[:nodes].clone())
+
+
+def test_a_checkpoint_recomputes_though_compiling_fails(device, monkeypatch):
+    def body(self, x):
+        return checkpoint(lambda h: self.norm(h).tanh(), self.linear(x), use_reentrant=False)
+
+    monkeypatch.setattr(backend, "rewrite_regions", lambda graph: 1 / 0)
+    models, x = pair_of(Function(body, norm=nn.BatchNorm1d(WIDTH)), device, strict=False), graph(device)[0]
+    with pytest.warns(CompileWarning, match="ZeroDivisionError"):
+        for model in models:
+            model(x).sin().sum().backward()
+    torch.testing.assert_close(*([*model.buffers(), model.linear.weight.grad] for model in models))
 
 
 def test_the_first_call_may_be_inside_a_checkpoint():
