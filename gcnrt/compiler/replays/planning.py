@@ -18,6 +18,7 @@ from gcnrt.compiler.aten.nodes import (
     first,
     hint_of,
     is_plain,
+    name_of,
     shape_of,
     size_of,
     symbols_of,
@@ -55,7 +56,7 @@ def why_not_replayed(body: fx.GraphModule, inputs: Sequence[Any]) -> str | None:
             return f"the host must read what {node.target} gives, or its size"
         if torch.Tag.inplace_view in getattr(node.target, "tags", ()) and writes.reach(*nodes):
             return "it changes a tensor's shape in place"
-        if node.target is Tensor.set_:
+        if node.target is Tensor.set_ or name_of(node) == "shallow_copy_data_":  # As later versions of torch trace it.
             return "it assigns to a tensor's `data`, which gives that tensor other memory"
     if any(
         writes.reach(node) and getattr(each, "requires_grad", False) for node, each in zip(nodes, inputs, strict=True)
