@@ -99,10 +99,15 @@ def copy_source(old: fx.Node | None, new: fx.Node) -> None:
     new._dynamo_source = getattr(old, "_dynamo_source", None)  # type: ignore[attr-defined]
 
 
+def _graph_modules(module: fx.GraphModule) -> list[fx.GraphModule]:
+    """Itself, and those inside it, such as a checkpoint's."""
+    return [each for each in module.modules() if isinstance(each, fx.GraphModule)]
+
+
 def copy_identity(old: fx.GraphModule, new: fx.GraphModule) -> None:
     """Makes a graph pass for the one of Dynamo's that it was made from."""
     new.meta |= old.meta
-    for owner in (each for each in new.modules() if isinstance(each, fx.GraphModule)):
+    for owner in _graph_modules(new):
         for name, constant in list(owner.named_buffers(recurse=False)):  # Dynamo would have made a buffer an input.
             delattr(owner, name)
             setattr(owner, name, constant)
@@ -157,7 +162,7 @@ def _source_digest() -> str:
 def _digest_of_constants(module: fx.GraphModule) -> str:
     """Dynamo's graph spells `torch.tensor([1, 2])` out. Ours holds the tensor, of which torch keys only the shape."""
     digest = hashlib.sha256()
-    for owner in (each for each in module.modules() if isinstance(each, fx.GraphModule)):
+    for owner in _graph_modules(module):
         for name in (str(node.target) for node in owner.graph.find_nodes(op="get_attr")):
             if name.startswith("_tensor_constant"):
                 with no_dispatch_modes():

@@ -223,7 +223,7 @@ def _has_bypassed_history(graph: fx.Graph, inputs: Sequence[Any]) -> bool:
     nodes = zip(graph.find_nodes(op="placeholder"), inputs, strict=True)
     computed = {node for node, each in nodes if isinstance(each, Tensor) and each.grad_fn is not None}
     results = needing_gradients(graph).intersection(graph.output_node().all_input_nodes) if computed else ()
-    return any(not computed <= reached_from([each]) for each in results)
+    return any(not computed <= reached_from(each) for each in results)
 
 
 def _is_by_data(tensor: Tensor) -> bool:

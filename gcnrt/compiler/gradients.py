@@ -19,7 +19,7 @@ _NODES = ("CompiledFunctionBackward", "ReplayedFunctionBackward")
 def keeping_none(graph: fx.Graph, run: Callable[..., Any], may_be_unused: bool = False) -> Callable[..., Any]:
     """`run` is the compiled graph. Autograd also visits one whose results later parts use for no gradient at all."""
     inputs = graph.find_nodes(op="placeholder")
-    reached = [reached_from([each] if isinstance(each, fx.Node) else []) for each in first(graph.output_node())]
+    reached = [reached_from(each) for each in first(graph.output_node())]
     sources = [frozenset(at for at, each in enumerate(inputs) if each in found) for found in reached]
     kinds = {each for each in sources if each} | ({frozenset[int]()} if may_be_unused else set())
     if len(kinds) < 2:

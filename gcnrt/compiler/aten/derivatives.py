@@ -1,7 +1,6 @@
 """Where gradients may flow in an ATen graph."""
 
 import operator
-from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -24,12 +23,14 @@ def _passes_gradient(node: fx.Node) -> bool:
     return not (is_discrete or is_detached or name.startswith("new_") or name.endswith("_like"))
 
 
-def reached_from(results: Iterable[fx.Node]) -> set[fx.Node]:
-    """The nodes that a gradient of these can reach. It may pass through whatever writes to a node's memory."""
-    seen, pending = set[fx.Node](), list(results)
+def reached_from(result: Any) -> set[fx.Node]:
+    """The nodes that its gradient can reach. It may pass through whatever writes to a node's memory."""
+    if not isinstance(result, fx.Node):
+        return set()
+    seen, pending = set[fx.Node](), [result]
     writers: dict[int | None, list[fx.Node]] = {}
     unrecorded, is_enabled = set[fx.Node](), True
-    for node in pending[0].graph.nodes if pending else ():
+    for node in result.graph.nodes:
         is_enabled = first(node) if node.target is set_grad_enabled else is_enabled
         if not (is_enabled or is_barrier(node) or node.target is operator.getitem):
             unrecorded.add(node)
@@ -63,7 +64,7 @@ def _behind_result(maker: Any, at: Any) -> list[fx.Node]:
     inner = getattr(maker.graph.owning_module, first(maker).target, None) if calls(maker, CHECKPOINT) else None
     if inner is None or ORIGIN not in (output := inner.graph.output_node()).meta:  # Its writes were not traced.
         return []
-    found = reached_from([result] if isinstance(result := first(output)[at], fx.Node) else [])
+    found = reached_from(first(output)[at])
     inputs = inner.graph.find_nodes(op="placeholder")
     return [given for given, each in zip(maker.args[1:], inputs, strict=True) if each in found]
 

@@ -22,7 +22,7 @@ FEWEST_TO_STACK = 3  # Stacking the operands of two costs the launch that it sav
 def join_siblings(graph: fx.Graph) -> list[int]:
     """Returns the size of each group."""
     # Joined to one that learns from other results, a GEMM's weight would get zeros in place of None.
-    reaches, needing = [reached_from([each]) for each in graph.output_node().all_input_nodes], needing_gradients(graph)
+    reaches, needing = [reached_from(each) for each in graph.output_node().all_input_nodes], needing_gradients(graph)
     learners = set().union(*reaches)
     writes, sizes = Writes(graph), []
     for start, nodes, end in list(_runs(graph, writes)):
