@@ -68,6 +68,7 @@ def test_an_edge_program_is_generated_and_loads(turing, monkeypatch):
 @pytest.mark.usefixtures("every_network")
 def test_the_compiler_makes_no_network(turing, monkeypatch):
     monkeypatch.setattr("gcnrt.compiler.passes.generation.NetworkReader", lambda *_: pytest.fail("it made a network"))
+    monkeypatch.setattr("gcnrt.nn.compiled.state.LEAST_BYTES_SAVED_ON_A_GPU", 0)
     network = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.ReLU(), torch.nn.Linear(32, 16))
     layer, x = EdgeConv(network, aggr="sum").to(turing), torch.randn(150, 16, device=turing)
     edge_index = clustered_edges().index.to(turing)

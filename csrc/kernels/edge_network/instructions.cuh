@@ -91,6 +91,11 @@ __device__ __forceinline__ void set_bits_if(uint32_t& word, uint32_t bits, bool 
   asm("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p or.b32 %0, %0, %1; }" : "+r"(word) : "r"(bits), "r"(int{wanted}));
 }
 
+// The compiler would make one branch of several such tests, and the shuffles between them would then diverge.
+__device__ __forceinline__ void add_if(float& sum, float term, bool wanted) {
+  asm("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p add.rn.f32 %0, %0, %1; }" : "+f"(sum) : "f"(term), "r"(int{wanted}));
+}
+
 // The compiler must have the word here, and cannot keep what it was made from instead.
 __device__ __forceinline__ void settle(uint32_t& word) { asm volatile("" : "+r"(word)); }
 

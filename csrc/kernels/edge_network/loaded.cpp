@@ -33,8 +33,9 @@ void LoadedNetwork::run(const Context& context, std::vector<Heads> tensors, Sort
   void* packed = workspace.data();
 
   // Packing starts only once all operands are written, so the next kernel's read-only loads cannot come too early.
+  constexpr int kPackingBlocks = 16;  // Of a step, whose pairs of elements then have about a thread each.
   void* to_pack[] = {tensors.data(), &packed};
-  driver::launch(context, pack_, {std::max(blocking_.steps, 1), kHelperThreads}, to_pack);
+  driver::launch(context, pack_, {std::max(blocking_.steps, 1), kHelperThreads, kPackingBlocks}, to_pack);
   void* to_run[] = {tensors.data(), &edges, &packed};
   driver::launch(context, over_tiles_, {blocks, blocking_.threads, 1, blocking_.shared_bytes}, to_run);
   constexpr int kResidentBlocks = 8;

@@ -58,7 +58,7 @@ __device__ constexpr int column_at(int position) {
   return position / kSpanColumns * kSpanColumns + position % 8 / 2 * 4 + position / 8 % 2 * 2 + position % 2;
 }
 
-// A block packs one step of an [out, in] matrix, or of the transpose of an [in, out] one.
+// The blocks along y pack one step of an [out, in] matrix, or of the transpose of an [in, out] one.
 template <class T, int kIn, int kOut, int kDepth, int kPanel, bool kTransposed>
 __device__ void pack_step(const Heads& matrix, int step, uint8_t* packed) {
   using F = Form<T>;
@@ -66,22 +66,15 @@ __device__ void pack_step(const Heads& matrix, int step, uint8_t* packed) {
   const int first_in = step / kPanels * kDepth, first_out = step % kPanels * kPanel;
   const int chunks = (padded(kIn) % kDepth == 0 ? kDepth : min(kDepth, padded(kIn) - first_in)) / 8;
   const int columns = min(kPanel, padded(kOut) - first_out);
-  constexpr int kEach = ceil_div(lesser(kDepth, padded(kIn)) * lesser(kPanel, padded(kOut)) / 2, kHelperThreads);
-  float pairs[kEach][2];  // All are asked for before the first is stored.
-#pragma unroll
-  for (int at = 0; at < 2 * kEach; ++at) {
-    const int item = at / 2 * kHelperThreads + threadIdx.x, out = first_out + column_at(item / 4 / chunks);
-    const int in = first_in + column_at(item % (4 * chunks) * 2) + at % 2;
-    const T* const element = kTransposed ? matrix.at<T>(0, in, out) : matrix.at<T>(0, out, in);
-    pairs[at / 2][at % 2] = out < kOut && in < kIn ? widen(*element) : 0;
-  }
-#pragma unroll
-  for (int at = 0; at < kEach; ++at) {
-    const int item = at * kHelperThreads + threadIdx.x, word = item % 4, chunk = item / 4 % chunks;
-    const int position = item / 4 / chunks;
-    if (position >= columns) return;
+  const int stride = gridDim.y * kHelperThreads;
+  for (int item = blockIdx.y * kHelperThreads + threadIdx.x; item < columns * chunks * 4; item += stride) {
+    const int word = item % 4, chunk = item / 4 % chunks, position = item / 4 / chunks;
+    const int out = first_out + column_at(position), first = first_in + column_at(8 * chunk + 2 * word);
+    const auto element = [&](int in) {
+      return out < kOut && in < kIn ? widen(*(kTransposed ? matrix.at<T>(0, in, out) : matrix.at<T>(0, out, in))) : 0;
+    };
     uint32_t words[F::kTerms];
-    F::split(pairs[at][0], pairs[at][1], words);
+    F::split(element(first), element(first + 1), words);
     for (int term = 0; term < F::kTerms; ++term) {
       uint8_t* const core = packed + ((position / 8 * F::kTerms + term) * chunks + chunk) * kCoreBytes;
       reinterpret_cast<uint32_t*>(core + position % 8 * kPackBytes)[word] = words[term];

@@ -31,14 +31,12 @@ __device__ __forceinline__ void sum_onto_nodes(const Slice& slice, const Pair<in
 #pragma unroll
     for (int at = 0; at < 4; ++at) {
       float head = value(value_at(span, 0, at)), tail = value(value_at(span, 1, at));
-      if (is_one_run) tail += head;
+      ptx::add_if(tail, head, is_one_run);
 #pragma unroll
-      for (int step = 0; step < 3; ++step) {
-        const float other = __shfl_up_sync(kWholeWarp, tail, kQuadLanes << step);
-        if (reaches_back[step]) tail += other;
-      }
-      const float before = __shfl_up_sync(kWholeWarp, tail, kQuadLanes);
-      sums[0][at] = continues ? head + before : head, sums[1][at] = tail;
+      for (int step = 0; step < 3; ++step)
+        ptx::add_if(tail, __shfl_up_sync(kWholeWarp, tail, kQuadLanes << step), reaches_back[step]);
+      ptx::add_if(head, __shfl_up_sync(kWholeWarp, tail, kQuadLanes), continues);
+      sums[0][at] = head, sums[1][at] = tail;
     }
 #pragma unroll
     for (int e = 0; e < 2; ++e)

@@ -84,6 +84,7 @@ void prefetch_to_l2(const void*) {}
 float quotient(float dividend, float divisor) { return dividend / divisor; }
 float at_least_zero(float x) { return x < 0 ? 0 : x; }
 void set_bits_if(uint32_t& word, uint32_t bits, bool wanted) { word |= wanted ? bits : 0; }
+void add_if(float& sum, float term, bool wanted) { sum = wanted ? sum + term : sum; }
 void settle(uint32_t&) {}
 
 template <int kBytes>
@@ -151,7 +152,7 @@ void launch(unsigned blocks, unsigned count, std::function<void()> kernel) {
   static char stacks[512][1 << 16];
   static std::function<void()> running;
   static bool has_ended[512];
-  running = kernel, gridDim.x = blocks, blockDim.x = count;
+  running = kernel, gridDim = {blocks, 1}, blockDim.x = count;
   for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
     for (unsigned i = 0; i < count; ++i) {
       getcontext(&threads[i]), has_ended[i] = false;

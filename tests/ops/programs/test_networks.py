@@ -18,6 +18,7 @@ from gcnrt.ops.programs import edge_program, parse, primitive
 from gcnrt.ops.programs.decomposition import count_of
 from gcnrt.ops.programs.edits import with_mask
 from gcnrt.ops.programs.networks.blocking import Blocking, blocking_of
+from gcnrt.ops.programs.networks.gemm_order import order_of
 from gcnrt.ops.programs.networks.source import NetworkSource
 from gcnrt.ops.programs.networks.steps import Stepping, padded
 
@@ -63,7 +64,7 @@ class SortedEdges(ctypes.Structure):
 def small_blocking(program):
     """So that the weights go round the ring, values wait in the stash, and a block takes several tiles."""
     stepping = Stepping(32, 32, 16)
-    return Blocking(2, 50, stepping, min(stepping.stream_of(program.gemms)[0], 4))
+    return Blocking(2, 50, stepping, min(stepping.stream_of(program.gemms)[0], 4), order_of(program, 50, stepping))
 
 
 def pretend(function, program, edges, types, operands):

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gcnrt.ops.programs.networks.gemm_order import Order, order_of
 from gcnrt.ops.programs.networks.registers import Stash
 from gcnrt.ops.programs.networks.schedule import schedule
 from gcnrt.ops.programs.networks.steps import Stepping, sizes_of
@@ -19,17 +20,18 @@ class Blocking(NamedTuple):
     registers: int
     stepping: Stepping
     stages: int  # The steps in shared memory.
+    gemms: Order
 
 
 def blocking_of(program: Program, shared_bytes: int) -> Blocking:
     """As many warpgroups as need no stash. `shared_bytes` is the most that a block may have."""
-    tasks = schedule(program)
     is_wide = any(max(sizes_of(each)) > 128 for each in program.gemms)
     stepping, most_stages = _WIDE if is_wide else _NARROW
+    gemms = order_of(program, max(_REGISTERS.values()), stepping)
+    tasks = schedule(program, gemms)
     stashes = ((count, Stash(program, tasks, registers, stepping)) for count, registers in _REGISTERS.items())
     warpgroups = next((count for count, stash in stashes if stash.fits and not stash.waits), min(_REGISTERS))
     steps, size = stepping.stream_of(program.gemms)
     fitting = min((shared_bytes - RING_OFFSET) // max(size, 1), _MOST_RESIDENT_STEPS)
-    return Blocking(
-        warpgroups, _REGISTERS[warpgroups], stepping, steps if steps <= fitting else min(fitting, most_stages)
-    )
+    stages = steps if steps <= fitting else min(fitting, most_stages)
+    return Blocking(warpgroups, _REGISTERS[warpgroups], stepping, stages, gemms)

@@ -4,6 +4,7 @@ The GEMMs divide it into phases. A result is written as soon as it can be, a tes
 in bits, and what follows from the operands alone is made again in each phase that needs it.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -27,12 +28,13 @@ def is_streamed(x: Term) -> bool:
     return x.op == "load" and x.width > 1 and x.detail[1].place != "shared"
 
 
-def schedule(program: Program) -> list[Task]:
-    return _Scheduler(program).tasks
+def schedule(program: Program, gemms: Sequence[Term]) -> list[Task]:
+    """With its GEMMs in this order."""
+    return _Scheduler(program, gemms).tasks
 
 
 class _Scheduler:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, gemms: Sequence[Term]) -> None:
         self.tasks: list[Task] = []
         self._beneath = {x: {*in_order([x])} for x in program.terms}
         self._tests = [x for x in program.terms if x.dtype == torch.bool and self._gemms(x)]
@@ -41,7 +43,7 @@ class _Scheduler:
         results = {at: each.terms[0] for at, each in enumerate(program.results)}
         self._unwritten = dict(sorted(results.items(), key=lambda item: len(self._beneath[item[1]])))
         self._is_writing = False
-        for gemm in sorted(program.gemms, key=lambda x: len(self._gemms(x))):
+        for gemm in gemms:
             self._make(gemm.args[0])
             self._write_what_is_near()
             self._add(gemm, [gemm])

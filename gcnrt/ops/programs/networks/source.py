@@ -26,9 +26,9 @@ class NetworkSource:
     """`struct` defines `Generated`, and `cuda` is the whole file. Its tensors are operands, results and sums' parts."""
 
     def __init__(self, program: Program, blocking: Blocking) -> None:
-        self.program, self.blocking, self._tasks = program, blocking, schedule(program)
+        self.program, self.blocking, self._tasks = program, blocking, schedule(program, blocking.gemms)
         self.sums = [at for at, each in enumerate(program.results) if each.how != "edge"]
-        self._gemms = [each for each in self._tasks if isinstance(each, Term) and each.op in GEMMS]
+        self._gemms = list(blocking.gemms)
         self._stash = Stash(program, self._tasks, blocking.registers, blocking.stepping)
         steps, size = blocking.stepping.stream_of(self._gemms)
         threads, shared_bytes = blocking.warpgroups * GROUP_THREADS, RING_OFFSET + blocking.stages * size
