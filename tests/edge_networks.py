@@ -137,5 +137,13 @@ def random_network(seed, dtype=torch.float32, widths=(3, 16, 22, 40), edges=150)
     return Network.of(rows, stored + ends, given, dtype)
 
 
+def continuous_filter(edges=150):
+    """SchNet's, whose second derivative outgrows one kernel."""
+    net = Builder(torch.float32)
+    weights = net.linear(net.linear(net.load("edge", 50), 128).through(*ACTIVATIONS[2]), 128)
+    message = net.load("source", 128) * (weights * net.load("edge", 1))
+    return Network.of("target", [("sum", message)], random_edges(23, 17, edges, "hubs"), torch.float32)
+
+
 def mean_of_columns(x):
     return x.mean(-1, keepdim=True)

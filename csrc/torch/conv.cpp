@@ -122,8 +122,8 @@ struct Conv {
       const at::Tensor grad_near = with_rows(grad, targets());
       const at::Tensor grad_gemm = first ? grad_near : gather_back(grad_near);
       if (wanted[kWeight]) {
-        const at::Tensor& gemm_input = (first ? sums : x).value();
-        grads[kWeight] = times(transposed(grad_gemm), gemm_input);
+        const at::Tensor& gemm_input = (first ? sums : x).value();  // The sums may be those of the taken rows alone.
+        grads[kWeight] = times(transposed(with_rows(grad_gemm, gemm_input.size(0))), gemm_input);
         if (is_reordered)
           leave_out_unused_rows(graph, first ? kForward : kBackward, grad_gemm, gemm_input, *grads[kWeight]);
       }

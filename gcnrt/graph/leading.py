@@ -4,20 +4,29 @@ A sample's edges are sorted by target, hop after hop. So the rows that have edge
 first hops are a prefix of the list.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from typing import Any
+from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
 from gcnrt._native import C
 from gcnrt.graph.graph import Graph, adopt, is_recording
 
-_HOPS, _IN_USE, _IS_PART, _PASSES = "hops", "rows in use", "is a part", "passes"  # Among a Graph's `_parts`.
+_IN_USE, _IS_PART, _PASSES = "rows in use", "is a part", "passes"  # Among a Graph's `_parts`.
+_hops = WeakKeyDictionary[Any, tuple[Sequence[int], ...]]()  # By Structure, which is all that an operator finds.
 
 
 def note_hops(graph: Graph, sources: Sequence[int], targets: Sequence[int], edges: Sequence[int]) -> None:
     """The counts are by hop, and those of the nodes start with the seeds."""
-    graph._parts[_HOPS] = sources, targets, edges
+    _hops[graph._structure] = sources, targets, edges
+
+
+def _whole_hops(graph: Graph) -> Iterator[tuple[int, int, int]]:
+    """The edges, the rows and the sources of no hop, of the first, of the first two, and so on."""
+    sources, targets, edges = graph._structure and _hops.get(graph._structure) or ((), (), ())
+    return zip(accumulate(edges, initial=0), accumulate(targets, initial=0), accumulate(sources), strict=False)
 
 
 def is_prefix(part: Tensor, whole: Tensor) -> bool:
@@ -26,10 +35,7 @@ def is_prefix(part: Tensor, whole: Tensor) -> bool:
 
 def first_hops(graph: Graph, edges: int, sources: int, targets: int) -> Graph | None:
     """A sample's first edges on its first nodes. None unless they are whole hops, and sure to fit those nodes."""
-    if _HOPS not in graph._parts:
-        return None
-    of_sources, of_targets, of_edges = graph._parts[_HOPS]
-    hops = zip(accumulate(of_edges, initial=0), accumulate(of_targets, initial=0), accumulate(of_sources), strict=False)
+    hops = _whole_hops(graph)
     rows, reached = next(((rows, reached) for count, rows, reached in hops if count == edges), (None, 0))
     if rows is None or not (rows <= targets <= graph.num_targets and reached <= sources <= graph.num_sources):
         return None
@@ -37,6 +43,12 @@ def first_hops(graph: Graph, edges: int, sources: int, targets: int) -> Graph | 
     if key not in graph._parts:
         graph._parts[key] = _leading(graph, edges, rows, sources, targets)
     return graph._parts[key]
+
+
+def hops_into(graph: Graph, rows: int) -> Graph | None:
+    """A sample's fewest hops that hold all edges of its first rows. None if it takes them all."""
+    edges, targets = next(((edges, each) for edges, each, _ in _whole_hops(graph) if each >= rows), (0, 0))
+    return first_hops(graph, edges, graph.num_sources, targets) if 0 < edges < graph.num_edges else None
 
 
 def rows_in_use(graph: Graph) -> Graph | None:

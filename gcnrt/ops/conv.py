@@ -10,7 +10,7 @@ from gcnrt._compat import is_autocast
 from gcnrt._native import C
 from gcnrt.choice import current, native_choice
 from gcnrt.graph import explicit, implies_loops, is_live, native_graph
-from gcnrt.graph.leading import count_backward_pass, is_cut, rows_in_use
+from gcnrt.graph.leading import count_backward_pass, hops_into, is_cut, rows_in_use
 from gcnrt.modes import is_eager
 from gcnrt.ops import low_precision
 from gcnrt.ops.dense.api import add_projection, project
@@ -76,10 +76,13 @@ class Conv(FusedOp):
         self.propagation, self.epilogue = propagation, epilogue
         self.of_projections, self.root_is_x = of_projections, root_is_x
 
-    def skip_empty_rows(self) -> None:
-        """Most of a sample's rows have no edge. Neither the aggregation nor its linear map need see those."""
+    def skip_empty_rows(self, taken: int | None = None) -> None:
+        """Most of a sample's rows have no edge. Neither the aggregation nor its linear map need see those.
+
+        With `taken`, as for `plan`, a graph without weights also loses the hops that end in later rows.
+        """
         graph = self.propagation.graph
-        if (part := rows_in_use(graph)) is not None:
+        if (part := (hops_into(graph, taken) if taken else None) or rows_in_use(graph)) is not None:
             self.propagation, self.rows = self.propagation.along(part), graph.num_targets
         self.is_sample = part is not None or is_cut(graph)
 

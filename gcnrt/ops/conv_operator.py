@@ -26,7 +26,7 @@ def _planned(edge_index: Tensor, inputs: Tensors, rows: int, reduce: str, activa
     structure = C.find_structure(edge_index, nodes, nodes)
     graph = _graphs.get(edge_index, (), id(structure), lambda: adopt(structure, nodes, nodes))
     op = Conv(Propagation(graph, reduce, choose()), Epilogue(activation), of_projections=False, root_is_x=True)
-    op.skip_empty_rows()
+    op.skip_empty_rows(rows)
     # The call was traced in float32, whatever blocks surround it or its backward pass now.
     with options(precision="auto"), torch.autocast(x.device.type, enabled=False):
         is_planned = op.plan(inputs, True, rows)
@@ -49,8 +49,8 @@ def _conv(
     inputs = x, weight, bias, None, root_weight, None
     with _planned(edge_index, inputs, rows, reduce, activation) as op:
         y, (*_, sums, _) = op.forward(*inputs)
-    room = x.new_empty(x.shape)  # A traced shape cannot depend on how many rows have an edge.
-    room[: len(sums)] = sums
+    room = x.new_empty(rows, x.shape[1])  # A traced shape cannot depend on how many rows have an edge.
+    room[: len(sums)] = sums[:rows]
     return y, room
 
 
@@ -77,7 +77,7 @@ def _gradients(
 
 @_conv.register_fake
 def _fake(edge_index: Tensor, x: Tensor, weight: Tensor, bias: Any, root_weight: Tensor, rows: int, *_: Any) -> Any:
-    return x.new_empty(rows, len(weight)), x.new_empty(x.shape)
+    return x.new_empty(rows, len(weight)), x.new_empty(rows, x.shape[1])
 
 
 @_gradients.register_fake

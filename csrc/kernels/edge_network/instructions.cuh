@@ -32,11 +32,12 @@ __device__ __forceinline__ void read_words(uint32_t* words, const void* from) {
 #undef GCNRT_READ_WORDS
 #undef GCNRT_READ
 
-// A store that is left out without a branch, so the work around it can still be interleaved.
+// A store that is left out without a branch, so the work around it can still be interleaved. L2 evicts it first, and so
+// keeps the stash and the code.
 template <int kBytes>
 __device__ __forceinline__ void write_words(void* to, const uint32_t* words, bool wanted) {
-#define GCNRT_WRITE(type, operands, ...)                                                                     \
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p st.global" type " [%0], " operands "; }" ::"l"(to), \
+#define GCNRT_WRITE(type, operands, ...)                                                                        \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.cs" type " [%0], " operands "; }" ::"l"(to), \
                "r"(int{wanted}), __VA_ARGS__)
   if constexpr (kBytes == 16) {
     GCNRT_WRITE(".v4.b32", "{%2,%3,%4,%5}", "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
@@ -48,6 +49,12 @@ __device__ __forceinline__ void write_words(void* to, const uint32_t* words, boo
     GCNRT_WRITE(".u16", "%2", "r"(words[0]));
   }
 #undef GCNRT_WRITE
+}
+
+// It waits for nothing.
+__device__ __forceinline__ void add_to_memory(float* sum, float term, bool wanted) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p red.global.add.f32 [%0], %1; }" ::"l"(sum), "f"(term),
+               "r"(int{wanted}));
 }
 
 // Four floats that this thread alone writes and reads, through L2.
@@ -78,6 +85,12 @@ __device__ __forceinline__ float quotient(float dividend, float divisor) {
   float result;
   asm("div.full.f32 %0, %1, %2;" : "=f"(result) : "f"(dividend), "f"(divisor));
   return result;
+}
+
+// Within one unit in the last place, in one instruction. A subnormal result becomes zero.
+__device__ __forceinline__ float reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
 }
 
 // A NaN stays.

@@ -9,6 +9,8 @@
 
 namespace gcnrt::network {
 
+inline constexpr int kEdgesBytes = 8192;  // Of shared memory, before the ring.
+
 // A block stays, and takes every so-manyth tile. The warps' stashes follow the packed weights.
 template <class Network>
 __device__ __forceinline__ void run_tiles(const typename Network::Tensors& tensors, const SortedEdges& edges,
@@ -16,22 +18,23 @@ __device__ __forceinline__ void run_tiles(const typename Network::Tensors& tenso
   constexpr int kWarps = Network::kThreads / kWarpLanes;
   const int tiles = ceil_div(ceil_div(edges.count, kWarps * kSliceRows) - blockIdx.x, gridDim.x);
   await_previous_kernel();
-  Ring<Network::kSteps, Network::kStepBytes, Network::kStages, kWarps> ring(shared, packed, tiles);
+  Ring<Network::kSteps, Network::kStepBytes, Network::kStages, kWarps> ring(shared + kEdgesBytes, packed, tiles);
 
-  Network network;
-  Slice slice;
-  int number = thread_index() / kWarpLanes;
+  static_assert(Network::kThreads / kQuadLanes * sizeof(QuadEdges) <= kEdgesBytes);
+  QuadEdges& ids = reinterpret_cast<QuadEdges*>(shared)[threadIdx.x / kQuadLanes];
+  const int first = thread_index() / kWarpLanes, stride = gridDim.x * kWarps;
+  if (threadIdx.x % kQuadLanes == 0) ids = {};
+  for (int early = 2; early > 0; --early) advance<Network::kHasGraph>(ids, edges, first - early * stride, stride);
   float* const stashes = reinterpret_cast<float*>(packed + Network::kSteps * Network::kStepBytes);
-  slice.stash = stashes + number * Network::kStashValues * kWarpLanes + this_lane() * 4;
-  slice.look_ahead(edges, number);
+  Network::begin(tensors);
 #pragma unroll 1
   for (int tile = 0; tile < tiles; ++tile) {
-    slice.move<Network::kHasGraph>(edges, number);
-    slice.look_ahead(edges, number += gridDim.x * kWarps);
+    Slice slice{ids, first + tile * stride, stashes + first * Network::kStashValues * kWarpLanes + this_lane() * 4};
+    advance<Network::kHasGraph>(ids, edges, slice.number, stride);
     ring.begin_tile();
-    network.run(tensors, edges, slice, ring);
+    Network::run(tensors, edges, slice, ring);
   }
-  network.finish(tensors);
+  ptx::wait_for_copies();  // Shared memory must outlive them.
 }
 
 }  // namespace gcnrt::network

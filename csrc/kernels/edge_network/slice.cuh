@@ -1,6 +1,6 @@
-// A warp's 16 edges, whose values lie in registers as the tensor cores leave a product and take the next left operand.
+// A warp's 16 edges. A quad of lanes has two neighbouring ones.
 //
-// A quad of lanes holds two neighbouring edges. In each span of 16 columns, a lane has four adjacent ones of both.
+// Their ids wait in shared memory. The compiler would spill them from registers, and fetch them from L2 for each use.
 #pragma once
 
 #include "kernels/edge_network/instructions.cuh"
@@ -8,211 +8,58 @@
 
 namespace gcnrt::network {
 
-inline constexpr int kQuadLanes = 4, kSpanValues = 8, kSectorBytes = 32;
-
-__device__ constexpr int spans_of(int width) { return padded(width) / kSpanColumns; }
-__device__ constexpr int values_of(int width) { return spans_of(width) * kSpanValues; }
-// Which of the lane's two edges its value `i` belongs to.
-__device__ constexpr int edge_of(int i) { return i / 2 % 2; }
-// A lane's value at one of its four columns in a span.
-__device__ constexpr int value_at(int span, int edge, int column) {
-  return span * kSpanValues + column / 2 * 4 + edge * 2 + column % 2;
-}
+inline constexpr int kQuadLanes = 4;
 
 __device__ inline int this_lane() { return threadIdx.x % kWarpLanes; }
-__device__ inline int first_column(int span) { return span * kSpanColumns + threadIdx.x % kQuadLanes * 4; }
-
-// The padding may hold anything.
-template <int kWidth>
-__device__ __forceinline__ bool is_column(int i) {
-  const int span = i / kSpanValues;
-  return (span + 1) * kSpanColumns <= kWidth || first_column(span) + i / 4 % 2 * 2 + i % 2 < kWidth;
-}
 
 // One for each of a lane's two edges.
 template <class T>
 using Pair = T[2];
 
 // Rows to read are always in range: an edge that is not `wanted` reads the first.
+struct alignas(8) QuadEdges {
+  Pair<int> edge, source, target;
+  Pair<int> next_edge, next_source, next_target;  // In the warp's next slice. The ends are still on their way.
+  Pair<int> later_edge;                           // In the slice after that, and on its way too.
+  Pair<bool> exists, wanted;                      // A graph built during a recording may have skipped an edge.
+};
+
+// To this slice, of which the warp takes every so-manyth. It starts from zeros, two slices before its first.
+template <bool kHasGraph>
+__device__ __forceinline__ void advance(QuadEdges& own, const SortedEdges& edges, int64_t slice, int stride) {
+  const int e = threadIdx.x % kQuadLanes;
+  const int64_t at = slice * kSliceRows + this_lane() / kQuadLanes * 2 + e, later = at + 2 * stride * kSliceRows;
+  __syncwarp();
+  if (e < 2) {
+    ptx::wait_for_copies();
+    const int source = own.next_source[e], target = own.next_target[e], next = own.later_edge[e];
+    own.edge[e] = own.next_edge[e], own.next_edge[e] = next;
+    own.source[e] = max(source, 0), own.target[e] = max(target, 0);
+    own.exists[e] = at < edges.count, own.wanted[e] = at < edges.count && (source | target) >= 0;
+    if constexpr (kHasGraph) {
+      ptx::copy_async<sizeof(int)>(&own.next_source[e], edges.sources + next);
+      ptx::copy_async<sizeof(int)>(&own.next_target[e], edges.targets + next);
+    }
+    if (later < edges.count && edges.order) {
+      ptx::copy_async<sizeof(int)>(&own.later_edge[e], edges.order + later);
+    } else {
+      own.later_edge[e] = later < edges.count ? later : 0;
+    }
+  }
+  __syncwarp();
+}
+
 struct Slice {
+  const QuadEdges& ids;
   int number;
-  Pair<bool> exists, wanted;  // A graph built during a recording may have skipped an edge that exists.
-  Pair<int> edge, source, target, type, shared = {};
-  Pair<int> next_edge;  // In the warp's next slice.
-  float* stash;         // The lane's first four values in it. See gcnrt/ops/programs/networks/registers.py.
+  float* stash;  // The lane's first four values in it. See gcnrt/ops/programs/networks/registers.py.
+  Pair<int> type = {}, shared = {};
 
-  __device__ bool has_skipped() const { return exists[0] != wanted[0] || exists[1] != wanted[1]; }
-
-  __device__ void look_ahead(const SortedEdges& edges, int64_t slice) {
-#pragma unroll
-    for (int e = 0; e < 2; ++e) {
-      const int64_t at = position(slice, e);
-      next_edge[e] = at >= edges.count ? 0 : edges.order ? edges.order[at] : at;
-    }
-  }
-
-  // To the slice that was looked ahead to.
-  template <bool kHasGraph>
-  __device__ void move(const SortedEdges& edges, int slice) {
-    number = slice;
-#pragma unroll
-    for (int e = 0; e < 2; ++e) {
-      edge[e] = next_edge[e], wanted[e] = exists[e] = position(slice, e) < edges.count;
-      if constexpr (kHasGraph) {
-        source[e] = edges.sources[edge[e]], target[e] = edges.targets[edge[e]];
-        wanted[e] &= (source[e] | target[e]) >= 0;
-        source[e] = max(source[e], 0), target[e] = max(target[e], 0);
-      }
-    }
-  }
+  __device__ bool has_skipped() const { return ids.exists[0] != ids.wanted[0] || ids.exists[1] != ids.wanted[1]; }
 
   __device__ void find_types(const EdgeTypes& types) {
 #pragma unroll
-    for (int e = 0; e < 2; ++e) type[e] = max(types.at({.wanted = true, .edge = edge[e]}), 0);
-  }
-
-  __device__ static int64_t position(int64_t slice, int e) {
-    return slice * kSliceRows + this_lane() / kQuadLanes * 2 + e;
-  }
-};
-
-// The columns that one load or store takes. The host sees to their alignment.
-__device__ constexpr int pack_of(int width) { return width % 4 == 0 ? 4 : width % 2 == 0 ? 2 : 1; }
-
-template <class T>
-__device__ __forceinline__ float element_of(const uint32_t* words, int at) {
-  if constexpr (sizeof(T) == 4) {
-    return __uint_as_float(words[at]);
-  } else {
-    return widen(T{uint16_t(words[at / 2] >> at % 2 * 16)});
-  }
-}
-
-// A shared vector is read once for both edges.
-template <class T, int kWidth, bool kIsShared>
-__device__ __forceinline__ void load_span(float (&values)[values_of(kWidth)], const Heads& tensor,
-                                          const Pair<int>& rows, int span) {
-  constexpr int kPack = pack_of(kWidth);
-#pragma unroll
-  for (int first = 0; first < 4; first += kPack) {
-    const int column = is_column<kWidth>(value_at(span, 0, first)) ? first_column(span) + first : 0;
-    uint32_t words[4];
-#pragma unroll
-    for (int e = 0; e < 2; ++e) {
-      if (e == 0 || !kIsShared)
-        ptx::read_words < kPack * sizeof(T), kIsShared || kPack<4>(words, tensor.at<T>(rows[e], 0) + column);
-#pragma unroll
-      for (int at = 0; at < kPack; ++at) values[value_at(span, e, first + at)] = element_of<T>(words, at);
-    }
-  }
-}
-
-template <class T>
-__device__ __forceinline__ void load_numbers(Pair<float>& values, const Heads& tensor, const Pair<int>& rows) {
-#pragma unroll
-  for (int e = 0; e < 2; ++e) values[e] = widen(*tensor.at<T>(rows[e], 0));
-}
-
-template <int kRowBytes, class T>
-__device__ __forceinline__ void prefetch(const Heads& tensor, const Pair<int>& rows) {
-#pragma unroll
-  for (int first = 0; first < kRowBytes; first += kQuadLanes * kSectorBytes) {
-    const int at = min(first + int(threadIdx.x % kQuadLanes) * kSectorBytes, kRowBytes - 1) / sizeof(T);
-#pragma unroll
-    for (int e = 0; e < 2; ++e) ptx::prefetch_to_l2(tensor.at<T>(rows[e], 0) + at);
-  }
-}
-
-template <class T>
-__device__ __forceinline__ uint32_t word_of(const float* values, int at) {
-  if constexpr (sizeof(T) == 4) return __float_as_uint(values[at]);
-  const float low = values[2 * at], high = values[2 * at + 1];
-  return std::is_same_v<T, Half> ? ptx::round_half_pair(low, high) : ptx::round_pair(low, high);
-}
-
-// Writes `value(column)` to a lane's four columns of a span in one row.
-template <class T, int kWidth, class Value>
-__device__ __forceinline__ void store_span(T* row, bool wanted, int span, const Value& value) {
-  constexpr int kPack = pack_of(kWidth);
-#pragma unroll
-  for (int first = 0; first < 4; first += kPack) {
-    float values[4] = {};
-    uint32_t words[4];
-#pragma unroll
-    for (int at = 0; at < kPack; ++at) values[at] = value(first + at);
-#pragma unroll
-    for (int at = 0; at < int(sizeof(T)); ++at) words[at] = word_of<T>(values, at);
-    ptx::write_words<kPack * sizeof(T)>(row + first_column(span) + first, words,
-                                        wanted & is_column<kWidth>(value_at(span, 0, first)));
-  }
-}
-
-template <class T>
-__device__ __forceinline__ T* row_of(const Heads& result, int64_t row, int width) {
-  return static_cast<T*>(const_cast<void*>(result.data)) + row * width;
-}
-
-// Here and below, `value(i)` gives a lane's values.
-template <class T, int kWidth, class Value>
-__device__ __forceinline__ void store_rows(const Slice& slice, const Heads& result, const Value& value) {
-#pragma unroll
-  for (int e = 0; e < 2; ++e) {
-    T* const row = row_of<T>(result, slice.edge[e], kWidth);
-#pragma unroll
-    for (int span = 0; span < spans_of(kWidth); ++span)
-      store_span<T, kWidth>(row, slice.wanted[e], span, [&](int at) { return value(value_at(span, e, at)); });
-  }
-}
-
-template <class T, int kWidth>
-__device__ void clear_skipped(const Slice& slice, const Heads& result) {
-#pragma unroll
-  for (int e = 0; e < 2; ++e) {
-    const int end = slice.exists[e] && !slice.wanted[e] ? kWidth : 0;
-#pragma unroll 1
-    for (int column = threadIdx.x % kQuadLanes; column < end; column += kQuadLanes)
-      row_of<T>(result, slice.edge[e], kWidth)[column] = T{};
-  }
-}
-
-// A span of a value that waits outside the registers, so many of a lane's values into the stash.
-__device__ __forceinline__ void stash_span(const float* values, const Slice& slice, int offset, int span) {
-#pragma unroll
-  for (int i = span * kSpanValues; i < (span + 1) * kSpanValues; i += 4)
-    ptx::put_away(slice.stash + (offset + i) * kWarpLanes, values + i);
-}
-
-__device__ __forceinline__ void fetch_span(float* values, const Slice& slice, int offset, int span) {
-#pragma unroll
-  for (int i = span * kSpanValues; i < (span + 1) * kSpanValues; i += 4)
-    ptx::take_back(values + i, slice.stash + (offset + i) * kWarpLanes);
-}
-
-// The sum over each edge's columns.
-template <int kWidth, class Value>
-__device__ __forceinline__ void sum_columns(Pair<float>& sums, const Value& value) {
-  float parts[4] = {};
-#pragma unroll
-  for (int i = 0; i < values_of(kWidth); ++i) parts[i % 4] += is_column<kWidth>(i) ? value(i) : 0;
-#pragma unroll
-  for (int e = 0; e < 2; ++e) {
-    sums[e] = parts[2 * e] + parts[2 * e + 1];
-    sums[e] += __shfl_xor_sync(kWholeWarp, sums[e], 1);
-    sums[e] += __shfl_xor_sync(kWholeWarp, sums[e], 2);
-  }
-}
-
-// A test of each value. So a ReLU's gradient keeps two registers across the GEMMs, where its input would take 64.
-template <int kWidth>
-struct Bits {
-  uint32_t words[ceil_div(values_of(kWidth), 32)] = {};
-
-  __device__ bool operator[](int i) const { return words[i / 32] >> i % 32 & 1; }
-  __device__ void set(int i, bool bit) { ptx::set_bits_if(words[i / 32], 1u << i % 32, bit); }
-
-  __device__ void settle() {
-#pragma unroll
-    for (uint32_t& word : words) ptx::settle(word);
+    for (int e = 0; e < 2; ++e) type[e] = max(types.at({.wanted = true, .edge = ids.edge[e]}), 0);
   }
 };
 

@@ -3,7 +3,7 @@
 // The weights are [columns / 8, terms, depth / 8] core matrices of 8 columns by 16 bytes, as in gemm/packed.cuh.
 #pragma once
 
-#include "kernels/edge_network/slice.cuh"
+#include "kernels/edge_network/values.cuh"
 
 namespace gcnrt::network {
 

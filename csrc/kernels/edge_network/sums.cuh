@@ -1,7 +1,7 @@
 // Sums over edges. A network's kernel writes parts of them in float32, and a second joins those in a fixed order.
 #pragma once
 
-#include "kernels/edge_network/slice.cuh"
+#include "kernels/edge_network/values.cuh"
 
 namespace gcnrt::network {
 
@@ -11,7 +11,7 @@ template <int kWidth, class Value>
 __device__ __forceinline__ void sum_onto_nodes(const Slice& slice, const Pair<int>& ends, int nodes, const Heads& parts,
                                                const Value& value) {
   const int quad = this_lane() / kQuadLanes;
-  const int node[2] = {slice.wanted[0] ? ends[0] : -1, slice.wanted[1] ? ends[1] : -1};
+  const int node[2] = {slice.ids.wanted[0] ? ends[0] : -1, slice.ids.wanted[1] ? ends[1] : -1};
   const int first = __shfl_sync(kWholeWarp, node[0], 0), next = __shfl_down_sync(kWholeWarp, node[0], kQuadLanes);
   const int earlier = __shfl_up_sync(kWholeWarp, node[1], kQuadLanes);
   const bool is_one_run = node[0] == node[1], continues = quad > 0 && earlier == node[0];
@@ -64,38 +64,43 @@ __device__ void join_node_sums(const SortedEdges& edges, const Heads& parts, con
   }
 }
 
-// Over all of a warp's slices. Of each two spans, a lane keeps the one column of its eight that its quad's number
-// names.
+// Over all of a warp's slices, in the warp's row of `parts`. Of each two spans, a lane owns the one column of its eight
+// that its quad's number names. So the order of the atomics is fixed, and they serve only to spare a load.
 template <int kWidth>
 struct OverallSum {
-  static constexpr int kKept = ceil_div(spans_of(kWidth), 2);
-  float kept[kKept] = {};
+  static constexpr int kOwned = ceil_div(spans_of(kWidth), 2);
+
+  __device__ static void clear(const Heads& parts) {
+    for (int k = 0; k < kOwned; ++k) {
+      if (is_owned(k)) *address(parts, k) = 0;
+    }
+  }
 
   template <class Value>
-  __device__ __forceinline__ void add(const Slice& slice, const Value& value) {
+  __device__ __forceinline__ static void add(const Slice& slice, const Heads& parts, const Value& value) {
+    const Pair<bool> wanted = {slice.ids.wanted[0], slice.ids.wanted[1]};
 #pragma unroll
-    for (int k = 0; k < kKept; ++k) {
+    for (int k = 0; k < kOwned; ++k) {
       float sums[8] = {};
 #pragma unroll
       for (int j = 0; j < 8; ++j) {
 #pragma unroll
         for (int e = 0; e < 2; ++e) {
-          if (2 * k + j / 4 < spans_of(kWidth) && slice.wanted[e]) sums[j] += value(value_at(2 * k + j / 4, e, j % 4));
+          if (2 * k + j / 4 < spans_of(kWidth) && wanted[e]) sums[j] += value(value_at(2 * k + j / 4, e, j % 4));
         }
       }
       halve<4>(sums), halve<2>(sums), halve<1>(sums);
-      kept[k] += sums[0];
+      ptx::add_to_memory(address(parts, k), sums[0], is_owned(k));
     }
   }
 
-  // `parts` has a row for each warp.
-  __device__ void write(const Heads& parts) const {
-    const int quad = this_lane() / kQuadLanes;
-    float* const row = row_of<float>(parts, thread_index() / kWarpLanes, padded(kWidth));
-#pragma unroll
-    for (int k = 0; k < kKept; ++k) {
-      if (2 * k + quad / 4 < spans_of(kWidth)) row[first_column(2 * k + quad / 4) + quad % 4] = kept[k];
-    }
+ private:
+  __device__ static int span_of(int k) { return 2 * k + this_lane() / (4 * kQuadLanes); }
+  __device__ static bool is_owned(int k) { return 2 * k + 1 < spans_of(kWidth) || span_of(k) < spans_of(kWidth); }
+
+  __device__ static float* address(const Heads& parts, int k) {
+    return row_of<float>(parts, thread_index() / kWarpLanes, padded(kWidth)) + first_column(span_of(k)) +
+           this_lane() / kQuadLanes % 4;
   }
 
   // Two lanes each take one half of both their sums.

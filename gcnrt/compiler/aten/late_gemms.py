@@ -27,7 +27,7 @@ aten = torch.ops.aten
 _VIEWS = ("view", "reshape", "_unsafe_view")
 _LIBRARY_CALLS = ("mm", "bmm", "addmm")
 # cuBLAS gives each matrix of a batch to a few thread blocks, however deep it is. One GEMM of all pairs has split-K.
-LEAST_DEPTH, MOST_OUTPUTS_OF_ALL_PAIRS = 1024, 1 << 18
+LEAST_DEPTH, MOST_OUTPUTS_OF_ALL_PAIRS = 1024, 1 << 20
 
 
 def rewrite_gemms(graph: fx.Graph) -> None:

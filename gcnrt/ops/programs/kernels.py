@@ -20,6 +20,7 @@ from gcnrt.ops.edge_primitives import Edges
 from gcnrt.ops.programs.decomposition import Rows
 from gcnrt.ops.programs.networks.blocking import blocking_of
 from gcnrt.ops.programs.networks.source import NetworkSource
+from gcnrt.ops.programs.networks.splitting import parts_of
 from gcnrt.ops.programs.program import Program
 from gcnrt.ops.programs.source import Source
 from gcnrt.ops.programs.tiling import LONG_ROW
@@ -54,9 +55,13 @@ def launch(program: Program, edges: Rows, types: Tensor | None, operands: Sequen
 
 def _launch_network(program: Program, edges: Rows, types: Tensor | None, operands: Sequence[Tensor]) -> Any:
     graph = edges[:3] if isinstance(edges, Edges) else (None, edges, edges)
-    key = program, (operands[0] if graph[0] is None else graph[0]).device, current.choice.portable
-    kernel = _loaded.get(key) or _load(key)
-    return None if kernel is None else kernel.run(*graph, types, operands)
+    device, results = (operands[0] if graph[0] is None else graph[0]).device, dict[int, Tensor]()
+    for part, given, positions in parts_of(program):
+        key = part, device, current.choice.portable
+        if (kernel := _loaded.get(key) or _load(key)) is None:
+            return None
+        results.update(zip(positions, kernel.run(*graph, types, [operands[at] for at in given]), strict=True))
+    return [results[at] for at in range(len(results))]
 
 
 def _load(key: _Key) -> Any:
@@ -78,9 +83,10 @@ def _pass(program: Program, device: torch.device, has_long_rows: bool) -> C.Prog
 
 def compile_ahead(program: Program, device: torch.device) -> None:
     """Starts on a network that is about to be run. Each takes seconds, so several are compiled side by side."""
-    if can_generate(device) and program.is_network and _is_for_tensor_cores(program, device):
+    for part, *_ in parts_of(program) if can_generate(device) and program.is_network else ():
         with _lock:
-            if (key := (program, device, False)) not in _loaded and key not in _compiling:
+            key = part, device, False
+            if _is_for_tensor_cores(part, device) and key not in _loaded and key not in _compiling:
                 _compiling[key] = _compilers().submit(_network_code, *key)
 
 

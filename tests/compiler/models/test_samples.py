@@ -1,14 +1,17 @@
 """Layers on a large sample skip the rows that have no edge, and those that no one reads."""
 
 import copy
+import sys
 
 import pytest
 import torch
 from compiler.models.comparing import WIDTH, Function, outcome
+from torch_geometric.data import Data
 from torch_geometric.nn import SAGEConv
 
 import gcnrt
 from gcnrt.compiler.aten import samples
+from gcnrt.graph.leading import hops_into
 from gcnrt.ops.dense import api
 
 
@@ -37,6 +40,25 @@ def test_each_layer_is_one_operator_with_the_same_gradients(device, monkeypatch,
             found = outcome(ours, *args)
         torch.testing.assert_close(found, outcome(theirs, *args), rtol=1e-3, atol=1e-3)
     assert [event.name for event in trace.events()].count("gcnrt_compiler::conv_backward") == 3
+
+
+@pytest.mark.parametrize("more", [0, -3, 2, 500])
+def test_the_last_layer_takes_only_the_hops_into_the_rows_that_are_read(device, monkeypatch, more):
+    monkeypatch.setattr(samples, "FEWEST_NODES", 10)
+    parts = []
+    monkeypatch.setattr(
+        sys.modules["gcnrt.ops.conv"], "hops_into", lambda *args: parts.append(hops_into(*args)) or parts[-1]
+    )
+    data = Data(torch.randn(4000, WIDTH), torch.randint(4000, (2, 30_000))).to(device)
+    convs = [SAGEConv(WIDTH, 12), SAGEConv(12, 12), SAGEConv(12, 3)]
+    theirs = Function(seeds, convs=torch.nn.ModuleList(convs)).to(device)
+    ours = gcnrt.compile(copy.deepcopy(theirs), strict=True)
+    for batch in gcnrt.loader.NeighborLoader(data, [4, 4, 4], torch.arange(24), batch_size=8):
+        parts.clear()
+        args = batch.x, batch.edge_index, batch.batch_size + more
+        torch.testing.assert_close(outcome(ours, *args), outcome(theirs, *args), rtol=1e-3, atol=1e-3)
+    hops = {0: 1, -3: 1, 2: 2}.get(more)
+    assert {each.num_edges for each in parts if each} == ({sum(batch.num_sampled_edges[:hops])} if hops else set())
 
 
 def all_but_the_last(self, x, edge_index, count):

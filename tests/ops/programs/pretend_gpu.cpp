@@ -82,10 +82,15 @@ uint32_t shared_address(const uint8_t* pointer) { return pointer - shared; }
 void publish_barriers() {}
 void prefetch_to_l2(const void*) {}
 float quotient(float dividend, float divisor) { return dividend / divisor; }
+float reciprocal(float x) { return 1 / x; }
 float at_least_zero(float x) { return x < 0 ? 0 : x; }
 void set_bits_if(uint32_t& word, uint32_t bits, bool wanted) { word |= wanted ? bits : 0; }
 void add_if(float& sum, float term, bool wanted) { sum = wanted ? sum + term : sum; }
+void add_to_memory(float* sum, float term, bool wanted) {
+  if (wanted) *sum += term;
+}
 void settle(uint32_t&) {}
+void wait_for_copies() {}
 
 template <int kBytes>
 void copy_async(void* to, const void* from) {

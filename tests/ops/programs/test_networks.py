@@ -3,10 +3,11 @@
 import ctypes
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
-from edge_networks import Builder, Network, random_network
+from edge_networks import Builder, Network, continuous_filter, random_network
 from edge_programs import TYPES, assert_matches_float64, derivatives, programs_of
 from reference import assert_as_accurate_over_draws, random_edges
 
@@ -14,12 +15,14 @@ import gcnrt
 from gcnrt._native.store import Store
 from gcnrt._native.toolchain import find_cxx
 from gcnrt.mx import nvrtc
-from gcnrt.ops.programs import edge_program, parse, primitive
-from gcnrt.ops.programs.decomposition import count_of
+from gcnrt.ops.edge_primitives import Edges
+from gcnrt.ops.programs import edge_program, kernels, parse, primitive
+from gcnrt.ops.programs.decomposition import count_of, decomposed
 from gcnrt.ops.programs.edits import with_mask
-from gcnrt.ops.programs.networks.blocking import Blocking, blocking_of
+from gcnrt.ops.programs.networks.blocking import Blocking, blocking_of, stash_of
 from gcnrt.ops.programs.networks.gemm_order import order_of
 from gcnrt.ops.programs.networks.source import NetworkSource
+from gcnrt.ops.programs.networks.splitting import parts_of
 from gcnrt.ops.programs.networks.steps import Stepping, padded
 
 pytestmark = pytest.mark.filterwarnings("error:gcnrt runs an edge program as primitives")
@@ -116,11 +119,39 @@ def test_the_kernels_are_as_accurate_as_torch_on_a_pretended_gpu(tmp_path, monke
     assert_infinities_stay("cpu")
 
 
+def test_a_gradients_gemms_are_ordered_so_that_nothing_is_stashed(monkeypatch):
+    assert stash_of(programs_of([continuous_filter()], monkeypatch, order=1)[1]) == 0
+
+
+def test_a_network_in_parts_is_as_accurate_as_torch(device, monkeypatch):
+    def load(key):
+        def run(*args):
+            *graph, types, operands = args
+            return decomposed(key[0], Edges(*graph, ("auto", 0, 0)), types, operands)
+
+        return SimpleNamespace(run=run)
+
+    with monkeypatch.context() as patch:
+        largest = max(programs_of([continuous_filter()], patch, order=2), key=lambda each: len(each.gemms))
+    assert max(stash_of(part) for part, *_ in parts_of(largest)) < stash_of(largest)
+    if device == "cpu":
+        monkeypatch.setattr(primitive, "can_generate", lambda device: True)
+        monkeypatch.setattr(kernels, "_load", lambda key: load(key) if key[0].is_network else None)
+    assert_as_accurate(continuous_filter(), device, order=2)
+
+
+@pytest.mark.parametrize("shared_bytes", [99 << 10, 163 << 10, 227 << 10])
+def test_two_steps_fit_any_gpu_with_tensor_cores(shared_bytes):
+    program = continuous_filter().program
+    blocking = blocking_of(program, shared_bytes)
+    assert blocking.stages >= 2 and NetworkSource(program, blocking).sizes[3] <= shared_bytes
+
+
 @pytest.mark.skipif(not torch.version.cuda, reason="NVRTC comes with torch's CUDA builds")
 @pytest.mark.parametrize(("seed", "dtype", "capability"), [(0, "float32", 90), (1, "bfloat16", 80), (6, "float32", 80)])
 def test_a_networks_gradient_compiles(monkeypatch, seed, dtype, capability):
     program = programs_of([random_network(seed, getattr(torch, dtype))], monkeypatch, order=1)[1]
-    source = NetworkSource(program, blocking_of(program, shared_bytes=20_000 if capability == 90 else 99_000))
+    source = NetworkSource(program, blocking_of(program, shared_bytes=30_000 if capability == 90 else 99_000))
     cubin = nvrtc.compile_code(source.cuda(with_wgmma=capability == 90), capability)
     assert cubin.startswith(b"\x7fELF") and b"gcnrt_network_join" in cubin
 

@@ -1,5 +1,6 @@
 """Orders a network's GEMMs so that few values wait in the stash, which is slow once all of them outgrow L2."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 
@@ -14,6 +15,7 @@ _MOST_TRIES = 64  # Each takes a few milliseconds.
 Order = tuple[Term, ...]
 
 
+@functools.cache
 def order_of(program: Program, registers: int, stepping: Stepping) -> Order:
     """Starts with the GEMMs that depend on the fewest others, and moves one at a time while that helps."""
     needs = {x: {each for each in in_order(x.args) if each.op in GEMMS} for x in program.gemms}

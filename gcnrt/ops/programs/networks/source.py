@@ -6,7 +6,7 @@ import torch
 
 from gcnrt.ops.programs.cpp import TYPES, block, literal
 from gcnrt.ops.programs.functions import FUNCTIONS
-from gcnrt.ops.programs.networks.blocking import GROUP_THREADS, RING_OFFSET, Blocking
+from gcnrt.ops.programs.networks.blocking import GROUP_THREADS, STAGES_OFFSET, Blocking
 from gcnrt.ops.programs.networks.registers import Stash, Wait
 from gcnrt.ops.programs.networks.schedule import Loop, is_streamed, schedule
 from gcnrt.ops.programs.networks.steps import sizes_of
@@ -31,7 +31,7 @@ class NetworkSource:
         self._gemms = list(blocking.gemms)
         self._stash = Stash(program, self._tasks, blocking.registers, blocking.stepping)
         steps, size = blocking.stepping.stream_of(self._gemms)
-        threads, shared_bytes = blocking.warpgroups * GROUP_THREADS, RING_OFFSET + blocking.stages * size
+        threads, shared_bytes = blocking.warpgroups * GROUP_THREADS, STAGES_OFFSET + blocking.stages * size
         self.sizes = threads, steps, size, shared_bytes, 4 * self._stash.size  # See loaded.h.
         self._names: dict[Term, str] = {}
 
@@ -50,11 +50,11 @@ class NetworkSource:
             f"static constexpr int kThreads = {threads}, kStashValues = {self._stash.size};",
             f"static constexpr int kSteps = {steps}, kStepBytes = {size}, kStages = {blocking.stages};",
             f"static constexpr bool kHasGraph = {int(program.rows != 'edge')};",
-            *(f"OverallSum<{program.slots[at].width}> sum{at};" for at in overall),
+            *(f"using Sum{at} = OverallSum<{program.slots[at].width}>;" for at in overall),
             *block(f"static void pack({_TENSORS}, int step, uint8_t* packed)", self._packs()),
+            *block(f"static void begin({_TENSORS})", (f"Sum{at}::clear({self._parts(at)});" for at in overall)),
             "template <class Ring>",
-            *block(f"__forceinline__ void run({_TENSORS}, {_EDGES}, Slice& slice, Ring& ring)", self._run()),
-            *block(f"void finish({_TENSORS})", (f"sum{at}.write({self._parts(at)});" for at in overall)),
+            *block(f"__forceinline__ static void run({_TENSORS}, {_EDGES}, Slice& slice, Ring& ring)", self._run()),
             *block(f"static void join({_TENSORS}, {_EDGES}, int warps, int sum)", self._joins()),
         ]
         return "\n".join(block("struct Generated", members, ";")) + "\n"
@@ -133,7 +133,7 @@ class NetworkSource:
 
     def _load(self, x: Term) -> str:
         key, slot = x.detail
-        given, stored = f"{self._names[x]}, tensors.at[{key}], slice.{slot.place}", TYPES[slot.dtype]
+        given, stored = f"{self._names[x]}, tensors.at[{key}], {_rows(slot.place)}", TYPES[slot.dtype]
         if x.width == 1:
             return f"load_numbers<{stored}>({given});"
         return f"load_span<{stored}, {x.width}, {int(slot.place == 'shared')}>({given}, span);"
@@ -179,8 +179,8 @@ class NetworkSource:
         if result.how == "edge":
             return f"store_rows<{TYPES[slot.dtype]}, {slot.width}>(slice, {self._result(at)}, {values});"
         if result.how == "overall":
-            return f"sum{at}.add(slice, {values});"
-        return f"sum_onto_nodes<{slot.width}>(slice, slice.{slot.place}, edges.nodes, {self._parts(at)}, {values});"
+            return f"Sum{at}::add(slice, {self._parts(at)}, {values});"
+        return f"sum_onto_nodes<{slot.width}>(slice, {_rows(slot.place)}, edges.nodes, {self._parts(at)}, {values});"
 
 
 def _declaration(x: Term, name: str) -> str:
@@ -189,9 +189,13 @@ def _declaration(x: Term, name: str) -> str:
     return f"Bits<{x.width}> {name};" if x.dtype == torch.bool else f"float {name}[values_of({x.width})];"
 
 
+def _rows(place: str) -> str:
+    return f"slice.{place}" if place in ("type", "shared") else f"slice.ids.{place}"
+
+
 def _prefetch(x: Term, rows: str) -> str:
     key, slot = x.detail
-    return f"prefetch<{slot.bytes}, {TYPES[slot.dtype]}>(tensors.at[{key}], slice.{rows});"
+    return f"prefetch<{slot.bytes}, {TYPES[slot.dtype]}>(tensors.at[{key}], {_rows(rows)});"
 
 
 def _each_span(width: int, lines: list[str]) -> list[str]:
