@@ -145,5 +145,15 @@ def continuous_filter(edges=150):
     return Network.of("target", [("sum", message)], random_edges(23, 17, edges, "hubs"), torch.float32)
 
 
+def node_update(rows=150):
+    """MeshGraphNet's, with a smooth activation. Its gradient outgrows one kernel."""
+    net = Builder(torch.float32)
+    x = net.load("edge", 128)
+    y = net.linear(x, 128) + net.linear(net.load("edge", 128), 128)
+    for _ in range(2):
+        y = net.linear(y.through(*ACTIVATIONS[0]), 128)
+    return Network.of("edge", [("edge", net.layer_norm(y) + x)], random_edges(1, 1, rows), torch.float32)
+
+
 def mean_of_columns(x):
     return x.mean(-1, keepdim=True)

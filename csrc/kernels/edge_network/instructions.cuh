@@ -109,6 +109,13 @@ __device__ __forceinline__ void add_if(float& sum, float term, bool wanted) {
   asm("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p add.rn.f32 %0, %0, %1; }" : "+f"(sum) : "f"(term), "r"(int{wanted}));
 }
 
+// The compiler cannot take the address apart, but shares it among its uses.
+template <class T>
+__device__ __forceinline__ T* hidden(T* address) {
+  asm("" : "+l"(address));
+  return address;
+}
+
 // The compiler must have the word here, and cannot keep what it was made from instead.
 __device__ __forceinline__ void settle(uint32_t& word) { asm volatile("" : "+r"(word)); }
 

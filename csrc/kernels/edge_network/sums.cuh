@@ -83,11 +83,9 @@ struct OverallSum {
     for (int k = 0; k < kOwned; ++k) {
       float sums[8] = {};
 #pragma unroll
-      for (int j = 0; j < 8; ++j) {
-#pragma unroll
-        for (int e = 0; e < 2; ++e) {
-          if (2 * k + j / 4 < spans_of(kWidth) && wanted[e]) sums[j] += value(value_at(2 * k + j / 4, e, j % 4));
-        }
+      for (int j = 0; j < lesser(8, 4 * (spans_of(kWidth) - 2 * k)); ++j) {
+        sums[j] = wanted[0] ? value(value_at(2 * k + j / 4, 0, j % 4)) : 0;
+        ptx::add_if(sums[j], value(value_at(2 * k + j / 4, 1, j % 4)), wanted[1]);
       }
       halve<4>(sums), halve<2>(sums), halve<1>(sums);
       ptx::add_to_memory(address(parts, k), sums[0], is_owned(k));

@@ -39,6 +39,12 @@ __device__ __forceinline__ float element_of(const uint32_t* words, int at) {
   }
 }
 
+// Where a lane's columns of a row start. Each span is then an offset in the instruction.
+template <class T>
+__device__ __forceinline__ T* own_part(T* row) {
+  return ptx::hidden(row + first_column(0));
+}
+
 // A shared vector is read once for both edges.
 template <class T, int kWidth, bool kIsShared>
 __device__ __forceinline__ void load_span(float (&values)[values_of(kWidth)], const Heads& tensor,
@@ -46,12 +52,13 @@ __device__ __forceinline__ void load_span(float (&values)[values_of(kWidth)], co
   constexpr int kPack = pack_of(kWidth);
 #pragma unroll
   for (int first = 0; first < 4; first += kPack) {
-    const int column = is_column<kWidth>(value_at(span, 0, first)) ? first_column(span) + first : 0;
+    const int column = is_column<kWidth>(value_at(span, 0, first)) ? span * kSpanColumns + first : -first_column(0);
     uint32_t words[4];
 #pragma unroll
     for (int e = 0; e < 2; ++e) {
       if (e == 0 || !kIsShared)
-        ptx::read_words < kPack * sizeof(T), kIsShared || kPack<4>(words, tensor.at<T>(rows[e], 0) + column);
+        ptx::read_words<kPack * sizeof(T), (kIsShared || kPack < 4)>(words,
+                                                                     own_part(tensor.at<T>(rows[e], 0)) + column);
 #pragma unroll
       for (int at = 0; at < kPack; ++at) values[value_at(span, e, first + at)] = element_of<T>(words, at);
     }
@@ -93,7 +100,7 @@ __device__ __forceinline__ void store_span(T* row, bool wanted, int span, const 
     for (int at = 0; at < kPack; ++at) values[at] = value(first + at);
 #pragma unroll
     for (int at = 0; at < int(sizeof(T)); ++at) words[at] = word_of<T>(values, at);
-    ptx::write_words<kPack * sizeof(T)>(row + first_column(span) + first, words,
+    ptx::write_words<kPack * sizeof(T)>(own_part(row) + span * kSpanColumns + first, words,
                                         wanted & is_column<kWidth>(value_at(span, 0, first)));
   }
 }

@@ -15,7 +15,8 @@ constexpr int kBatch = 4;
 constexpr double kLaunchUs = 2.5, kRoundUs = 0.7, kJoinPartUs = 0.08;
 constexpr double kRoundIssues = 130, kColumnIssues = 10, kRowIssues = 110, kIssuesPerCycle = 3;
 constexpr double kResidentThreads = 768, kL2BytesPerCycle = 26;  // Of a multiprocessor.
-constexpr double kOverlap = 0.75;  // The share of the lesser costs that hides behind the greatest.
+constexpr double kOverlap = 0.75;        // The share of the lesser costs that hides behind the greatest.
+constexpr double kHalfBatchCost = 1.15;  // With two vectors a lane, the forward pass has half the edges in flight.
 constexpr int kDefaultThreads = 128, kCpuGroupSize = 1024;
 constexpr double kCpuEdgeUs = 0.008, kCpuByteUs = 1e-4;
 
@@ -57,7 +58,9 @@ double gpu_rows_us(const Problem& problem, const Settings& settings) {
   const double join_us =
       graph.degrees.largest > group_size ? kLaunchUs + graph.degrees.largest * kJoinPartUs / group_size : 0;
   const double greatest = std::max({issue_us, waiting_us, memory_us, longest_us});
-  return kLaunchUs + kOverlap * greatest + (1 - kOverlap) * (issue_us + waiting_us + memory_us + longest_us) + join_us;
+  const double us = kOverlap * greatest + (1 - kOverlap) * (issue_us + waiting_us + memory_us + longest_us);
+  const bool has_half_batches = request.primitive == Primitive::kAttention && settings.row_group.vectors == 2;
+  return (kLaunchUs + us + join_us) * (has_half_batches ? kHalfBatchCost : 1);
 }
 
 double cpu_rows_us(const Problem& problem, const Settings& settings) {
@@ -137,7 +140,7 @@ std::vector<Settings> on_rows(const Problem& problem, Search search) {
   constexpr int kLeastRowBytes = 128, kLeastThreads = 1 << 17;
   const Request& request = problem.request;
   if (!problem.device.is_gpu || !is_attention(request) || row_bytes(request) < kLeastRowBytes) return all;
-  vary(all, &Settings::rounds, {1, 2, 4, 8});
+  vary(all, &Settings::rounds, {1, 2, 4});
   std::erase_if(all, [&](const Settings& each) {
     return each.rounds > 1 && problem.graph.rows * request.heads * each.row_group.lanes / each.rounds < kLeastThreads;
   });

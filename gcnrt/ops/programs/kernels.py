@@ -55,13 +55,13 @@ def launch(program: Program, edges: Rows, types: Tensor | None, operands: Sequen
 
 def _launch_network(program: Program, edges: Rows, types: Tensor | None, operands: Sequence[Tensor]) -> Any:
     graph = edges[:3] if isinstance(edges, Edges) else (None, edges, edges)
-    device, results = (operands[0] if graph[0] is None else graph[0]).device, dict[int, Tensor]()
-    for part, given, positions in parts_of(program):
+    device, tensors = (operands[0] if graph[0] is None else graph[0]).device, dict(enumerate(operands))
+    for part, keys, result_keys in parts_of(program):
         key = part, device, current.choice.portable
         if (kernel := _loaded.get(key) or _load(key)) is None:
             return None
-        results.update(zip(positions, kernel.run(*graph, types, [operands[at] for at in given]), strict=True))
-    return [results[at] for at in range(len(results))]
+        tensors.update(zip(result_keys, kernel.run(*graph, types, [tensors[at] for at in keys]), strict=True))
+    return [tensors[at] for at in range(len(operands), len(tensors))]
 
 
 def _load(key: _Key) -> Any:

@@ -89,6 +89,7 @@ void add_if(float& sum, float term, bool wanted) { sum = wanted ? sum + term : s
 void add_to_memory(float* sum, float term, bool wanted) {
   if (wanted) *sum += term;
 }
+auto hidden(auto* address) { return address; }
 void settle(uint32_t&) {}
 void wait_for_copies() {}
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from edge_networks import Builder, Network, continuous_filter, random_network
+from edge_networks import Builder, Network, Value, continuous_filter, node_update, random_network
 from edge_programs import TYPES, assert_matches_float64, derivatives, programs_of
 from reference import assert_as_accurate_over_draws, random_edges
 
@@ -24,6 +24,7 @@ from gcnrt.ops.programs.networks.gemm_order import order_of
 from gcnrt.ops.programs.networks.source import NetworkSource
 from gcnrt.ops.programs.networks.splitting import parts_of
 from gcnrt.ops.programs.networks.steps import Stepping, padded
+from gcnrt.ops.programs.terms import where
 
 pytestmark = pytest.mark.filterwarnings("error:gcnrt runs an edge program as primitives")
 GEMM = "load edge float32 1 8, load shared float32 5 8, linear 0 1"
@@ -123,21 +124,44 @@ def test_a_gradients_gemms_are_ordered_so_that_nothing_is_stashed(monkeypatch):
     assert stash_of(programs_of([continuous_filter()], monkeypatch, order=1)[1]) == 0
 
 
-def test_a_network_in_parts_is_as_accurate_as_torch(device, monkeypatch):
-    def load(key):
-        def run(*args):
-            *graph, types, operands = args
-            return decomposed(key[0], Edges(*graph, ("auto", 0, 0)), types, operands)
+def decomposed_kernel(key):
+    def run(edge_index, sources, targets, types, operands):
+        edges = sources if edge_index is None else Edges(edge_index, sources, targets, ("auto", 0, 0))
+        return decomposed(key[0], edges, types, operands)
 
-        return SimpleNamespace(run=run)
+    return SimpleNamespace(run=run) if key[0].is_network else None
 
-    with monkeypatch.context() as patch:
-        largest = max(programs_of([continuous_filter()], patch, order=2), key=lambda each: len(each.gemms))
-    assert max(stash_of(part) for part, *_ in parts_of(largest)) < stash_of(largest)
+
+@pytest.mark.parametrize(("make", "order"), [(continuous_filter, 2), (node_update, 1)])
+def test_a_network_in_parts_is_as_accurate_as_torch(device, monkeypatch, make, order):
+    largest = max(programs_of([make()], monkeypatch, order), key=lambda each: len(each.gemms))
+    for program in largest, with_mask(largest)[0]:
+        first, second = (len(each.program.gemms) for each in parts_of(program))
+        assert first + second == len(program.gemms)
     if device == "cpu":
         monkeypatch.setattr(primitive, "can_generate", lambda device: True)
-        monkeypatch.setattr(kernels, "_load", lambda key: load(key) if key[0].is_network else None)
-    assert_as_accurate(continuous_filter(), device, order=2)
+        monkeypatch.setattr(kernels, "_load", decomposed_kernel)
+    assert_as_accurate(make(), device, order)
+
+
+@pytest.mark.parametrize("mask_width", [1, 128])
+def test_a_later_part_loads_a_masked_value_only_if_whole_rows_are_masked(device, monkeypatch, mask_width):
+    net = Builder(torch.float32)
+    mask, layers = net.load("edge", mask_width), [net.load("edge", 128)]
+    for _ in range(7):
+        layers.append(net.linear(layers[-1], 128))
+
+    def masked(x):
+        return Value(where(mask.term > 0, x.term, 0), lambda rows: torch.where(mask.plain(rows) > 0, x.plain(rows), 0))
+
+    results = [("edge", masked(each)) for each in (layers[3], layers[7])]
+    network = Network.of("edge", results, random_edges(1, 1, 40), torch.float32)
+    assert len(parts_of(network.program)) == (2 if mask_width == 1 else 1)
+    if device == "cpu":
+        monkeypatch.setattr(kernels, "_load", decomposed_kernel)
+    operands = network.operands()
+    found = kernels.launch(network.program, 40, None, [each.to(device) for each in operands])
+    torch.testing.assert_close([each.cpu() for each in found], network.reference(*operands), rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("shared_bytes", [99 << 10, 163 << 10, 227 << 10])
