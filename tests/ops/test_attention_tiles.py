@@ -90,6 +90,17 @@ def test_the_weights_of_large_scores_still_add_up_to_one(device, size):
     )
 
 
+@pytest.mark.parametrize("settings", [{}, {"group_size": 8}, {"kernel": "spmm_tc"}], ids=str)
+@pytest.mark.parametrize("faint", [1, 4, 32])
+def test_large_values_of_faint_first_neighbours_leave_the_gradients_accurate(device, faint, settings):
+    graph = Edges(torch.ones(64, 64).nonzero().t(), 64, 64)
+    tensors = operands(graph, "additive", 1, 16, torch.float32)
+    tensors["key"][:faint] = -150
+    tensors["value"][:faint] *= 1e6
+    function, in_torch = ours(graph, device, "additive", [*tensors], **settings), plain(graph, "additive", [*tensors])
+    assert_close_over_draws(function, in_torch, tensors.values, device, torch.float32)
+
+
 def test_a_gat_layer_gives_pyg_s_numbers(device):
     index, x = cliques().index.to(device), torch.randn(300, 12, device=device)
     theirs, layer = GATConv(12, 16, 4).to(device), gcnrt.nn.GATConv(12, 16, 4, kernel="spmm_tc").to(device)

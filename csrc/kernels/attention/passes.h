@@ -150,6 +150,22 @@ struct Attend : AttentionBase<Lane, kScore, kGeneral> {
   }
 };
 
+// What more values of this total weight are measured from, as they join a running mean. The mean of edges that they
+// outweigh may be far larger than they are, and would take their digits.
+template <class W>
+GCNRT_HD W pivot_for(W mean, W total, W weight) {
+  return weight > total ? 0 : mean;
+}
+
+// `excess` is their weighted sum over that pivot. Returns how far the mean has moved.
+template <class W>
+GCNRT_HD W add_to_mean(W& mean, W& total, W weight, W excess) {
+  const W before = mean, pivot = pivot_for(mean, total, weight);
+  excess += total * (mean - pivot), total += weight;
+  mean = pivot + excess / (total == 0 ? 1 : total);
+  return mean - before;
+}
+
 // The query's gradient, and each target's mean pull. That mean is not known until the row ends, so it is kept as a
 // running mean, as in Welford's covariance, beside the sums of a (p - mean) c and of a c, where c is the score's
 // derivative. Sums of a p c would cancel where values lie far from the origin.
@@ -188,12 +204,10 @@ struct GradientByTarget : AttentionBase<Lane, kScore, kGeneral> {
     return *this->template at<typename Base::Statistics>(this->statistics, lane, row);
   }
 
-  // For more edges, with this weight and this weighted sum of their pulls' excess over the mean.
-  GCNRT_HD static void move_mean(const Lane& lane, State& state, W weight, W excess) {
-    const W before = state.mean_pull;
-    state.total += weight;
-    state.mean_pull += excess / (state.total == 0 ? 1 : state.total);
-    const W shift = state.mean_pull - before;
+  template <class Excess>
+  GCNRT_HD static void move_mean(const Lane& lane, State& state, W weight, const Excess& excess_over) {
+    const W pivot = pivot_for(state.mean_pull, state.total, weight);
+    const W shift = add_to_mean(state.mean_pull, state.total, weight, excess_over(pivot));
     Scoring::key_lane(lane).each([&](int i) { state.pulled[i] -= shift * state.plain[i]; });
   }
 
@@ -212,7 +226,7 @@ struct GradientByTarget : AttentionBase<Lane, kScore, kGeneral> {
   GCNRT_HD void add(const Lane& lane, const Own& own, const Loaded (&loaded)[kCount], const Visit (&visits)[kCount],
                     State& state, Nothing) const {
     typename Scoring::Vector joined[kCount];
-    W scores[kCount], pulls[kCount], weights[kCount], weight = 0, excess = 0;
+    W scores[kCount], pulls[kCount], weights[kCount], weight = 0;
     unrolled<kCount>([&](int u) {
       pulls[u] = this->agreement(lane, own.gradient, loaded[u].value, visits[u]);
       scores[u] = own.scorer.part(lane, *this, own.query, loaded[u].key(), visits[u], joined[u]);
@@ -221,9 +235,13 @@ struct GradientByTarget : AttentionBase<Lane, kScore, kGeneral> {
     unrolled<kCount>([&](int u) {
       weights[u] = exp_of(scores[u] - own.statistics.peak) * own.statistics.inverse;
       if constexpr (kGeneral) pulls[u] = rounded_product(pulls[u], this->kept(lane, visits[u]));
-      if (visits[u].wanted) weight += weights[u], excess += weights[u] * (pulls[u] - state.mean_pull);
+      if (visits[u].wanted) weight += weights[u];
     });
-    move_mean(lane, state, weight, excess);
+    move_mean(lane, state, weight, [&](W pivot) {
+      W excess = 0;
+      unrolled<kCount>([&](int u) { excess += visits[u].wanted ? weights[u] * (pulls[u] - pivot) : 0; });
+      return excess;
+    });
     unrolled<kCount>([&](int u) {
       if (!visits[u].wanted) return;
       const W grad_score = weights[u] * (pulls[u] - state.mean_pull);
@@ -239,7 +257,7 @@ struct GradientByTarget : AttentionBase<Lane, kScore, kGeneral> {
   }
 
   GCNRT_HD void merge(const Lane& lane, State& state, const State& other) const {
-    move_mean(lane, state, other.total, other.total * (other.mean_pull - state.mean_pull));
+    move_mean(lane, state, other.total, [&](W pivot) { return other.total * (other.mean_pull - pivot); });
     const W excess = other.mean_pull - state.mean_pull;
     Scoring::key_lane(lane).each([&](int i) {
       state.pulled[i] += other.pulled[i] + other.plain[i] * excess;

@@ -120,20 +120,23 @@ struct ByTargetOnTiles : TilePass<T, kScore, kWidth, AttentionPass::kByTarget> {
 
   __device__ void add(const Pass&, const typename Base::Operands& operands, const typename Base::Stage& stage) {
     Cells weights, joined, grad_scores;
-    float weight_sums[2] = {}, excesses[2] = {}, shifts[2];
+    float weight_sums[2] = {}, excesses[2] = {}, pivots[2], shifts[2];
     operands.score(stage, this->own_terms, weights, joined);
     operands.pull(stage, grad_scores);
     each_cell(
-        [&](int cell, int half, float& weight, float& pull) {
+        [&](int cell, int half, float& weight) {
           weight = stage.has(cell) ? exp_of(weight - statistics[half].peak) * statistics[half].inverse : 0;
-          weight_sums[half] += weight, excesses[half] += weight * (pull - means[half]);
+          weight_sums[half] += weight;
         },
-        weights, grad_scores);
+        weights);
     unrolled<2>([&](int half) {
-      const float before = means[half];
-      totals[half] += row_sum(weight_sums[half]);
-      means[half] += row_sum(excesses[half]) / (totals[half] == 0 ? 1 : totals[half]);
-      shifts[half] = means[half] - before;
+      weight_sums[half] = row_sum(weight_sums[half]);
+      pivots[half] = pivot_for(means[half], totals[half], weight_sums[half]);
+    });
+    each_cell([&](int, int half, float& weight, float& pull) { excesses[half] += weight * (pull - pivots[half]); },
+              weights, grad_scores);
+    unrolled<2>([&](int half) {
+      shifts[half] = add_to_mean(means[half], totals[half], weight_sums[half], row_sum(excesses[half]));
     });
     each_cell([&](int, int half, float& sum, float& other) { sum -= shifts[half] * other; }, pulled, plain);
     each_cell([&](int, int half, float& pull, float& weight) { pull = weight * (pull - means[half]); }, grad_scores,
