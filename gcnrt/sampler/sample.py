@@ -123,7 +123,7 @@ class Sample:
 
         def attach(edge_index: Tensor) -> None:
             graph = adopt(C.adopt_edges(edge_index.int(), *sizes, row, may_repeat_loops), *sizes)
-            if all(hops):
+            if all(hops) and row == 1:
                 note_hops(graph, *hops)
             attach_all([edge_index], [graph], is_sample=all(hops))
 

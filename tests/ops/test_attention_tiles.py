@@ -101,6 +101,15 @@ def test_large_values_of_faint_first_neighbours_leave_the_gradients_accurate(dev
     assert_close_over_draws(function, in_torch, tensors.values, device, torch.float32)
 
 
+def test_a_hub_s_weights_keep_their_digits_in_float16(device):
+    count = 200_000
+    edge_index = torch.stack([torch.arange(count).repeat(2), torch.arange(2).repeat_interleave(count)]).to(device)
+    query, key, value = (torch.zeros(rows, 1, 8, device=device).half() for rows in (2, count, count))
+    y = gcnrt.attention(gcnrt.Graph(edge_index, (count, 2)), query, key, value.requires_grad_(), kernel="spmm_tc")
+    (shares,) = torch.autograd.grad(y, value, torch.full_like(y, 2**14))
+    torch.testing.assert_close(shares, torch.full_like(shares, 2**15 / count), rtol=5e-4, atol=0)
+
+
 def test_a_gat_layer_gives_pyg_s_numbers(device):
     index, x = cliques().index.to(device), torch.randn(300, 12, device=device)
     theirs, layer = GATConv(12, 16, 4).to(device), gcnrt.nn.GATConv(12, 16, 4, kernel="spmm_tc").to(device)

@@ -37,6 +37,8 @@ struct TilePass {
   // Tensor cores round a dot product otherwise than CUDA cores do, and another pass may take the same edge on those.
   // Under a larger peak than this, the weights of the two would differ by more than the type's own rounding.
   static constexpr float kMostPeak = !kIsDot ? FLT_MAX : sizeof(T) == 4 ? 24 : 512;
+  // Weights are at most 1, and a hub's would be subnormal in float16.
+  static constexpr float kLift = std::is_same_v<T, Half> ? 1 << 15 : 1;
 
   // What a row hands over: its vectors, and then these. It must be redone by edges if `peak` is too large.
   struct alignas(16) Numbers {
@@ -50,8 +52,14 @@ struct TilePass {
     if (!kIsDot) unrolled<2>([&](int half) { own_terms[half] = *terms.at<float>(rows[half], head); });
   }
 
-  __device__ static void hand_over(const Fragments<kWidth>& sums, int half, float* row) {
-    unrolled<kWidth / 4>([&](int i) { row[Product::column(i / 2, i % 2)] = sums[i / 2][2 * half + i % 2]; });
+  // The sums are then kLift times too large.
+  __device__ static void add_lifted(Cells& weights, const char* other, Fragments<kWidth>& sums) {
+    each_cell([](int, int, float& weight) { weight *= kLift; }, weights);
+    Product::add_weighted(weights, other, sums);
+  }
+
+  __device__ static void hand_over(const Fragments<kWidth>& sums, int half, float* row, float lift = 1) {
+    unrolled<kWidth / 4>([&](int i) { row[Product::column(i / 2, i % 2)] = sums[i / 2][2 * half + i % 2] / lift; });
   }
 
   // Lanes past the head take its first columns, and write nothing.
@@ -88,11 +96,11 @@ struct AttendOnTiles : TilePass<T, kScore, kWidth, AttentionPass::kForward> {
     });
     each_cell([&](int, int half, float& weight) { totals[half] += weight = exp_of(weight - peaks[half]); }, weights);
     each_cell([&](int, int half, float& sum) { sum *= rescalings[half]; }, sums);
-    Base::Product::add_weighted(weights, stage.pulled, sums);
+    Base::add_lifted(weights, stage.pulled, sums);
   }
 
   __device__ typename Base::Numbers hand_over(int half, float* row) const {
-    Base::hand_over(sums, half, row);
+    Base::hand_over(sums, half, row, Base::kLift);
     const float total = row_sum(totals[half]);
     return {total == 0 ? 0 : peaks[half], total, peaks[half], 0};
   }
@@ -199,12 +207,12 @@ struct BySourceOnTiles : TilePass<T, kScore, kWidth, AttentionPass::kBySource> {
           if (!Base::kIsDot) key[0][2 * half] += sum > 0 ? pull : pull * pass.slope.rounded;
         },
         weights, grad_scores, joined);
-    Base::Product::add_weighted(weights, stage.pulled, value);
+    Base::add_lifted(weights, stage.pulled, value);
     if constexpr (Base::kIsDot) Base::Product::add_weighted(grad_scores, stage.scored, key);
   }
 
   __device__ typename Base::Numbers hand_over(int half, float* row) const {
-    Base::hand_over(value, half, row);
+    Base::hand_over(value, half, row, Base::kLift);
     if constexpr (Base::kIsDot) Base::hand_over(key, half, row + kWidth);
     return {row_max(peaks[half]), 0, Base::kIsDot ? 0 : row_sum(key[0][2 * half]), 0};
   }

@@ -11,6 +11,7 @@ from torch_geometric.nn import SAGEConv
 
 import gcnrt
 from gcnrt.compiler.aten import samples
+from gcnrt.graph import moving
 from gcnrt.graph.leading import hops_into
 from gcnrt.ops.dense import api
 
@@ -59,6 +60,20 @@ def test_the_last_layer_takes_only_the_hops_into_the_rows_that_are_read(device, 
         torch.testing.assert_close(outcome(ours, *args), outcome(theirs, *args), rtol=1e-3, atol=1e-3)
     hops = {0: 1, -3: 1, 2: 2}.get(more)
     assert {each.num_edges for each in parts if each} == ({sum(batch.num_sampled_edges[:hops])} if hops else set())
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+def test_a_sample_that_was_moved_may_have_gone_either_way(device, monkeypatch, direction):
+    monkeypatch.setattr(samples, "FEWEST_NODES", 10)
+    monkeypatch.setattr(moving.moves, "are_reported", True)  # As under `gcnrt run`.
+    data = Data(torch.randn(3000, WIDTH), torch.randint(3000, (2, 12_000)))
+    sampler = gcnrt.sampler.NeighborSampler(data, [4, 4], sample_direction=direction)
+    theirs = Function(seeds, convs=torch.nn.ModuleList([SAGEConv(WIDTH, 12), SAGEConv(12, 3)])).to(device)
+    ours = gcnrt.compile(copy.deepcopy(theirs), strict=True)
+    for batch in gcnrt.loader.NeighborLoader(data, [4, 4], torch.arange(48), batch_size=16, neighbor_sampler=sampler):
+        moving.follow(batch.edge_index, moved := batch.edge_index.to(device, copy=True))
+        args = batch.x.to(device), moved, batch.batch_size
+        torch.testing.assert_close(outcome(ours, *args), outcome(theirs, *args), rtol=1e-3, atol=1e-3)
 
 
 def all_but_the_last(self, x, edge_index, count):
