@@ -68,6 +68,12 @@ def held_bytes() -> int:
     return torch.cuda.memory_allocated()
 
 
+def peak_bytes(call: Callable[[], object]) -> int:
+    torch.cuda.reset_peak_memory_stats()
+    call()
+    return torch.cuda.max_memory_allocated()
+
+
 def pool_bytes() -> int:
     """What CUDA graphs keep to themselves, whether or not a tensor is using it."""
     return sum(each["total_size"] for each in torch.cuda.memory_snapshot() if any(each["segment_pool_id"]))

@@ -10,8 +10,9 @@ Every way runs the same module with dropout, torch's default Adam and `float(los
     gcnrt        gcnrt.compile(model): the one line that a user adds
     captured     the same, with the step under gcnrt.capture
 
-A row has microseconds a step, WAY_mib above the inputs, WAY_pool, the MiB that replays keep, and WAY_start, the
-seconds of the first 20 steps.
+A row has microseconds a step and WAY_start, the seconds of the first 20 steps. In MiB above the inputs, WAY_mib is the
+peak of the tensors, WAY_later that of a later step together with WAY_pool, which replays keep, and WAY_reserved the
+most that torch's allocator held, as it does while a second recording is made beside the pool.
 
     --check  adds WAY_error, the gradient's distance from float64's without dropout, and PyG's own as eager_error
     --busy   adds the GPU's working time by kind of kernel, and their number
@@ -25,6 +26,7 @@ import copy
 import gc
 import itertools
 import json
+import statistics
 import subprocess
 import sys
 import time
@@ -104,7 +106,7 @@ def busy(train: Callable[[], object]) -> dict[str, int]:
 
 def measure(job: Job, way: str, args: argparse.Namespace) -> dict[str, Any]:
     model, batches = made(job, 0.2, "cuda")
-    held, start = timing.held_bytes(), time.perf_counter()
+    held, reserved, start = timing.held_bytes(), torch.cuda.memory_reserved(), time.perf_counter()
     adam, stream = torch.optim.Adam(model.parameters(), lr=1e-4), fresh(batches)
     model = prepared(model, way, batches)
 
@@ -126,7 +128,10 @@ def measure(job: Job, way: str, args: argparse.Namespace) -> dict[str, Any]:
     row = {f"{way}_start": round(time.perf_counter() - start, 1)}
     if not args.start_only:
         row |= {way: round(timing.wall_us(train)), f"{way}_mib": (torch.cuda.max_memory_allocated() - held) >> 20}
-        row |= {f"{way}_pool": pool >> 20} if (pool := timing.pool_bytes()) else {}
+        row[f"{way}_reserved"] = (torch.cuda.max_memory_reserved() - reserved) >> 20
+        if pool := timing.pool_bytes():
+            later = statistics.median_low(timing.peak_bytes(train) for _ in range(3)) + pool - held
+            row |= {f"{way}_pool": pool >> 20, f"{way}_later": later >> 20}
     return row | ({f"{way}_busy": busy(train)} if args.busy else {})
 
 
