@@ -47,12 +47,13 @@ bench: build
 	$(BIN)/python benchmarks/tables.py
 	$(BIN)/python benchmarks/charts.py
 
-# Without torch's caching allocator, each tensor has bounds of its own. initcheck must see what torch's kernels write.
+# Without torch's caching allocator, each tensor has bounds of its own. initcheck must see what torch's kernels write,
+# and takes what the stationary GEMM stores by TMA for uninitialised.
 sanitize: OURS := --kernel-name kns=gcnrt
 sanitize: $(VENV)/installed-dev build
 	for tool in 'memcheck $(OURS)' 'racecheck $(OURS)' 'synccheck $(OURS)' initcheck; do \
 		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-		$(BIN)/python -m pytest -m 'gpu and sanitized' || exit; done
+		$(BIN)/python -m pytest -m 'gpu and sanitized' -k "$$([ "$$tool" != initcheck ] || echo not stationary)" || exit; done
 
 # Python has neither runtime, and AddressSanitizer must find C++'s exceptions when it starts.
 sanitize-cpu: $(VENV)/installed-dev

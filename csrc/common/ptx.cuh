@@ -127,6 +127,12 @@ __device__ void sync_threads(int group = 0) {
   asm volatile("bar.sync %0, %1;" ::"r"(1 + group), "n"(kThreads) : "memory");
 }
 
+// Counts towards that barrier, without waiting at it.
+template <int kThreads>
+__device__ void arrive_at_sync(int group) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(1 + group), "n"(kThreads) : "memory");
+}
+
 // Makes this thread's stores to shared memory visible to TMA and to wgmma.
 __device__ inline void publish_stores() {
 #if __CUDA_ARCH__ >= 900

@@ -142,7 +142,8 @@ def test_every_tile_of_the_gemm(dtype, rows, width, portable):
     depth = 152 if width == 72 else 150
     x, weight, scale = integers(rows, depth, spoilt=3), integers(width, depth), integers(rows)
     sums = (x.unsqueeze(1) * weight).sum(2) * scale.unsqueeze(1)
-    x, weight, scale = x.to("cuda", dtype), weight.to("cuda", dtype), scale.cuda().float()
+    x = torch.cat([x, x[:1]]).to("cuda", dtype)[:rows]  # memcheck takes the last, partial cp.async for a whole one.
+    weight, scale = weight.to("cuda", dtype), scale.cuda().float()
     problem, (major, minor) = C.dense.problem(x, weight, True), torch.cuda.get_device_capability()
     shapes = C.dense.tile_shapes(problem.form, problem.layout, 10 * major + minor, portable)
     plans = [C.dense.Plan(shape) for shape in shapes] + [C.dense.Plan(shapes[0], slices=2)]

@@ -58,16 +58,20 @@ __device__ constexpr int column_at(int position) {
   return position / kSpanColumns * kSpanColumns + position % 8 / 2 * 4 + position / 8 % 2 * 2 + position % 2;
 }
 
-// The blocks along y pack one step of an [out, in] matrix, or of the transpose of an [in, out] one.
+// The blocks along y pack one step of an [out, in] matrix, or of the transpose of an [in, out] one. The ring
+// copies so many bytes of every step, so zeros follow a smaller one.
 template <class T, int kIn, int kOut, int kDepth, int kPanel, bool kTransposed>
-__device__ void pack_step(const Heads& matrix, int step, uint8_t* packed) {
+__device__ void pack_step(const Heads& matrix, int step, uint8_t* packed, int bytes) {
   using F = Form<T>;
   constexpr int kPanels = ceil_div(kOut, kPanel);
   const int first_in = step / kPanels * kDepth, first_out = step % kPanels * kPanel;
   const int chunks = (padded(kIn) % kDepth == 0 ? kDepth : min(kDepth, padded(kIn) - first_in)) / 8;
   const int columns = min(kPanel, padded(kOut) - first_out);
-  const int stride = gridDim.y * kHelperThreads;
-  for (int item = blockIdx.y * kHelperThreads + threadIdx.x; item < columns * chunks * 4; item += stride) {
+  const int own = blockIdx.y * kHelperThreads + threadIdx.x, stride = gridDim.y * kHelperThreads;
+  const int pairs = columns * chunks * 4;
+  for (int word = pairs * F::kTerms + own; word < bytes / 4; word += stride)
+    reinterpret_cast<uint32_t*>(packed)[word] = 0;
+  for (int item = own; item < pairs; item += stride) {
     const int word = item % 4, chunk = item / 4 % chunks, position = item / 4 / chunks;
     const int out = first_out + column_at(position), first = first_in + column_at(8 * chunk + 2 * word);
     const auto element = [&](int in) {

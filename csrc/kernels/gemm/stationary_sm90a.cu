@@ -162,12 +162,12 @@ __global__ void __launch_bounds__(2 * kGroupThreads, kWidth == 256 ? 1 : 2)
   if (warp == 0 && row < gemm.rows && is_driver()) block.load_rows(row);
   __syncwarp();
   // The second group starts a tile's multiplication late, and then stays so.
-  const auto hand_over = [] { ptx::sync_threads<2 * kGroupThreads>(2); };
-  if (block.group() == 1) hand_over();
+  constexpr int kHandOver = 2;
+  if (block.group() == 1) ptx::sync_threads<2 * kGroupThreads>(kHandOver);
   for (int parity = 0, turn = 0; row < gemm.rows; row += stride, parity ^= 1) {
     float sums[kWidth / 2];
     block.multiply(sums, parity);
-    if (row < stride && block.group() == 0) hand_over();
+    if (row < stride && block.group() == 0) ptx::arrive_at_sync<2 * kGroupThreads>(kHandOver);
     ptx::sync_threads<kGroupThreads>(block.group());
     if (warp == 0 && row + stride < gemm.rows && is_driver()) block.load_rows(row + stride);
     __syncwarp();

@@ -74,7 +74,7 @@ class NetworkSource:
         for gemm in self._gemms:
             end, (key, _) = first + self.blocking.stepping.steps_of(gemm)[0], gemm.args[1].detail
             call = f"pack_step<{self._form(gemm)}, {int(gemm.op != 'linear')}>"
-            yield f"if (step < {end}) return {call}(tensors.at[{key}], step - {first}, packed);"
+            yield f"if (step < {end}) return {call}(tensors.at[{key}], step - {first}, packed, kStepBytes);"
             first = end
 
     def _joins(self) -> Iterator[str]:
