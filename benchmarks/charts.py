@@ -6,7 +6,7 @@ python benchmarks/charts.py
 from pathlib import Path
 
 import matplotlib
-from figures import NotMeasured, card, read
+from figures import card, read
 from matplotlib.figure import Figure
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
@@ -37,7 +37,7 @@ def sweep() -> Figure:
     forms = list(dict.fromkeys(row["form"] for row in rows))
     figure, width = Figure(figsize=(8.5, 3.4), layout="constrained"), rows[0]["width"]
     lines = (
-        ("scheduled", "two levels", OURS),
+        ("scheduled", "chosen plan", OURS),
         ("one_level", "best single level", OURS_PLAIN),
         ("cublas", "cuBLAS", THEIRS),
     )
@@ -54,11 +54,7 @@ def sweep() -> Figure:
 
 def main() -> None:
     for draw in steps, sweep:
-        try:
-            figure = draw()
-        except NotMeasured as missing:
-            print(f"{draw.__name__}.svg stays as it is: there is no {missing}")
-            continue
+        figure = draw()
         with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gcnrt"}):
             figure.savefig(IMAGES / f"{draw.__name__}.svg", metadata={"Date": None})
 

@@ -12,16 +12,9 @@ RESULTS = Path(__file__).parent / "results"
 Row = dict[str, Any]
 
 
-class NotMeasured(Exception):
-    """There is no such file of results."""
-
-
 def _lines(name: str) -> list[str]:
     """A file has the card's name, and then lines of JSON."""
-    path = RESULTS / f"{name}.jsonl"
-    if not path.exists():
-        raise NotMeasured(path)
-    return path.read_text().splitlines()
+    return (RESULTS / f"{name}.jsonl").read_text().splitlines()
 
 
 def card(name: str) -> str:
@@ -42,7 +35,7 @@ def with_peers(name: str, *keys: str) -> list[Row]:
     """Each row also has `peers`: other people's kernels on its cell, if they were timed on the same kind of card."""
     try:
         peers = {tuple(row[key] for key in keys): row for row in read(f"peers/{name}_{card(name).lower()}", *keys)}
-    except NotMeasured:
+    except FileNotFoundError:
         peers = {}
     return [row | {"peers": peers.get(tuple(row[key] for key in keys))} for row in read(name, *keys)]
 

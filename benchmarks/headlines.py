@@ -1,9 +1,8 @@
 """The README's table: each figure's mean, beside its weakest case."""
 
-import contextlib
 from collections.abc import Callable, Iterator
 
-from figures import NotMeasured, Row, card, cell, mean, ratio, read, table, with_peers
+from figures import Row, card, cell, mean, ratio, read, table, with_peers
 from kernel_tables import is_generated, over_cusparse, over_turbo_gnn
 from step_tables import memory_saving
 
@@ -59,8 +58,5 @@ def dense(name: str = "dense") -> Iterator[Line]:
 
 
 def headlines() -> str:
-    lines: list[Line] = []
-    for part in models, layers, aggregation, attention, dense:
-        with contextlib.suppress(NotMeasured):
-            lines += filter(None, part())
+    lines = [each for part in (models, layers, aggregation, attention, dense) for each in part() if each]
     return table("gcnrt|Over|On|Mean|Weakest", lines, text_columns=3)

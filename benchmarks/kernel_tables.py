@@ -91,4 +91,4 @@ def sweep() -> str:
         [name, *(mean((figure(row) for row in rows if row["form"] == form), True) for form in forms)]
         for name, figure in figures.items()
     ]
-    return table("|".join([f"Two levels on an {card('sweep')}, over", *forms]), lines)
+    return table("|".join([f"The chosen plan on an {card('sweep')}, over", *forms]), lines)

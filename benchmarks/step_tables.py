@@ -6,7 +6,7 @@ from figures import Row, card, cell, mean, ratio, read, table
 
 
 def memory(row: Row, way: str) -> int:
-    return max(row[f"{way}_mib"], row.get(f"{way}_later", 0), 1)
+    return max(row[f"{way}_mib"], row.get(f"{way}_pool", 0), row.get(f"{way}_later", 0), 1)
 
 
 def memory_saving(row: Row, way: str) -> float | None:

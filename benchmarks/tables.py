@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from figures import NotMeasured
 from headlines import headlines
 from kernel_tables import aggregation, attention, dense, sweep
 from step_tables import batches, layers, layers_by_graph, models
@@ -24,11 +23,7 @@ PAGES = {
 def with_table(page: str, make: Callable[[], str]) -> str:
     name = make.__name__
     before, _, after = re.split(rf"<!-- /?{name} -->", page)
-    try:
-        return f"{before}<!-- {name} -->\n\n{make()}\n\n<!-- /{name} -->{after}"
-    except NotMeasured as missing:
-        print(f"The table {name} stays as it is: there is no {missing}")
-        return page
+    return f"{before}<!-- {name} -->\n\n{make()}\n\n<!-- /{name} -->{after}"
 
 
 def main() -> None:
