@@ -25,7 +25,9 @@ def note_hops(graph: Graph, sources: Sequence[int], targets: Sequence[int], edge
 
 def _whole_hops(graph: Graph) -> Iterator[tuple[int, int, int]]:
     """The edges, the rows and the sources of no hop, of the first, of the first two, and so on."""
-    sources, targets, edges = graph._structure and _hops.get(graph._structure) or ((), (), ())
+    if graph._structure not in _hops:
+        return iter(())
+    sources, targets, edges = _hops[graph._structure]
     return zip(accumulate(edges, initial=0), accumulate(targets, initial=0), accumulate(sources), strict=False)
 
 

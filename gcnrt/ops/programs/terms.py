@@ -1,7 +1,7 @@
 """Expressions of what an edge can read. Equal ones are one object, so common subexpressions need no search."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -129,6 +129,11 @@ def gemm(op: str, x: Term, matrix: Term) -> Term:
     """One of GEMMS, which rounds x to the type of the loaded matrix."""
     is_rounded = x.op == "round" and x.detail == matrix.detail[1].dtype
     return apply(op, x.args[0] if is_rounded else x, matrix)
+
+
+def gemms_in(roots: Iterable[Term]) -> frozenset[Term]:
+    """Among these terms and all that they depend on."""
+    return frozenset(x for x in in_order(roots) if x.op in GEMMS)
 
 
 def replaced(root: Term, others: Mapping[Term, Term]) -> Term:

@@ -8,8 +8,7 @@ from gcnrt.ops.programs.networks.registers import Stash, registers_of
 from gcnrt.ops.programs.networks.schedule import schedule
 from gcnrt.ops.programs.networks.steps import Stepping
 from gcnrt.ops.programs.program import Program
-from gcnrt.ops.programs.terms import GEMMS, Term
-from gcnrt.ordering import in_order
+from gcnrt.ops.programs.terms import Term, gemms_in
 
 _MOST_TRIES = 64  # Each takes a few milliseconds.
 Order = tuple[Term, ...]
@@ -18,7 +17,7 @@ Order = tuple[Term, ...]
 @functools.cache
 def order_of(program: Program, registers: int, stepping: Stepping) -> Order:
     """Starts with the GEMMs that depend on the fewest others, and moves one at a time while that helps."""
-    needs = {x: {each for each in in_order(x.args) if each.op in GEMMS} for x in program.gemms}
+    needs = {x: gemms_in(x.args) for x in program.gemms}
 
     def cost(order: Order) -> tuple[int, int]:
         stash = Stash(program, schedule(program, order), registers, stepping)
@@ -36,7 +35,7 @@ def order_of(program: Program, registers: int, stepping: Stepping) -> Order:
     return best
 
 
-def _moves(order: Order, needs: dict[Term, set[Term]]) -> Iterator[Order]:
+def _moves(order: Order, needs: dict[Term, frozenset[Term]]) -> Iterator[Order]:
     for old, new in itertools.permutations(range(len(order)), 2):
         rest = order[:old] + order[old + 1 :]
         moved = (*rest[:new], order[old], *rest[new:])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gcnrt.ops.programs.networks.blocking import stash_of
 from gcnrt.ops.programs.networks.steps import padded, sizes_of
 from gcnrt.ops.programs.program import Program, Result, write
-from gcnrt.ops.programs.terms import GEMMS, Term, load, replaced
+from gcnrt.ops.programs.terms import GEMMS, Term, gemms_in, load, replaced
 from gcnrt.ordering import in_order
 
 _MOST_STASHED = 128  # Of a lane's values. With more, the stashes of an H100's blocks fill half of its L2.
@@ -72,7 +72,7 @@ def _are_masked(values: list[Term]) -> bool:
 
 
 def _gemms_of(results: Iterable[Result]) -> frozenset[Term]:
-    return frozenset(x for x in in_order(each.terms[0] for each in results) if x.op in GEMMS)
+    return gemms_in(each.terms[0] for each in results)
 
 
 def _row_bytes(gemms: Iterable[Term]) -> int:
