@@ -159,8 +159,8 @@ GCNRT_HD W pivot_for(W mean, W total, W weight) {
 
 // `excess` is their weighted sum over that pivot. Returns how far the mean has moved.
 template <class W>
-GCNRT_HD W add_to_mean(W& mean, W& total, W weight, W excess) {
-  const W before = mean, pivot = pivot_for(mean, total, weight);
+GCNRT_HD W add_to_mean(W& mean, W& total, W weight, W pivot, W excess) {
+  const W before = mean;
   excess += total * (mean - pivot), total += weight;
   mean = pivot + excess / (total == 0 ? 1 : total);
   return mean - before;
@@ -207,7 +207,7 @@ struct GradientByTarget : AttentionBase<Lane, kScore, kGeneral> {
   template <class Excess>
   GCNRT_HD static void move_mean(const Lane& lane, State& state, W weight, const Excess& excess_over) {
     const W pivot = pivot_for(state.mean_pull, state.total, weight);
-    const W shift = add_to_mean(state.mean_pull, state.total, weight, excess_over(pivot));
+    const W shift = add_to_mean(state.mean_pull, state.total, weight, pivot, excess_over(pivot));
     Scoring::key_lane(lane).each([&](int i) { state.pulled[i] -= shift * state.plain[i]; });
   }
 

@@ -144,7 +144,7 @@ struct ByTargetOnTiles : TilePass<T, kScore, kWidth, AttentionPass::kByTarget> {
     each_cell([&](int, int half, float& weight, float& pull) { excesses[half] += weight * (pull - pivots[half]); },
               weights, grad_scores);
     unrolled<2>([&](int half) {
-      shifts[half] = add_to_mean(means[half], totals[half], weight_sums[half], row_sum(excesses[half]));
+      shifts[half] = add_to_mean(means[half], totals[half], weight_sums[half], pivots[half], row_sum(excesses[half]));
     });
     each_cell([&](int, int half, float& sum, float& other) { sum -= shifts[half] * other; }, pulled, plain);
     each_cell([&](int, int half, float& pull, float& weight) { pull = weight * (pull - means[half]); }, grad_scores,

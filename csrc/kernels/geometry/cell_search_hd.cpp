@@ -12,7 +12,7 @@ struct NearestInCells {
 
   struct alignas(8) Key {
     Real distance;
-    int id;
+    IdBeside<Real> id;
 
     GCNRT_HD bool operator<(const Key& other) const {
       return distance < other.distance || (distance == other.distance && id < other.id);

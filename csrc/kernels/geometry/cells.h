@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <type_traits>
 
 #include "kernels/geometry/search.h"
 
@@ -28,10 +29,14 @@ struct Strip {
   int least_id;         // With this, a query passes over duplicates that would lose the tie.
 };
 
+// As wide as a coordinate, so that a copy of both reads no uninitialised padding.
+template <class Real>
+using IdBeside = std::conditional_t<sizeof(Real) == 8, int64_t, int>;
+
 template <class Real>
 struct alignas(16) SortedPoint {
   Real at[kCellAxes];
-  int id;
+  IdBeside<Real> id;
 };
 
 // How one cloud is cut.
