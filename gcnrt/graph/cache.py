@@ -52,6 +52,9 @@ def graph_and_stamp(edge_index: Tensor, num_nodes: tuple[int, int], values: Any,
     plain = inputs.as_edge_index(edge_index)
     if not may_cache(plain):
         return Graph(plain.flip(0) if flip else plain, num_nodes), ()
+    # A slice is a new tensor at every call, so only its sample's checksum can be awaited behind the layer's kernels.
+    if not flip and base_of(plain) is not None and (hops := _cut_from_sample(plain, num_nodes)) is not None:
+        return hops, ()
     stamps = queue_stamps(plain, values) if has_stamp(values, plain) else queue_stamps(plain)
     return find_graph(edge_index, plain, stamps[0], num_nodes, flip), stamps[1:]
 
@@ -122,7 +125,7 @@ def _cut_from_sample(edge_index: Tensor, num_nodes: tuple[int, int]) -> Graph | 
     whole = edge_index if (base := base_of(edge_index)) is None else base
     if graphs.unchecked(whole, _SAMPLE) is None or not is_prefix(edge_index, whole):
         return None
-    sample = graphs.peek(whole, queue_stamps(whole), _SAMPLE)
+    sample = C.cached_graph(whole, _SAMPLE)
     return sample and first_hops(sample, edge_index.shape[1], *num_nodes)
 
 

@@ -4,10 +4,12 @@ import pytest
 import torch
 import torch_geometric.nn as pyg
 from torch.utils.checkpoint import checkpoint
+from torch_geometric.data import Data
 
 import gcnrt
 from gcnrt._native import C
 from gcnrt.graph import graph_of
+from gcnrt.loader import NeighborLoader
 
 NODES = 10
 CALLS_BEFORE_GUESSING = 9  # At most: it is that many after something was found stale.
@@ -53,6 +55,16 @@ def test_a_new_tensor_is_guessed_from_its_second_use(device):
     edges.data[0, 0] += 1
     C.ahead_of_checks(lambda: seen.append(graph_of(edges, (NODES, NODES))))
     assert [graph is first for graph in seen] == [True, False]
+
+
+def test_a_slice_of_a_sample_is_guessed_from_its_first_use(device):
+    data = Data(edge_index=Settled(device).edges, num_nodes=NODES)
+    batch, seen = next(iter(NeighborLoader(data, [2, 2], torch.tensor([5])))), []
+    first_hop, counts = batch.num_sampled_edges[0], (batch.num_nodes, 1)
+    sampled = batch.edge_index[:, :first_hop].clone()
+    batch.edge_index.data[0, 0] = 0
+    C.ahead_of_checks(lambda: seen.append(graph_of(batch.edge_index[:, :first_hop], counts).edges()[0].tolist()))
+    assert seen == [sampled.tolist(), batch.edge_index[:, :first_hop].tolist()] and seen[0] != seen[1]
 
 
 def test_of_calls_whose_edges_keep_changing_only_the_first_is_repeated(device):
