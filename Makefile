@@ -32,12 +32,17 @@ run: build
 test: $(VENV)/installed-dev build
 	$(PYTEST) $(ARGS)
 
-# The compilers' caches start empty, so that the first steps are timed from cold.
-bench: export TORCHINDUCTOR_CACHE_DIR := $(CURDIR)/build/inductor
+# The caches start empty, so that the first steps are timed from cold. The second command finds them full.
+bench: export TORCHINDUCTOR_CACHE_DIR := $(CURDIR)/build/caches/inductor
+bench: export GCNRT_CACHE_DIR := $(CURDIR)/build/caches/gcnrt
 bench: build
-	rm -rf build/inductor build/results && mkdir -p build/results
-	$(BIN)/python benchmarks/whole_models.py --ways eager,compiled,accelerated,gcnrt,captured > build/results/whole_models.jsonl
-	$(BIN)/python benchmarks/train_step.py --ways eager,cached,swap,replayed,captured > build/results/train_step.jsonl
+	rm -rf build/caches build/results && mkdir -p build/results
+	$(BIN)/python benchmarks/whole_models.py --together --ways gcnrt,eager,accelerated,captured,compiled \
+		> build/results/whole_models.jsonl
+	$(BIN)/python benchmarks/whole_models.py --together --ways gcnrt --start-only --check > build/results/second_start.jsonl
+	$(BIN)/python benchmarks/train_step.py --ways eager,cached,swap > build/results/train_step.jsonl
+	$(BIN)/python benchmarks/train_step.py cora pubmed PROTEINS_full DD artist com-dblp --ways replayed,captured \
+		>> build/results/train_step.jsonl
 	$(BIN)/python benchmarks/batches.py --ways eager,swap > build/results/batches.jsonl
 	$(BIN)/python benchmarks/aggregate.py --kernels sag,spmm,spmm_tc,sag_push,cusparse > build/results/aggregate.jsonl
 	$(BIN)/python benchmarks/attention.py > build/results/attention.jsonl
@@ -47,13 +52,19 @@ bench: build
 	$(BIN)/python benchmarks/tables.py
 	$(BIN)/python benchmarks/charts.py
 
-# Without torch's caching allocator, each tensor has bounds of its own. initcheck must see what torch's kernels write,
-# and takes what the stationary GEMM stores by TMA for uninitialised.
+# Without torch's caching allocator, each tensor has bounds of its own and starts uninitialised, but nothing can be
+# recorded. initcheck must see what torch's kernels write, and takes what the stationary GEMM stores by TMA for
+# uninitialised.
+sanitize: UNCACHED := PYTORCH_NO_CUDA_MEMORY_CACHING=1
+sanitize: SANITIZER := compute-sanitizer --error-exitcode 1 --tool
 sanitize: OURS := --kernel-name kns=gcnrt
+sanitize: TESTS := $(BIN)/python -m pytest -m 'gpu and sanitized'
 sanitize: $(VENV)/installed-dev build
-	for tool in 'memcheck $(OURS)' 'racecheck $(OURS)' 'synccheck $(OURS)' initcheck; do \
-		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-		$(BIN)/python -m pytest -m 'gpu and sanitized' -k "$$([ "$$tool" != initcheck ] || echo not stationary)" || exit; done
+	$(UNCACHED) $(SANITIZER) memcheck $(OURS) $(TESTS) --ignore tests/recording
+	$(UNCACHED) $(SANITIZER) initcheck $(TESTS) --ignore tests/recording -k 'not stationary'
+	$(SANITIZER) memcheck $(OURS) $(TESTS) tests/recording
+	$(SANITIZER) racecheck $(OURS) $(TESTS)
+	$(SANITIZER) synccheck $(OURS) $(TESTS)
 
 # Python has neither runtime, and AddressSanitizer must find C++'s exceptions when it starts.
 sanitize-cpu: $(VENV)/installed-dev

@@ -1,6 +1,6 @@
 """Time and peak memory of a training step of whole PyG models (zoo/), as written and under gcnrt.
 
-    python benchmarks/whole_models.py [--ways eager,compiled,gcnrt] [--check] [--busy] [--warm] [--small] [JOB ...]
+    python benchmarks/whole_models.py [--ways eager,compiled,gcnrt] [--together] [--check] [--busy] [--small] [JOB ...]
 
 Every way runs the same module with dropout, torch's default Adam and `float(loss)`, in float32 with TF32 off.
 
@@ -14,29 +14,31 @@ A row has microseconds a step and WAY_start, the seconds of the first 20 steps. 
 peak of the tensors, WAY_later that of a later step together with WAY_pool, which replays keep, and WAY_reserved the
 most that torch's allocator held, as it does while a second recording is made beside the pool.
 
-    --check  adds WAY_error, the gradient's distance from float64's without dropout, and PyG's own as eager_error
-    --busy   adds the GPU's working time by kind of kernel, and their number
-    --warm   only fills the compilers' caches, many jobs at once, and gives each one's WAY_start from cold
-    --small  only checks the numbers, on the CPU
+    --together    takes the first 20 steps of all jobs at once, which inflates WAY_start, and then times one at a time.
+                  All sixteen need 16 cores, 128 GiB of memory and a GPU with 80 GB
+    --start-only  stops after those steps
+    --check       adds WAY_error, the gradient's distance from float64's without dropout, and PyG's own as eager_error
+    --busy        adds the GPU's working time by kind of kernel, and their number
+    --small       only checks the numbers, on the CPU
 """
 
 import argparse
 import collections
 import copy
+import functools
 import gc
 import itertools
 import json
 import statistics
-import subprocess
-import sys
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import timing
 import torch
+import turns
+from figures import Row
 from torch import Tensor, nn
 from torch_geometric.data import Data
 from zoo import JOBS, Job
@@ -45,6 +47,7 @@ import gcnrt
 
 warnings.filterwarnings("ignore")
 OURS = ("accelerated", "gcnrt", "captured")
+CHECK = "_check"
 UNCOMPILABLE = ("schnet-forces", "autoencoder")  # torch.compile raises on the first, and takes minutes on the second.
 KINDS = {
     "gcnrt": ("gcnrt",),
@@ -81,15 +84,20 @@ def gradient(model: nn.Module, batches: list[Data], calls: int) -> Tensor:
     )
 
 
-def errors(job: Job, way: str, device: str) -> dict[str, float]:
+def release() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def errors(job: Job, way: str, device: str) -> Iterator[Row]:
     model, batches = made(job, 0.0, device)
+    found = {way: gradient(prepared(copy.deepcopy(model), way, batches), batches, 8)}
+    release()
+    yield {}
     wide = batches[0].clone().apply(lambda t: t.double() if t.is_floating_point() else t)
     exact = gradient(copy.deepcopy(model).double(), [wide], 1)
-    found = {
-        "eager": gradient(copy.deepcopy(model), batches, 1),
-        way: gradient(prepared(model, way, batches), batches, 8),
-    }
-    return {f"{key}_error": float(f"{(g - exact).norm() / exact.norm():.2g}") for key, g in found.items()}
+    found["eager"] = gradient(model, batches, 1)
+    yield {f"{key}_error": float(f"{(g - exact).norm() / exact.norm():.2g}") for key, g in found.items()}
 
 
 def busy(train: Callable[[], object]) -> dict[str, int]:
@@ -104,9 +112,12 @@ def busy(train: Callable[[], object]) -> dict[str, int]:
     return {kind: round(value) for kind, value in split.items()}
 
 
-def measure(job: Job, way: str, args: argparse.Namespace) -> dict[str, Any]:
+def measure(job: Job, way: str, args: argparse.Namespace) -> Iterator[Row]:
     model, batches = made(job, 0.2, "cuda")
-    held, reserved, start = timing.held_bytes(), torch.cuda.memory_reserved(), time.perf_counter()
+    if way == "eager":  # It has nothing to compile, and all of PyG's models would not fit in memory at once.
+        yield {}
+    held, reserved, pooled = timing.held_bytes(), torch.cuda.memory_reserved(), timing.pool_bytes()
+    start = time.perf_counter()
     adam, stream = torch.optim.Adam(model.parameters(), lr=1e-4), fresh(batches)
     model = prepared(model, way, batches)
 
@@ -126,56 +137,47 @@ def measure(job: Job, way: str, args: argparse.Namespace) -> dict[str, Any]:
     for _ in range(20):
         train()
     row = {f"{way}_start": round(time.perf_counter() - start, 1)}
+    if way != "eager":
+        release()
+        yield row
     if not args.start_only:
         row |= {way: round(timing.wall_us(train)), f"{way}_mib": (torch.cuda.max_memory_allocated() - held) >> 20}
         row[f"{way}_reserved"] = (torch.cuda.max_memory_reserved() - reserved) >> 20
-        if pool := timing.pool_bytes():
+        if (pool := timing.pool_bytes() - pooled) > 0:
             later = statistics.median_low(timing.peak_bytes(train) for _ in range(3)) + pool - held
             row |= {f"{way}_pool": pool >> 20, f"{way}_later": later >> 20}
-    return row | ({f"{way}_busy": busy(train)} if args.busy else {})
+    yield row | ({f"{way}_busy": busy(train)} if args.busy else {})
 
 
-def row_of(name: str, job: Job, args: argparse.Namespace) -> dict[str, Any]:
-    row = {"job": name}
-    for way in args.ways.split(","):
-        if way == "compiled" and name in UNCOMPILABLE:
-            continue
-        try:
-            if way in OURS[:2] and (args.check or args.small):
-                row |= errors(job, way, "cpu" if args.small else "cuda")
-            if not args.small:
-                row |= measure(job, way, args)
-        except Exception as error:
-            row[f"{way}_failed"] = f"{type(error).__name__}: {str(error).strip()[:100]}"
-        torch.compiler.reset()
-        gc.collect()
-        torch.cuda.empty_cache()
-    return row
-
-
-def warm(names: Iterable[str], args: argparse.Namespace) -> None:
-    """Twelve at a time fit 16 cores and 80 GB."""
-
-    def one(name: str) -> None:
-        command = [sys.executable, __file__, name, "--ways", args.ways, "--start-only"]
-        print(subprocess.run(command, capture_output=True, text=True).stdout.partition("\n")[2], end="", flush=True)
-
-    with ThreadPoolExecutor(12) as pool:
-        list(pool.map(one, names))
+def stages(args: argparse.Namespace, name: str, task: str) -> Iterator[Row]:
+    """A task is a way, or its check. It leaves nothing in the GPU's memory."""
+    way, job = task.removesuffix(CHECK), JOBS[name]
+    if way == "compiled" and name in UNCOMPILABLE:
+        return
+    running = measure(job, way, args) if task == way else errors(job, way, "cpu" if args.small else "cuda")
+    try:
+        yield next(running)
+        (row,) = running
+    except Exception as error:
+        row = {f"{task}_failed": f"{type(error).__name__}: {str(error).strip()[:100]}"}
+    torch.compiler.reset()
+    release()
+    yield row
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("jobs", nargs="*")
     parser.add_argument("--ways", default="eager,gcnrt")
-    for flag in ("--check", "--busy", "--warm", "--small", "--start-only"):
+    for flag in ("--together", "--start-only", "--check", "--busy", "--small"):
         parser.add_argument(flag, action="store_true")
     args = parser.parse_args()
-    if args.warm:
-        return warm(args.jobs or JOBS, args)
-    print("CPU" if args.small else torch.cuda.get_device_name())
-    for name in args.jobs or JOBS:
-        print(json.dumps(row_of(name, JOBS[name], args)), flush=True)
+    ways = args.ways.split(",")
+    checks = [way + CHECK for way in ways if way in OURS[:2] and (args.check or args.small)]
+    print("CPU" if args.small else torch.cuda.get_device_name(), flush=True)
+    run = turns.together if args.together else turns.one_by_one
+    for row in run(functools.partial(stages, args), args.jobs or list(JOBS), checks if args.small else ways + checks):
+        print(json.dumps(row), flush=True)
 
 
 if __name__ == "__main__":
