@@ -25,7 +25,7 @@ def explanation_of(error: Exception) -> tuple[str, Stack]:
 
 def explained(reason: str, stack: Any) -> tuple[str, Stack]:
     reason = reason.strip().partition("\n")[0].rstrip(".")
-    if "data-dependent" in reason.lower():
+    if "data-dependent" in reason.lower() or reason.startswith("generic_jump"):  # A branch is reported in both ways.
         reason = "Python needs a tensor's values, or a count that differs from call to call"
     elif "torch.compiler.disable" in reason:
         reason = "it calls what is not traced, such as a recurrent network or an excluded module"

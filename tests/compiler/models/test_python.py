@@ -37,6 +37,16 @@ def test_both_sides_of_a_break_are_compiled_and_its_line_is_named(capsys):
         gcnrt.compile(theirs, strict=True)(*graph()[:2])
 
 
+def test_a_branch_on_a_tensor_is_one_break():
+    def body(self, x, edge_index):
+        x = convolve(self, x, edge_index)
+        return x.sin() if x.sum() > 0 else x.cos()
+
+    ours, theirs = pair_of(Function(body), strict=False)
+    assert_agree(ours, theirs, *graph()[:2])
+    assert details(ours).count("Break at") == 1
+
+
 def test_numpy_draws_and_cached_tensors_are_pythons():
     noise = functools.cache(lambda width: torch.randn(width))
     ours, theirs = pair_of(Function(lambda self, x: self.linear(x) * noise(WIDTH) + np.random.rand()), strict=False)
