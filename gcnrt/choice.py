@@ -78,7 +78,8 @@ def options(
     What a call or a layer sets itself comes first. None keeps the enclosing block's value.
 
     Args:
-        kernel: "auto", "sag", "sag_push", "spmm", "spmm_tc" or "cusparse". A forced kernel runs or raises.
+        kernel: "auto", "sag", "sag_push", "spmm", "spmm_tc" or "cusparse". A forced kernel runs or raises, in every
+            call that has a choice of kernels.
         group_size: the most neighbours that are summed as one group.
         threads_per_block: a multiple of 32 up to 1024. The CPU ignores it.
         precision: "auto" lets aggregation use TF32 when torch's flag allows it; "float32" never does.

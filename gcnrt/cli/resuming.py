@@ -84,7 +84,7 @@ class Checkpoints:
         for name, value in settings.items():
             if (saved := state["settings"].get(name)) != value:
                 raise Mistake(
-                    f"{self.path} is of a run with {name} {saved}, but this one has {value}. "
+                    f"{self.path} is of a run with {name} {saved}, but this one has {name} {value}. "
                     "Use the same, or name another file."
                 )
         saved, own = state.get("fingerprints") or self._fingerprints, self._fingerprints

@@ -62,6 +62,6 @@ def _check(data: Dataset, is_of_graphs: bool, recipe: Recipe, checkpoints: Check
         raise Mistake(f"--fanout samples the neighbours of the nodes to classify, but {why}. Leave it out.")
     for option, is_given in {"--checkpoint": checkpoints.path, "--model hgt": is_hgt, "--maxk": recipe.maxk}.items():
         if is_of_graphs and is_given:
-            raise Mistake(f"{option} is for classifying nodes, but {data.name} labels graphs. Leave it out.")
+            raise Mistake(f"{option} is for training on one graph, but {data.name} labels many. Leave it out.")
     if recipe.batch_size is not None and not (is_of_graphs or recipe.fanout):
         raise Mistake(f"--batch-size is for graphs with a label each, but {data.name} has none. Add --fanout.")

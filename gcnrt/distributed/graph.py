@@ -30,7 +30,7 @@ from gcnrt.ops.sparse_features import CBSR
 
 
 class PartitionedGraph(Partitioned):
-    """This rank's part of a graph, which GCN, SAGE, GIN, GraphConv, GAT and MaxK layers take in place of a Graph.
+    """This rank's part of a graph, which the layers listed in docs/distributed.md take in place of a Graph.
 
     Features have a row for each of the N nodes that this rank owns. Making one, and each use, is collective: all
     ranks do it in the same order, and all run the backward pass.

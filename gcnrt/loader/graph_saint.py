@@ -29,7 +29,7 @@ MOST_EDGE_NORM, NEVER_DRAWN = 1e4, 0.1
 
 
 class GraphSAINTSampler(DrawsNodesWith, SamplingLoader, pyg.GraphSAINTSampler):
-    """PyG's base of the three below. As there, a subclass says which nodes a batch has."""
+    """The base of the GraphSAINT samplers. As in PyG, a subclass says which nodes a batch has."""
 
     def __init__(
         self,

@@ -64,7 +64,7 @@ def test_the_report_names_the_score_and_a_given_split_is_kept(train_on):
 
 def test_mistakes(cli, train_on):
     assert "--batch-size" in cli("train", "--batch-size", 4).mistake
-    assert "--maxk is for classifying nodes" in train_on("--maxk", 4).mistake
+    assert "--maxk is for training on one graph" in train_on("--maxk", 4).mistake
     assert "no labelled graph" in train_on(y=torch.full((120,), torch.nan)).mistake
     assert "infinite label" in train_on(y=torch.full((120,), torch.inf)).mistake
     assert "--lr" in train_on("--lr", 1e30).mistake

@@ -19,7 +19,8 @@ def test_another_runs_file_is_neither_resumed_nor_overwritten(cli, tmp_path):
     cli("train", "--epochs", 1, "--checkpoint", path)
     before = path.read_bytes()
     assert "Add --resume" in cli("train", "--checkpoint", path).mistake
-    assert "--hidden 16, but this one has 8" in cli("train", "--checkpoint", path, "--resume", "--hidden", 8).mistake
+    narrower = cli("train", "--checkpoint", path, "--resume", "--hidden", 8)
+    assert "--hidden 16, but this one has --hidden 8" in narrower.mistake
     assert "with data of" in cli("train", "cora~", "--checkpoint", path, "--resume").mistake
     assert path.read_bytes() == before
 
