@@ -27,7 +27,7 @@ def models(name: str = "whole_models") -> Iterator[Line]:
     rows = read(name, "job")
     yield line("A step of {} whole models under `gcnrt.compile`", "PyG", rows, lambda row: ratio(row, "gcnrt"), name)
     yield line("The same, {} models", "PyG eager or compiled, whichever is faster", rows, over_best_pyg, name)
-    yield line("Memory saved, {} models", "PyG", rows, lambda row: memory_saving(row, "gcnrt"), name)
+    yield line("Times less memory, {} models", "PyG", rows, lambda row: memory_saving(row, "gcnrt"), name)
 
 
 def layers(name: str = "train_step") -> Iterator[Line]:
