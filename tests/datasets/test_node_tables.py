@@ -197,3 +197,25 @@ def test_a_column_or_file_called_target_is_no_kind_of_node(read, write):
 def test_a_table_that_may_be_of_either_kind_is_refused(read, write):
     with pytest.raises(DatasetError, match="Call its column of ids 'userId' or 'movieId'"):
         read(RATINGS, labels=write("id,label\n1,a\n", "y.csv"), bipartite=True)
+
+
+@pytest.mark.parametrize("floats", [("10.0", "0.0", "10.00"), ('"10,0"', '"0,0"', "10"), ("1e+01", "0", "1.0E+1")])
+def test_a_category_is_the_same_whether_written_as_an_integer_or_a_float(table, floats):
+    texts = [column(*cells, "", name="shop_id") for cells in (floats, (10, 0, 10))]
+    for first, other in texts, texts[::-1]:
+        data = table(other, encodings=table(first).encodings)
+        assert data.feature_names == ["shop_id=0", "shop_id=10"]
+        assert data.x.tolist() == [[0, 1], [1, 0], [0, 1], [0, 0]]
+
+
+def test_codes_that_only_resemble_a_number_stay_apart_from_it(table):
+    data = table(column(*["007", "7", "7.0", "7.000", "7.5", "7E0"] * 2, name="shop_id"))
+    assert data.encodings[0].categories == ("007", "7", "7.000", "7.5", "7E0")
+
+
+def test_a_column_without_any_known_category_is_refused_unless_ignored(table):
+    encodings, other = table(PEOPLE).encodings, "id,age,town\n0,1,\n1,2,ROM\n2,3,OSL\n3,4,ROM\n"
+    with pytest.raises(DatasetError, match="line 3: column 'town' is 'ROM', and none .* such as 'Oslo'.*ignore="):
+        table(other, encodings=encodings)
+    assert table(other, encodings=encodings, ignore="town").x.tolist() == [[age, 0, 0] for age in (1, 2, 3, 4)]
+    assert table(PEOPLE, encodings=encodings, ignore="age").x[:, 0].tolist() == [34] * 4

@@ -11,6 +11,7 @@ import numpy as np
 from ..column_names import plain
 from ..encodings import Encoding, spans
 from ..errors import DatasetError, listed, show
+from ..formats.numbering import as_id
 from ..limits import check_memory
 from ..tables.ids import note_lookalikes
 from .columns import ends_in_id
@@ -21,6 +22,8 @@ LEAST_COVERED = 0.1  # share of a column's words that are among those and repeat
 FEW_VALUES = 20  # up to here, numbers among words that repeat are categories, as in 0, 1, 2, 3+
 MOST_SPOILED = 0.1  # share of words in a column that is still meant to hold numbers
 _YEAR = re.compile(r"\d{4}")
+# A whole number that was stored as a float. Not a code such as 007 or 1E5, nor 1.000, which may be a thousand.
+_AS_FLOAT = re.compile(r"-?(0|[1-9]\d*)([.,](00?|0{4,})|(\.\d+)?[eE]\+\d+)")
 
 
 @dataclass(frozen=True)
@@ -109,8 +112,9 @@ def _choose(placed: Placed) -> Encoding:
 
 
 def _categories_in(cell: str) -> list[str]:
-    """Several, in a cell such as "Comedy|Drama"."""
-    return [word for word in map(str.strip, cell.split("|")) if word]
+    """Several, in a cell such as "Comedy|Drama". 10.0 is 10, since pandas writes it so in a column with a gap."""
+    words = filter(None, map(str.strip, cell.split("|")))
+    return [as_id(word.replace(",", ".")) if _AS_FLOAT.fullmatch(word) else word for word in words]
 
 
 def _filled(column: Column, encoding: Encoding, said: dict[str, list[str]]) -> tuple[np.ndarray, np.ndarray]:
@@ -129,6 +133,12 @@ def _one_hot(column: Column, encoding: Encoding, said: dict[str, list[str]]) -> 
     for row, cell in enumerate(cells):
         rows[row, [places[word] for word in _categories_in(cell) if word in places]] = True
         others.update(word for word in _categories_in(cell) if word not in places)
+    if others and not rows.any():  # more likely another spelling, or another column, than all new
+        column.cells.refuse(
+            np.array([bool(_categories_in(cell)) for cell in cells])[codes],
+            f"{column.title} is {{}}, and none of its values is a category of the training data, such as "
+            f"{show(encoding.categories[0])}. Write them alike, or if all are new, name the column in ignore=.",
+        )
     said["Encoded as categories, with a feature for each"].append(f"{column.title} ({len(places):,})")
     if others:
         example = f"{len(others):,} in {column.title}, such as {show(min(others))}"

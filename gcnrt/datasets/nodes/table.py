@@ -76,10 +76,12 @@ def read_node_table(table: Table, purpose: str, data: Dataset, options: Options,
 
     free = [column for column in range(table.width) if column != key and (table.names or table.sampled(column))]
     found = columns_of(table, batch, free, options, data.notes)
-    if options.encodings is not None:  # They say which columns are read.
+    ignored = [columns.find(table, name) for name in options.ignore if purpose == "features"]
+    if options.encodings is not None:  # They say which columns are read, so one that is ignored counts as empty.
+        for column in found.keys() & ignored:
+            found[column] = replace(found[column], cells=Cells(pa.repeat("", rows.count), batch.lines, batch.place))
         rows.columns = list(found.values()) if purpose == "features" else []
         return rows
-    ignored = [columns.find(table, name) for name in options.ignore if purpose == "features"]
     roles = columns.assign(
         table,
         batch,
