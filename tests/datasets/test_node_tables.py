@@ -100,6 +100,11 @@ def test_parquet_gives_the_same(read, table, tmp_path):
         (column("1970-01-03", "1970-02-01 09:30", "", "1970-01-01"), [[2], [31], [2], [0]]),
         (column("03/01/1970", "13/01/1970", "", "1/2/1970"), [[2], [12], [12], [31]]),
         (column("3 Jan 1970", "13 Jan 1970", "", "1 Feb 1970"), [[2], [12], [12], [31]]),
+        (column("1/3/70", "12/26/18 9:30", "12/31/69", "1/1/68"), [[2], [17891], [-1], [35794]]),
+        (column("03.01.70", "13.01.70", "", "01.02.1970"), [[2], [12], [12], [31]]),
+        (column("3-Jan-70", "13-Jan-70", "", "1-Feb-70"), [[2], [12], [12], [31]]),
+        (column("1.2.10", "1.2.11", "1.2.10", "1.2.10"), [[1, 0], [0, 1], [1, 0], [1, 0]]),
+        (column("(5.00)", "3.00", '"($1,200.50)"', "$ (7)", "(2%)", "-$4"), [[-5], [3], [-1200.5], [-7], [-2], [-4]]),
         (column("a|b", "b", "c | a", "b"), [[1, 1, 0], [0, 1, 0], [1, 0, 1], [0, 1, 0]]),
         (column(1, "3+", 1, 1, "3+"), [[1, 0], [0, 1], [1, 0], [1, 0], [0, 1]]),
         (column(70, 9, 70, 70, name="shopId"), [[1, 0], [0, 1], [1, 0], [1, 0]]),
@@ -219,3 +224,13 @@ def test_a_column_without_any_known_category_is_refused_unless_ignored(table):
         table(other, encodings=encodings)
     assert table(other, encodings=encodings, ignore="town").x.tolist() == [[age, 0, 0] for age in (1, 2, 3, 4)]
     assert table(PEOPLE, encodings=encodings, ignore="age").x[:, 0].tolist() == [34] * 4
+
+
+def test_a_first_row_with_a_negative_in_parentheses_is_no_header(table):
+    data = table("name,profit\nann,(5.00)\nbob,3.00\ncy,4.50\ndi,1.00\n", "from,to\nann,bob\ncy,di\n")
+    assert (data.feature_names, data.x.tolist()) == (["profit"], [[-5], [3], [4.5], [1]])
+
+
+def test_labels_in_parentheses_are_negative_amounts_unless_they_number_classes(table):
+    assert table(column("(5.50)", "3.00", "(1.00)", 2), label="a").y.tolist() == [-5.5, 3, -1, 2]
+    assert table(column("(1)", "(2)", "(1)", "(3)"), label="a").class_names == ["(1)", "(2)", "(3)"]

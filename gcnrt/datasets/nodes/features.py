@@ -21,7 +21,7 @@ MOST_CATEGORIES = 100  # of one column; the rarer ones have no feature
 LEAST_COVERED = 0.1  # share of a column's words that are among those and repeat; names and free text stay below it
 FEW_VALUES = 20  # up to here, numbers among words that repeat are categories, as in 0, 1, 2, 3+
 MOST_SPOILED = 0.1  # share of words in a column that is still meant to hold numbers
-_YEAR = re.compile(r"\d{4}")
+_YEAR = re.compile(r"\d{4}|[/. -]\d\d\b")
 # A whole number that was stored as a float. Not a code such as 007 or 1E5, nor 1.000, which may be a thousand.
 _AS_FLOAT = re.compile(r"-?(0|[1-9]\d*)([.,](00?|0{4,})|(\.\d+)?[eE]\+\d+)")
 

@@ -1,5 +1,6 @@
 """The cells of one column of a table of nodes, as numbers, flags, dates or words."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,9 +18,13 @@ from ..tables.table import MISSING, Batch, Cells, Table, is_number
 _FLAGS = dict.fromkeys(["false", "no", "f", "n", "0"], 0.0) | dict.fromkeys(["true", "yes", "t", "y", "1"], 1.0)
 _DATE_FORMS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
 _TIME_OF_DAY = r"[ T]\d\d?:.*"
+_BEFORE_YEAR = r"^(\d\d?[/ -]\w{1,3}[/ -]|\d\d\.\d\d\.|\w{3} \d\d?, )"  # but 1.2.10 is a version
+_CENTURIES = {"19": r"(69|[7-9]\d)$", "20": r"(\d\d)$"}  # of a year of two digits, as in POSIX
 _NO_WORD = [word for word in MISSING if word != "none"]  # "none" is a likely name for a class or a category
 _NO_NUMBER = pa.array([*MISSING, "-", "--", "\u2013", "\u2014", ".", "unknown", "missing", "<na>", "nat"])
-_UNIT = "^[$\u20ac\u00a3\u00a5] ?|[ \u00a0]?[%$\u20ac\u00a3]$"
+_PREFIX, _SUFFIX = "(?:[$\u20ac\u00a3\u00a5] ?)", "(?:[ \u00a0]?[%$\u20ac\u00a3])"
+_UNIT = f"^(-?){_PREFIX}|{_SUFFIX}$"
+_ACCOUNTING = rf"^{_PREFIX}?\({_PREFIX}?([\d.,']*\d){_SUFFIX}?\){_SUFFIX}?$"  # ($5.00) is -5
 _SAMPLE_ROWS = 500
 
 
@@ -62,6 +67,8 @@ class Column:
     def days(self) -> np.ndarray:
         """Since 1970. The column as a whole must show whether the day or the month comes first."""
         text = pc.replace_substring_regex(_bare(self.cells.values), _TIME_OF_DAY, "")
+        for century, year in _CENTURIES.items():
+            text = pc.replace_substring_regex(text, _BEFORE_YEAR + year, rf"\1{century}\2")
         is_there = np.asarray(pc.not_equal(text, ""))
         readings = [pc.strptime(text, form, "s", error_is_null=True).cast(pa.int64()) for form in _DATE_FORMS]
         best, rival, *_ = sorted(readings, key=lambda each: each.null_count)
@@ -95,7 +102,7 @@ def read_labels(columns: list[Column], options: Options) -> np.ndarray:
     first = columns[0]
     if len(columns) > 1 or options.label_type == "numbers":
         return np.column_stack([column.numbers("the label") for column in columns])
-    if 2 * len(first.words_in_sample) < len(first.sample) and not _are_codes(first.sample):
+    if 2 * len(first.words_in_sample) < len(first.sample) and not _are_codes(first):
         try:
             return first.numbers("the label")[:, None]
         except DatasetError as error:
@@ -105,8 +112,11 @@ def read_labels(columns: list[Column], options: Options) -> np.ndarray:
     return np.array(distinct, object)[codes]
 
 
-def _are_codes(cells: list[str]) -> bool:
-    """Whether they are such as 01 and 007, which name classes and keep their zeros."""
+def _are_codes(column: Column) -> bool:
+    """Whether its cells are such as 01, 007 or (1), which name classes and stay as they are written."""
+    cells = column.sample
+    if all(re.fullmatch(r"-\d+", cell) for cell in cells):
+        return bool(pc.any(pc.starts_with(column.cells.values.cast(pa.string()), "(")).as_py())
     digits = {cell for cell in cells if cell.isdecimal()}
     is_padded = any(cell[0] == "0" and len(cell) > 1 for cell in digits)
     return is_padded and digits == set(cells) and len({cell.lstrip("0") for cell in digits}) == len(digits)
@@ -114,5 +124,6 @@ def _are_codes(cells: list[str]) -> bool:
 
 def _bare(values: pa.Array) -> pa.Array:
     """Strings, with "" for every way to say that there is no number."""
-    text = pc.replace_substring_regex(values.cast(pa.string()).fill_null(""), _UNIT, "")
+    text = pc.replace_substring_regex(values.cast(pa.string()).fill_null(""), _ACCOUNTING, r"-\1")
+    text = pc.replace_substring_regex(text, _UNIT, r"\1")
     return pc.if_else(pc.is_in(pc.utf8_lower(text), _NO_NUMBER), "", text)

@@ -111,7 +111,7 @@ class Top:
     def _is_title(self, cells: list[str]) -> bool:
         values = [cells[c] for c in self.numeric if c < len(cells)]
         is_full = len(cells) == self.width or not (self.spaced or 0 in self.numeric)  # but for empty cells at its end
-        is_data = is_number(cells[0]) or (is_full and any(map(is_number, values)))
+        is_data = is_number(cells[0]) or (is_full and any(is_number(value.strip("()")) for value in values))
         if is_data or (values and all(value.lower() in MISSING for value in values)):
             return False
         is_odd = len(cells) < min(2, self.width) or (self.spaced and len(cells) != self.width) or bool(values)
