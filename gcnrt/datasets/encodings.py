@@ -19,6 +19,7 @@ class Encoding:
         node_type: The one kind of node that the table describes, if the graph has two.
         is_optional: Whether another table may lack the column, which then counts as empty.
         empty_nodes: The nodes that had no value, if there were any.
+        form: A number's decimal mark or a date's format, if the table showed it. It settles an ambiguous later table.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Encoding:
     node_type: int | None = None
     is_optional: bool = False
     empty_nodes: np.ndarray | None = field(default=None, compare=False, repr=False)
+    form: str | None = None
 
     @property
     def feature_names(self) -> list[str]:

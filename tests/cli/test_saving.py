@@ -95,7 +95,7 @@ def test_the_records_of_a_models_file_keep_their_names():
         "kernel_options",
         "Schema": "features edges nodes objective ends graphs labelled_types",
         "Features": "width encodings centres left_out scales_rows scaling",
-        "Encoding": "name kind categories fill node_type is_optional empty_nodes",
+        "Encoding": "name kind categories fill node_type is_optional empty_nodes form",
         "Scaling": "standard ranked",
         "Edges": "reads width relations has_inverses is_mirrored scaling",
         "Nodes": "types has_two_kinds rows ids sources",

@@ -234,3 +234,27 @@ def test_a_first_row_with_a_negative_in_parentheses_is_no_header(table):
 def test_labels_in_parentheses_are_negative_amounts_unless_they_number_classes(table):
     assert table(column("(5.50)", "3.00", "(1.00)", 2), label="a").y.tolist() == [-5.5, 3, -1, 2]
     assert table(column("(1)", "(2)", "(1)", "(3)"), label="a").class_names == ["(1)", "(2)", "(3)"]
+
+
+@pytest.mark.parametrize(
+    ("first", "other", "values"),
+    [
+        ("25/03/1970", "02/01/1970 01/02/70", [1, 31]),
+        ("03/25/1970", "02/01/1970 01/02/70", [31, 1]),
+        ("25/03/1970", "02/01/1970 01/13/1970", [31, 12]),
+        ("7,25", "1.200 950", [1200, 950]),
+        ("7,25", "1.200 2.000", [1200, 2000]),
+        ("7,25", "1,200 950", [1.2, 950]),
+        ("7,25", "1.200 0.5", [1.2, 0.5]),
+        ("7.25", "1,200 $950", [1200, 950]),
+        ("7.25", "1.200 950", [1.2, 950]),
+    ],
+)
+def test_the_first_table_settles_only_what_another_leaves_ambiguous(table, first, other, values):
+    first, other = (column(*(f'"{cell}"' for cell in cells)) for cells in ([first] * 4, other.split() * 2))
+    assert table(other, encodings=table(first).encodings).x[:2, 0].tolist() == pytest.approx(values)
+
+
+def test_a_tables_own_decimal_mark_wins_over_that_of_the_first(table):
+    first, other = ("id;a;b\n" + "".join(f"{node};{row}\n" for node in range(4)) for row in ("1,5;2,5", "1.200;2.5"))
+    assert table(other, encodings=table(first).encodings).x[0].tolist() == pytest.approx([1.2, 2.5])

@@ -86,21 +86,22 @@ def _choose(placed: Placed) -> Encoding:
     column = placed.column
     unused = Encoding(column.name, "unused", node_type=placed.node_type, is_optional=True)
     used = replace(unused, is_optional=False)
+    number = replace(used, kind="number", form=column.reader.mark)
     if not column.is_feature:
         return unused
     if not ends_in_id(column.name):  # Such a number stands for a thing, and has no size.
         if not (words := column.words_in_sample):
-            return replace(used, kind="number") if column.sample else unused
+            return number if column.sample else unused
         with suppress(DatasetError):
             column.flags()
             return replace(used, kind="flag")
         with suppress(DatasetError):
-            if _YEAR.search(words[0]) and column.days().size:
-                return replace(used, kind="date")
+            if _YEAR.search(words[0]):
+                return replace(used, kind="date", form=column.days()[1])
         are_few = len(set(column.sample)) <= FEW_VALUES and len(set(words)) < len(words)
         is_spoiled = len(words) <= MOST_SPOILED * len(column.sample) or len(set(words)) < 3
         if 2 * len(words) < len(column.sample) and is_spoiled and not are_few:
-            return replace(used, kind="number")
+            return number
     codes, cells = column.words()
     counts: Counter[str] = Counter()
     for cell, count in zip(cells, np.bincount(codes).tolist(), strict=True):
@@ -119,9 +120,9 @@ def _categories_in(cell: str) -> list[str]:
 
 def _filled(column: Column, encoding: Encoding, said: dict[str, list[str]]) -> tuple[np.ndarray, np.ndarray]:
     if encoding.kind == "number":
-        values = column.numbers(column.title)
+        values = column.numbers(column.title, encoding.form)
     else:
-        values = column.flags() if encoding.kind == "flag" else column.days()
+        values = column.flags() if encoding.kind == "flag" else column.days(encoding.form)[0]
         said["Read as 0 or 1" if encoding.kind == "flag" else "Read as days since 1970"].append(column.title)
     return values[:, None].copy(), np.isnan(values)
 

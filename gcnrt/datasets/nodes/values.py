@@ -25,6 +25,7 @@ _NO_NUMBER = pa.array([*MISSING, "-", "--", "\u2013", "\u2014", ".", "unknown", 
 _PREFIX, _SUFFIX = "(?:[$\u20ac\u00a3\u00a5] ?)", "(?:[ \u00a0]?[%$\u20ac\u00a3])"
 _UNIT = f"^(-?){_PREFIX}|{_SUFFIX}$"
 _ACCOUNTING = rf"^{_PREFIX}?\({_PREFIX}?([\d.,']*\d){_SUFFIX}?\){_SUFFIX}?$"  # ($5.00) is -5
+_EITHER_MARK = r"^([^.,]*|[-+\x{2212}]?[1-9]\d{0,2}[.,]\d{3})$"  # 950, 1.200 or 1,200
 _SAMPLE_ROWS = 500
 
 
@@ -52,11 +53,17 @@ class Column:
             return []
         return [value for value in self.sample if not is_number(value)]
 
-    def numbers(self, what: str) -> np.ndarray:
-        """float64, with NaN where a cell is empty."""
+    @cached_property
+    def fits_either_mark(self) -> bool:
+        return pc.all(pc.match_substring_regex(_bare(self.cells.values), _EITHER_MARK)).as_py()
+
+    def numbers(self, what: str, earlier_mark: str | None = None) -> np.ndarray:
+        """float64, with NaN where a cell is empty. `earlier_mark` is for a file that shows no decimal mark."""
+        is_open = earlier_mark and self.reader.mark is None and self.fits_either_mark
+        reader = RealNumbers(earlier_mark, self.reader.notes) if is_open else self.reader
         with suppress(DatasetError):
-            return self.reader.read_wide(self.cells, what, allow_missing=True)
-        return self.reader.read_wide(replace(self.cells, values=_bare(self.cells.values)), what, allow_missing=True)
+            return reader.read_wide(self.cells, what, allow_missing=True)
+        return reader.read_wide(replace(self.cells, values=_bare(self.cells.values)), what, allow_missing=True)
 
     def flags(self) -> np.ndarray:
         known = _FLAGS | {"": np.nan}
@@ -64,22 +71,26 @@ class Column:
         self.cells.refuse(position.is_null(), f"{self.title} is {{}}, but must be true, false or empty.")
         return np.array(list(known.values()))[np.asarray(position)]
 
-    def days(self) -> np.ndarray:
-        """Since 1970. The column as a whole must show whether the day or the month comes first."""
+    def days(self, earlier_form: str | None = None) -> tuple[np.ndarray, str | None]:
+        """(days since 1970, their format if only one fits)
+
+        The column as a whole must show whether the day or the month comes first, unless the `earlier_form` fits.
+        """
         text = pc.replace_substring_regex(_bare(self.cells.values), _TIME_OF_DAY, "")
         for century, year in _CENTURIES.items():
             text = pc.replace_substring_regex(text, _BEFORE_YEAR + year, rf"\1{century}\2")
         is_there = np.asarray(pc.not_equal(text, ""))
-        readings = [pc.strptime(text, form, "s", error_is_null=True).cast(pa.int64()) for form in _DATE_FORMS]
-        best, rival, *_ = sorted(readings, key=lambda each: each.null_count)
+        readings = {form: pc.strptime(text, form, "s", error_is_null=True).cast(pa.int64()) for form in _DATE_FORMS}
+        form, other, *_ = sorted(readings, key=lambda each: (readings[each].null_count, each != earlier_form))
+        best, rival = readings[form], readings[other]
         # strptime takes a year of two digits for one of the first century.
         seconds, has_year = np.asarray(best.cast(pa.float64())), np.asarray(pc.match_substring_regex(text, r"\d{4}"))
         complaint = f"{self.title} is {{}}, but must be a date such as 2024-12-31, or empty."
         self.cells.refuse(is_there & (np.isnan(seconds) | ~has_year), complaint)
-        if rival.null_count == best.null_count:
+        if is_open := rival.null_count == best.null_count and form != earlier_form:
             complaint = f"in {self.title} {{}} the day or the month may come first. Write dates as 2024-12-31."
             self.cells.refuse(pc.not_equal(best, rival).fill_null(False), complaint)
-        return seconds / 86400
+        return seconds / 86400, None if is_open else form
 
     def words(self) -> tuple[np.ndarray, list[str]]:
         """(each cell's number, the distinct words), where "" is an empty cell."""
@@ -92,8 +103,9 @@ def columns_of(table: Table, batch: Batch, chosen: list[int], options: Options, 
     found = {at: Column(names[at], table.describe(at), batch.cells(at), reader) for at in chosen}
     for at, column in found.items():  # A column that shows the decimal mark settles it for those that do not.
         if reader.mark is None and any("," in cell or "." in cell for cell in table.sampled(at)):
-            with suppress(DatasetError):
-                column.numbers(column.title)
+            if options.encodings is None or not column.fits_either_mark:  # For that, the encodings know better.
+                with suppress(DatasetError):
+                    column.numbers(column.title)
     return found
 
 
