@@ -45,7 +45,8 @@ def partition(
 
     with refusals_as_mistakes(_CPU, "Use a machine with more, or --method ranges."):
         check_writable(out, overwrite)
-        whole = partition_of(reader.load(data, seed), parts, method, seed, reading=kept_options(reader))
+        dataset = reader.load(data, seed)
+        whole = partition_of(dataset, parts, method, seed, reading=kept_options(reader, dataset))
         whole.save(out, overwrite)
     about = {name: value for name, value in whole.about.items() if name not in ("schema", "reading")}
     facts = partition_facts(whole.sizes)

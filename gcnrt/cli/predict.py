@@ -86,13 +86,15 @@ def predict(
 
 
 def _reader_for(model: Model, reader: Reader, notes: list[str]) -> Reader:
-    """With the options and the encodings of the training run, where the command line gives no others."""
-    kept = {name: value for name, value in model.reading.items() if reader.options[name] is None}
+    """With the options, the columns and the encodings of the training run, where the command line gives no others."""
+    kept = {name: value for name, value in model.reading.items() if reader.options.get(name) is None}
+    columns = {what: names for what, names in kept.pop("columns", {}).items() if reader.options.get(what) is None}
     if kept:
         flags = (f"--{'no-' * (value is False)}{name.replace('_', '-')}" for name, value in kept.items())
         notes.append(f"As in training, the data is read with its {', '.join(flags)}.")
     features = model.schema.features
-    return Reader(reader.options | kept | {"encodings": [] if features is None else features.encodings})
+    encodings = [] if features is None else features.encodings
+    return Reader(reader.options | kept | {"encodings": encodings, "columns": columns})
 
 
 def _spare_data(path: Path, columns: Columns, data: str | None) -> None:

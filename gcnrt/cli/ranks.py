@@ -148,7 +148,7 @@ def _graph(
             method = Method.metis if metis.is_installed() else Method.ranges
             if (dataset := reader.load(data, seed, recentre=not unscaled)).labels_graphs:
                 raise Mistake(f"{dataset.name} labels graphs, but ranks classify nodes. Train it without torchrun.")
-            whole = partition_of(dataset, size, method, seed, unscaled, kept_options(reader))
+            whole = partition_of(dataset, size, method, seed, unscaled, kept_options(reader, dataset))
             if method == Method.ranges and any(each.cut_edges for each in whole.sizes):
                 notes.append(
                     "The parts are ranges of nodes. METIS would cut fewer edges: pip install 'gcnrt[partition]'."

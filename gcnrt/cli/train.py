@@ -102,7 +102,8 @@ def train(
         history = checkpoints.fit(trainer, fingerprints)
         summary = summary_of(dataset, trainer, history, [*trainer.task.notes, *checkpoints.notes])
         if save is not None:
-            saved.save_model(save, saved.with_split(saved.model_of(trainer, saved.kept_options(reader)), trainer.task))
+            reading = saved.kept_options(reader, dataset)
+            saved.save_model(save, saved.with_split(saved.model_of(trainer, reading), trainer.task))
             summary["saved"] = str(save)
         if maxk is not None and not hops:  # Last, because the ReLU model must not count in the peak memory.
             summary["maxk"] = compare_with_relu(trainer.recipe, trainer.task, summary["notes"])

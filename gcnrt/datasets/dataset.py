@@ -51,6 +51,8 @@ class Dataset:
         id_format: A format such as "03d" or "+d", if an edge list writes its numeric ids as 007 or +49.
         label_names: What each column of ``y`` is called, if it is from a table; "" without a header.
         integer_fields: Which of "x" and "edge_attr" OGB gives as integers, such as the codes of atoms and bonds.
+        columns: What the headers call the "source", "target", "weight" and "relation" of an edge list, and the "id"
+            of each table of features.
     """
 
     name: str
@@ -80,6 +82,7 @@ class Dataset:
     label_names: list[str] | None = None
     id_format: str | None = None
     integer_fields: tuple[str, ...] = ()
+    columns: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def num_edges(self) -> int:

@@ -2,8 +2,8 @@
 
 import codecs
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -27,6 +27,7 @@ class Options:
         ignore: Columns of tables of features that are not to be read, each by name or by number from 1.
         label_type: "classes" or "numbers", which whole numbers may both be.
         encodings: Those of another data set, whose features the tables are to give. Their labels are not read.
+        columns: Those of another data set. Where a table has these names, they win over ``source``, ``id`` and so on.
         id: The column of a table of nodes that holds the ids that the edges use.
         format: What a text file holds: "edges", "adjlist" (adjacency lists), "metis" or "matrix".
         bipartite: Whether sources and targets are two kinds of node, each with ids of its own.
@@ -58,6 +59,7 @@ class Options:
     ignore: Sequence[str | int] = ()
     label_type: str | None = None
     encodings: list[Encoding] | None = None
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     id: str | int | None = None
     format: str | None = None
     bipartite: bool | None = None

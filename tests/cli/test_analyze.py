@@ -53,4 +53,4 @@ def test_the_readers_advice_names_the_flag(cli, tmp_path):
 def test_every_command_has_every_reading_option(cli, command):
     shown = cli(command, "--help").stdout
     hidden = [field.name for field in fields(Options) if f"--{field.name.replace('_', '-')}" not in shown]
-    assert hidden == ["encodings", "recentre", "progress"]  # The commands set these themselves.
+    assert hidden == ["encodings", "columns", "recentre", "progress"]  # The commands set these themselves.

@@ -171,3 +171,57 @@ def test_a_column_that_gave_the_label_away_is_not_needed_later(train, predict, p
     assert "Left out of the features, as the label in another form: 'code'." in (run := train())["notes"]
     write_rows("nodes.csv", people.values())
     assert accuracy(predict(), people) == run["test_accuracy"]
+
+
+@pytest.fixture
+def write_calls(people):
+    """Writes the edges with the columns of a header such as "b:callee,a:caller", or "b,a" to have no header."""
+    edges = [(int(row["from"][1:]), int(row["to"][1:])) for row in read_rows("edges.csv")]
+    rows = [{"a": a, "b": b, "w": 1 + a * b % 9, "r": "xyz"[b % 3], "day": 3} for a, b in edges]
+    write_rows("nodes.csv", [row | {"id": at} for at, row in enumerate(people.values())])
+
+    def write(header):
+        keys, _, names = zip(*(column.partition(":") for column in header.split(",")), strict=True)
+        lines = [names] * any(names) + [[str(row[key]) for key in keys] for row in rows]
+        Path("edges.csv").write_text("".join(",".join(line) + "\n" for line in lines))
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("first", "options", "others"),
+    [
+        ("a:caller,b:callee,w:mins", "", ["b:Callee,a:Caller,w:mins", "a:caller,b:callee,day:day,w:mins"]),
+        ("a:alpha,b:beta,w:mins", "", ["w:minutes,b:beta,a:alpha", "a:beta,b:gamma,w:hours", "a,b,w"]),
+        ("a:alpha,r:how,b:beta", "--model rgcn", ["b:beta,day:day,a:alpha,r:how", "b:beta,r:way,a:alpha"]),
+        ("b:beta,a:alpha", "--source 2 --target 1", ["a:alpha,b:beta", "b,a"]),
+    ],
+)
+def test_columns_of_edges_are_found_by_their_names_in_training(train, predict, write_calls, first, options, others):
+    write_calls(first)
+    train(*options.split(), "--no-bipartite")
+    before = predict()
+    for header in others:
+        write_calls(header)
+        assert predict() == before, header
+
+
+def test_the_command_line_wins_over_the_names_in_training(train, predict, write_calls):
+    write_calls("a:caller,b:callee")
+    train()
+    before = predict()
+    write_calls("b:caller,a:callee")
+    assert predict(*FILES, "--source", "callee", "--target", "caller") == before != predict()
+
+
+def test_the_ids_of_nodes_are_found_by_their_name_in_training(train, predict, people):
+    def write(*names):
+        rows = [row | {"handle": id, "name": f"p{(at + 1) % NODES}"} for at, (id, row) in enumerate(people.items())]
+        write_rows("nodes.csv", [{name: row[name] for name in names} for row in rows])
+
+    write("handle", "town", "income", "plan")
+    train()
+    before = predict()
+    for names in ("town", "income", "handle"), ("name", "handle", "town", "income"), ("id", "town", "income"):
+        write(*names)
+        assert predict() == before, names

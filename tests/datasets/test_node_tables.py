@@ -258,3 +258,10 @@ def test_the_first_table_settles_only_what_another_leaves_ambiguous(table, first
 def test_a_tables_own_decimal_mark_wins_over_that_of_the_first(table):
     first, other = ("id;a;b\n" + "".join(f"{node};{row}\n" for node in range(4)) for row in ("1,5;2,5", "1.200;2.5"))
     assert table(other, encodings=table(first).encodings).x[0].tolist() == pytest.approx([1.2, 2.5])
+
+
+def test_each_table_keeps_its_id_where_that_is_a_feature_of_another(read, write):
+    own, other = write("acct,a\n0,5\n1,6\n2,7\n3,8\n", "a.csv"), write("key,acct\n0,3\n1,2\n2,1\n3,0\n", "b.csv")
+    first = read(PATH, features=[own, other])
+    write("acct,key\n3,0\n2,1\n1,2\n0,3\n", "b.csv")
+    assert read(PATH, features=[own, other], encodings=first.encodings, columns=first.columns).x.equal(first.x)

@@ -21,6 +21,7 @@ from gcnrt.cli.saved.plain import from_plain, to_plain
 from gcnrt.cli.saving import check_target, replacing_output
 from gcnrt.cli.task import Task
 from gcnrt.cli.training import BaseTrainer
+from gcnrt.datasets import Dataset
 
 FORMAT, VERSION = "gcnrt model", 1
 MANIFEST = "model.json"
@@ -36,6 +37,7 @@ _KEPT_OPTIONS = (
     "weight",
     "relation",
     "id",
+    "columns",
 )
 
 File = Annotated[Path | None, typer.Option(metavar="MODEL", help="Write the best epoch's model, for gcnrt predict.")]
@@ -57,8 +59,10 @@ class Model:
         return self.split if fits else None
 
 
-def kept_options(reader: Reader) -> dict[str, Any]:
-    return {name: value for name in _KEPT_OPTIONS if (value := reader.options[name]) is not None}
+def kept_options(reader: Reader, data: Dataset) -> dict[str, Any]:
+    """Those that were given, and the names of the columns, whether given or inferred."""
+    options = reader.options | {"columns": data.columns}
+    return {name: value for name in _KEPT_OPTIONS if (value := options[name]) is not None}
 
 
 def model_of(trainer: BaseTrainer, reading: dict[str, Any]) -> Model:

@@ -21,19 +21,32 @@ _OPENKE_FILE = re.compile(r"(train|valid|test|triple)2id\b", re.IGNORECASE)
 
 def choose_columns(table: Table, options: Options, triples: bool) -> dict[str, int]:
     """The column of each of `ROLES` that the table has: from the options, else by name, else by what it holds."""
-    asked = {what: getattr(options, what) for what in ROLES if getattr(options, what) is not None}
+    earlier = _as_earlier(table, options)
+    asked = {what: name for what in ROLES if what not in earlier and (name := getattr(options, what)) is not None}
     declined = {what for what in ROLES[2:] if options.declines(what)}
-    chosen = {what: _find(table, what, name) for what, name in asked.items() if what not in declined}
+    chosen = {what: _find(table, what, name) for what, name in asked.items() if what not in declined} | earlier
     if len(set(chosen.values())) < len(chosen):
         raise DatasetError(f"{table.path}: {' and '.join(chosen)} must be different columns.")
-    for what, column in (_by_name(table) if table.names else _by_convention(table)).items():
+    named = _by_name(table) if table.names else _by_convention(table)
+    for what, column in named.items():
         if what not in chosen and column not in chosen.values():
             chosen[what] = column
     if not {"source", "target"} <= chosen.keys():
         chosen = _by_content(table, chosen, triples) | chosen
-    elif triples and "relation" not in chosen and len(free := _free(table, chosen)) == 1:
-        chosen["relation"] = free[0]
+    elif len(free := _free(table, chosen)) == 1:
+        # Beside ends with unfamiliar names, a third column is known by what it holds, and so may have been renamed.
+        expected = () if named.keys() >= set(ENDS) else options.columns.keys() - chosen.keys()
+        if "relation" in expected or (triples and "relation" not in chosen):
+            chosen["relation"] = free[0]
+        elif "weight" in expected and table.is_numeric(free[0]) and not holds_times(table, free[0]):
+            chosen["weight"] = free[0]
     return {what: chosen[what] for what in ROLES if what in chosen and what not in declined}
+
+
+def _as_earlier(table: Table, options: Options) -> dict[str, int]:
+    """By the names in another data set. One end alone says nothing: the target "friend" may now be the source."""
+    found = {what: at[0] for what in ROLES if (at := table.called(options.columns.get(what, ())))}
+    return found if found.keys() >= set(ENDS) else {what: at for what, at in found.items() if what not in ENDS}
 
 
 def konect_kind(table: Table) -> str | None:

@@ -26,6 +26,9 @@ def open_counted(path: Path, options: Options) -> tuple[Table, int | None]:
     if is_parquet(path):
         return open_parquet(path, options), None
     text = Delimited(path, options)
+    ends = {name for end in ENDS for name in options.columns.get(end, ())}
+    if options.header is None and len(ends) > 1 and any(ends <= set(row) for row in text.table.sample[:1]):
+        text = Delimited(path, replace(options, header=True))  # Among words, nothing else may mark a header.
     counts = text.lines.text[0].as_py().split() if text.rows else []  # of edges, perhaps after that of nodes
     if text.rows and len(text.rows[0][1]) == 1 and text.table.width > 2:  # a spreadsheet has padded or quoted it
         counts = text.rows[0][1][0].split()
@@ -44,6 +47,7 @@ class EdgeRows:
         self.options, self.triples = options, triples
         self.parts: dict[str, list[Any]] = defaultdict(list)
         self.columns: dict[str, int] = {}
+        self.column_names: dict[str, list[str]] = {}
         self.notes: list[str] = []
         self.counts: list[int] = []  # of each file's rows
         self.stated: list[tuple[Path, int | None]] = []
@@ -60,6 +64,8 @@ class EdgeRows:
             self.columns = choose_columns(table, self.options, self.triples)
         if table.width != self.table.width or (self.parts and self.parts.keys() != self.columns.keys()):
             raise DatasetError(f"{path} does not have the same columns as {self.table.path.name}.")
+        if table.names:
+            self.column_names = {what: [table.names[column]] for what, column in self.columns.items()}
         self.counts.append(0)
         self.stated.append((path, stated))
         numbers = RealNumbers(self.options.decimal, table.notes)
@@ -89,6 +95,7 @@ class EdgeRows:
     def finish(self, path: Path) -> Dataset:
         ends, data = self.numbering.finish(self.parts.pop("source") + self.parts.pop("target"), path, self.notes)
         data.edge_index = torch.from_numpy(ends.reshape(2, -1))
+        data.columns = self.column_names
         if not self.numbering.are_words:
             data.id_format = id_format([cell for end in ENDS for cell in self.table.sampled(self.columns[end])])
         if weights := self.parts["weight"]:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from ..column_names import plain, role
 from ..errors import DatasetError, show
+from ..options import Options
 from ..tables.ids import holds_number_ids, number_words, words
 from ..tables.numbers import whole_numbers
 from ..tables.table import Batch, Cells, Table
@@ -53,6 +54,12 @@ def id_values(cells: Cells, node_ids: np.ndarray) -> np.ndarray:
         return whole_numbers(cells, "the node's id", "The edges use numbers, so this file must too.")
     numbers, distinct = number_words([words(cells, "the node's id")])
     return distinct[numbers]
+
+
+def earlier_id_column(table: Table, options: Options) -> int | None:
+    """By its name in another data set. Of several tables, one's id may be a feature in the next."""
+    features = table.called([each.name for each in options.encodings or ()])
+    return min(table.called(options.columns.get("id", ())), key=features.__contains__, default=None)
 
 
 def id_column(table: Table, batch: Batch, purpose: str, node_ids: np.ndarray) -> int | None:

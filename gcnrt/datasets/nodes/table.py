@@ -37,7 +37,8 @@ def open_node_table(path: Path, purpose: str, data: Dataset, options: Options) -
     """`purpose` is "features", "labels" or "split"."""
     layout = options.for_further_files()
     table = open_table(path, layout)
-    expected = [options.label, options.id, "id", *(each.name for each in options.encodings or ())]
+    expected = [options.label, options.id, "id", *options.columns.get("id", ())]
+    expected += [each.name for each in options.encodings or ()]
     names = {name for name in [*expected, *(data.node_type_names or ())] if name and not str(name).isdecimal()}
     if table.sample and names.isdisjoint(table.names or ()):  # Among words and gaps, nothing else may mark a header.
         headed = open_table(path, replace(layout, header=True))
@@ -60,7 +61,8 @@ def read_node_table(table: Table, purpose: str, data: Dataset, options: Options,
     batch, path = table.whole(), table.path
     rows = NodeRows(path, len(batch.lines))
     label = columns.find(table, options.label) if holds_label and purpose != "split" else None
-    key = columns.find(table, options.id)
+    key = columns.earlier_id_column(table, options)
+    key = columns.find(table, options.id) if key is None else key
     key = kinds.column_named_as_a_kind(table, data) if key is None else key
     key = columns.id_column(table, batch, purpose, kinds.ids_of(data)) if key is None else key
     if key is not None and key == label:
@@ -69,6 +71,8 @@ def read_node_table(table: Table, purpose: str, data: Dataset, options: Options,
         key = None
     if key is not None:
         rows.ids = _read_ids(batch.cells(key), kinds.ids_of(data))
+        if purpose == "features" and table.names:
+            data.columns.setdefault("id", []).append(table.names[key])
         rows.node_type = kinds.described_by(table, key, rows.ids, data)
         table.notes.append(
             f"Rows of {path.name} were matched to {kinds.name(data, rows.node_type)} by {table.describe(key)}."

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from ..column_names import plain
 from ..errors import DatasetError, show
 
 SAMPLE_ROWS = 500
@@ -74,6 +75,11 @@ class Table:
 
     def describe(self, column: int) -> str:
         return f"column {show(self.names[column], 30) if self.names and self.names[column] else column + 1}"
+
+    def called(self, names: Sequence[str]) -> list[int]:
+        """The column of each of these names, apart from case and punctuation, if there is exactly one."""
+        own = list(map(plain, self.names or ()))
+        return [own.index(name) for name in map(plain, names) if name and own.count(name) == 1]
 
     def whole(self) -> Batch:
         """Every row in one batch."""

@@ -142,3 +142,13 @@ def test_a_null_in_parquet_is_refused_with_its_row(tmp_path, column):
 )
 def test_strings_combined_score_is_the_weight(read, edges_of, content):
     assert edges_of(read(content)) == [("A", "B", 150)]
+
+
+def test_the_names_of_another_data_set_mark_a_header_among_words(read, edges_of):
+    first = read("alpha,beta\nann,bob\n", header=True)
+    assert edges_of(read("beta,alpha\nbob,ann\nann,cy\n", columns=first.columns)) == [("ann", "bob"), ("cy", "ann")]
+
+
+def test_a_name_that_two_columns_share_picks_neither(read, edges_of):
+    text = "user,user\n1,2\n2,3\n"
+    assert edges_of(read(text, columns=read(text).columns)) == [(1, 2), (2, 3)]
