@@ -10,7 +10,7 @@ from gcnrt.cli.graphs.network import GraphNetwork
 from gcnrt.cli.graphs.task import make_graph_task
 from gcnrt.cli.graphs.training import GraphTrainer
 from gcnrt.cli.inputs.rows import WHOLE
-from gcnrt.cli.inputs.schema import with_scaled_columns
+from gcnrt.cli.inputs.schema import check_weights, with_scaled_columns
 from gcnrt.cli.links.network import LinkNetwork
 from gcnrt.cli.links.task import make_link_task
 from gcnrt.cli.links.training import LinkTrainer
@@ -44,6 +44,7 @@ def trainer_for(
         task = make_task(data, recipe.seed, device, recipe.model, checkpoints.unscaled)
         recipe = recipes("targets") if task.y.is_floating_point() else recipe
         recipe = in_batches(recipe, task, recipes.keywords["epochs"] is not None) if recipe.fanout else recipe
+    check_weights(recipe.model, task, data)
     found = fingerprints(task, task.edge_index, task.edge_values, WHOLE) if checkpoints.path else {}
     task = task if checkpoints.unscaled else with_scaled_columns(task, task.notes)
 

@@ -225,3 +225,17 @@ def test_the_ids_of_nodes_are_found_by_their_name_in_training(train, predict, pe
     for names in ("town", "income", "handle"), ("name", "handle", "town", "income"), ("id", "town", "income"):
         write(*names)
         assert predict() == before, names
+
+
+def test_negative_weights_that_gcn_cannot_take_are_refused_by_their_column(cli, train):
+    def write(amount):
+        write_rows("edges.csv", [{"payer": row["from"], "payee": row["to"], "amount": 9} for row in edges])
+        Path("edges.csv").write_text(f"{Path('edges.csv').read_text()}p0,{edges[0]['to']},{amount}\n")
+
+    edges, line = read_rows("edges.csv"), ("train", *FILES, "--label", "plan", "--epochs", 2)
+    write(-2)
+    assert train("--header")["saved"] == "m"
+    write(-999)
+    for command in line, (*line, "--fanout", 3), ("predict", "m", *FILES, "-o", "out.csv"):
+        assert re.search("column 'amount', go down to -999.*--weight none", cli(*command, "--header").mistake)
+    assert [cli(*line, "--header", *way).status for way in [("--weight", "none"), ("--model", "graphconv")]] == [0, 0]

@@ -95,8 +95,8 @@ def test_data_without_labels_is_timed_and_has_no_accuracy(train_on, missing):
 
 
 def test_a_loss_that_is_not_a_number_stops_the_run(train_on):
-    weights = torch.full([datasets.generated(0).num_edges], -1.0)
-    assert "negative edge weights" in train_on("--json", edge_weight=weights).mistake
+    weights = torch.full([datasets.generated(0).num_edges], 1e38)
+    assert "The loss is nan at epoch 1" in train_on("--json", "--model", "graphconv", edge_weight=weights).mistake
 
 
 def test_a_gpu_that_the_build_cannot_use_is_passed_over_with_a_note(cli, monkeypatch):

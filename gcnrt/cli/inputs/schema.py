@@ -6,6 +6,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+import gcnrt
 from gcnrt.cli.inputs.edges import Edges
 from gcnrt.cli.inputs.features import Features
 from gcnrt.cli.inputs.nodes import Nodes
@@ -13,6 +14,7 @@ from gcnrt.cli.inputs.rows import WHOLE, Rows
 from gcnrt.cli.inputs.scaling import scaling_for
 from gcnrt.cli.objectives import Links, Objective
 from gcnrt.cli.output import Mistake, listed
+from gcnrt.cli.recipes import ModelName
 from gcnrt.datasets import Dataset
 from gcnrt.datasets.edits import ids_of
 
@@ -87,6 +89,20 @@ def inputs_of(schema: Schema, data: Dataset, device: torch.device) -> Inputs:
     edge_index, values = schema.edges.read(data)
     x, values, types, rows = (None if each is None else each.to(device) for each in (x, values, types, rows))
     return Inputs(schema, data.num_nodes, x, edge_index.to(device), values, types, rows)
+
+
+def check_weights(model: ModelName, inputs: Inputs, data: Dataset) -> None:
+    """GCN divides by the square root of each node's sum of weights. Negative ones that others outweigh can stay."""
+    if model != ModelName.gcn or (weights := inputs.edge_values) is None or not (weights < 0).any():
+        return
+    graph = gcnrt.Graph(inputs.edge_index, inputs.num_nodes, weights).gcn_norm()
+    if gcnrt.aggregate(graph, weights.new_ones(inputs.num_nodes, 1)).isnan().any():
+        column = f", from column {listed(data.columns['weight'])}," if "weight" in data.columns else ""
+        raise Mistake(
+            f"The edge weights of {data.name}{column} go down to {float(weights.min()):g}, but gcn cannot take a node "
+            "whose weights sum to less than 0. Train with --weight none, or with --model graphconv, which takes "
+            "negative edge weights."
+        )
 
 
 AnyInputs = TypeVar("AnyInputs", bound=Inputs)

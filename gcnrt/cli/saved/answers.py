@@ -10,7 +10,7 @@ from torch import Tensor
 from gcnrt.cli.graphs.network import GraphNetwork
 from gcnrt.cli.graphs.task import coded, collection_of
 from gcnrt.cli.graphs.training import evaluation_loader
-from gcnrt.cli.inputs.schema import Inputs, inputs_of
+from gcnrt.cli.inputs.schema import Inputs, check_weights, inputs_of
 from gcnrt.cli.links.network import LinkNetwork
 from gcnrt.cli.links.ranking import Ranking
 from gcnrt.cli.links.task import links_of_edges
@@ -39,6 +39,7 @@ def answer(model: Model, data: Dataset, device: torch.device, top: int, embeds: 
     if model.schema.graphs and not isinstance(objective, Links):
         return _of_graphs(model, objective, data, device)
     inputs = inputs_of(model.schema, data, device)
+    check_weights(model.recipe.model, inputs, data)
     if isinstance(objective, Links):
         return _of_links(model, objective, data, inputs, top)
     return _of_nodes(model, objective, data, inputs, embeds)
@@ -65,6 +66,7 @@ def _of_nodes(model: Model, objective: Objective, data: Dataset, inputs: Inputs,
 
 def _of_graphs(model: Model, objective: Objective, data: Dataset, device: torch.device) -> Answers:
     inputs = coded(inputs_of(model.schema, data, torch.device("cpu")), data)
+    check_weights(model.recipe.model, inputs, data)
     network = _trained(GraphNetwork(model.recipe, model.schema).to(device), model)
     graphs = collection_of(inputs, torch.tensor([0, data.num_nodes]) if data.graph_ptr is None else data.graph_ptr)
     embeddings = torch.cat([network.embed(batch) for batch in evaluation_loader(graphs, model.recipe, device)])
