@@ -13,6 +13,7 @@ from gcnrt.graph import Graph, edge_list, may_have_loops
 from gcnrt.nn import fallback
 from gcnrt.nn.bipartite import EdgeFeatureLayer, check_edge_features
 from gcnrt.nn.edges import REVERSED
+from gcnrt.nn.patches import unpatched
 from gcnrt.nn.returned_weights import beside_scored_edges
 from gcnrt.ops import Operands, Scoring, aggregate, attend, attend_with_weights
 from gcnrt.ops.primitive import wide
@@ -66,7 +67,7 @@ class LoopingAttentionLayer(AttentionLayer):
     def __init_subclass__(cls, replaces: type[Any] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(replaces=replaces, **kwargs)
         if replaces is not None:
-            cls._stock_edge_update = staticmethod(replaces.edge_update)
+            cls._stock_edge_update = staticmethod(unpatched(replaces.edge_update))
         # As with `propagate`, PyG would put a generated one in place of a user's that is inherited.
         cls._overrides_edge_updater = not fallback.is_stock(cls.edge_updater, "edge_updater")
         cls.edge_updater = cls.edge_updater if cls._overrides_edge_updater else MessagePassing.edge_updater

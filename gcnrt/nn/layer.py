@@ -4,7 +4,6 @@ import copyreg
 import inspect
 import threading
 from collections.abc import Callable
-from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
@@ -16,6 +15,8 @@ from gcnrt._pyg import NamesakeOfLayer
 from gcnrt.choice import choose
 from gcnrt.modes import is_eager
 from gcnrt.nn import fallback
+from gcnrt.nn.namesakes import StandIn
+from gcnrt.nn.patches import PygCode, PygForward, renamed, unpatched
 from gcnrt.nn.pyg import HAS_PYG, MessagePassing
 from gcnrt.ops.epilogue import Epilogue
 
@@ -35,13 +36,6 @@ _offers = _Offers()
 _own_forwards: dict[type, Any] = {}  # By class, as they were before anybody could patch them.
 
 
-def renamed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    """A copy of a method. TorchScript knows methods by their own names, and cannot follow `super()`."""
-    copy = FunctionType(function.__code__, function.__globals__, name, function.__defaults__, function.__closure__)
-    copy.__annotations__, copy.__kwdefaults__ = function.__annotations__, function.__kwdefaults__
-    return copy
-
-
 def _constructor_for(replaced: type[Any]) -> Callable[..., None]:
     """Layer's, with the signature of PyG's and its own keywords, for `help` and whatever else reads signatures."""
     constructor: Any = renamed(Layer.__init__, "__init__")
@@ -51,7 +45,7 @@ def _constructor_for(replaced: type[Any]) -> Callable[..., None]:
     return constructor
 
 
-class Layer(NamesakeOfLayer):
+class Layer(NamesakeOfLayer, metaclass=StandIn):
     """A gcnrt layer is `class GCNConv(Layer, PygGCNConv, replaces=PygGCNConv)`.
 
     It takes PyG's arguments and the kernel's options without a constructor of its own.
@@ -61,7 +55,9 @@ class Layer(NamesakeOfLayer):
     """
 
     replacements: ClassVar[dict[type, type["Layer"]]] = {}  # Ours, by PyG's class.
-    _pyg_forward: ClassVar[Callable[..., Tensor]]
+    _replaced_class: ClassVar[type]
+    _pyg_forward: ClassVar[Any]
+    _pyg_code: ClassVar[PygCode | None] = None
     _stock_methods: ClassVar[tuple[tuple[str, Any], ...]]
     _overrides_propagate: ClassVar[bool]
     _takes_sparse_features: ClassVar[bool] = False
@@ -80,8 +76,9 @@ class Layer(NamesakeOfLayer):
             Layer.replacements[replaces], _own_forwards[cls] = cls, vars(cls).get("forward")
             if "__init__" not in vars(cls):
                 cls.__init__ = _constructor_for(replaces)  # type: ignore[method-assign]
-            cls._pyg_forward = renamed(replaces.forward, "_pyg_forward")
-            cls._stock_methods = tuple((name, getattr(replaces, name, None)) for name in fallback.METHODS)
+            cls._replaced_class = replaces
+            cls._pyg_forward, cls._pyg_code = PygForward(replaces, inspect.signature(cls.forward)), PygCode(replaces)
+            cls._stock_methods = tuple((name, unpatched(getattr(replaces, name, None))) for name in fallback.METHODS)
             # TorchScript takes the types of attributes from the first class that has any annotations.
             cls.__annotations__ = dict(replaces.__annotations__ or getattr(MessagePassing, "__annotations__", {}))
         if issubclass(cls, MessagePassing):

@@ -19,12 +19,12 @@ class LinearLayer(BipartiteLayer):
     It then runs on every kind of graph, partitioned ones too. docs/adding-a-kernel.md has an example.
     """
 
-    _arguments: ClassVar[frozenset[str]] = frozenset()  # The names of those of PyG's `forward`.
+    _arguments: ClassVar[frozenset[str]] = frozenset()  # The names of those of `forward`.
 
     def __init_subclass__(cls, replaces: type[Any] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(replaces=replaces, **kwargs)
         if replaces is not None:
-            cls._arguments = frozenset(inspect.signature(replaces.forward).parameters)
+            cls._arguments = frozenset(inspect.signature(cls.forward).parameters)
 
     def _convolve(self, propagation: Propagation, x: Tensor, root: Any, *args: Any, **kwargs: Any) -> Tensor:
         """The formula, for the sources' features and the targets' or None. The rest is from `_forward` and `_start`."""

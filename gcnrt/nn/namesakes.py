@@ -16,11 +16,40 @@ def plain_class(cls: type) -> type:
     return vars(cls).get(PLAIN_CLASS, cls)
 
 
-class Namesake(abc.ABCMeta):
+def _original(cls: type) -> type:
+    return vars(cls).get("_replaced_class") or plain_class(cls)
+
+
+class _Mro(tuple[type, ...]):
+    """Dynamo follows `super()` with `index`, which must not take a stand-in for its original."""
+
+    def index(self, cls: Any, *_: Any) -> int:
+        return [*map(id, self)].index(id(cls))
+
+
+class StandIn(abc.ABCMeta):
+    """The metaclass of what a module's class is changed to, so that `type(module) == Original` stays true.
+
+    It keeps its own hash, because torch and PyG must not find one class's code under the other's in their tables.
+    It is an ABCMeta only so that a subclass may also be an ABC.
+    """
+
+    __hash__ = type.__hash__
+    # ABCMeta's would ask the subclasses too, and a Namesake among those claims what is not yet accelerated.
+    __instancecheck__, __subclasscheck__ = type.__instancecheck__, type.__subclasscheck__
+
+    def __eq__(cls, other: object) -> bool:
+        return isinstance(other, type) and _original(cls) is _original(other)
+
+    @property  # type: ignore[misc]
+    def __mro__(cls) -> tuple[type, ...]:
+        return _Mro(vars(type)["__mro__"].__get__(cls))
+
+
+class Namesake(StandIn):
     """The metaclass of a subclass that passes for its base, in `isinstance` and in a list of bases too.
 
     A user's subclass thus derives from the plain class, as PyG's code generation needs, and keeps this metaclass.
-    It is an ABCMeta only so that such a subclass may also be an ABC.
     """
 
     def __new__(cls, name: str, bases: tuple[type, ...], names: dict[str, Any], **keywords: Any) -> "Namesake":
@@ -54,7 +83,12 @@ def _reduce_class(cls: type) -> Any:
 copyreg.pickle(Namesake, _reduce_class)
 
 
+def _with_stand_in(metaclass: type) -> type:
+    return metaclass if issubclass(metaclass, StandIn) else type(metaclass.__name__, (metaclass, StandIn), {})
+
+
 def namesake_of(cls: type, bases: tuple[type, ...], **names: Any) -> type:
     """A class with the name of `cls`, which is among its `bases`."""
     names |= {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "__doc__": cls.__doc__, PLAIN_CLASS: cls}
-    return (Namesake if issubclass(Namesake, type(cls)) else type(cls))(cls.__name__, bases, names)
+    meta = Namesake if issubclass(Namesake, type(cls)) else _with_stand_in(type(cls))
+    return meta(cls.__name__, bases, names)

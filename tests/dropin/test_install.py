@@ -34,13 +34,13 @@ class Net(Module):
 def test_each_name_is_gcnrts_until_it_is_taken_back(package):
     theirs, ours = (__import__(f"{top}.{package}", fromlist=["*"]) for top in ("torch_geometric", "gcnrt"))
     names = [name for name in vars(theirs) if name in ours.__all__ and name != "MessagePassing"]
-    before, expected = ([getattr(each, name) for name in names] for each in (theirs, ours))
+    before, expected = ([id(getattr(each, name)) for name in names] for each in (theirs, ours))
     gcnrt.load_ipython_extension(None)
     gcnrt.install()
-    after = [getattr(theirs, name) for name in names]
-    assert [getattr(ours, name) for name in names] == expected
+    after = [id(getattr(theirs, name)) for name in names]
+    assert [id(getattr(ours, name)) for name in names] == expected
     gcnrt.unload_ipython_extension(None)
-    assert after == expected != before == [getattr(theirs, name) for name in names]
+    assert after == expected != before == [id(getattr(theirs, name)) for name in names]
     assert getattr(Module, COMPILED_CALL) is None and gcnrt.utils.scatter.__module__.startswith("gcnrt.")
 
 

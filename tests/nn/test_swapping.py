@@ -181,3 +181,46 @@ def test_strict_passes_over_what_is_excluded_and_may_be_repeated(mixed):
 def test_it_takes_only_modules():
     with pytest.raises(TypeError, match="model is a dict"):
         gcnrt.accelerate({})
+
+
+class Registering(type):
+    """A metaclass of the user's."""
+
+
+class Registered(pyg.GCNConv, metaclass=Registering):
+    pass
+
+
+@pytest.mark.parametrize("cls", [pyg.GCNConv, pyg.SAGEConv, pyg.ResGatedGraphConv, Negating, Registered])
+def test_a_layers_type_still_equals_its_class_and_no_other(cls):
+    untouched, layer = cls(2, 2), gcnrt.accelerate(cls(2, 2))
+    found = type(layer)
+    assert found is not cls and found == cls and cls == found and found in (torch.nn.Linear, cls)
+    assert all(found != other for other in {pyg.GCNConv, pyg.SAGEConv, Negating, Registered, None} - {cls})
+    assert not isinstance(untouched, gcnrt.nn.GCNConv)
+
+
+class Choosing(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convs = torch.nn.ModuleList(cls(2, 2) for cls in (pyg.GCNConv, pyg.ResGatedGraphConv, Negating))
+
+    def forward(self, x, edge_index):
+        for conv in self.convs:
+            x = conv(x, edge_index) + (1 if type(conv) == pyg.GCNConv else 0)  # noqa: E721
+            x = x.sin() if type(conv) in (pyg.ResGatedGraphConv, Negating) else x
+        return x
+
+
+@pytest.mark.parametrize(
+    "speed_up",
+    [
+        gcnrt.accelerate,
+        lambda model: gcnrt.compile(model, inductor=False, strict=True),
+        lambda model: torch.compile(gcnrt.accelerate(model), backend="eager"),
+    ],
+)
+def test_a_model_may_branch_on_its_layers_types(speed_up):
+    model, inputs = Choosing(), (torch.randn(3, 2), edge_list())
+    expected = model(*inputs)
+    torch.testing.assert_close(speed_up(model)(*inputs), expected)

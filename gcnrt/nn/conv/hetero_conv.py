@@ -7,19 +7,23 @@ from torch_geometric.nn import HeteroConv as PygHeteroConv
 
 from gcnrt._pyg import group
 from gcnrt.modes import is_eager
+from gcnrt.nn.namesakes import StandIn
+from gcnrt.nn.patches import unpatched
 from gcnrt.nn.relations import convolve_together
 from gcnrt.passthrough import pass_through
 
 _ARGUMENTS = ("x_dict", "edge_index_dict")
 
 
-class HeteroConv(PygHeteroConv):
+class HeteroConv(PygHeteroConv, metaclass=StandIn):
     """PyG's HeteroConv. If its layers are gcnrt's SAGEConv with a sum or a mean, all relations share their launches.
 
     Example:
         >>> conv = gcnrt.nn.HeteroConv({kind: gcnrt.nn.SAGEConv(-1, 64) for kind in data.edge_types})
         >>> y_dict = conv(data.x_dict, data.edge_index_dict)
     """
+
+    _replaced_class = PygHeteroConv
 
     def forward(self, *args_dict: Any, **kwargs_dict: Any) -> dict[str, Tensor]:
         """[N, in] features by node type and [2, E] edges by edge type, to [N, out] for each type that is a target."""
@@ -31,7 +35,7 @@ class HeteroConv(PygHeteroConv):
 
     def _together(self, x_dict: Any, edge_index_dict: Any) -> dict[str, Tensor] | None:
         convs = {kind: conv for kind, conv in self.convs.items() if kind in edge_index_dict}
-        if any(kind in x_dict for kind in convs):
+        if any(kind in x_dict for kind in convs) or unpatched(PygHeteroConv.forward) is None:
             return None
         features = [(x_dict.get(kind[0]), x_dict.get(kind[-1])) for kind in convs]
         targets = [kind[-1] for kind in convs]

@@ -11,7 +11,8 @@ from torch_geometric.typing import Adj
 from gcnrt._compat import has_global_hooks, has_hooks
 from gcnrt.modes import is_eager
 from gcnrt.nn.conv import GATConv, GATv2Conv, GCNConv, GINConv, SAGEConv
-from gcnrt.nn.layer import Layer, renamed
+from gcnrt.nn.layer import Layer
+from gcnrt.nn.patches import renamed, unpatched
 from gcnrt.nn.swapping import swap, take_kernel_options
 from gcnrt.ops.epilogue import Epilogue
 from gcnrt.passthrough import pass_through
@@ -36,9 +37,10 @@ class _Stack(models.basic_gnn.BasicGNN):
         """[N, in] features and [2, E] edges (or a sparse matrix or Graph) to [N, out]. The rest is as in PyG."""
         nodes, edges = num_sampled_nodes_per_hop, num_sampled_edges_per_hop
         if not torch.jit.is_scripting():
+            given = x, edge_index, edge_weight, edge_attr, batch, batch_size, nodes, edges
             if isinstance(x, Tensor) and is_eager() and self._may_fuse():
-                given = x, edge_index, edge_weight, edge_attr, batch, batch_size, nodes, edges
                 return _Stack._pyg_forward(_WithEpilogues(self), *given)
+            return models.basic_gnn.BasicGNN.forward(self, *given)
         return self._pyg_forward(x, edge_index, edge_weight, edge_attr, batch, batch_size, nodes, edges)
 
     def _may_fuse(self) -> bool:
@@ -47,6 +49,7 @@ class _Stack(models.basic_gnn.BasicGNN):
         expected += [(norm, torch.nn.Identity) for norm in self.norms]
         is_plain = all(type(module) is kind and not has_hooks(module) for module, kind in expected)
         are_ours = all(isinstance(conv, Layer) for conv in self.convs) and len(self.convs) == self.num_layers
+        is_plain = is_plain and unpatched(models.basic_gnn.BasicGNN.forward) is not None
         return is_plain and are_ours and 0 <= self.dropout.p < 1 and not has_global_hooks()
 
 

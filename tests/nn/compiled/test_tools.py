@@ -32,7 +32,7 @@ def test_it_is_still_the_same_layer():
     layer = gated()
     before = repr(layer), list(layer.parameters()), list(layer.state_dict())
     gcnrt.accelerate(gcnrt.accelerate(layer.double()))(*inputs())
-    assert isinstance(layer, pyg.ResGatedGraphConv) and type(layer).__mro__.count(pyg.ResGatedGraphConv) == 1
+    assert type(layer).__bases__[-1] is pyg.ResGatedGraphConv
     assert (repr(layer), list(layer.parameters()), list(layer.state_dict())) == before
 
 

@@ -164,6 +164,10 @@ def test_a_patched_forward_sees_the_result_before_relu(device, monkeypatch):
 
     x, edge_index, _ = random_inputs(device)
     models = both(lambda library: library.GCN(WIDTH, 8, 2), device)
-    for layer in gcnrt.nn.GCNConv, pyg.GCNConv:
-        monkeypatch.setattr(layer, "forward", shifted(layer.forward))
-    torch.testing.assert_close(*[model(x, edge_index) for model in models])
+    results = []
+    for model in models:
+        with monkeypatch.context() as patching:
+            layer = type(model.convs[0])
+            patching.setattr(layer, "forward", shifted(layer.forward))
+            results.append(model(x, edge_index))
+    torch.testing.assert_close(*results)
