@@ -217,6 +217,7 @@ def test_every_layer_and_reduction_is_captured(device, case):
 
 
 def test_a_step_that_reads_no_tensor_is_recorded(device):
+    torch.empty(1, device=device)  # A call made before CUDA has started is not watched.
     step = gcnrt.capture(lambda: torch.rand(8, device=device))
     assert len({tuple(step().tolist()) for _ in range(5)}) == 5 and step.replays == 3
 
