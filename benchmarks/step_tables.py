@@ -14,21 +14,28 @@ def memory_saving(row: Row, way: str) -> float | None:
 
 
 def models() -> str:
-    rows, ways = read("whole_models", "job"), ("compiled", "gcnrt", "captured")
+    rows, ways = read("whole_models", "job"), ("compiled", "accelerated", "gcnrt", "captured")
 
     def line(row: Row) -> list[str]:
         gains = [cell(ratio(row, way), suffix="×") for way in ways]
-        sizes = [cell(memory(row, way)) for way in ("eager", "gcnrt")]
-        starts = [cell(row.get(f"{way}_start")) for way in ("compiled", "gcnrt")]
-        return [row["job"], cell(row["eager"], 1000), *gains, *sizes, *starts]
+        return [row["job"], cell(row["eager"], 1000), *gains, *(cell(memory(row, way)) for way in ("eager", "gcnrt"))]
 
     saving = mean(memory_saving(row, "gcnrt") for row in rows)
-    means = ["**Mean**", "", *(mean(ratio(row, way) for row in rows) for way in ways), "", f"{saving} less", "", ""]
-    header = (
-        f"Model, on an {card('whole_models')}|"
-        "PyG, ms|`torch.compile`|`gcnrt.compile`|With `capture`|PyG, MiB|gcnrt|Start of torch's, s|Of gcnrt's"
-    )
-    return table(header, [*map(line, rows), means])
+    means = ["**Mean**", "", *(mean(ratio(row, way) for row in rows) for way in ways), "", f"{saving} less"]
+    header = "PyG, ms|`torch.compile`|`accelerate`|`gcnrt.compile`|With `capture`|PyG, MiB|`gcnrt.compile`, MiB"
+    return table(f"Model, on an {card('whole_models')}|{header}", [*map(line, rows), means])
+
+
+def starts() -> str:
+    second = {row["job"]: row for row in read("second_start", "job")}
+
+    def line(row: Row) -> list[str]:
+        again = second[row["job"]]
+        seconds = row.get("compiled_start"), row["gcnrt_start"], again["gcnrt_start"]
+        return [row["job"], *map(cell, seconds), *(f"{again[f'{way}_error']:.1e}" for way in ("eager", "gcnrt"))]
+
+    header = "`torch.compile`, s|`gcnrt.compile`, s|In a second process, s|PyG's error|gcnrt's error"
+    return table(f"Model, on an {card('whole_models')}|{header}", map(line, read("whole_models", "job")))
 
 
 def layers() -> str:

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from headlines import headlines
 from kernel_tables import aggregation, attention, dense, sweep
-from step_tables import batches, layers, layers_by_graph, models
+from step_tables import batches, layers, layers_by_graph, models, starts
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
     "README.md": (headlines,),
-    "docs/performance.md": (models, layers, layers_by_graph, aggregation, attention, dense, sweep, batches),
+    "docs/performance.md": (models, starts, layers, layers_by_graph, aggregation, attention, dense, sweep, batches),
 }
 
 
