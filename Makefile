@@ -26,6 +26,8 @@ EXTRAS := pyg$(if $(HAS_DRIVER),$(if $(HAS_NVCC),,$(COMMA)nvcc))
 .PHONY: run test bench sanitize sanitize-cpu build lint format clean
 .NOTPARALLEL:
 
+# Without a GPU, compiling its kernels would only delay the first result.
+run: export GCNRT_CUDA ?= $(if $(HAS_DRIVER),,0)
 run: build
 	$(BIN)/gcnrt train $(ARGS)
 

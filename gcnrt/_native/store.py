@@ -56,7 +56,9 @@ class Store:
 
         # A build with GPU kernels serves even where no compiler is left, as on a cluster's compute nodes.
         fitting = [each for each in with_cuda if settings.is_served_by(each.kernels.archs) and each.suits(torch)]
-        cuda = CudaChoice(None) if fitting else choose_cuda(torch, settings)
+        # Where there is no GPU, `make run` builds for the CPU alone, and the next command must not compile again.
+        keeps_cpu_build = builds and self.is_checkout and not (settings.cuda or settings.gpus or settings.archs)
+        cuda = CudaChoice(None) if fitting or keeps_cpu_build else choose_cuda(torch, settings)
         archs = settings.archs_for(cuda.toolkit.archs) if cuda.toolkit else ()
         if cuda.toolkit:
             fitting = [each for each in with_cuda if each.kernels.archs == archs and each.suits(torch)]

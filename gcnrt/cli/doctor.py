@@ -78,7 +78,7 @@ def _examine_build() -> tuple[dict[str, Any], list[str]]:
         return build, [] if build["with_cuda"] or choice.note is None else [choice.note]
     build["nvcc"] = str(choice.toolkit.nvcc)
     if not build["with_cuda"]:
-        return build, ["This build has no GPU kernels, though there is an nvcc. Unset GCNRT_CUDA and GCNRT_LIBRARY."]
+        return build, ["This build has no GPU kernels, though there is an nvcc. Set GCNRT_CUDA=1 to compile them."]
     return build, [choice.note] if choice.note else []
 
 

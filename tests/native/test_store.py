@@ -66,6 +66,16 @@ def test_a_build_is_reused_only_when_it_fits(library_for, stamp, has_nvcc, setti
     assert library_for(stamp, has_nvcc, settings) == expected
 
 
+@pytest.mark.parametrize(
+    "settings, is_kept",
+    [(Settings(), True), (Settings(gpus=("90",)), False), (Settings(cuda=True), False), (Settings().portable(), False)],
+)
+def test_a_checkout_keeps_its_cpu_build_until_a_gpu_is_wanted(library_for, monkeypatch, tmp_path, settings, is_kept):
+    monkeypatch.setattr(store.Store, "is_checkout", True)
+    monkeypatch.setattr(store.Store, "sources", tmp_path / "csrc")
+    assert library_for({}, True, settings) == ("reused" if is_kept else COMPILED)
+
+
 @pytest.mark.parametrize("text", ["", "[]", "null", '{"format": 1}', '{"format": 2}'])
 def test_an_unreadable_stamp_means_a_new_build(library_for, text):
     assert library_for({}, False, Settings(), stamp_text=text) == COMPILED
