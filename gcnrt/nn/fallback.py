@@ -70,7 +70,7 @@ def in_layer(layer: Any) -> str | None:
             return f"its {name} method is overridden"
     if cls._overrides_propagate or ("propagate" in state and not is_stock(state["propagate"], "propagate")):
         return "its propagate method is overridden"
-    if cls._pyg_code is not None and (patched := cls._pyg_code.patched()) is not None:
+    if (patched := cls._pyg_code.patched()) is not None:
         return f"PyG's {patched} has been replaced"
     return None
 

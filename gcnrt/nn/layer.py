@@ -57,7 +57,7 @@ class Layer(NamesakeOfLayer, metaclass=StandIn):
     replacements: ClassVar[dict[type, type["Layer"]]] = {}  # Ours, by PyG's class.
     _replaced_class: ClassVar[type]
     _pyg_forward: ClassVar[Any]
-    _pyg_code: ClassVar[PygCode | None] = None
+    _pyg_code: ClassVar[PygCode]
     _stock_methods: ClassVar[tuple[tuple[str, Any], ...]]
     _overrides_propagate: ClassVar[bool]
     _takes_sparse_features: ClassVar[bool] = False
@@ -76,8 +76,8 @@ class Layer(NamesakeOfLayer, metaclass=StandIn):
             Layer.replacements[replaces], _own_forwards[cls] = cls, vars(cls).get("forward")
             if "__init__" not in vars(cls):
                 cls.__init__ = _constructor_for(replaces)  # type: ignore[method-assign]
-            cls._replaced_class = replaces
-            cls._pyg_forward, cls._pyg_code = PygForward(replaces, inspect.signature(cls.forward)), PygCode(replaces)
+            cls._replaced_class, cls._pyg_code = replaces, PygCode(replaces)
+            cls._pyg_forward = PygForward(cls._pyg_code, inspect.signature(cls.forward))
             cls._stock_methods = tuple((name, unpatched(getattr(replaces, name, None))) for name in fallback.METHODS)
             # TorchScript takes the types of attributes from the first class that has any annotations.
             cls.__annotations__ = dict(replaces.__annotations__ or getattr(MessagePassing, "__annotations__", {}))

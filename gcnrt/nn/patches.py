@@ -29,7 +29,7 @@ class PygCode:
     """One of PyG's layers as it was written: its `forward`, and the functions that it calls, such as `gcn_norm`."""
 
     def __init__(self, cls: type[Any]) -> None:
-        self._cls, self._forward, self._module = cls, unpatched(cls.forward), sys.modules[cls.__module__]
+        self.cls, self.forward, self._module = cls, unpatched(cls.forward), sys.modules[cls.__module__]
         methods = filter(None, (unpatched(vars(cls).get(stage)) for stage in _STAGES))
         called = {name: vars(self._module).get(name) for method in methods for name in method.__code__.co_names}
         self._functions = tuple(  # `gcnrt.install` may put ours in their place.
@@ -40,8 +40,8 @@ class PygCode:
 
     def patched(self) -> str | None:
         """The name of something that has been replaced."""
-        if self._cls.forward is not self._forward:
-            return f"{self._cls.__name__}.forward"
+        if self.cls.forward is not self.forward:
+            return f"{self.cls.__name__}.forward"
         for name, theirs, ours in self._functions:
             function = getattr(self._module, name)
             if function is not theirs and function is not ours:
@@ -52,18 +52,18 @@ class PygCode:
 class PygForward:
     """On a layer, PyG's `forward` as it is now. On its class, where TorchScript looks, a copy of it."""
 
-    def __init__(self, cls: type[Any], signature: inspect.Signature) -> None:
-        self._cls, self._stock, self._signature = cls, unpatched(cls.forward), signature
+    def __init__(self, code: PygCode, signature: inspect.Signature) -> None:
+        self._code, self._signature = code, signature
 
     def __get__(self, layer: Any, owner: type[Any]) -> Callable[..., Any]:
-        forward = self._cls.forward
+        forward = self._code.cls.forward
         if layer is None:
             return renamed(forward, "_pyg_forward") if isinstance(forward, FunctionType) else forward
         # torch.compile cannot trace the making of a bound method.
-        return functools.partial(forward if forward is self._stock else self._call_patch, layer)
+        return functools.partial(forward if forward is self._code.forward else self._call_patch, layer)
 
     def _call_patch(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
         """It may name the arguments otherwise, and lack those that the script never passes."""
         call = self._signature.bind(layer, *args, **kwargs)
         call.arguments = {name: value for name, value in call.arguments.items() if value is not None}
-        return self._cls.forward(*call.args, **call.kwargs)
+        return self._code.cls.forward(*call.args, **call.kwargs)

@@ -38,9 +38,8 @@ class _Stack(models.basic_gnn.BasicGNN):
         nodes, edges = num_sampled_nodes_per_hop, num_sampled_edges_per_hop
         if not torch.jit.is_scripting():
             given = x, edge_index, edge_weight, edge_attr, batch, batch_size, nodes, edges
-            if isinstance(x, Tensor) and is_eager() and self._may_fuse():
-                return _Stack._pyg_forward(_WithEpilogues(self), *given)
-            return models.basic_gnn.BasicGNN.forward(self, *given)
+            fuses = isinstance(x, Tensor) and is_eager() and self._may_fuse()
+            return models.basic_gnn.BasicGNN.forward(_WithEpilogues(self) if fuses else self, *given)
         return self._pyg_forward(x, edge_index, edge_weight, edge_attr, batch, batch_size, nodes, edges)
 
     def _may_fuse(self) -> bool:
